@@ -1,0 +1,66 @@
+package batch
+
+import (
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/internal/kernel"
+)
+
+// Mul sets each matrix of dst to the product of the matching matrices of a and b. An operand with
+// N == 1 is shared by the whole batch, and a dst with N == 1 gets the sum over the batch.
+func Mul(dst, a, b Matrices) { multiply(&dst, &a, &b, false, false) }
+
+// AddMul adds to dst what [Mul] would store there.
+func AddMul(dst, a, b Matrices) { multiply(&dst, &a, &b, true, false) }
+
+// MulSym is [Mul] for a result known to be symmetric. It computes the lower triangle and mirrors
+// it, which saves up to half the work and makes dst symmetric to the last bit.
+func MulSym(dst, a, b Matrices) { multiply(&dst, &a, &b, false, true) }
+
+func multiply(dst, a, b *Matrices, add, symmetric bool) {
+	n := batchSize(batchSize(a.N, b.N), dst.N)
+	if dst.transposed || dst.Rows != a.Rows || dst.Cols != b.Cols || a.Cols != b.Rows || symmetric && dst.Rows != dst.Cols {
+		panic(mat.ErrShape)
+	}
+	p := kernel.Product{
+		N: n, Rows: a.Rows, Cols: b.Cols, Inner: a.Cols,
+		SharedC: dst.N == 1, SharedA: a.N == 1, SharedB: b.N == 1,
+		TransA: a.transposed, TransB: b.transposed,
+		Add: add, Symmetric: symmetric,
+	}
+	p.Mul(dst.Data, a.Data, b.Data)
+}
+
+// batchSize is the size of the batch that stacks of m and n matrices form together.
+func batchSize(m, n int) int {
+	if m == 1 {
+		return n
+	}
+	if n != 1 && n != m {
+		panic(mat.ErrShape)
+	}
+	return m
+}
+
+// Congruence sets dst to wᵀ x w for symmetric x. The stacks pair up as in [Mul], and w may be
+// rectangular or a transposed view.
+func Congruence(dst, x, w Matrices) {
+	xw := New(batchSize(x.N, w.N), x.Rows, w.Cols)
+	Mul(xw, x, w)
+	MulSym(dst, w.T(), xw)
+}
+
+// Symmetrize sets dst to (a + aᵀ)/2. The two may be the same stack.
+func Symmetrize(dst, a Matrices) {
+	dst.mustBeSquareLike(&a)
+	d := a.Rows
+	for t := range a.N {
+		o, x := dst.At(t), a.At(t)
+		for i := range d {
+			for j := range i + 1 {
+				v := x[i*d+j]/2 + x[j*d+i]/2
+				o[i*d+j], o[j*d+i] = v, v
+			}
+		}
+	}
+}
