@@ -1,0 +1,124 @@
+// Package tasks poses problems over symmetric positive definite matrices: a loss with its Euclidean
+// gradient, and a source of mini-batches. A [Problem] is what a solver minimises; a [Family] is a set of
+// like problems, which is what an optimizer is meta-trained on.
+//
+// [Nearness], [Clustering] and [Similarity] are the three tasks of Gao, Wu, Jia and Harandi, "Learning
+// to Optimize on SPD Manifolds" (CVPR 2020). [Func] turns a Go function into a Problem, and
+// [CheckGradient] tests its gradient.
+package tasks
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// MaxDim is the largest matrix size that a problem may have.
+const MaxDim = 4096
+
+// A Point is several SPD matrices of one size, and a Euclidean part, which may be empty.
+type Point struct {
+	Matrices batch.Matrices
+	Vector   []float64
+}
+
+// Loss returns the loss at x and, unless grad is the zero Point, overwrites grad with its Euclidean
+// gradient, whose matrices are symmetric. Where the loss is undefined it returns NaN or +Inf.
+// It leaves x unchanged and is safe for concurrent use.
+type Loss func(x, grad Point) float64
+
+// A Problem is a loss to minimise. Dim, Matrices and Full are required.
+type Problem struct {
+	Name string
+
+	// A point has Matrices matrices of size Dim × Dim and a Euclidean part of length Vector.
+	Dim, Matrices, Vector int
+
+	// Weights, if given, has a positive entry for each matrix and says that the loss is Σ w_k f_k.
+	// Solvers then weight the metric likewise, so that matrix k steps along the gradient of its own f_k.
+	Weights []float64
+
+	// Full is the loss on all the data.
+	Full Loss
+
+	// Draw gives the loss on the mini-batch of a key, the same every time.
+	// It is nil for a problem without mini-batches.
+	Draw func(key uint64) Loss
+
+	// Samples and Batch are the per-sample gradient evaluations that one call of Full, and one call of a
+	// mini-batch's loss, counts as.
+	Samples, Batch int
+
+	// Start, if given, returns a new starting point taken from the data.
+	Start func() Point
+
+	// Optimum, if given, returns the least loss.
+	Optimum func() float64
+}
+
+// Func makes a Problem of a loss of one dim × dim matrix. The function f returns the loss at m and,
+// unless grad is nil, sets grad, which arrives zeroed, to the Euclidean gradient. It must leave m
+// unchanged and be safe for concurrent use.
+func Func(dim int, f func(m, grad *mat.SymDense) float64) Problem {
+	p := Problem{Name: "function", Dim: dim, Matrices: 1, Samples: 1}
+	if f == nil {
+		return p
+	}
+	p.Full = func(x, grad Point) float64 {
+		if grad.Matrices.Data == nil {
+			return f(x.Matrices.Sym(0), nil)
+		}
+		// A SymDense keeps only its upper triangle up to date.
+		g := grad.Matrices.At(0)
+		clear(g)
+		loss := f(x.Matrices.Sym(0), grad.Matrices.Sym(0))
+		for i := range dim {
+			for j := range i {
+				g[i*dim+j] = g[j*dim+i]
+			}
+		}
+		return loss
+	}
+	return p
+}
+
+// Validate reports whether the fields of p are filled in consistently. It calls none of its functions.
+func (p Problem) Validate() error {
+	switch {
+	case p.Matrices < 1:
+		return spd.Inputf("the problem has %d matrices; set Matrices to 1 or more", p.Matrices)
+	case p.Vector < 0:
+		return spd.Inputf("the problem's Euclidean part has length %d; set Vector to 0 or more", p.Vector)
+	case p.Full == nil:
+		return spd.Inputf("the problem has no loss; set Full")
+	}
+	return validateShared(p.Dim, p.Matrices, p.Weights, p.Samples, p.Batch)
+}
+
+func validateShared(dim, matrices int, weights []float64, samples, batchSize int) error {
+	if err := validateDim(dim); err != nil {
+		return err
+	}
+	if samples < 0 || batchSize < 0 {
+		return spd.Inputf("Samples is %d and Batch is %d; neither may be negative", samples, batchSize)
+	}
+	if weights != nil && len(weights) != matrices {
+		return spd.Inputf("there are %d weights for %d matrices; give one for each, or none", len(weights), matrices)
+	}
+	for k, w := range weights {
+		if !(w > 0) || math.IsInf(w, 0) {
+			return spd.Inputf("weight %d is %g; weights must be positive and finite", k+1, w)
+		}
+	}
+	return nil
+}
+
+func validateDim(dim int) error {
+	if dim < 1 || dim > MaxDim {
+		return spd.Inputf("the matrix size is %d; it must be from 1 to %d", dim, MaxDim)
+	}
+	return nil
+}
