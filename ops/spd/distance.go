@@ -1,0 +1,109 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// Distance returns the distance between a and b.
+func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
+	x, err := Stack(a, b)
+	if err == nil {
+		err = Validate(x)
+	}
+	if err != nil {
+		return 0, err
+	}
+	distances, err := Distances(context.Background(), metric, x.Slice(1, 2), x.Slice(0, 1))
+	if err != nil {
+		return 0, err
+	}
+	return distances.At(0, 0), nil
+}
+
+// Distances returns the distance from each matrix of x, in rows, to each matrix of y, in columns.
+// It is fastest with the longer stack as x.
+func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, error) {
+	if err := cmp.Or(metric.check(), checkShape(x), checkShape(y), checkSameSize(x, y)); err != nil {
+		return nil, err
+	}
+	lx, errX := factorize(ctx, x)
+	ly, errY := factorize(ctx, y)
+	if err := cmp.Or(errX, errY); err != nil {
+		return nil, err
+	}
+	var measure func(c *chunk, j int, out []float64) // from the chunk's matrices to matrix j of y
+	switch metric {
+	case AffineInvariant, Stein:
+		inverses := frameOf(ly).w
+		measure = func(c *chunk, j int, out []float64) {
+			batch.Mul(c.a, inverses.Slice(j, j+1), c.of(lx))
+			spectrum(c.values, batch.Matrices{}, c.a, c.b, false)
+			for i := range out {
+				logs := c.values[i*x.Rows : (i+1)*x.Rows]
+				if !(floats.Max(logs)-floats.Min(logs) < 30) {
+					logs = spreadLogs(y.Slice(j, j+1), x.Slice(c.lo+i, c.lo+i+1))
+				}
+				if out[i] = norm(logs); metric == Stein {
+					out[i] = math.Sqrt(sDivergence(logs))
+				}
+			}
+		}
+	case BuresWasserstein:
+		measure = func(c *chunk, j int, out []float64) {
+			c.align(lx, ly.Slice(j, j+1))
+			gaps(out, c.b, ly.At(j))
+		}
+	default:
+		if metric == LogEuclidean {
+			// The only error is the context's, which the pass below reports.
+			x, _ = logarithms(ctx, lx)
+			y, _ = logarithms(ctx, ly)
+		}
+		measure = func(c *chunk, j int, out []float64) {
+			copy(c.b.Data, c.of(x).Data)
+			gaps(out, c.b, y.At(j))
+		}
+	}
+	distances := mat.NewDense(x.N, y.N, nil)
+	err := eachChunk(ctx, x, func(c *chunk) error {
+		out := make([]float64, c.hi-c.lo)
+		for j := 0; j < y.N && ctx.Err() == nil; j++ {
+			measure(c, j, out)
+			for i, v := range out {
+				if v-v != 0 {
+					return errTooFar
+				}
+				distances.Set(c.lo+i, j, v)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return distances, nil
+}
+
+// gaps sets out to the Frobenius distances from the matrices of x, which it overwrites, to y.
+func gaps(out []float64, x batch.Matrices, y []float64) {
+	for i := range out {
+		floats.Sub(x.At(i), y)
+		out[i] = norm(x.At(i))
+	}
+}
+
+// spreadLogs returns the logarithms of the eigenvalues of a⁻¹b, however widely they are spread.
+func spreadLogs(a, b batch.Matrices) []float64 {
+	_, log, err := relative(a, b)
+	if err != nil {
+		return []float64{math.NaN()}
+	}
+	return log.values
+}

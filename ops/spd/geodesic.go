@@ -1,0 +1,151 @@
+package spd
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// Geodesic returns X #t Y = X^½ (X^-½ Y X^-½)^t X^½, the point a fraction t of the way from x to y under the
+// affine-invariant metric. Outside [0, 1] it extrapolates. Under the other metrics, that point is the Mean
+// with weights 1-t and t.
+func Geodesic(x, y mat.Symmetric, t float64) (*mat.SymDense, error) {
+	if t-t != 0 {
+		return nil, Inputf("t is %g; it must be finite", t)
+	}
+	at, log, err := relativeOf(x, y)
+	if err != nil {
+		return nil, err
+	}
+	return definite(gram(product(at.a, log.expFactor(t))))
+}
+
+// Exp returns the point reached from x along the affine-invariant geodesic with velocity v,
+// X^½ expm(X^-½ V X^-½) X^½. At the identity it is the matrix exponential.
+func Exp(x, v mat.Symmetric) (*mat.SymDense, error) {
+	l, err := factorsOf(x)
+	if err != nil {
+		return nil, err
+	}
+	at := frameOf(l)
+	s, err := at.see(v)
+	if err != nil {
+		return nil, err
+	}
+	e, err := eigenOf(s)
+	if err != nil {
+		return nil, errRange
+	}
+	return definite(gram(product(at.a, e.expFactor(1))))
+}
+
+// Log returns the velocity at x of the affine-invariant geodesic that reaches y, the inverse of Exp.
+// At the identity it is the matrix logarithm.
+func Log(x, y mat.Symmetric) (*mat.SymDense, error) {
+	at, log, err := relativeOf(x, y)
+	if err != nil {
+		return nil, err
+	}
+	s := like(at.a)
+	batch.Spectral(s, log.vectors, log.values)
+	return finite(congruence(at.a, s))
+}
+
+// Transport carries the tangent vector v from x to y, parallel along their affine-invariant geodesic:
+// E V E' with E = (Y X⁻¹)^½.
+func Transport(x, y, v mat.Symmetric) (*mat.SymDense, error) {
+	at, log, err := relativeOf(x, y)
+	if err != nil {
+		return nil, err
+	}
+	s, err := at.see(v)
+	if err != nil {
+		return nil, err
+	}
+	return finite(congruence(product(product(at.a, log.expFactor(1)), log.vectors), s))
+}
+
+// Inner returns the affine-invariant inner product of the tangent vectors u and v at x, tr(X⁻¹ U X⁻¹ V).
+func Inner(x, u, v mat.Symmetric) (float64, error) {
+	l, err := factorsOf(x)
+	if err != nil {
+		return 0, err
+	}
+	at := frameOf(l)
+	su, errU := at.see(u)
+	sv, errV := at.see(v)
+	if err := cmp.Or(errU, errV); err != nil {
+		return 0, err
+	}
+	return floats.Dot(su.Data, sv.Data), nil
+}
+
+// see checks a tangent vector and returns it in the frame, W V W'.
+func (f frame) see(v mat.Symmetric) (batch.Matrices, error) {
+	s, err := Stack(v)
+	if err != nil {
+		return s, Inputf("the tangent vector: %w", err)
+	}
+	if err := checkSameSize(f.a, s); err != nil {
+		return s, err
+	}
+	if err := checkEntries(s.Data, make([]float64, s.Rows)); err != nil {
+		return s, Inputf("the tangent vector %w", err)
+	}
+	return congruence(f.w, s), nil
+}
+
+func relativeOf(x, y mat.Symmetric) (frame, eigen, error) {
+	pair, err := Stack(x, y)
+	if err == nil {
+		err = Validate(pair)
+	}
+	if err != nil {
+		return frame{}, eigen{}, err
+	}
+	return relative(pair.Slice(0, 1), pair.Slice(1, 2))
+}
+
+// relative returns a frame of x and the logarithm of y as seen in it. It orders the channels by falling
+// ratio of y to x, which makes the quotient of the Cholesky factors a well-scaled matrix times a diagonal
+// one, so that nothing is lost where the two matrices are in different units.
+func relative(x, y batch.Matrices) (frame, eigen, error) {
+	d := x.Rows
+	ratio, order := make([]float64, d), make([]int, d)
+	for j := range d {
+		ratio[j], order[j] = math.Log(y.Data[j*d+j])-math.Log(x.Data[j*d+j]), j
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(ratio[j], ratio[i]) })
+	p := like(x)
+	for i, j := range order {
+		p.Data[i*d+j] = 1
+	}
+	lx, ly := like(x), like(x)
+	if err := cmp.Or(batch.Cholesky(lx, congruence(p, x)), batch.Cholesky(ly, congruence(p, y))); err != nil {
+		return frame{}, eigen{}, Inputf("the matrices are too near to singular; %s", tryShrink)
+	}
+	w := frameOf(lx).w
+	return frame{product(p.T(), lx), product(w, p)}, logOfGram(product(w, ly)), nil
+}
+
+var errRange = Inputf("the result is out of float64's range; take a shorter step, or rescale the matrices")
+
+func finite(m batch.Matrices) (*mat.SymDense, error) {
+	if slices.ContainsFunc(m.Data, func(v float64) bool { return v-v != 0 }) {
+		return nil, errRange
+	}
+	return m.Sym(0), nil
+}
+
+// definite refuses a result that has overflowed, or whose small eigenvalues have been rounded away.
+func definite(m batch.Matrices) (*mat.SymDense, error) {
+	if batch.Cholesky(like(m), m) != nil {
+		return nil, errRange
+	}
+	return finite(m)
+}

@@ -1,0 +1,177 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// MeanOptions are the settings of Mean. The zero value gives the affine-invariant mean with equal weights.
+type MeanOptions struct {
+	Metric    Metric
+	Weights   []float64     // one for each matrix, none negative; only their ratios matter
+	Start     mat.Symmetric // where an iteration starts; by default, near the arithmetic mean
+	Tolerance float64       // the Residual at which an iteration stops; by default 1e-10
+	MaxSteps  int           // by default 1000
+}
+
+// A MeanResult is a mean and how it was reached.
+type MeanResult struct {
+	Matrix   *mat.SymDense
+	Variance float64 // the weighted mean of the squared distances to Matrix: the least there is
+	Steps    int     // 0 for a closed form
+	Residual float64 // the relative size of the gradient at Matrix, which has no units
+	// Converged reports that Residual is within the tolerance, or else that it is under 1e-6 and rounding
+	// allows no less.
+	Converged bool
+}
+
+// roundingLimit is the largest residual that counts as convergence once no step reduces it.
+const roundingLimit = 1e-6
+
+// Mean returns the matrix with the least weighted sum of squared distances to the matrices of x.
+// An iteration that runs out of steps is no error: see Converged.
+func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
+	l, err := factorize(ctx, x)
+	if err = cmp.Or(o.Metric.check(), err); err != nil {
+		return MeanResult{}, err
+	}
+	if o.Weights, err = normalizeWeights(o.Weights, x.N); err != nil {
+		return MeanResult{}, err
+	}
+	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
+		return MeanResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
+	}
+	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
+	switch {
+	case x.N == 1:
+		return MeanResult{Matrix: weightedSum(x, o.Weights).Sym(0), Converged: true}, nil
+	case o.Metric == Euclidean:
+		mean, variance := flatMean(x, o.Weights)
+		return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
+	case o.Metric == LogEuclidean:
+		return logEuclideanMean(ctx, l, o.Weights)
+	}
+	start, err := startOfMean(x, l, o)
+	if err != nil {
+		return MeanResult{}, fmt.Errorf("the start: %w", err)
+	}
+	if o.Metric == BuresWasserstein {
+		return wassersteinMean(ctx, l, start, o)
+	}
+	return newtonMean(ctx, l, start, o)
+}
+
+func normalizeWeights(weights []float64, n int) ([]float64, error) {
+	w := make([]float64, n)
+	if weights == nil {
+		floats.AddConst(1/float64(n), w)
+		return w, nil
+	}
+	if len(weights) != n {
+		return nil, Inputf("there are %d weights for %d matrices", len(weights), n)
+	}
+	largest := floats.Max(weights)
+	for i, v := range weights {
+		if !(v >= 0) || math.IsInf(v, 0) {
+			return nil, Inputf("weight %d is %g; weights must be finite and not negative", i+1, v)
+		}
+		w[i] = v / largest
+	}
+	if largest == 0 {
+		return nil, Inputf("all the weights are zero")
+	}
+	floats.Scale(1/floats.Sum(w), w)
+	return w, nil
+}
+
+func weightedSum(x batch.Matrices, w []float64) batch.Matrices {
+	sum := batch.New(1, x.Rows, x.Cols)
+	for i, wi := range w {
+		floats.AddScaled(sum.Data, wi, x.At(i))
+	}
+	batch.Symmetrize(sum, sum)
+	return sum
+}
+
+func flatMean(x batch.Matrices, w []float64) (mean batch.Matrices, variance float64) {
+	mean = weightedSum(x, w)
+	gap := make([]float64, len(mean.Data))
+	for i, wi := range w {
+		floats.SubTo(gap, x.At(i), mean.Data)
+		variance += wi * floats.Dot(gap, gap)
+	}
+	return mean, variance
+}
+
+func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanResult, error) {
+	logs, err := logarithms(ctx, l)
+	if err != nil {
+		return MeanResult{}, err
+	}
+	mean, variance := flatMean(logs, w)
+	e, err := eigenOf(mean)
+	return MeanResult{Matrix: e.exp(1).Sym(0), Variance: variance, Converged: true}, err
+}
+
+// logarithms returns logm(L L') for each factor.
+func logarithms(ctx context.Context, l batch.Matrices) (batch.Matrices, error) {
+	logs := like(l)
+	return logs, eachChunk(ctx, l, func(c *chunk) error {
+		copy(c.a.Data, c.of(l).Data)
+		spectrum(c.values, c.b, c.a, c.c, false)
+		batch.Spectral(c.of(logs), c.b, c.values)
+		return nil
+	})
+}
+
+// startOfMean returns the Cholesky factor of the first iterate.
+func startOfMean(x, l batch.Matrices, o MeanOptions) (batch.Matrices, error) {
+	if o.Start != nil {
+		start, err := factorsOf(o.Start)
+		if err != nil {
+			return start, err
+		}
+		return start, checkSameSize(start, x)
+	}
+	start := batch.New(1, x.Rows, x.Rows)
+	if o.Metric == BuresWasserstein {
+		return start, batch.Cholesky(start, weightedSum(x, o.Weights))
+	}
+	// Average the shapes at determinant 1, so that no large matrix swamps the others, then restore the
+	// mean log-determinant, which is that of the affine-invariant mean.
+	w, level := make([]float64, x.N), 0.0
+	for i := range w {
+		size := meanLogDiagonal(l.Slice(i, i+1))
+		w[i] = o.Weights[i] * math.Exp(-2*size)
+		level += o.Weights[i] * size
+	}
+	err := batch.Cholesky(start, weightedSum(x, w))
+	floats.Scale(math.Exp(level-meanLogDiagonal(start)), start.Data)
+	return start, err
+}
+
+func meanLogDiagonal(l batch.Matrices) float64 {
+	product, exponent := 1.0, 0
+	for j := range l.Rows {
+		var e int
+		product, e = math.Frexp(product * l.Data[j*l.Rows+j])
+		exponent += e
+	}
+	return (math.Log(product) + math.Ln2*float64(exponent)) / float64(l.Rows)
+}
+
+// factorsOf validates single matrices and returns their Cholesky factors.
+func factorsOf(matrices ...mat.Matrix) (batch.Matrices, error) {
+	x, err := Stack(matrices...)
+	if err != nil {
+		return x, err
+	}
+	return factorize(context.Background(), x)
+}

@@ -1,0 +1,177 @@
+package spd
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// newton holds the cost of an affine-invariant or Stein mean, Σ w_i Σ_j φ(l_ij), where l_ij are the
+// logarithms of the eigenvalues of matrix i as seen from the current point. The eigenvectors that give
+// the gradient also give the Hessian, by products alone, so Newton's method costs little more a step than
+// the usual fixed point, takes a third of the steps, and converges on widely spread matrices.
+type newton struct {
+	stein    bool
+	factors  batch.Matrices
+	weights  []float64
+	vectors  batch.Matrices // of each matrix, seen from the point last evaluated
+	kernels  batch.Matrices // each matrix's weighted Hessian, which acts entrywise in its eigenbasis
+	cost     []float64
+	residual float64
+	descent  batch.Matrices // minus the gradient, in the frame
+}
+
+func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (MeanResult, error) {
+	n := newton{
+		stein: o.Metric == Stein, factors: l, weights: o.Weights,
+		vectors: like(l), kernels: like(l), cost: make([]float64, l.N),
+	}
+	at := frameOf(start)
+	if err := n.evaluate(ctx, at); err != nil {
+		return MeanResult{}, err
+	}
+	r := MeanResult{Variance: floats.Sum(n.cost), Residual: n.residual}
+	stalled := false
+	for r.Residual > o.Tolerance && r.Steps < o.MaxSteps && !stalled {
+		step, err := n.direction(ctx, o.Tolerance)
+		if err != nil {
+			return MeanResult{}, err
+		}
+		stalled = true
+		// Far from its data the Stein cost is nearly linear, and a Newton step nearly unbounded.
+		t := min(1, 16/floats.Norm(step.values, math.Inf(1)))
+		for try := 0; stalled && try < 30; try, t = try+1, t/2 {
+			next := frame{product(at.a, step.exp(t/2)), product(step.exp(-t/2), at.w)}
+			if err := n.evaluate(ctx, next); err != nil {
+				return MeanResult{}, err
+			}
+			// Near the mean the cost changes by less than its rounding error, and the gradient decides.
+			cost, noise := floats.Sum(n.cost), 1e-9*r.Variance+1e-18
+			if cost < r.Variance-noise || cost <= r.Variance+noise && n.residual < 0.9*r.Residual {
+				at, r.Variance, r.Residual, stalled = next, cost, n.residual, false
+				r.Steps++
+			} else if try > 1 && r.Residual < roundingLimit {
+				break
+			}
+		}
+	}
+	if math.IsNaN(r.Residual) {
+		return MeanResult{}, errTooFar
+	}
+	r.Matrix = gram(at.a).Sym(0)
+	r.Converged = r.Residual <= o.Tolerance || stalled && r.Residual < roundingLimit
+	return r, nil
+}
+
+var errTooFar = Inputf("the matrices are too far apart for float64; check that they are in the same units")
+
+// evaluate finds the cost, gradient and Hessian at a point.
+func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
+	d := at.a.Rows
+	n.descent, err = sumChunks(ctx, n.factors, func(c *chunk, part batch.Matrices) {
+		vectors := c.of(n.vectors)
+		batch.Mul(c.a, at.w, c.of(n.factors))
+		spectrum(c.values, vectors, c.a, c.b, false)
+		exps := c.b.Data[:len(c.values)]
+		batch.Exp(exps, c.values)
+		for i := range vectors.N {
+			k := c.lo + i
+			w, logs := n.weights[k], c.values[i*d:(i+1)*d]
+			if n.stein {
+				n.cost[k] = w * steinTerms(n.kernels.At(k), logs, w)
+			} else {
+				n.cost[k] = w * affineTerms(n.kernels.At(k), logs, exps[i*d:(i+1)*d], w)
+			}
+			scaled, v := c.a.At(i), vectors.At(i)
+			for j, slope := range logs {
+				floats.ScaleTo(scaled[j*d:(j+1)*d], w*slope, v[j*d:(j+1)*d])
+			}
+		}
+		batch.MulSym(part, vectors.T(), c.a)
+	})
+	n.residual = norm(n.descent.Data)
+	return err
+}
+
+// affineTerms returns the squared distance and fills the kernel with w (δ/2) coth(δ/2), where δ is the
+// difference of two logarithms.
+func affineTerms(kernel, logs, values []float64, w float64) float64 {
+	d := len(logs)
+	for j := range d {
+		kernel[j*d+j] = w
+		for k := range j {
+			half := math.Abs(logs[j]-logs[k]) / 2
+			h := half * (values[j] + values[k]) / math.Abs(values[j]-values[k])
+			if half < 1e-4 || h-h != 0 { // a tie, or an eigenvalue out of range
+				h = max(1, half)
+			}
+			kernel[j*d+k], kernel[k*d+j] = w*h, w*h
+		}
+	}
+	return floats.Dot(logs, logs)
+}
+
+// steinTerms returns the S-divergence, replaces each logarithm l by the slope 2 tanh(l/2), and fills the
+// kernel with w (1 - tanh(l_j/2) tanh(l_k/2)), kept just positive.
+func steinTerms(kernel, logs []float64, w float64) float64 {
+	divergence, d := sDivergence(logs), len(logs)
+	for j := range d {
+		logs[j] = 2 * math.Tanh(logs[j]/2)
+		for k := range j + 1 {
+			h := w * (1 + 1e-12 - logs[j]*logs[k]/4)
+			kernel[j*d+k], kernel[k*d+j] = h, h
+		}
+	}
+	return divergence
+}
+
+// sDivergence returns Σ log cosh(l/2), without cancellation for small l or overflow for large.
+func sDivergence(logs []float64) (sum float64) {
+	for _, l := range logs {
+		if l = math.Abs(l); l > 80 {
+			sum += l/2 - math.Ln2
+		} else {
+			s := math.Sinh(l / 4)
+			sum += math.Log1p(2 * s * s)
+		}
+	}
+	return sum
+}
+
+// direction solves for the Newton step by conjugate gradients, no more exactly than the step can use.
+func (n *newton) direction(ctx context.Context, tolerance float64) (eigen, error) {
+	step, r, p := like(n.descent), n.descent.Clone(), n.descent.Clone()
+	target := max(tolerance/4, n.residual*min(0.01, 0.01*n.residual))
+	rr := floats.Dot(r.Data, r.Data)
+	for i := 0; i < 50 && rr > target*target; i++ {
+		hp, err := n.hessianTimes(ctx, p)
+		if err != nil {
+			return eigen{}, err
+		}
+		alpha := rr / floats.Dot(p.Data, hp.Data)
+		floats.AddScaled(step.Data, alpha, p.Data)
+		floats.AddScaled(r.Data, -alpha, hp.Data)
+		previous := rr
+		rr = floats.Dot(r.Data, r.Data)
+		floats.AddScaledTo(p.Data, r.Data, rr/previous, p.Data)
+	}
+	e, err := eigenOf(step)
+	if err != nil {
+		return e, errTooFar
+	}
+	return e, nil
+}
+
+func (n *newton) hessianTimes(ctx context.Context, s batch.Matrices) (batch.Matrices, error) {
+	return sumChunks(ctx, n.factors, func(c *chunk, part batch.Matrices) {
+		v := c.of(n.vectors)
+		batch.Mul(c.a, v, s)
+		batch.Mul(c.b, c.a, v.T())
+		floats.Mul(c.b.Data, c.of(n.kernels).Data)
+		batch.Mul(c.a, c.b, v)
+		batch.MulSym(part, v.T(), c.a)
+	})
+}

@@ -1,0 +1,179 @@
+package spd
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// An eigensolver gets each eigenvalue to within rounding of the largest. These are the ratios of least to
+// largest below which its result is refined, and below which it is discarded.
+const (
+	refineBelow  = 1e-6
+	discardBelow = 1e-12
+)
+
+// spectrum finds the eigensystem of G G' for each G of g: the logarithms of the eigenvalues, in no fixed
+// order, and the eigenvectors as rows, unless vectors is the zero value. Small eigenvalues keep their
+// relative accuracy, and G G' may be out of float64's range. It overwrites g and scratch.
+//
+// If unit is true, g is left holding the right singular vectors as rows.
+func spectrum(logs []float64, vectors, g, scratch batch.Matrices, unit bool) {
+	d := g.Rows
+	batch.MulSym(scratch, g, g.T())
+	_ = batch.SymEig(logs, vectors, scratch) // an overflow leaves NaN, which selects the Jacobi path below
+	if unit {
+		batch.Mul(scratch, vectors, g)
+	}
+	var refined []int
+	for i := range g.N {
+		values := logs[i*d : (i+1)*d]
+		ratio := values[0] / values[d-1]
+		if !(values[0] > 1e-280) {
+			ratio = 0
+		}
+		if ratio > refineBelow {
+			if unit {
+				for j, v := range values {
+					floats.ScaleTo(g.At(i)[j*d:(j+1)*d], 1/math.Sqrt(v), scratch.At(i)[j*d:(j+1)*d])
+				}
+			}
+			continue
+		}
+		var v []float64
+		if vectors.Data != nil {
+			v = vectors.At(i)
+			if ratio > discardBelow {
+				batch.Mul(scratch.Slice(i, i+1), vectors.Slice(i, i+1), g.Slice(i, i+1))
+				copy(g.At(i), scratch.At(i))
+			} else {
+				copy(v, batch.Identity(1, d).Data)
+			}
+		}
+		jacobi(values, v, g.At(i))
+		refined = append(refined, i)
+	}
+	batch.Log(logs, logs)
+	for _, i := range refined {
+		floats.Scale(2, logs[i*d:(i+1)*d])
+	}
+}
+
+// jacobi rotates pairs of rows of g, and of v if it is not nil, until those of g are orthogonal. It leaves
+// them with unit length and their lengths, the singular values, in sigma. Unlike gonum's SVD, this keeps
+// the small singular values of a matrix whose rows or columns differ widely in scale.
+func jacobi(sigma, v, g []float64) {
+	d := len(sigma)
+	row := func(a []float64, i int) blas64.Vector { return blas64.Vector{N: d, Inc: 1, Data: a[i*d : (i+1)*d]} }
+	normalize := func(i int) {
+		norm := blas64.Nrm2(row(g, i))
+		blas64.Scal(1/norm, row(g, i))
+		sigma[i] *= norm
+	}
+	for i := range d {
+		sigma[i] = 1
+		normalize(i)
+	}
+	tolerance := 0x1p-51 * math.Sqrt(float64(d))
+	for sweep, rotated := 0, true; rotated && sweep < 60; sweep++ {
+		rotated = false
+		for i := range d {
+			for j := range i {
+				cos := blas64.Dot(row(g, i), row(g, j))
+				if !(math.Abs(cos) > tolerance) {
+					continue
+				}
+				rotated = true
+				long, short := i, j
+				if sigma[i] < sigma[j] {
+					long, short = j, i
+				}
+				// The tangent is u·r, kept as two factors since r may underflow.
+				r := sigma[short] / sigma[long]
+				h := (1 - r*r) / (2 * cos)
+				u := 1 / (h + math.Copysign(math.Hypot(r, h), cos))
+				c := 1 / math.Sqrt(1+u*r*u*r)
+				p, q := row(g, long).Data, row(g, short).Data
+				for k := range p {
+					p[k], q[k] = c*(p[k]+u*r*r*q[k]), c*(q[k]-u*p[k])
+				}
+				normalize(long)
+				normalize(short)
+				if v != nil {
+					blas64.Rot(row(v, long), row(v, short), c, c*u*r)
+				}
+			}
+		}
+	}
+}
+
+// A frame is a factor A of a matrix M = A A', and W = A⁻¹. In it M is the identity: W X W' is the matrix X
+// as seen from M, whatever the units.
+type frame struct{ a, w batch.Matrices }
+
+// frameOf returns the frame of a Cholesky factor.
+func frameOf(l batch.Matrices) frame {
+	w := like(l)
+	batch.InvertLower(w, l)
+	return frame{l, w}
+}
+
+// An eigen is one symmetric matrix as its eigenvalues and its eigenvectors, in rows.
+type eigen struct {
+	values  []float64
+	vectors batch.Matrices
+}
+
+func eigenOf(s batch.Matrices) (eigen, error) {
+	e := eigen{make([]float64, s.Rows), like(s)}
+	return e, batch.SymEig(e.values, e.vectors, s)
+}
+
+// logOfGram returns the logarithm of G G'.
+func logOfGram(g batch.Matrices) eigen {
+	e := eigen{make([]float64, g.Rows), like(g)}
+	spectrum(e.values, e.vectors, g.Clone(), like(g), false)
+	return e
+}
+
+// expFactor returns V' exp(t Λ/2), a factor of expm(t E).
+func (e eigen) expFactor(t float64) batch.Matrices {
+	f, d := like(e.vectors), len(e.values)
+	for k, v := range e.values {
+		s := math.Exp(t * v / 2)
+		for j := range d {
+			f.Data[j*d+k] = s * e.vectors.Data[k*d+j]
+		}
+	}
+	return f
+}
+
+// exp returns expm(t E).
+func (e eigen) exp(t float64) batch.Matrices { return gram(e.expFactor(t)) }
+
+func like(m batch.Matrices) batch.Matrices { return batch.New(m.N, m.Rows, m.Cols) }
+
+func product(a, b batch.Matrices) batch.Matrices {
+	p := batch.New(1, a.Rows, b.Cols)
+	batch.Mul(p, a, b)
+	return p
+}
+
+// gram returns A A'.
+func gram(a batch.Matrices) batch.Matrices {
+	p := like(a)
+	batch.MulSym(p, a, a.T())
+	return p
+}
+
+// congruence returns A S A'.
+func congruence(a, s batch.Matrices) batch.Matrices {
+	p := like(s)
+	batch.Congruence(p, s, a.T())
+	return p
+}
+
+func norm(x []float64) float64 { return floats.Norm(x, 2) }

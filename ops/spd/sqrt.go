@@ -1,0 +1,174 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"strings"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// A SqrtMethod is a way to find a matrix square root.
+type SqrtMethod string
+
+const (
+	// SqrtEigen uses the eigendecomposition. It is the fastest and the most accurate.
+	SqrtEigen SqrtMethod = "eigen"
+	// SqrtFixedPoint iterates X ← [(X+A)⁻¹ + (X+I)⁻¹]⁻¹, which minimises the S-divergence to A and I.
+	// Its steps grow as the fourth root of the condition number.
+	SqrtFixedPoint SqrtMethod = "fixed-point"
+	// SqrtGradient is Euclidean gradient descent on |A - X²|², with the best fixed step. Its steps grow as
+	// the condition number.
+	SqrtGradient SqrtMethod = "gradient"
+)
+
+// SqrtOptions are the settings of Sqrt. The zero value uses SqrtEigen.
+type SqrtOptions struct {
+	Method    SqrtMethod
+	Tolerance float64 // the Residual at which an iteration stops; by default 1e-12
+	MaxSteps  int     // by default 10,000
+	// Observe, if set, sees each iterate, the start being step 0.
+	Observe func(step int, root *mat.SymDense)
+}
+
+// A SqrtResult is a square root and how it was reached.
+type SqrtResult struct {
+	Matrix   *mat.SymDense
+	Steps    int
+	Residual float64 // the root mean square of (X² - A)_ij / sqrt(A_ii A_jj), which has no units
+	// Converged reports that the method is direct, or that Residual is within the tolerance, or that it is
+	// under 1e-8 and rounding allows no less.
+	Converged bool
+}
+
+// Sqrt returns the positive definite square root of a. An iteration that runs out of steps is no error:
+// see Converged.
+func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, error) {
+	l, err := factorsOf(a)
+	if err != nil {
+		return SqrtResult{}, err
+	}
+	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
+		return SqrtResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
+	}
+	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-12), cmp.Or(o.MaxSteps, 10_000)
+	switch SqrtMethod(strings.ToLower(string(o.Method))) {
+	case SqrtEigen, "":
+		root := eigenRoot(l)
+		return SqrtResult{Matrix: root.Sym(0), Residual: rootResidual(root, gram(l)), Converged: true}, nil
+	case SqrtFixedPoint:
+		return iterateRoot(ctx, l, o, fixedPointRoot)
+	case SqrtGradient:
+		return iterateRoot(ctx, l, o, gradientRoot)
+	}
+	return SqrtResult{}, Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
+}
+
+// eigenRoot returns L Q', taking each entry from the row of the smaller channel, whose error is smaller.
+func eigenRoot(l batch.Matrices) batch.Matrices {
+	root, d := product(l, polar(l).T()), l.Rows
+	x := root.Data
+	for i := range d {
+		for j := range i {
+			if x[i*d+i] < x[j*d+j] {
+				x[j*d+i] = x[i*d+j]
+			} else {
+				x[i*d+j] = x[j*d+i]
+			}
+		}
+	}
+	return root
+}
+
+func rootResidual(x, a batch.Matrices) float64 {
+	d, gap := a.Rows, gram(x).Data
+	scale := make([]float64, d)
+	for j := range d {
+		scale[j] = 1 / math.Sqrt(a.Data[j*d+j])
+	}
+	floats.Sub(gap, a.Data)
+	for j, s := range scale {
+		floats.Mul(gap[j*d:(j+1)*d], scale)
+		floats.Scale(s, gap[j*d:(j+1)*d])
+	}
+	return norm(gap) / float64(d)
+}
+
+// A rootMethod starts an iteration for a matrix whose eigenvalues run from 1/top to top. It returns the
+// first iterate and a function that advances it in place.
+type rootMethod func(a batch.Matrices, top float64) (x batch.Matrices, step func() error)
+
+// iterateRoot runs a method on A/c, with c the geometric mean of A's extreme eigenvalues. That makes the
+// number of steps independent of A's units, and is the best scale for the fixed point.
+func iterateRoot(ctx context.Context, l batch.Matrices, o SqrtOptions, method rootMethod) (SqrtResult, error) {
+	logs := logOfGram(l).values
+	low, high := floats.Min(logs), floats.Max(logs)
+	unit := math.Exp((low + high) / 4)
+	floats.Scale(1/unit, l.Data)
+	a := gram(l)
+	x, step := method(a, math.Exp((high-low)/2))
+	var r SqrtResult
+	least, leastAt := math.Inf(1), 0
+	for ; ; r.Steps++ {
+		r.Matrix = mat.NewSymDense(a.Rows, make([]float64, len(a.Data)))
+		floats.ScaleTo(r.Matrix.RawSymmetric().Data, unit, x.Data)
+		if o.Observe != nil {
+			o.Observe(r.Steps, r.Matrix)
+		}
+		if r.Residual = rootResidual(x, a); r.Residual < least {
+			least, leastAt = r.Residual, r.Steps
+		}
+		r.Converged = r.Residual <= o.Tolerance || r.Residual < 1e-8 && r.Steps > leastAt+leastAt/10+10
+		if r.Converged || r.Steps == o.MaxSteps {
+			return r, nil
+		}
+		if err := ctx.Err(); err != nil {
+			return SqrtResult{}, err
+		}
+		if r.Residual-r.Residual != 0 || step() != nil {
+			return SqrtResult{}, Inputf("the matrix is too ill-conditioned for method %s; use %s", o.Method, SqrtEigen)
+		}
+	}
+}
+
+func fixedPointRoot(a batch.Matrices, _ float64) (batch.Matrices, func() error) {
+	x, identity := like(a), batch.Identity(1, a.Rows)
+	floats.AddTo(x.Data, a.Data, identity.Data)
+	floats.Scale(0.5, x.Data)
+	p, q, l, w := like(a), like(a), like(a), like(a)
+	invert := func(dst, m batch.Matrices) error {
+		err := batch.Cholesky(l, m)
+		batch.InvertLower(w, l)
+		batch.MulSym(dst, w.T(), w)
+		return err
+	}
+	return x, func() error {
+		floats.AddTo(p.Data, x.Data, a.Data)
+		floats.AddTo(q.Data, x.Data, identity.Data)
+		if err := cmp.Or(invert(p, p), invert(q, q)); err != nil {
+			return err
+		}
+		floats.Add(p.Data, q.Data)
+		return invert(x, p)
+	}
+}
+
+// gradientRoot starts at the largest eigenvalue of the root, from which every eigenvalue falls to its own.
+// The curvature there runs from 4/top to 4 top, which fixes the best step.
+func gradientRoot(a batch.Matrices, top float64) (batch.Matrices, func() error) {
+	x, gap, gradient := batch.Identity(1, a.Rows), like(a), like(a)
+	floats.Scale(math.Sqrt(top), x.Data)
+	rate := 0.5 / (top + 1/top)
+	return x, func() error {
+		batch.MulSym(gap, x, x)
+		floats.Sub(gap.Data, a.Data)
+		batch.Mul(gradient, gap, x)
+		batch.Symmetrize(gradient, gradient)
+		floats.AddScaled(x.Data, -2*rate, gradient.Data)
+		return nil
+	}
+}

@@ -1,0 +1,74 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// Recenter returns R^-½ X R^-½ for each matrix X, which moves the reference R to the identity and keeps all
+// affine-invariant distances. With R the mean of a recording, it removes what sets that recording apart.
+func Recenter(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (batch.Matrices, error) {
+	l, w, err := whitening(ctx, x, reference)
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	return l, eachChunk(ctx, x, func(c *chunk) error {
+		batch.Mul(c.a, w, c.of(l))
+		batch.MulSym(c.of(l), c.a, c.a.T())
+		return nil
+	})
+}
+
+// TangentFeatures returns a row of d(d+1)/2 features for each matrix X: the upper triangle of
+// logm(R^-½ X R^-½), row by row, with the entries off the diagonal times √2. A row's length is the
+// affine-invariant distance from the reference R to X.
+func TangentFeatures(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (*mat.Dense, error) {
+	l, w, err := whitening(ctx, x, reference)
+	if err != nil {
+		return nil, err
+	}
+	d := x.Rows
+	features := mat.NewDense(x.N, d*(d+1)/2, nil)
+	return features, eachChunk(ctx, x, func(c *chunk) error {
+		batch.Mul(c.a, w, c.of(l))
+		spectrum(c.values, c.b, c.a, c.c, false)
+		batch.Spectral(c.a, c.b, c.values)
+		for i := range c.a.N {
+			log, row := c.a.At(i), features.RawRowView(c.lo + i)[:0]
+			for j := range d {
+				row = append(row, log[j*d+j])
+				for _, v := range log[j*d+j+1 : (j+1)*d] {
+					row = append(row, math.Sqrt2*v)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// whitening returns the Cholesky factors of x and the inverse square root of the reference.
+func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (l, w batch.Matrices, err error) {
+	r, err := factorsOf(reference)
+	if err != nil {
+		return l, w, fmt.Errorf("the reference: %w", err)
+	}
+	if err := cmp.Or(checkShape(x), checkSameSize(x, r)); err != nil {
+		return l, w, err
+	}
+	l, err = factorize(ctx, x)
+	return l, product(polar(r), frameOf(r).w), err
+}
+
+// polar returns the rotation Q with L = (L L')^½ Q. Then (L L')^½ = L Q' and its inverse is Q L⁻¹, and both
+// are accurate for every channel, whatever its units.
+func polar(l batch.Matrices) batch.Matrices {
+	left, right := like(l), l.Clone()
+	spectrum(make([]float64, l.Rows), left, right, like(l), true)
+	return product(left.T(), right)
+}
