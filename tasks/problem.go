@@ -55,7 +55,7 @@ type Problem struct {
 	// Start, if given, returns a new starting point taken from the data.
 	Start func() Point
 
-	// Optimum, if given, returns the least loss.
+	// Optimum, if given, returns the least loss, or NaN if it could not be found.
 	Optimum func() float64
 }
 

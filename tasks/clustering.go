@@ -1,0 +1,250 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// Clustering returns a problem for each class of the SPD matrices x: to find the centre M with the
+// least mean squared affine-invariant distance ‖logm(X^-½ M X^-½)‖² to the samples X of the class.
+// The weights are the classes' shares, so the loss of [Family.Problem] is the mean over all samples.
+//
+// Classes are numbered from 0 without gaps. A mini-batch draws batchSize / classes samples, and at
+// least one, from each class with replacement; the family's Batch is the number drawn.
+func Clustering(x batch.Matrices, class []int, batchSize int) (Family, error) {
+	if x.N == 0 {
+		return Family{}, spd.Inputf("there are no matrices to cluster")
+	}
+	if err := cmp.Or(validateDim(x.Rows), validateClasses(class, x.N, "matrices"), validateBatch(batchSize, 1, maxBatch)); err != nil {
+		return Family{}, err
+	}
+	for k, c := range slices.Compact(slices.Sorted(slices.Values(class))) {
+		if c != k {
+			return Family{}, spd.Inputf("no matrix has class %d; number the classes from 0 without gaps", k)
+		}
+	}
+	if err := spd.Validate(x); err != nil {
+		return Family{}, err
+	}
+
+	full := clustering{classes: groupByClass(x, class)}
+	each := max(1, batchSize/len(full.classes))
+	f := Family{
+		Name: "clustering", Dim: x.Rows, Members: len(full.classes), Samples: x.N, Batch: each * len(full.classes),
+		Full:        full.losses,
+		Draw:        func(key uint64) Losses { return clustering{full.classes, each, key}.losses },
+		Fingerprint: fingerprint(x.Data, "clustering", class, each),
+		Start:       full.start,
+		Optimum:     sync.OnceValue(full.optimum),
+	}
+	for _, samples := range full.classes {
+		f.Weights = append(f.Weights, float64(samples.N)/float64(x.N))
+	}
+	return f, nil
+}
+
+// ClusteringLoss returns the losses mean ‖logm(Z M Z)‖² on one batch, where member k has the SPD
+// matrices Z = X^-½ of z whose class is k. A member without samples has the loss 0.
+// It panics unless there is a class, counted from 0, for each matrix.
+func ClusteringLoss(z batch.Matrices, class []int) Losses {
+	if len(class) != z.N {
+		panic(mat.ErrShape)
+	}
+	// X = Z⁻², from Z = LL'. An indefinite Z leaves NaN, which its class's loss then reports.
+	x, root := batch.New(z.N, z.Rows, z.Cols), batch.New(z.N, z.Rows, z.Cols)
+	_ = batch.Cholesky(root, z)
+	batch.InvertLower(x, root)
+	batch.MulSym(root, x.T(), x)
+	batch.MulSym(x, root, root)
+	return clustering{classes: groupByClass(x, class)}.losses
+}
+
+// groupByClass copies the matrices of each class into a stack of its own.
+func groupByClass(x batch.Matrices, class []int) []batch.Matrices {
+	counts := make([]int, slices.Max(class)+1)
+	for _, c := range class {
+		counts[c]++
+	}
+	classes := make([]batch.Matrices, len(counts))
+	for c, n := range counts {
+		classes[c] = batch.New(n, x.Rows, x.Cols)
+	}
+	clear(counts)
+	for i, c := range class {
+		copy(classes[c].At(counts[c]), x.At(i))
+		counts[c]++
+	}
+	return classes
+}
+
+// clustering is the loss of a batch: all samples if drawn is 0, or else that many from each class.
+// A class's draw depends on the key and the class alone, so it is made only where it is needed.
+type clustering struct {
+	classes []batch.Matrices
+	drawn   int
+	key     uint64
+}
+
+// count returns the number of samples that class k has in the batch.
+func (c clustering) count(k int) int {
+	if k >= len(c.classes) {
+		return 0
+	}
+	return cmp.Or(c.drawn, c.classes[k].N)
+}
+
+// samples returns the batch's samples from up to to of class k, in buffer if they must be gathered.
+func (c clustering) samples(buffer batch.Matrices, k, from, to int) batch.Matrices {
+	all := c.classes[k]
+	if c.drawn == 0 {
+		return all.Slice(from, to)
+	}
+	size := all.Rows * all.Cols
+	random := stream(Key(c.key, uint64(k)) + uint64(from)*golden)
+	for i := range to - from {
+		j := random.below(all.N)
+		copy(buffer.Data[i*size:], all.Data[j*size:(j+1)*size])
+	}
+	return buffer.Slice(0, to-from)
+}
+
+// losses whitens each sample by its centre M = LL'. With W = L⁻¹XL⁻ᵀ the loss is the mean of
+// ‖logm W‖² and the gradient is −2 L⁻ᵀ mean(logm W) L⁻¹, so a sample costs one eigenproblem.
+func (c clustering) losses(loss []float64, grad, m batch.Matrices, members []int) {
+	s := newScratch()
+	defer s.release()
+	d := m.Rows
+	inverse, logSum := s.matrices(m.N, d, d), s.matrices(m.N, d, d)
+	_ = batch.Cholesky(logSum, m) // a failure leaves NaN in that factor, and so in that loss
+	batch.InvertLower(inverse, logSum)
+	clear(logSum.Data)
+	clear(loss[:m.N])
+
+	q := newLogQueue(s, d, grad.Data != nil)
+	gathered := s.matrices(q.whitened.N, d, d)
+	for i, k := range members {
+		for from, n := 0, c.count(k); from < n; from += gathered.N {
+			x := c.samples(gathered, k, from, min(from+gathered.N, n))
+			if q.full(x.N) {
+				q.flush(loss, logSum)
+			}
+			batch.Congruence(q.push(i, x.N), x, inverse.Slice(i, i+1).T())
+		}
+	}
+	q.flush(loss, logSum)
+
+	if grad.Data != nil {
+		batch.Congruence(grad, logSum, inverse)
+	}
+	for i, k := range members {
+		n := float64(max(1, c.count(k)))
+		loss[i] /= n
+		if !(loss[i] <= math.MaxFloat64) {
+			setUndefined(loss, grad, i)
+		} else if grad.Data != nil {
+			floats.Scale(-2/n, grad.At(i))
+		}
+	}
+}
+
+// A logQueue collects the whitened samples of several centres, so that the eigensolver's vector lanes
+// are full however few samples a centre has.
+type logQueue struct {
+	whitened, vectors, sum batch.Matrices
+	values                 []float64
+	queued, runs           int
+	run                    [32]struct{ centre, n int }
+}
+
+func newLogQueue(s *scratch, d int, vectors bool) logQueue {
+	n := max(1, 2*cacheFloats/(d*d))
+	if d <= 64 {
+		n = (n + 15) &^ 15
+	}
+	q := logQueue{whitened: s.matrices(n, d, d), values: s.floats(n * d)}
+	if vectors {
+		q.vectors, q.sum = s.matrices(n, d, d), s.matrices(1, d, d)
+	}
+	return q
+}
+
+func (q *logQueue) full(n int) bool { return q.queued+n > q.whitened.N || q.runs == len(q.run) }
+
+// push returns the place for n samples of a centre.
+func (q *logQueue) push(centre, n int) batch.Matrices {
+	q.run[q.runs].centre, q.run[q.runs].n = centre, n
+	q.runs++
+	q.queued += n
+	return q.whitened.Slice(q.queued-n, q.queued)
+}
+
+// flush adds ‖logm W‖² and logm W of each queued W to its centre's sums, and empties the queue.
+func (q *logQueue) flush(loss []float64, logSum batch.Matrices) {
+	if q.queued == 0 {
+		return
+	}
+	d := q.whitened.Rows
+	logs, vectors := q.values[:q.queued*d], q.vectors
+	if vectors.Data != nil {
+		vectors = vectors.Slice(0, q.queued)
+	}
+	_ = batch.SymEig(logs, vectors, q.whitened.Slice(0, q.queued)) // a failure leaves NaN for that sample
+	batch.Log(logs, logs)
+	from := 0
+	for _, run := range q.run[:q.runs] {
+		l := logs[from*d : (from+run.n)*d]
+		loss[run.centre] += floats.Dot(l, l)
+		if vectors.Data != nil {
+			// All the run's eigenvectors as the rows of one matrix V: the sum is V' diag(l) V.
+			v := batch.Of(vectors.Slice(from, from+run.n).Data, 1, len(l), d)
+			scaled := batch.Of(q.whitened.Data[:len(v.Data)], 1, len(l), d)
+			for r, f := range l {
+				to, vector := scaled.Data[r*d:(r+1)*d], v.Data[r*d:(r+1)*d]
+				for j := range to {
+					to[j] = f * vector[j]
+				}
+			}
+			batch.MulSym(q.sum, v.T(), scaled)
+			floats.Add(logSum.At(run.centre), q.sum.Data)
+		}
+		from += run.n
+	}
+	q.queued, q.runs = 0, 0
+}
+
+// start returns the arithmetic mean of each class.
+func (c clustering) start() Point {
+	d := c.classes[0].Rows
+	start := batch.New(len(c.classes), d, d)
+	for k, samples := range c.classes {
+		for i := range samples.N {
+			floats.AddScaled(start.At(k), 1/float64(samples.N), samples.At(i))
+		}
+	}
+	batch.Symmetrize(start, start)
+	return Point{Matrices: start}
+}
+
+// optimum returns the mean squared distance of all samples to their class's exact mean, or NaN if the
+// samples are too ill-conditioned for a mean to be found.
+func (c clustering) optimum() float64 {
+	total, n := 0.0, 0
+	for _, samples := range c.classes {
+		mean, err := spd.Mean(context.Background(), samples, spd.MeanOptions{})
+		if err != nil {
+			return math.NaN()
+		}
+		total += mean.Variance * float64(samples.N)
+		n += samples.N
+	}
+	return total / float64(n)
+}
