@@ -1,0 +1,49 @@
+// Package graph builds, differentiates and runs Gorgonia graphs so that they cannot go wrong in
+// silence, and unrolls a learned optimizer into one.
+//
+// [Compile] and [Grad] are general. A [Rule] defines an optimizer's update; [NewUnroll] chains it
+// with a [Retraction] and the losses for several steps, and differentiates the whole.
+package graph
+
+import (
+	"cmp"
+	"sync"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops/op"
+)
+
+// Program is a compiled graph on its TapeMachine. It is not safe for concurrent use; compile one
+// for each goroutine.
+type Program struct {
+	lowered *op.Lowered
+	machine G.VM
+}
+
+// building guards state that Gorgonia shares between all the graphs under construction.
+var building sync.Mutex
+
+// Compile calls build on a new graph and compiles the nodes that it returns. Make inputs with
+// op.Input and gradients with [Grad]; Gorgonia's own ops may be mixed in. A panic in build, such
+// as that of mismatched shapes, is returned as the error.
+func Compile(build func(g *G.ExprGraph) []*G.Node) (p *Program, err error) {
+	building.Lock()
+	defer building.Unlock()
+	defer op.Recover(&err)
+	lowered, err := op.Lower(build(G.NewGraph()))
+	if err != nil {
+		return nil, err
+	}
+	return &Program{lowered, G.NewTapeMachine(lowered.Graph)}, nil
+}
+
+// Run evaluates the outputs at the present contents of the inputs. The slices belong to the
+// program, and are good until the next run.
+func (p *Program) Run() ([][]float64, error) {
+	p.machine.Reset()
+	if err := p.machine.RunAll(); err != nil {
+		return nil, cmp.Or(p.lowered.Failure(), err)
+	}
+	return p.lowered.Outputs, nil
+}

@@ -1,0 +1,200 @@
+package op
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	G "gorgonia.org/gorgonia"
+)
+
+// Lowered is a graph rewritten so that a TapeMachine runs it safely and fast. It has only what
+// the outputs need; no op in it writes to an operand; no two nodes share a hash, which Gorgonia's
+// compiler would merge; views cost nothing; and a value's memory is used again after its last
+// reader, so that it is still in cache. Package graph runs every graph this way.
+type Lowered struct {
+	Graph *G.ExprGraph
+
+	// Outputs is the memory in which a run leaves each output.
+	Outputs [][]float64
+
+	ops []*instance
+}
+
+// Failure returns the error, as it was raised, of the op that stopped the last run.
+func (l *Lowered) Failure() error {
+	for _, o := range l.ops {
+		if o.failure != nil {
+			return o.failure
+		}
+	}
+	return nil
+}
+
+// source is a range of the value of a node that is not a view.
+type source struct {
+	node *G.Node
+	span
+}
+
+func resolve(x *G.Node) source {
+	if roleOf(x) != views {
+		return source{x, span{0, size(x.Shape())}}
+	}
+	o := ours(x)
+	s := resolve(o.operands[0])
+	return source{s.node, span{s.from + o.part.from, o.part.size}}
+}
+
+// Lower rewrites the graph that computes the outputs. Inputs keep their memory.
+func Lower(outputs []*G.Node) (l *Lowered, err error) {
+	defer Recover(&err)
+	reads := map[*G.Node][]span{}
+	var nodes []*G.Node
+	var visit func(*G.Node)
+	visit = func(x *G.Node) {
+		s := resolve(x)
+		if reads[s.node] = append(reads[s.node], s.span); len(reads[s.node]) == 1 {
+			nodes = append(nodes, s.node)
+			for _, operand := range Operands(s.node) {
+				visit(operand)
+			}
+		}
+	}
+	for _, x := range outputs {
+		visit(x)
+	}
+	slices.SortFunc(nodes, func(a, b *G.Node) int { return cmp.Compare(a.ID(), b.ID()) })
+
+	// Each attempt draws new serial numbers, and so new hashes.
+	for range 100 {
+		g, twins := G.NewGraph(), map[*G.Node]*G.Node{}
+		hashes := map[uint32]bool{}
+		for _, x := range nodes {
+			twins[x] = twin(g, x, reads[x], twins)
+			hashes[twins[x].Hashcode()] = true
+		}
+		if len(hashes) == len(nodes) {
+			kept := make([]source, len(outputs))
+			for i, x := range outputs {
+				kept[i] = resolve(x)
+				kept[i].node = twins[kept[i].node]
+			}
+			return allocate(g, kept)
+		}
+	}
+	return nil, fmt.Errorf("%d nodes are too many for Gorgonia's 32-bit hashes; unroll fewer steps", len(nodes))
+}
+
+// twin adds to g the node that stands for x, of whose value only the given ranges are read.
+func twin(g *G.ExprGraph, x *G.Node, reads []span, twins map[*G.Node]*G.Node) *G.Node {
+	operands := Operands(x)
+	if len(operands) == 0 {
+		return Input(g, leaf(x), x.Shape()...)
+	}
+	o := &instance{}
+	if old := ours(x); old != nil {
+		o.Def = old.Def
+	} else {
+		o.Def = adapt(x, operands)
+	}
+	for i, operand := range operands {
+		s := resolve(operand)
+		operands[i], o.reads = twins[s.node], append(o.reads, s.span)
+	}
+	node := o.apply(operands)
+	for i, r := range o.results {
+		overlaps := func(s span) bool { return s.from < r.from+r.size && r.from < s.from+s.size }
+		if o.Results[i].Optional && !slices.ContainsFunc(reads, overlaps) {
+			o.results[i] = span{}
+		}
+	}
+	return node
+}
+
+// leaf gives the numbers of an input or a constant, refusing those that Gorgonia may have merged
+// with another without a word.
+func leaf(x *G.Node) []float64 {
+	switch {
+	case x.Value() == nil:
+		panic(fmt.Errorf("%s has no value", x.Name()))
+	case x.Op() != nil && x.Dims() > 0:
+		panic(errors.New("tensor constants that print alike become one node; use a named input"))
+	case x.Op() == nil && strings.HasSuffix(x.Name(), "()"):
+		panic(errors.New("inputs of one shape and no name become one node; give each a unique name"))
+	}
+	return floats(x.Value())
+}
+
+// adapt wraps one of Gorgonia's own ops, so that it runs in its copying form.
+func adapt(x *G.Node, operands []*G.Node) Def {
+	shapes := make([][]int, len(operands))
+	for i, operand := range operands {
+		shapes[i] = operand.Shape()
+	}
+	return Def{
+		Name: x.Op().String(), Results: []Result{{Shape: x.Shape()}},
+		Run: func(out, in [][]float64) error {
+			values := make([]G.Value, len(in))
+			for i := range in {
+				values[i] = wrap(in[i], shapes[i])
+			}
+			v, err := x.Op().Do(values...)
+			if err != nil {
+				return fmt.Errorf("%v: %w", x.Op(), err)
+			}
+			data := floats(v)
+			if len(data) != len(out[0]) {
+				return fmt.Errorf("%v gave shape %v, not %v", x.Op(), v.Shape(), x.Shape())
+			}
+			copy(out[0], data)
+			return nil
+		},
+	}
+}
+
+// allocate gives each node memory, in the order in which the machine will run them.
+func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
+	order, err := G.Sort(g)
+	if err != nil {
+		return nil, err
+	}
+	readers := map[*G.Node]int{}
+	for _, s := range outputs {
+		readers[s.node]++
+	}
+	for _, x := range order {
+		for _, operand := range Operands(x) {
+			readers[operand]++
+		}
+	}
+	l := &Lowered{Graph: g}
+	memory, free := map[*G.Node][]float64{}, map[int][][]float64{}
+	for _, x := range slices.Backward(order) {
+		o := ours(x)
+		if o == nil {
+			memory[x] = floats(x.Value())
+			continue
+		}
+		n := size(o.shape)
+		if last := len(free[n]) - 1; last >= 0 {
+			memory[x], free[n] = free[n][last], free[n][:last]
+		} else {
+			memory[x] = make([]float64, n)
+		}
+		o.store(memory[x])
+		l.ops = append(l.ops, o)
+		for _, operand := range o.operands {
+			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {
+				spent := memory[operand]
+				free[len(spent)] = append(free[len(spent)], spent)
+			}
+		}
+	}
+	for _, s := range outputs {
+		l.Outputs = append(l.Outputs, s.of(memory[s.node]))
+	}
+	return l, nil
+}

@@ -1,0 +1,62 @@
+// Package ops gives Gorgonia the symmetric eigendecomposition and the matrix functions built on
+// it, with backward passes that are right at repeated eigenvalues, the identity included.
+//
+// The ops work in any float64 graph, beside Gorgonia's own and with gorgonia.Grad. An operand is
+// one matrix [d, d] or a batch [..., d, d]. Its symmetric part is used, so its gradient is
+// symmetric. All the functions of one node share one decomposition. A non-finite entry, or an
+// eigenvalue outside the function's domain, stops the run with an error that names the matrix.
+//
+// Package alg has the products and fused ops of the learned optimizers, and package op defines
+// new ones.
+package ops
+
+import (
+	"fmt"
+	"math"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+const epsilon = 0x1p-52
+
+// eigensystem is the shared decomposition of a batch of n matrices, each d×d.
+// It is a constant: each function of it differentiates with respect to the matrices themselves.
+type eigensystem struct {
+	n, d         int
+	values, rows *G.Node // row k is eigenvector k
+}
+
+func (e eigensystem) of(data []float64) batch.Matrices { return batch.Of(data, e.n, e.d, e.d) }
+
+func decompose(name string, x *G.Node) eigensystem {
+	shape := x.Shape()
+	last := len(shape) - 1
+	if last < 1 || shape[last] != shape[last-1] {
+		panic(fmt.Errorf("%s: shape %v is not a square matrix or a batch of them", name, shape))
+	}
+	d := shape[last]
+	e := eigensystem{n: shape.TotalSize() / (d * d), d: d}
+	results := op.Applied("eigensystem", x)
+	if results == nil {
+		symmetric := batch.New(e.n, d, d)
+		results = op.Apply(op.Def{
+			Name: "eigensystem", Constant: true,
+			Results: []op.Result{{Shape: shape[:last]}, {Shape: shape}},
+			Run: func(out, in [][]float64) error {
+				for i, v := range in[0] {
+					if math.IsNaN(v) || math.IsInf(v, 0) {
+						return spd.Inputf("matrix %d has %v in row %d, column %d", i/(d*d)+1, v, i/d%d+1, i%d+1)
+					}
+				}
+				batch.Symmetrize(symmetric, e.of(in[0]))
+				return batch.SymEig(out[0], e.of(out[1]), symmetric)
+			},
+		}, x)
+	}
+	e.values, e.rows = results[0], results[1]
+	return e
+}
