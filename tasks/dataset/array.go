@@ -1,0 +1,182 @@
+// Package dataset reads and writes the files that users bring: arrays (.npy, .npz, IDX), tables and
+// labels (CSV, TSV), and images. It also prepares them (principal components, splits, texture
+// descriptors) and embeds two small data sets.
+//
+// A file's format is told from its content, not its name, and any file may be gzipped. Every error
+// that a file causes names it and matches [spd.ErrInput].
+package dataset
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+const (
+	// MaxDim is the most rows of a matrix, and the most columns of a table, that the readers accept.
+	MaxDim = 4096
+	// MaxBytes is the most that one file may decode to, at eight bytes a number.
+	MaxBytes int64 = 16 << 30
+)
+
+// Array is an n-dimensional array of numbers in row-major order.
+type Array struct {
+	Shape []int
+	Data  []float64
+	// Single says that the file held less precision than float64: narrower floats, or decimal text.
+	Single bool
+}
+
+// ReadArray reads a .npy, .npz, IDX, CSV or TSV file. The path "file.npz:key" picks one array of
+// several; without a key it is the only one, or else the one named x or data. Values in a binary
+// file come back as they are, NaN included.
+func ReadArray(path string) (Array, error) {
+	var a Array
+	err := read(path, dataKeys, func(s source) (err error) {
+		a, err = s.array(func([]int) error { return nil })
+		return err
+	})
+	return a, err
+}
+
+// ReadMatrices reads a stack of shape (n, d, d), or one matrix of shape (d, d). They must be finite
+// and symmetric up to rounding, and come back exactly symmetric. Whether they are positive definite
+// is left to [spd.Validate].
+func ReadMatrices(path string) (batch.Matrices, error) {
+	var m batch.Matrices
+	err := read(path, dataKeys, func(s source) (err error) {
+		m, err = s.matrices()
+		return err
+	})
+	return m, err
+}
+
+// array decodes the source, provided that accept likes its shape.
+func (s source) array(accept func(shape []int) error) (Array, error) {
+	if s.binary != nil {
+		if err := accept(s.binary.shape); err != nil {
+			return Array{}, err
+		}
+		return s.binary.numbers(s.body)
+	}
+	sheet, err := readSheet(s.body)
+	if err != nil {
+		return Array{}, err
+	}
+	t, err := sheet.table(defaultLabel, false)
+	if err != nil {
+		return Array{}, err
+	}
+	raw := t.Rows.RawMatrix()
+	a := Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data, Single: true}
+	return a, accept(a.Shape)
+}
+
+func (s source) matrices() (batch.Matrices, error) {
+	a, err := s.array(squareShape)
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	// Inverting or multiplying matrices leaves asymmetry of many roundings, and float64 files often
+	// hold what was computed in float32.
+	tolerance := 1e-6
+	if a.Single {
+		tolerance = 1e-4
+	}
+	d := a.Shape[len(a.Shape)-1]
+	m := batch.Of(a.Data, len(a.Data)/(d*d), d, d)
+	if i := firstNonFinite(m.Data); i >= 0 {
+		return batch.Matrices{}, fmt.Errorf("matrix %d has %v in row %d, column %d; remove or repair that matrix",
+			i/(d*d)+1, m.Data[i], i/d%d+1, i%d+1)
+	}
+	for k := range m.N {
+		if err := symmetrize(m.At(k), d, tolerance); err != nil {
+			return batch.Matrices{}, fmt.Errorf("matrix %d %w", k+1, err)
+		}
+	}
+	return m, nil
+}
+
+func squareShape(shape []int) error {
+	n := len(shape)
+	switch {
+	case n == 3 && shape[0] == shape[1] && shape[1] != shape[2]:
+		return fmt.Errorf("has shape %s, not (n, d, d); if the last axis counts matrices, move it first with numpy.moveaxis(x, 2, 0)", tuple(shape))
+	case n == 3 && shape[1] != shape[2]:
+		return fmt.Errorf("has shape %s, not (n, d, d); if these are epochs, take their covariances first with spdopt cov", tuple(shape))
+	case n < 2 || n > 3 || shape[n-1] != shape[n-2]:
+		return fmt.Errorf("has shape %s; square matrices are needed, of shape (n, d, d) or (d, d)", tuple(shape))
+	case shape[n-1] > MaxDim:
+		return fmt.Errorf("holds matrices of size %d; the limit is %d", shape[n-1], MaxDim)
+	}
+	return nil
+}
+
+// symmetrize averages m with its transpose. It measures each gap against that entry's own diagonal,
+// so that the units of a row do not matter.
+func symmetrize(m []float64, d int, tolerance float64) error {
+	for i := range d {
+		for j := i + 1; j < d; j++ {
+			upper, lower := m[i*d+j], m[j*d+i]
+			if upper == lower {
+				continue
+			}
+			scale := max(math.Sqrt(math.Abs(m[i*d+i]))*math.Sqrt(math.Abs(m[j*d+j])), math.Abs(upper))
+			if math.Abs(upper-lower) > tolerance*scale {
+				return fmt.Errorf("is not symmetric: entry (%d, %d) is %g but (%d, %d) is %g; if that is only noise, save (M + M')/2",
+					i+1, j+1, upper, j+1, i+1, lower)
+			}
+			m[i*d+j] = upper/2 + lower/2
+			m[j*d+i] = m[i*d+j]
+		}
+	}
+	return nil
+}
+
+// Check reports an error unless Data has as many values as Shape calls for.
+func (a Array) Check() error {
+	if n, err := count(a.Shape, 8); err != nil || n != len(a.Data) {
+		return spd.Inputf("an array of shape %s cannot hold %d values", tuple(a.Shape), len(a.Data))
+	}
+	return nil
+}
+
+// count multiplies out a shape whose items take size bytes each, within MaxBytes.
+func count(shape []int, size int) (int, error) {
+	n := 1.0 // exact up to the limit, and cannot wrap round
+	for _, length := range shape {
+		if length < 0 {
+			return 0, fmt.Errorf("has the impossible shape %s", tuple(shape))
+		}
+		n *= float64(length)
+	}
+	if bytes := n * float64(size); !(bytes <= float64(min(MaxBytes, math.MaxInt))) {
+		return 0, fmt.Errorf("has shape %s, which takes %.4g GiB once decoded; the limit is %d GiB", tuple(shape), bytes/(1<<30), MaxBytes>>30)
+	}
+	return int(n), nil
+}
+
+// tuple writes a shape as Python does.
+func tuple(shape []int) string {
+	parts := make([]string, len(shape))
+	for i, n := range shape {
+		parts[i] = strconv.Itoa(n)
+	}
+	if len(parts) == 1 {
+		return "(" + parts[0] + ",)"
+	}
+	return "(" + strings.Join(parts, ", ") + ")"
+}
+
+func firstNonFinite(x []float64) int {
+	for i, v := range x {
+		if !(math.Abs(v) <= math.MaxFloat64) {
+			return i
+		}
+	}
+	return -1
+}

@@ -1,0 +1,93 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// parseNumber reads a decimal number with a point or a comma.
+func parseNumber(cell string) (float64, bool) {
+	v, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+	// Go's own spellings, 1_000 and 0x1p4, are more likely names than numbers here.
+	return v, (err == nil || errors.Is(err, strconv.ErrRange)) && strings.IndexByte(cell, '_') < 0 &&
+		strings.IndexByte(cell, 'x') < 0 && strings.IndexByte(cell, 'X') < 0
+}
+
+func isNumber(cell string) bool {
+	_, ok := parseNumber(cell)
+	return ok
+}
+
+var (
+	missingWords     = []string{"", "na", "n/a", "nan", "<na>", "null", "none", "?", "-"}
+	spreadsheetError = regexp.MustCompile(`^#([A-Z/0]+[!?]|N/A)$`)
+	groupedDigits    = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([., '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$`)
+)
+
+// isMissing recognises the usual ways to say that a value is absent.
+func isMissing(cell string) bool {
+	return slices.Contains(missingWords, strings.ToLower(cell)) || spreadsheetError.MatchString(cell)
+}
+
+// A numberReader reads the cells of one table, and watches that they agree on the decimal mark:
+// 1,250 may be a little over one or over a thousand.
+type numberReader struct {
+	point, comma mark
+}
+
+// A mark records the use of a point or a comma within numbers.
+type mark struct {
+	example string // the first cell that has it
+	line    int
+	decimal bool // some cell shows that it cannot separate thousands
+}
+
+func (n *numberReader) read(cell string, line int) (float64, error) {
+	v, ok := parseNumber(cell)
+	switch {
+	case ok && math.Abs(v) <= math.MaxFloat64:
+		n.point.note(cell, '.', line)
+		n.comma.note(cell, ',', line)
+		return v, nil
+	case cell == "":
+		return 0, errors.New("the cell is empty; fill it in or remove the row")
+	case ok || isMissing(cell):
+		return 0, fmt.Errorf("%.40q is not a finite number; fill in a value or remove the row", cell)
+	case groupedDigits.MatchString(cell):
+		return 0, fmt.Errorf("%.40q has a thousands separator; save the numbers without one", cell)
+	}
+	return 0, fmt.Errorf("%.40q is not a number; leave only plain numbers below the header", cell)
+}
+
+func (m *mark) note(cell string, sign byte, line int) {
+	if m.decimal || strings.IndexByte(cell, sign) < 0 {
+		return
+	}
+	if m.example == "" {
+		m.example, m.line = cell, line
+	}
+	m.decimal = !groupedDigits.MatchString(cell)
+}
+
+// check fails if a mark may have been a thousands separator. Spreadsheets separate cells by
+// semicolons where the decimal mark is a comma, which settles the usual cases.
+func (n *numberReader) check(separator rune) error {
+	if n.point.example != "" && n.comma.example != "" {
+		return fmt.Errorf("line %d has %.40q but line %d has %.40q; use one decimal mark and no thousands separator",
+			n.point.line, n.point.example, n.comma.line, n.comma.example)
+	}
+	unusual := n.comma
+	if separator == ';' {
+		unusual = n.point
+	}
+	if unusual.example != "" && !unusual.decimal {
+		return fmt.Errorf("line %d: %.40q may have a decimal mark or a thousands separator; save with commas between cells, decimal points and no thousands separator",
+			unusual.line, unusual.example)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
+// or from the column "label" of a wider table. In a .npz file of several arrays the default is the
+// one named y or labels.
+func ReadLabels(path string) (Labels, error) {
+	var l Labels
+	err := read(path, labelKeys, func(s source) (err error) {
+		l, err = s.labels()
+		return err
+	})
+	return l, err
+}
+
+func (s source) labels() (Labels, error) {
+	if s.binary == nil {
+		sheet, err := readSheet(s.body)
+		if err != nil {
+			return Labels{}, err
+		}
+		return sheet.labels()
+	}
+	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
+		return Labels{}, fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
+	}
+	texts, err := s.binary.texts(s.body)
+	if err != nil {
+		return Labels{}, err
+	}
+	for i, text := range texts {
+		if text == "" || !utf8.ValidString(text) || s.binary.kind == 'f' && strings.ContainsAny(text, ".NI") {
+			return Labels{}, fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", i+1, text)
+		}
+	}
+	return NewLabels(texts), nil
+}
+
+// Headers that are recognised above a single column of words.
+var labelHeaders = []string{defaultLabel, "labels", "class", "classes", "target", "category", "species", "group", "groups", "session", "subject", "recording"}
+
+func (s *sheet) labels() (Labels, error) {
+	column, start, err := s.labelColumn()
+	if err != nil {
+		return Labels{}, err
+	}
+	var labels labelReader
+	err = s.each(func(r row) error {
+		switch {
+		case r.line < start:
+			return nil
+		case column >= 0 && len(r.cells) > len(s.body()[0].cells) && column == len(s.body()[0].cells)-1:
+			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
+		case column >= 0:
+			return labels.add(r.cell(column), r.line)
+		}
+		for _, cell := range r.cells {
+			if err := labels.add(cell, r.line); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil && len(labels.Class) == 0 {
+		err = errors.New("has a header but no labels")
+	}
+	if err != nil {
+		return Labels{}, err
+	}
+	return labels.finish()
+}
+
+// labelColumn finds the column of labels and the line where they start. A negative column stands
+// for a file of one row.
+func (s *sheet) labelColumn() (column, start int, err error) {
+	width := len(s.body()[0].cells)
+	top := s.sample[:min(len(s.sample), len(s.sample)/2+1)]
+	for _, name := range labelHeaders {
+		for _, r := range top {
+			// A word that comes again in its column is a label.
+			j := indexFold(uncomment(r).cells, name)
+			if j >= 0 && len(r.cells) >= width &&
+				countFunc(s.sample, func(other row) bool { return other.cell(j) == r.cells[j] }) == 1 {
+				return j, r.line + 1, nil
+			}
+		}
+	}
+	switch first := s.sample[0]; {
+	case len(s.sample) == 1:
+		return -1, 0, nil
+	case width == 2 && len(first.cells) == 2 && isIndex(first.cells[0], s.sample[1:]):
+		return 1, first.line + 1, nil
+	case width > 1:
+		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; keep one column, or give it that name in a header`, width)
+	}
+	// Words above a column of numbers are its title and header.
+	words := slices.IndexFunc(s.sample, func(r row) bool { return isNumber(r.cells[0]) || isMissing(r.cells[0]) })
+	if words > 0 && 2*words < len(s.sample) && !slices.ContainsFunc(s.sample[words:], func(r row) bool {
+		return !isNumber(r.cells[0]) && !isMissing(r.cells[0])
+	}) {
+		start = s.sample[words].line
+	}
+	return 0, start, nil
+}

@@ -1,0 +1,210 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A layout says where the table lies in a sheet.
+type layout struct {
+	header   row // the zero row if there is none
+	start    int // the first line that may hold data
+	features []int
+	label    int // negative if there is none
+	index    int // likewise
+}
+
+// layout finds the header and the role of each column.
+func (s *sheet) layout(labelColumn string) (layout, error) {
+	numeric := s.numericColumns()
+	if len(numeric) == 0 {
+		return layout{}, s.noNumbers()
+	}
+	if len(numeric) > MaxDim+2 {
+		return layout{}, tooWide(len(numeric))
+	}
+	l := layout{label: -1, index: -1}
+	var err error
+	if l.header, l.start, err = s.findHeader(numeric, labelColumn); err != nil {
+		return layout{}, err
+	}
+	names := l.header.cells
+	if l.label = indexFold(names, labelColumn); l.label >= 0 && slices.Contains(names[l.label+1:], names[l.label]) {
+		return layout{}, fmt.Errorf("line %d names two columns %q; rename one", l.header.line, names[l.label])
+	}
+
+	rows := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
+	width := max(len(names), numeric[len(numeric)-1]+1, len(s.body()[0].cells))
+	for j := range width {
+		switch filled := countFunc(rows, func(r row) bool { return r.cell(j) != "" }); {
+		case j == l.label, filled == 0 && l.header.cell(j) == "":
+		case j == 0 && len(names) > 1 && isIndex(names[0], rows):
+			l.index = j
+		case filled > 0 && !slices.ContainsFunc(rows, func(r row) bool { return isNumber(r.cell(j)) }) && !isMissing(rows[0].cell(j)):
+			return layout{}, l.textColumn(j, rows[0])
+		case len(names) > 0 && j >= len(names):
+			return layout{}, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, and if the numbers have decimal commas, separate cells by semicolons",
+				l.header.line, len(names), width)
+		default:
+			l.features = append(l.features, j)
+		}
+	}
+	switch {
+	case len(l.features) == 0:
+		return layout{}, errors.New("has no column of numbers besides its labels and index")
+	case len(l.features) > MaxDim:
+		return layout{}, tooWide(len(l.features))
+	}
+	return l, nil
+}
+
+func tooWide(columns int) error {
+	return fmt.Errorf("has %d values in a row; the limit is %d", columns, MaxDim)
+}
+
+// numericColumns lists the columns that hold numbers in at least half of the rows below the top.
+func (s *sheet) numericColumns() (columns []int) {
+	var numbers []int
+	for _, r := range s.body() {
+		numbers = append(numbers, make([]int, max(0, len(r.cells)-len(numbers)))...)
+		for j, cell := range r.cells {
+			if isNumber(cell) {
+				numbers[j]++
+			}
+		}
+	}
+	for j, n := range numbers {
+		if 2*n >= len(s.body()) {
+			columns = append(columns, j)
+		}
+	}
+	return columns
+}
+
+func (s *sheet) noNumbers() error {
+	last := s.sample[len(s.sample)-1]
+	text := strings.Join(last.cells, string(s.separator))
+	if len(s.sample) == 1 {
+		return fmt.Errorf("has no rows of numbers, only the line %.60q", text)
+	}
+	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q", last.line, text)
+}
+
+// findHeader looks among the rows above the first row of numbers. It passes over nothing unless
+// a header shows where the table begins: any other row is data, and is reported if it is faulty.
+func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start int, err error) {
+	first := slices.IndexFunc(s.sample, func(r row) bool {
+		return !slices.ContainsFunc(numeric, func(j int) bool { return !isNumber(r.cell(j)) })
+	})
+	if first < 0 {
+		first = len(s.sample) / 2
+	}
+	// A row that names the label column is the header even if its other names are numbers.
+	for _, r := range s.sample[:first+1] {
+		r = uncomment(r)
+		if indexFold(r.cells, labelColumn) >= 0 && len(r.cells) > numeric[len(numeric)-1] {
+			return r, r.line + 1, nil
+		}
+	}
+	for _, r := range slices.Backward(s.sample[:first]) {
+		// Of adjacent rows of names the upper is taken, so that a row of units is reported.
+		if r = uncomment(r); namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
+			header = r
+		}
+	}
+	if header.line > 0 {
+		return header, header.line + 1, nil
+	}
+	for _, r := range s.sample[:first] {
+		if !isComment(r) {
+			return row{}, r.line, nil
+		}
+	}
+	top := s.sample[first]
+	if k := len(top.cells); first+1 < len(s.sample) && k > 1 && isCount(top.cells) {
+		fractions := countFunc(s.sample[first+1].cells, func(cell string) bool { return strings.ContainsAny(cell, ".,") })
+		if k > 4 || 2*fractions > k {
+			return row{}, 0, fmt.Errorf("line %d counts from 0 to %d, which may be data or the column numbers that pandas writes; give the columns names in a header", top.line, k-1)
+		}
+	}
+	return row{}, top.line, nil
+}
+
+func namesColumns(r row, numeric []int) bool {
+	if len(r.cells) > 1 && r.cells[0] == "" && isCount(r.cells[1:]) { // pandas: an index and numbered columns
+		return true
+	}
+	words := 0
+	for _, j := range numeric {
+		switch cell := r.cell(j); {
+		case cell == "" && j > 0, isNumber(cell):
+			return false
+		case !isMissing(cell) && !strings.ContainsAny(cell[:1], "0123456789$€£<>~") || len(numeric) > 2 && cell != "" && !isMissing(cell):
+			words++
+		}
+	}
+	return words > 0
+}
+
+func isComment(r row) bool { return strings.HasPrefix(r.cells[0], "#") && !isMissing(r.cells[0]) }
+
+// uncomment strips the "# " that numpy.savetxt puts before a header.
+func uncomment(r row) row {
+	if name, ok := strings.CutPrefix(r.cells[0], "# "); ok {
+		return row{r.line, append([]string{name}, r.cells[1:]...)}
+	}
+	return r
+}
+
+// isCount reports whether the cells read 0, 1, 2 and so on.
+func isCount(cells []string) bool {
+	for i, cell := range cells {
+		if cell != strconv.Itoa(i) {
+			return false
+		}
+	}
+	return true
+}
+
+// isIndex recognises a first column of row names, which pandas and R leave unnamed, or of row numbers.
+func isIndex(name string, rows []row) bool {
+	switch strings.ToLower(name) {
+	case "", "unnamed: 0":
+		return true
+	case "index", "id", "row", "#":
+		if len(rows) < 2 {
+			return false
+		}
+		first, err := strconv.Atoi(rows[0].cells[0])
+		for i, r := range rows {
+			if err != nil || r.cells[0] != strconv.Itoa(first+i) {
+				return false
+			}
+		}
+		return true
+	}
+	return false
+}
+
+func (l layout) textColumn(j int, example row) error {
+	remedy := "remove it"
+	switch name := l.header.cell(j); {
+	case l.label >= 0:
+	case name == "":
+		remedy += `, or if it holds the labels, name it "label" in a header`
+	default:
+		remedy += fmt.Sprintf(", or if it holds the labels, pass --label-column %.40q", name)
+	}
+	return fmt.Errorf("%s holds text, such as %.40q on line %d; %s", l.column(j), example.cell(j), example.line, remedy)
+}
+
+// column names a column for a message.
+func (l layout) column(j int) string {
+	if name := l.header.cell(j); name != "" {
+		return fmt.Sprintf("column %d (%.40q)", j+1, name)
+	}
+	return fmt.Sprintf("column %d", j+1)
+}

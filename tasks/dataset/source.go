@@ -1,0 +1,199 @@
+package dataset
+
+import (
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"codeberg.org/sbinet/npyio/npy"
+
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// The arrays taken from a .npz file of several when the path names none.
+var (
+	dataKeys  = []string{"x", "data"}
+	labelKeys = []string{"y", "labels", "label"}
+)
+
+// A source is an opened file: the values of a binary array, whose header has been read, or else text.
+type source struct {
+	binary *header
+	body   io.Reader
+}
+
+// read opens path, unwraps it, and hands it to use. Any failure becomes an input error that names the file.
+func read(path string, keys []string, use func(source) error) error {
+	name, key := path, ""
+	if i := strings.LastIndex(strings.ToLower(path), ".npz:"); i >= 0 {
+		name, key = path[:i+len(".npz")], path[i+len(".npz:"):]
+	}
+	return withFile(name, func(f *os.File, size int64) error {
+		return decode(f, size, key, keys, use)
+	})
+}
+
+// withFile gives use the opened file and its size, which is negative for a pipe.
+func withFile(path string, use func(f *os.File, size int64) error) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return named(path, err)
+	}
+	defer func() { _ = f.Close() }()
+	size := int64(-1)
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	return named(path, use(f, size))
+}
+
+func named(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
+		err = errors.New("is cut off; copy or save it again")
+	}
+	return spd.Inputf("%s: %w", path, err)
+}
+
+type file interface {
+	io.Reader
+	io.ReaderAt
+}
+
+func decode(f file, size int64, key string, keys []string, use func(source) error) error {
+	r := bufio.NewReader(f)
+	switch {
+	case startsWith(r, "PK\x03\x04"), startsWith(r, "PK\x05\x06"):
+		member, err := npzMember(f, size, key, keys)
+		if err != nil {
+			return err
+		}
+		inner, err := member.Open()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = inner.Close() }()
+		r, size = bufio.NewReader(inner), -1
+	case startsWith(r, "\x1f\x8b"):
+		inner, err := gzip.NewReader(r)
+		if err != nil {
+			return err
+		}
+		r, size = bufio.NewReader(inner), -1
+	}
+	s, err := sniff(r)
+	if err != nil {
+		return err
+	}
+	if size > MaxBytes && s.binary == nil {
+		return errLongText
+	}
+	if s.binary != nil {
+		s.binary.fileSize = size
+	}
+	return use(s)
+}
+
+// Formats that users are likely to try, by their first bytes.
+var foreignFormats = []struct{ magic, advice string }{
+	{"MATLAB", "is a MATLAB file; read it with scipy.io.loadmat and save the array with numpy.save"},
+	{"\x89HDF", "is an HDF5 file; read it with h5py and save the array with numpy.save"},
+	{"\xd0\xcf\x11\xe0", "is an Excel workbook; save the sheet as CSV"},
+	{"\x80", "is a Python pickle; save the array with numpy.save"},
+	{"\x89PNG", "is an image, not an array; spdopt cov turns images into matrices"},
+	{"\xff\xd8\xff", "is an image, not an array; spdopt cov turns images into matrices"},
+	{"version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
+}
+
+func sniff(r *bufio.Reader) (source, error) {
+	var err error
+	s := source{body: r}
+	switch {
+	case startsWith(r, string(npy.Magic[:])):
+		s.binary, err = readNPYHeader(r)
+	case startsWith(r, "\x00\x00"):
+		s.binary, err = readIDXHeader(r)
+	default:
+		for _, format := range foreignFormats {
+			if startsWith(r, format.magic) {
+				return s, errors.New(format.advice)
+			}
+		}
+	}
+	return s, err
+}
+
+func startsWith(r *bufio.Reader, magic string) bool {
+	head, _ := r.Peek(len(magic)) // a failed read fails again for whoever reads next
+	return bytes.Equal(head, []byte(magic))
+}
+
+// Keys lists the arrays in a .npz file. It gives none for a file of any other format.
+func Keys(path string) []string {
+	z, err := zip.OpenReader(path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = z.Close() }()
+	keys, _ := npzMembers(&z.Reader)
+	return keys
+}
+
+func npzMembers(z *zip.Reader) (keys []string, members []*zip.File) {
+	for _, f := range z.File {
+		if key, ok := strings.CutSuffix(f.Name, ".npy"); ok {
+			keys, members = append(keys, key), append(members, f)
+		}
+	}
+	return keys, members
+}
+
+func npzMember(f io.ReaderAt, size int64, key string, usual []string) (*zip.File, error) {
+	if size < 0 {
+		return nil, errors.New("is a .npz archive, which cannot be read from a pipe; save it to a file")
+	}
+	z, err := zip.NewReader(f, size)
+	if err != nil {
+		return nil, fmt.Errorf("is cut off or damaged (%s); copy or save it again", err.Error())
+	}
+	keys, members := npzMembers(z)
+	list := strings.Join(keys, ", ")
+	switch {
+	case len(keys) == 0:
+		return nil, errors.New("is a zip archive with no .npy array in it; if it is a workbook, save the sheet as CSV")
+	case key != "":
+		if i := slices.Index(keys, key); i >= 0 {
+			return members[i], nil
+		}
+		return nil, fmt.Errorf("has no array %q; it holds %s", key, list)
+	case len(keys) == 1:
+		return members[0], nil
+	}
+	for _, name := range usual {
+		if i := indexFold(keys, name); i >= 0 {
+			return members[i], nil
+		}
+	}
+	return nil, fmt.Errorf("holds several arrays (%s); pick one by adding :%s to the path", list, keys[0])
+}
+
+// indexFold finds name in names, by its exact spelling or else in any case.
+func indexFold(names []string, name string) int {
+	if i := slices.Index(names, name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(names, func(s string) bool { return strings.EqualFold(s, name) })
+}
