@@ -1,0 +1,115 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/spdopt/spdopt/ops/spd"
+	"gonum.org/v1/gonum/floats"
+)
+
+// RGD is Riemannian gradient descent on the full loss. Its Wolfe line search first tries the
+// Barzilai–Borwein step size, which the last step's curvature gives.
+type RGD struct{}
+
+// Name returns "rgd".
+func (RGD) Name() string { return "rgd" }
+
+// Start implements [Optimizer].
+func (RGD) Start(it *Iterate) (Step, error) {
+	return newDescent(it, 0.9, func(d *descent, dst tangent, _ bool) bool {
+		size := d.inverseCurvature()
+		floats.ScaleTo(dst.data, -size, d.gradient.data)
+		return size > 0
+	}), nil
+}
+
+// inverseCurvature is s·y/y·y for the last step s and the change y of the gradient.
+func (d *descent) inverseCurvature() float64 {
+	norm := d.it.norm(d.change)
+	return d.it.inner(d.step, d.change) / norm / norm
+}
+
+// RCG is Riemannian conjugate gradients on the full loss, by the Hestenes–Stiefel rule with restarts and
+// a strong Wolfe line search.
+type RCG struct{}
+
+// Name returns "rcg".
+func (RCG) Name() string { return "rcg" }
+
+// Start implements [Optimizer].
+func (RCG) Start(it *Iterate) (Step, error) {
+	return newDescent(it, 0.1, func(d *descent, dst tangent, _ bool) bool {
+		// With the step size a, the direction is −a·g + βs, and β makes it conjugate to s.
+		curvature := it.inner(d.step, d.change)
+		floats.ScaleTo(dst.data, -d.inverseCurvature(), d.gradient.data)
+		floats.AddScaled(dst.data, max(0, -it.inner(dst, d.change)/curvature), d.step.data)
+		return curvature > 0
+	}), nil
+}
+
+// RLBFGS is the Riemannian limited-memory BFGS method on the full loss, with a Wolfe line search.
+type RLBFGS struct {
+	Memory int // the number of steps that it remembers; zero means 20
+}
+
+// Name returns "rlbfgs".
+func (RLBFGS) Name() string { return "rlbfgs" }
+
+// Start implements [Optimizer].
+func (o RLBFGS) Start(it *Iterate) (Step, error) {
+	if o.Memory < 0 {
+		return nil, spd.Inputf("rlbfgs: the memory is %d, but must be a positive number of steps", o.Memory)
+	}
+	h := &history{memory: cmp.Or(o.Memory, 20)}
+	return newDescent(it, 0.9, h.propose), nil
+}
+
+// history is the inverse Hessian that RLBFGS has learned, as pairs of a step and the change of the
+// gradient over it, oldest first. In the moving frame they need no transport.
+type history struct {
+	memory int
+	pairs  []pair
+	size   float64 // the inverse curvature in the directions that no pair has seen
+}
+
+type pair struct {
+	step, change     tangent
+	curvature, share float64
+}
+
+func (h *history) propose(d *descent, dst tangent, fresh bool) bool {
+	if fresh {
+		h.pairs = h.pairs[:0]
+		return false
+	}
+	h.remember(d)
+	floats.ScaleTo(dst.data, -1, d.gradient.data)
+	for i, p := range slices.Backward(h.pairs) {
+		h.pairs[i].share = d.it.inner(p.step, dst) / p.curvature
+		floats.AddScaled(dst.data, -h.pairs[i].share, p.change.data)
+	}
+	floats.Scale(h.size, dst.data)
+	for _, p := range h.pairs {
+		floats.AddScaled(dst.data, p.share-d.it.inner(p.change, dst)/p.curvature, p.step.data)
+	}
+	return len(h.pairs) > 0
+}
+
+func (h *history) remember(d *descent) {
+	curvature := d.it.inner(d.step, d.change)
+	if curvature <= 0 {
+		return
+	}
+	var p pair
+	if len(h.pairs) == h.memory {
+		p = h.pairs[0]
+		h.pairs = slices.Delete(h.pairs, 0, 1)
+	} else {
+		p.step, p.change = d.it.newTangent(), d.it.newTangent()
+	}
+	copy(p.step.data, d.step.data)
+	copy(p.change.data, d.change.data)
+	p.curvature, h.size = curvature, d.inverseCurvature()
+	h.pairs = append(h.pairs, p)
+}

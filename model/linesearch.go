@@ -1,0 +1,195 @@
+package model
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+const (
+	sufficient = 1e-4  // the share of the slope that a step must turn into a decrease
+	lossNoise  = 1e-10 // relative changes of the loss that may be rounding
+	maxTrials  = 40    // of one search
+	patience   = 30    // steps without a new low of the loss or the gradient before a run has ended
+)
+
+// descent is what the full-batch solvers share: a step along a direction by a Wolfe line search. Its
+// lengths are distances on the manifold, so that nothing depends on the scale of the loss.
+type descent struct {
+	it   *Iterate
+	flat float64 // a step must flatten the slope to this share
+
+	loss     float64
+	gradient tangent // at the current point
+	step     tangent // the last step
+	change   tangent // of the gradient over the last step
+	unit     tangent // the direction of the search
+
+	scale             float64 // the last decrease of the loss that the slope predicted
+	lowLoss, lowSlope float64
+	idle              int
+}
+
+// trial is the loss and its slope at a distance along the search direction.
+type trial struct{ at, loss, slope float64 }
+
+// newDescent returns the Step of a full-batch solver. The solver's own part is propose, which writes its
+// next step into dst, at its natural length if it has one, or returns false to have the gradient followed.
+// fresh tells it to forget its history.
+func newDescent(it *Iterate, flat float64, propose func(d *descent, dst tangent, fresh bool) bool) Step {
+	d := &descent{
+		it: it, flat: flat, lowLoss: math.Inf(1), lowSlope: math.Inf(1),
+		gradient: it.newTangent(), step: it.newTangent(), change: it.newTangent(), unit: it.newTangent(),
+	}
+	return func() error {
+		if it.steps == 0 {
+			if err := it.beginEpoch(d.gradient); err != nil {
+				return err
+			}
+			d.loss = it.onAll.Loss
+		}
+		norm := it.norm(d.gradient)
+		if norm == 0 || d.idling(norm) {
+			return d.end()
+		}
+		if it.steps > 0 && propose(d, d.unit, false) && d.search() {
+			return nil
+		}
+		propose(d, d.unit, true)
+		// Expect the decrease of the last step again, but do not stray far on that guess.
+		length := 1.0
+		if it.steps > 0 {
+			length = min(d.scale/norm, 4*it.norm(d.step))
+		}
+		floats.ScaleTo(d.unit.data, -length/norm, d.gradient.data)
+		if !d.search() {
+			return d.end()
+		}
+		return nil
+	}
+}
+
+// idling reports whether the run has long brought neither the loss nor the gradient any lower.
+func (d *descent) idling(norm float64) bool {
+	d.idle++
+	if d.loss < d.lowLoss-16*epsilon*math.Abs(d.loss) {
+		d.lowLoss, d.idle = d.loss, 0
+	}
+	if norm < 0.9*d.lowSlope {
+		d.lowSlope, d.idle = norm, 0
+	}
+	return d.idle > patience
+}
+
+// end says why a run can go no further. It has converged if the gradient is as small as rounding lets it
+// be: against the curvature or, where the least loss lies on the edge of the cone, against the loss.
+func (d *descent) end() error {
+	it := d.it
+	if it.Converged() || it.Tolerance == 0 &&
+		(it.remaining() <= closeAtBest || it.Guarded() && it.GradientNorm() <= closeAtBest*math.Abs(d.loss)) {
+		return Converged
+	}
+	return Stalled
+}
+
+// search moves along d.unit, whose length is the first guess, and reports whether it found a better point.
+func (d *descent) search() bool {
+	it := d.it
+	at := it.norm(d.unit)
+	floats.Scale(1/at, d.unit.data)
+	origin := trial{0, d.loss, it.inner(d.gradient, d.unit)}
+	if origin.slope >= 0 || !isFinite(origin.slope) {
+		return false
+	}
+	// A long step can land where an eigenvalue is so small that its gradient has vanished. Steps may
+	// therefore only double, which still crosses any distance soon.
+	reach := max(4, 2*longest(d.step.Matrices)) / longest(d.unit.Matrices)
+	at = min(at, reach)
+	low, high := origin, trial{at: math.Inf(1)}
+	for range maxTrials {
+		t := d.try(at)
+		lower := descends(origin, t)
+		if lower && (math.Abs(t.slope) <= -d.flat*origin.slope || at == reach && t.slope < 0) {
+			d.accept(origin, t)
+			return true
+		}
+		it.Undo()
+		if lower && t.slope < 0 {
+			low = t
+		} else {
+			high = t
+		}
+		at = min(next(origin, low, high), reach)
+		if high.at-low.at < 1e-3*low.at || it.moved < epsilon && !math.IsInf(high.at, 1) {
+			break
+		}
+	}
+	// No flat point: a kink or the edge of the domain is near. Take a decrease that is surely real.
+	if low.loss >= origin.loss-lossNoise*math.Abs(origin.loss) {
+		return false
+	}
+	d.accept(origin, d.try(low.at))
+	return true
+}
+
+func (d *descent) try(at float64) trial {
+	floats.ScaleTo(d.step.data, at, d.unit.data)
+	d.it.Move(d.step.Point)
+	g := d.it.FullGradient()
+	if !g.Finite() {
+		return trial{at, math.NaN(), math.NaN()}
+	}
+	return trial{at, g.Loss, d.it.inner(g.frame, d.unit)}
+}
+
+func (d *descent) accept(origin, t trial) {
+	g := d.it.onAll.frame
+	floats.SubTo(d.change.data, g.data, d.gradient.data)
+	copy(d.gradient.data, g.data)
+	d.loss, d.scale = t.loss, -origin.slope*t.at
+}
+
+// descends is the test of sufficient decrease. Where the change of the loss may be rounding, the slopes,
+// which stay accurate much longer, judge in its place (the approximate Wolfe condition).
+func descends(origin, t trial) bool {
+	if blurred(origin, t) {
+		return t.slope <= -(1-2*sufficient)*origin.slope
+	}
+	return t.loss <= origin.loss+sufficient*t.at*origin.slope
+}
+
+// blurred reports whether the losses at a and b are too close to be told apart. A loss near zero is often
+// a difference of larger terms, so over the shortest steps no difference is trusted.
+func blurred(a, b trial) bool {
+	return math.Abs(b.loss-a.loss) <= lossNoise*math.Abs(a.loss) || b.at-a.at < 10*standstill && isFinite(b.loss)
+}
+
+// next chooses the distance to try after low, the furthest point that was too near, and high, the
+// nearest that was too far.
+func next(origin, low, high trial) float64 {
+	if math.IsInf(high.at, 1) {
+		if low.slope <= origin.slope {
+			return 10 * low.at
+		}
+		return low.at * min(max(origin.slope/(origin.slope-low.slope), 1.1), 100)
+	}
+	// The minimum of the cubic through both ends, as a share of the bracket. Where the losses are
+	// blurred, the mean slope is taken from the ends, and the cubic is the secant's parabola.
+	width := high.at - low.at
+	end := high.slope / -low.slope
+	mean := (high.loss - low.loss) / width / -low.slope
+	if blurred(low, high) {
+		mean = (end - 1) / 2
+	}
+	c := end - 1 - 3*mean
+	root := math.Sqrt(c*c + end)
+	share := 1 - (end+root-c)/(end+1+2*root)
+	if math.IsNaN(share) {
+		share = 0.25
+	}
+	least := 0.1
+	if low.at == 0 {
+		least = 0.001 // the first guess may be far too long
+	}
+	return low.at + width*min(max(share, least), 0.9)
+}

@@ -1,0 +1,36 @@
+package model
+
+// An Optimizer is a rule for minimising a problem. It holds settings or weights only, so one value may
+// serve many runs at once.
+type Optimizer interface {
+	// Name is how tables and plots call the optimizer.
+	Name() string
+	// Start begins a run on it. The state of the run lives in the Step that it returns.
+	Start(it *Iterate) (Step, error)
+}
+
+// A Step moves its run's Iterate once. It returns nil to go on, a [Stop] to end the run for that reason,
+// or any other error if it failed.
+type Step func() error
+
+// A Stop is the reason why a run ended. Like io.EOF, it is an error only so that a [Step] can return it.
+type Stop string
+
+// The reasons why a run ends.
+const (
+	// Converged means that the gradient of the full loss vanishes: see [Iterate.Converged].
+	Converged Stop = "converged"
+	// StepLimit means that the run took all of its steps without converging.
+	StepLimit Stop = "step limit"
+	// TimeLimit means that the run's time, or its context's deadline, passed.
+	TimeLimit Stop = "time limit"
+	// Cancelled means that the run's context was cancelled.
+	Cancelled Stop = "cancelled"
+	// Diverged means that a step led to a point, loss or gradient that is not finite, and was taken back.
+	Diverged Stop = "diverged"
+	// Stalled means that a line search finds no lower loss although the gradient does not vanish: the
+	// loss has a kink or the edge of its domain there, or the gradient is wrong.
+	Stalled Stop = "stalled"
+)
+
+func (s Stop) Error() string { return string(s) }

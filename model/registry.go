@@ -1,0 +1,40 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// Default names the optimizer that runs where none is chosen.
+const Default = "rlbfgs"
+
+// registry has a line for each optimizer that can be asked for by name.
+var registry = map[string]func() (Optimizer, error){
+	"rsgd":   plain(RSGD{}),
+	"rsgdm":  plain(RSGDM{}),
+	"radam":  plain(RAdam{}),
+	"rsvrg":  plain(RSVRG{}),
+	"rsrg":   plain(RSRG{}),
+	"rgd":    plain(RGD{}),
+	"rcg":    plain(RCG{}),
+	"rlbfgs": plain(RLBFGS{}),
+}
+
+func plain(o Optimizer) func() (Optimizer, error) {
+	return func() (Optimizer, error) { return o, nil }
+}
+
+// New returns the optimizer of that name with its default settings.
+func New(name string) (Optimizer, error) {
+	build, ok := registry[name]
+	if !ok {
+		return nil, spd.Inputf("there is no solver %q; choose one of %s", name, strings.Join(Names(), ", "))
+	}
+	return build()
+}
+
+// Names lists, in alphabetical order, the names that [New] knows.
+func Names() []string { return slices.Sorted(maps.Keys(registry)) }

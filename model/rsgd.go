@@ -1,0 +1,67 @@
+package model
+
+import (
+	"cmp"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+// RSGD is Riemannian stochastic gradient descent: S = bound(−a·g) for the mini-batch's gradient g.
+type RSGD struct {
+	// Rate is the first step size. Where it is zero, package train finds one by a short probe.
+	Rate float64
+	// Decay makes the step size a = Rate/(1 + Decay·t) after t steps.
+	Decay float64
+	// Bound is the radius ρ of the step bound S/√(1 + ‖S²‖/ρ²), which keeps a large gradient from
+	// overflowing the exponential. Zero means 2, and +Inf turns the bound off.
+	Bound float64
+}
+
+// Name returns "rsgd".
+func (RSGD) Name() string { return "rsgd" }
+
+// Settings implements [Tunable].
+func (o RSGD) Settings() Settings { return scheduleSettings(o.Rate, o.Decay, o.Bound, nil) }
+
+// With implements [Tunable].
+func (RSGD) With(s Settings) Tunable { return RSGD{s["rate"], s["decay"], s["bound"]} }
+
+// Start implements [Optimizer].
+func (o RSGD) Start(it *Iterate) (Step, error) { return heavyBall(it, o, 0) }
+
+// RSGDM is RSGD with momentum: S = bound(Momentum·S₋ − a·g), where S₋ is the step before.
+type RSGDM struct {
+	Rate, Decay, Bound float64 // as in [RSGD]
+	Momentum           float64 // zero means 0.9
+}
+
+// Name returns "rsgdm".
+func (RSGDM) Name() string { return "rsgdm" }
+
+// Settings implements [Tunable].
+func (o RSGDM) Settings() Settings {
+	return scheduleSettings(o.Rate, o.Decay, o.Bound, Settings{"momentum": cmp.Or(o.Momentum, defaultMomentum)})
+}
+
+// With implements [Tunable].
+func (RSGDM) With(s Settings) Tunable { return RSGDM{s["rate"], s["decay"], s["bound"], s["momentum"]} }
+
+// Start implements [Optimizer].
+func (o RSGDM) Start(it *Iterate) (Step, error) { return heavyBall(it, o, o.Settings()["momentum"]) }
+
+func heavyBall(it *Iterate, o Tunable, momentum float64) (Step, error) {
+	rate, err := newSchedule(o)
+	if err != nil {
+		return nil, err
+	}
+	step := it.newTangent()
+	return func() error {
+		g := it.Gradient()
+		if !g.Finite() {
+			return it.diverge()
+		}
+		floats.Scale(momentum, step.data)
+		floats.AddScaled(step.data, -rate.at(it.steps), g.frame.data)
+		return rate.move(it, step)
+	}, nil
+}

@@ -1,0 +1,63 @@
+package model
+
+import "gonum.org/v1/gonum/floats"
+
+// RSRG is the Riemannian stochastic recursive gradient method. Each epoch begins with a step along the
+// full gradient v. The other steps follow v ← v + g(X) − g(X₋), with the same mini-batch at the current
+// point and the one before, and count as two mini-batches.
+type RSRG struct {
+	Rate, Decay, Bound float64 // as in [RSGD]
+	Epoch              int     // steps between full gradients; zero means one pass over the samples
+	// Restart, if it is not zero, selects RSRG+: an epoch ends early once ‖v‖ has fallen to this fraction
+	// of the full gradient's norm.
+	Restart float64
+}
+
+// Name returns "rsrg".
+func (RSRG) Name() string { return "rsrg" }
+
+// Settings implements [Tunable].
+func (o RSRG) Settings() Settings {
+	return scheduleSettings(o.Rate, o.Decay, o.Bound, Settings{"epoch": float64(o.Epoch), "restart": o.Restart})
+}
+
+// With implements [Tunable].
+func (RSRG) With(s Settings) Tunable {
+	return RSRG{s["rate"], s["decay"], s["bound"], int(s["epoch"]), s["restart"]}
+}
+
+// Start implements [Optimizer].
+func (o RSRG) Start(it *Iterate) (Step, error) {
+	rate, err := newSchedule(o)
+	if err != nil {
+		return nil, err
+	}
+	epoch := it.epoch(o.Epoch)
+	v, step := it.newTangent(), it.newTangent()
+	var (
+		then  Gradient
+		inner int     // steps taken in this epoch
+		first float64 // ‖v‖ at its beginning
+	)
+	return func() error {
+		if inner == 0 {
+			if err := it.beginEpoch(v); err != nil {
+				return err
+			}
+			first = it.norm(v)
+		} else {
+			g := it.Gradient()
+			it.batchGradient(&then, it.before)
+			if !g.Finite() || !then.Finite() {
+				return it.diverge()
+			}
+			floats.Add(v.data, floats.SubTo(step.data, g.frame.data, then.frame.data))
+		}
+		inner++
+		if inner == epoch || inner > 2 && o.Restart > 0 && it.norm(v) < o.Restart*first {
+			inner = 0
+		}
+		floats.ScaleTo(step.data, -rate.at(it.steps), v.data)
+		return rate.move(it, step)
+	}, nil
+}
