@@ -1,0 +1,144 @@
+// Package cli is what the commands share: common flags, output, progress and exit codes.
+//
+// A program is a kong grammar that embeds [Common]. Each of its commands, or the grammar itself if
+// it has none, has a method Run(*Env) error, and a method Help() string that ends in an example.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// The exit codes.
+const (
+	ExitDone   = 0
+	ExitFailed = 1 // also for a run that diverged or was interrupted
+	ExitInput  = 2 // bad flags or input
+)
+
+const maxThreads = 4096
+
+// Common holds the flags of every command.
+type Common struct {
+	Seed      uint64           `group:"Common flags:" default:"1" help:"Seed of every random choice."`
+	Threads   int              `group:"Common flags:" placeholder:"N" help:"Threads to use (default: all cores). Results do not depend on it."`
+	JSON      bool             `group:"Common flags:" name:"json" help:"Print the result as one JSON value."`
+	MaxMemory Size             `group:"Common flags:" default:"16GiB" help:"Refuse a run that is estimated to need more memory."`
+	Version   kong.VersionFlag `group:"Common flags:" help:"Print the version."`
+}
+
+func (c *Common) common() *Common { return c }
+
+// A Grammar is a pointer to a struct that embeds [Common].
+type Grammar interface{ common() *Common }
+
+// Main runs the program on the process's arguments, and exits. The first SIGINT or SIGTERM cancels
+// the command's context, and the second kills the process.
+func Main(name string, grammar Grammar, options ...kong.Option) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	os.Exit(Run(ctx, name, grammar, os.Args[1:], os.Stdout, os.Stderr, options...))
+}
+
+// Output is what a run printed, and its exit code.
+type Output struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+// Capture is [Run] for tests. The grammar must be a new one.
+func Capture(ctx context.Context, name string, grammar Grammar, args []string, options ...kong.Option) Output {
+	var stdout, stderr strings.Builder
+	code := Run(ctx, name, grammar, args, &stdout, &stderr, options...)
+	return Output{stdout.String(), stderr.String(), code}
+}
+
+// An exit unwinds the parser after --help or --version.
+type exit int
+
+// Run parses args into the grammar, runs the chosen command, and gives the exit code.
+func Run(ctx context.Context, name string, grammar Grammar, args []string, stdout, stderr io.Writer, options ...kong.Option) (code int) {
+	env := &Env{Context: ctx, Stdout: stdout, Stderr: stderr, name: name}
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case exit:
+			code = int(cause)
+		default: // the runtime would exit with the code for bad input
+			env.logf("internal error: %v\n%s", cause, debug.Stack())
+			code = ExitFailed
+		}
+	}()
+	command, err := parse(env, grammar, args, options)
+	if err != nil {
+		env.logf("error: %v\nRun \"%s --help\" for usage.", err, commandPath(name, err))
+		return ExitInput
+	}
+	env.Common = *grammar.common()
+	if env.Threads > 0 {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(env.Threads))
+	}
+	err = command.Run(env)
+	env.endProgress()
+	switch {
+	case err == nil:
+		return ExitDone
+	case errors.Is(err, spd.ErrInput):
+		env.logf("error: %v", err)
+		return ExitInput
+	case errors.Is(err, context.Canceled):
+		env.logf("%s", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+	default:
+		env.logf("error: %v", err)
+	}
+	return ExitFailed
+}
+
+func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*kong.Context, error) {
+	parser := kong.Must(grammar, append([]kong.Option{
+		kong.Name(env.name),
+		kong.Writers(env.Stdout, env.Stderr),
+		kong.Exit(func(code int) { panic(exit(code)) }),
+		kong.Vars{"version": env.name + " " + version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
+	}, options...)...)
+	if root, ok := grammar.(kong.HelpProvider); ok {
+		parser.Model.Detail = root.Help()
+	}
+	if len(args) > 0 && args[0] == "help" {
+		args = append(args[1:len(args):len(args)], "--help")
+	}
+	command, err := parser.Parse(args)
+	if threads := grammar.common().Threads; err == nil && (threads < 0 || threads > maxThreads) {
+		err = fmt.Errorf("--threads is %d; give a number from 1 to %d, or 0 for all cores", threads, maxThreads)
+	}
+	return command, err
+}
+
+// commandPath names the command whose arguments could not be parsed.
+func commandPath(name string, err error) string {
+	if fault, ok := errors.AsType[*kong.ParseError](err); ok && fault.Context != nil && fault.Context.Selected() != nil {
+		return fault.Context.Selected().FullPath()
+	}
+	return name
+}
+
+func version() string {
+	module := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
