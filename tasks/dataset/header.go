@@ -16,6 +16,7 @@ type header struct {
 	size      int  // bytes in an item
 	bigEndian bool
 	fortran   bool
+	idx       bool
 	shape     []int
 	fileSize  int64 // negative if unknown
 }
@@ -107,6 +108,6 @@ func readIDXHeader(r io.Reader) (*header, error) {
 	for _, n := range lengths {
 		h.shape = append(h.shape, int(n))
 	}
-	h.bigEndian = true
+	h.bigEndian, h.idx = true, true
 	return &h, nil
 }

@@ -141,17 +141,6 @@ func startsWith(r *bufio.Reader, magic string) bool {
 	return bytes.Equal(head, []byte(magic))
 }
 
-// Keys lists the arrays in a .npz file. It gives none for a file of any other format.
-func Keys(path string) []string {
-	z, err := zip.OpenReader(path)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = z.Close() }()
-	keys, _ := npzMembers(&z.Reader)
-	return keys
-}
-
 func npzMembers(z *zip.Reader) (keys []string, members []*zip.File) {
 	for _, f := range z.File {
 		if key, ok := strings.CutSuffix(f.Name, ".npy"); ok {

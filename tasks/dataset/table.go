@@ -20,12 +20,13 @@ type Table struct {
 	Rows    *mat.Dense
 	Columns []string // the names of Rows' columns; nil if the file has no header
 	Labels  Labels   // empty if the file has no label column
-	Notes   []string // what the reader left out, such as an index column, to be shown to the user
+	Notes   []string // what the reader changed or left out, such as an index column, to be shown to the user
 }
 
 // ReadTable reads a CSV or TSV file, or a binary array with one sample along its first axis (further
 // axes, such as those of images, are flattened). The column named labelColumn, in any case, gives
-// the labels. The default is "label", which alone need not be there.
+// the labels. The default is "label", which alone need not be there. Images of bytes in an IDX file,
+// as MNIST's are, come back divided by 255.
 func ReadTable(path, labelColumn string) (Table, error) {
 	var t Table
 	err := read(path, dataKeys, func(s source) (err error) {
@@ -67,7 +68,14 @@ func (s source) table(labelColumn string) (Table, error) {
 	if i := firstNonFinite(a.Data); i >= 0 {
 		return Table{}, fmt.Errorf("row %d, column %d: %v is not a finite number; fill in a value or remove the row", i/columns+1, i%columns+1, a.Data[i])
 	}
-	return Table{Rows: mat.NewDense(a.Shape[0], columns, a.Data)}, nil
+	t := Table{Rows: mat.NewDense(a.Shape[0], columns, a.Data)}
+	if h := s.binary; h.idx && h.kind == 'u' && len(h.shape) > 2 {
+		for i := range a.Data {
+			a.Data[i] /= 255
+		}
+		t.Notes = []string{"divided the pixels by 255"}
+	}
+	return t, nil
 }
 
 func (s *sheet) table(labelColumn string, required bool) (Table, error) {
