@@ -1,0 +1,193 @@
+package estimate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+const classifierKind = "nearest-mean"
+
+// NearestMean fits a [Classifier]: the minimum distance to the mean (MDM) of Barachant et al.
+type NearestMean struct {
+	Metric spd.Metric
+	// Shrinkage, from 0 to 1, is applied by [spd.Shrink] to every matrix, in fitting and in prediction.
+	Shrinkage float64
+	// Recenter moves the mean of each recording to the identity, in fitting and in prediction, which removes
+	// much of what differs between sessions and people. It uses no labels, and needs each recording to
+	// hold the classes in like proportions.
+	Recenter bool
+	// Recordings names the recording of each training matrix, for Recenter. If nil, they are all one.
+	Recordings []string
+}
+
+// A Classifier gives a matrix the label of the nearest class mean.
+type Classifier struct {
+	settings  classifierSettings
+	means     batch.Matrices
+	reference *mat.SymDense // set by Calibrate
+}
+
+type classifierSettings struct {
+	Metric  spd.Metric `json:"metric"`
+	Classes []string   `json:"classes"`
+	preparation
+}
+
+// Fit finds the mean of each class, given a label for each matrix.
+func (o NearestMean) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
+	x, classes, err := o.prepare(ctx, x, labels)
+	if err != nil {
+		return nil, err
+	}
+	return o.fit(ctx, x, classes)
+}
+
+// CrossValidate scores the classifier on matrices that it was not fitted to. Recentring, which uses no
+// labels, sees each recording whole.
+func (o NearestMean) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Score, error) {
+	splits, err := folds.split(dataset.NewLabels(labels).Class)
+	if err != nil {
+		return Score{}, err
+	}
+	if x, _, err = o.prepare(ctx, x, labels); err != nil {
+		return Score{}, err
+	}
+	var score Score
+	for _, s := range splits {
+		c, err := o.fit(ctx, pickMatrices(x, s.train), dataset.NewLabels(pick(labels, s.train)))
+		if err != nil {
+			return Score{}, err
+		}
+		predicted, err := c.nearest(ctx, pickMatrices(x, s.test))
+		if err != nil {
+			return Score{}, err
+		}
+		score.add(matches(predicted, pick(labels, s.test)), len(s.test))
+	}
+	return score, nil
+}
+
+func (o NearestMean) preparation() preparation { return preparation{o.Shrinkage, o.Recenter} }
+
+func (o NearestMean) prepare(ctx context.Context, x batch.Matrices, labels []string) (batch.Matrices, dataset.Labels, error) {
+	classes, err := namesFor(x.N, labels, "labels")
+	if err != nil {
+		return x, classes, err
+	}
+	if len(classes.Names) == 1 {
+		return x, classes, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
+	}
+	x, err = o.preparation().apply(ctx, x, o.Recordings)
+	return x, classes, err
+}
+
+func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.Labels) (*Classifier, error) {
+	members := membersOf(classes.Class, len(classes.Names))
+	c := &Classifier{
+		settings: classifierSettings{o.Metric, classes.Names, o.preparation()},
+		means:    batch.New(len(members), x.Rows, x.Cols),
+	}
+	err := inParallel(ctx, len(members), func(k int) error {
+		mean, err := meanOf(ctx, pickMatrices(x, members[k]), o.Metric, batch.Matrices{})
+		if err != nil {
+			return fmt.Errorf("class %.40q: %w", classes.Names[k], err)
+		}
+		copy(c.means.At(k), mean.Data)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Classes returns the labels in label order: by value if all are numbers, and else by their bytes.
+func (c *Classifier) Classes() []string { return slices.Clone(c.settings.Classes) }
+
+// Means returns the class means, in the order of Classes.
+func (c *Classifier) Means() batch.Matrices { return c.means.Clone() }
+
+// Predict returns a label for each matrix. A classifier that recentres takes x to be one whole recording,
+// unless it came from Calibrate.
+func (c *Classifier) Predict(ctx context.Context, x batch.Matrices) ([]string, error) {
+	return c.PredictRecordings(ctx, x, nil)
+}
+
+// PredictRecordings is Predict, for a classifier that recentres, on the matrices of several recordings.
+// It takes the name of each one's recording.
+func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, recordings []string) ([]string, error) {
+	if err := checkSize(x, c.means.Rows); err != nil {
+		return nil, err
+	}
+	p := c.settings.preparation
+	if c.reference != nil && recordings != nil {
+		return nil, spd.Inputf("a calibration is for one recording; give either it or the recordings")
+	}
+	p.Recenter = p.Recenter && c.reference == nil
+	x, err := p.apply(ctx, x, recordings)
+	if err == nil && c.reference != nil {
+		x, err = spd.Recenter(ctx, x, c.reference)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.nearest(ctx, x)
+}
+
+// Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
+// by their mean, and so can label further matrices one at a time. Save leaves the calibration out.
+func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifier, error) {
+	if !c.settings.Recenter {
+		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit it with --recenter")
+	}
+	if err := checkSize(x, c.means.Rows); err != nil {
+		return nil, err
+	}
+	x, err := spd.Shrink(x, c.settings.Shrinkage)
+	if err != nil {
+		return nil, err
+	}
+	mean, err := meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
+	if err != nil {
+		return nil, err
+	}
+	return &Classifier{c.settings, c.means, mean.Sym(0)}, nil
+}
+
+func (c *Classifier) nearest(ctx context.Context, x batch.Matrices) ([]string, error) {
+	distances, err := spd.Distances(ctx, c.settings.Metric, x, c.means)
+	if err != nil {
+		return nil, err
+	}
+	labels := make([]string, x.N)
+	for i := range labels {
+		labels[i] = c.settings.Classes[floats.MinIdx(distances.RawRowView(i))]
+	}
+	return labels, nil
+}
+
+// Save writes the classifier to a file that [Load] reads.
+func (c *Classifier) Save(path string) error {
+	return saveStack(path, classifierKind, c.settings, "means", c.means)
+}
+
+func loadClassifier(f *archive.File) (Model, error) {
+	var c Classifier
+	err := f.Decode(classifierKind, 1, &c.settings)
+	if err != nil {
+		return nil, err
+	}
+	if c.means, err = savedStack(f, "means", len(c.settings.Classes)); err != nil {
+		return nil, err
+	}
+	return &c, nil
+}

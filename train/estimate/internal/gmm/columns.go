@@ -1,0 +1,167 @@
+package gmm
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// largest bounds a value, and its inverse a column's range, so that covariances are ordinary numbers.
+const largest = 1e150
+
+// A survey is the columns that a density can be fitted on, with one Gaussian fitted to them.
+type survey struct {
+	x                   *mat.Dense
+	kept                []int // the place of each column of x among the original ones
+	constant, dependent []int
+	whole               Model
+	spread, floor       []float64
+}
+
+// A column is what a first look at its values shows.
+type column struct {
+	low, high       float64
+	double, decimal bool // some value needs more than float32; some value is no integer
+}
+
+// rounding returns the error with which the column's values were probably stored.
+func (c column) rounding() float64 {
+	if !c.double && c.decimal {
+		return 0x1p-24 * max(-c.low, c.high)
+	}
+	return 0x1p-53 * max(-c.low, c.high)
+}
+
+func scan(x *mat.Dense) ([]column, error) {
+	n, d := x.Dims()
+	columns := slices.Repeat([]column{{low: math.Inf(1), high: math.Inf(-1)}}, d)
+	for i := range n {
+		for j, v := range x.RawRowView(i) {
+			c := &columns[j]
+			if !(v >= c.low && v <= c.high) {
+				if !(math.Abs(v) < largest) {
+					return nil, spd.Inputf("row %d, column %d is %g; values must be finite and below %g in size", i+1, j+1, v, largest)
+				}
+				c.low, c.high = min(c.low, v), max(c.high, v)
+			}
+			if !c.double {
+				c.double, c.decimal = float64(float32(v)) != v, c.decimal || v != math.Trunc(v)
+			}
+		}
+	}
+	return columns, nil
+}
+
+func newSurvey(ctx context.Context, x *mat.Dense) (*survey, error) {
+	columns, err := scan(x)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{}
+	for j, c := range columns {
+		switch width := c.high - c.low; {
+		case width == 0:
+			s.constant = append(s.constant, j)
+		case width < 1/largest:
+			return nil, spd.Inputf("column %d varies by only %g, too little for a variance; give it in smaller units", j+1, width)
+		default:
+			s.kept = append(s.kept, j)
+		}
+	}
+	if len(s.kept) == 0 {
+		return nil, spd.Inputf("all rows are the same; a Gaussian needs rows that differ")
+	}
+	if err := s.fit(ctx, x, columns); err != nil {
+		return nil, err
+	}
+	var independent []int
+	for i, j := range s.kept {
+		if s.whole.pivot(0, i) > s.floor[i] {
+			independent = append(independent, j)
+		} else {
+			s.dependent = append(s.dependent, j)
+		}
+	}
+	if len(s.dependent) == 0 {
+		return s, nil
+	}
+	if rows := distinctRows(x, len(independent)+2); rows <= len(independent)+1 {
+		return nil, spd.Inputf("%d distinct rows are too few for a covariance of %d columns; give more rows, or fewer columns such as principal components", rows, len(s.kept))
+	}
+	s.kept = independent
+	return s, s.fit(ctx, x, columns)
+}
+
+// fit fits one Gaussian to the kept columns of x.
+func (s *survey) fit(ctx context.Context, x *mat.Dense, columns []column) error {
+	d := len(s.kept)
+	s.x, s.spread, s.floor = Columns(x, s.kept), make([]float64, d), make([]float64, d)
+	centre, ranges := make([]float64, d), make([]float64, d)
+	for i, j := range s.kept {
+		centre[i], ranges[i] = (columns[j].low+columns[j].high)/2, columns[j].high-columns[j].low
+	}
+	// One step of EM is exact, except in directions that shrink by far. Those get further steps, each of
+	// which sees a million times finer.
+	o := objective{x: s.x}
+	s.whole = Model{centre, []float64{1}, diagonalFactor(ranges)}
+	for range 4 {
+		e, err := o.evaluate(ctx, s.whole)
+		if err != nil {
+			return err
+		}
+		s.whole = e.maximise()
+		settled := true
+		for i, j := range s.kept {
+			s.spread[i] = floats.Norm(s.whole.Factors.Data[(i+1)*(d+1)+1:][:d], 2)
+			// The rounding of the arithmetic, or that of the data unless it is all the spread there is.
+			s.floor[i] = max(1e-12*ranges[i], min(8*columns[j].rounding(), 1e-4*s.spread[i]))
+			settled = settled && (s.whole.pivot(0, i) > 1e-2*e.pivot(0, i) || s.whole.pivot(0, i) <= s.floor[i])
+		}
+		if settled {
+			break
+		}
+	}
+	return nil
+}
+
+// diagonalFactor returns the factor of a Gaussian at the centre with independent columns.
+func diagonalFactor(spread []float64) batch.Matrices {
+	l := batch.Identity(1, len(spread)+1)
+	for j, v := range spread {
+		l.Data[(j+1)*(l.Cols+1)] = v
+	}
+	return l
+}
+
+// Columns returns the listed columns of x, which ascend: x itself if they are all.
+func Columns(x *mat.Dense, kept []int) *mat.Dense {
+	n, d := x.Dims()
+	if len(kept) == d {
+		return x
+	}
+	part := mat.NewDense(n, len(kept), nil)
+	for i := range n {
+		to, from := part.RawRowView(i), x.RawRowView(i)
+		for at, j := range kept {
+			to[at] = from[j]
+		}
+	}
+	return part
+}
+
+// distinctRows counts the different rows of x, but no further than enough.
+func distinctRows(x *mat.Dense, enough int) int {
+	var seen [][]float64
+	for i := 0; i < x.RawMatrix().Rows && len(seen) < enough; i++ {
+		if at, found := slices.BinarySearchFunc(seen, x.RawRowView(i), slices.Compare); !found {
+			seen = slices.Insert(seen, at, x.RawRowView(i))
+		}
+	}
+	return len(seen)
+}

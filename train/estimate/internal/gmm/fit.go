@@ -1,0 +1,139 @@
+package gmm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// solvers are those other than EM, by name.
+var solvers = map[string]struct {
+	chart     func(m Model, spread []float64) chart
+	optimizer model.Optimizer
+}{
+	"rlbfgs":      {lifted, model.RLBFGS{}},
+	"rcg":         {lifted, model.RCG{}},
+	"rcg-plain":   {separate, model.RCG{}},
+	"cg-cholesky": {cholesky, model.RCG{}},
+}
+
+// Options are the settings of [Fit], all of them filled in and in range.
+type Options struct {
+	Components, Starts, Steps int
+	Solver                    string
+	Penalty, Tolerance        float64
+	Seed                      uint64
+	OnStep                    func()
+}
+
+// A Result is a fitted mixture, its components in order of falling weight.
+type Result struct {
+	Model
+	Kept, Constant, Dependent []int // columns; the model has those that are kept
+	LogLikelihood             float64
+	Steps                     int
+	Converged                 bool
+	Collapsed                 int // the starts that were given up
+}
+
+// Fit fits a mixture to the rows of x.
+func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
+	if _, ok := solvers[o.Solver]; !ok && o.Solver != "em" {
+		return Result{}, spd.Inputf("there is no mixture solver %q; choose rlbfgs, rcg, em, rcg-plain or cg-cholesky", o.Solver)
+	}
+	s, err := newSurvey(ctx, x)
+	if err != nil {
+		return Result{}, err
+	}
+	if rows := distinctRows(s.x, o.Components); rows < o.Components {
+		return Result{}, spd.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
+	}
+	all := &objective{s.x, o.Penalty, s.whole.Factors, s.floor}
+	starts, err := s.starts(ctx, o)
+	if err != nil {
+		return Result{}, err
+	}
+	var first *collapse
+	for i, start := range starts {
+		w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
+		e, err := s.solve(ctx, all, start, o.Solver, w)
+		if c, ok := errors.AsType[*collapse](err); ok {
+			first = cmp.Or(first, c)
+			continue
+		}
+		if err != nil {
+			return Result{}, err
+		}
+		return Result{e.heaviestFirst(), s.kept, s.constant, s.dependent, e.logLikelihood, w.steps(), w.converged, i}, nil
+	}
+	first.column = s.kept[first.column]
+	return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no other start did better; use fewer components, or a penalty such as 0.01", first)
+}
+
+func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, w *watch) (e evaluation, err error) {
+	solver, ok := solvers[name]
+	switch {
+	case len(m.Weights) == 1:
+		w.converged = true
+		return o.evaluate(ctx, m)
+	case ok:
+		e, err = o.descend(ctx, m, solver.chart(m, s.spread), solver.optimizer, w)
+	default:
+		e, err = o.em(ctx, m, w)
+	}
+	if err != nil {
+		return e, err
+	}
+	return o.settle(ctx, e)
+}
+
+// starts returns the starting models, the most promising first. To tell which that is, each of several
+// is improved by EM on a sample and then scored on all rows.
+func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
+	if o.Components == 1 {
+		return []Model{s.whole}, nil // the optimum, with the penalty or without
+	}
+	n, d := s.x.Dims()
+	candidates := make([]evaluation, o.Starts)
+	for i := range candidates {
+		random := rand.New(rand.NewPCG(o.Seed, uint64(i)))
+		part := &objective{sample(s.x, sampleRows(n, d, o.Components), random), cmp.Or(o.Penalty, startPenalty), s.whole.Factors, s.floor}
+		m, err := s.start(ctx, part, o.Components, random)
+		if err != nil || o.Starts == 1 {
+			return []Model{m}, err
+		}
+		e, err := part.em(ctx, m, &watch{tolerance: 1e-3, limit: 100, onStep: o.OnStep})
+		if err != nil {
+			return nil, err
+		}
+		candidates[i].Model = e.Model
+		if candidates[i].value, _, err = newPass(e.Model, s.x).sums(ctx, false); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b evaluation) int { return cmp.Compare(b.value, a.value) })
+	models := make([]Model, len(candidates))
+	for i, c := range candidates {
+		models[i] = c.Model
+	}
+	return models, nil
+}
+
+// Memory estimates the bytes that a fit needs beside its n rows of d columns.
+func Memory(n, d, k, starts int) float64 {
+	blocks, chunkRows := layout(n, d, k)
+	lifted := float64(k) * float64(d+1)
+	// Twice the blocks' sums and the sample, for the garbage collector; L-BFGS has 40 matrices a component.
+	return 8 * (lifted*float64(d+1)*float64(2*blocks+starts+70) +
+		2*float64(sampleRows(n, d, k))*float64(3*d+k+6) +
+		lifted*float64(chunkRows*min(blocks, runtime.GOMAXPROCS(0))))
+}

@@ -1,0 +1,190 @@
+package gmm
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train"
+)
+
+// A chart gives coordinates to the components, whose factors are L = base·R. The solver's point has the
+// chart's matrices, and a vector that holds the chart's numbers and then the logits of the weights.
+type chart struct {
+	base  batch.Matrices
+	start tasks.Point
+	// factors sets r from a point, with NaN where there is none.
+	factors func(r batch.Matrices, x tasks.Point)
+	// gradient fills in grad from the gradients with respect to R and to RR'.
+	gradient func(grad tasks.Point, byFactor, byProduct batch.Matrices)
+}
+
+// lifted is the geodesically convex reformulation: a component is one SPD matrix. Seen from the start's
+// factors it begins at I, which leaves the geometry as it is and keeps the matrices well conditioned.
+func lifted(m Model, _ []float64) chart {
+	return chart{
+		base:     m.Factors,
+		start:    tasks.Point{Matrices: batch.Identity(m.Factors.N, m.Factors.Rows)},
+		factors:  func(r batch.Matrices, x tasks.Point) { _ = batch.Cholesky(r, x.Matrices) },
+		gradient: func(grad tasks.Point, _, byProduct batch.Matrices) { copy(grad.Matrices.Data, byProduct.Data) },
+	}
+}
+
+// separate keeps the usual parameters of the standardised columns: an SPD covariance and a Euclidean mean.
+func separate(m Model, spread []float64) chart {
+	k, d := m.Factors.N, len(spread)
+	c, r := euclidean(m, spread, func(int) int { return 1 })
+	roots := batch.New(k, d, d)
+	for i := range k {
+		dense(roots, i).Copy(corner(dense(r, i)))
+	}
+	c.start.Matrices = roots.Clone()
+	batch.MulSym(c.start.Matrices, roots, roots.T())
+	means := c
+	c.factors = func(r batch.Matrices, x tasks.Point) {
+		means.factors(r, x)
+		roots := batch.New(k, d, d)
+		_ = batch.Cholesky(roots, x.Matrices)
+		for i := range k {
+			corner(dense(r, i)).Copy(dense(roots, i))
+		}
+	}
+	c.gradient = func(grad tasks.Point, byFactor, byProduct batch.Matrices) {
+		means.gradient(grad, byFactor, byProduct)
+		for i := range k {
+			dense(grad.Matrices, i).Copy(corner(dense(byProduct, i)))
+		}
+	}
+	return c
+}
+
+// cholesky has no geometry: the means and the entries of L in Σ = LL' are free numbers.
+func cholesky(m Model, spread []float64) chart {
+	c, _ := euclidean(m, spread, func(row int) int { return row + 1 })
+	return c
+}
+
+// euclidean returns the chart whose numbers are the first free(i) entries of each row i of R, in units of
+// the columns' spreads, and the R of m. Its one matrix is idle, and there only because a point needs one.
+func euclidean(m Model, spread []float64, free func(row int) int) (chart, batch.Matrices) {
+	width := len(spread) + 1
+	c, r := chart{base: diagonalFactor(spread), start: tasks.Point{Matrices: batch.Identity(1, 1)}}, m.Factors.Clone()
+	var (
+		places []int
+		scales []float64
+	)
+	for k, weight := range m.Weights {
+		for i := 1; i < width; i++ {
+			at := (k*width + i) * width
+			floats.Scale(1/spread[i-1], r.Data[at:at+width])
+			for j := range free(i) {
+				places, scales = append(places, at+j), append(scales, unit(weight))
+				c.start.Vector = append(c.start.Vector, r.Data[at+j]/unit(weight))
+			}
+		}
+	}
+	c.factors = func(r batch.Matrices, x tasks.Point) {
+		for i, at := range places {
+			r.Data[at] = scales[i] * x.Vector[i]
+		}
+	}
+	c.gradient = func(grad tasks.Point, byFactor, _ batch.Matrices) {
+		clear(grad.Matrices.Data)
+		for i, at := range places {
+			grad.Vector[i] = scales[i] * byFactor.Data[at]
+		}
+	}
+	return c, r
+}
+
+// unit is the length of a Euclidean coordinate of a component with this weight. With the matrices weighted
+// likewise, light and heavy components are equally curved, and a gradient step resembles one of EM.
+func unit(weight float64) float64 { return 1 / math.Sqrt(2*weight) }
+
+// A lossOnChart is the negated objective in a chart's coordinates.
+type lossOnChart struct {
+	*objective
+	chart
+	origin Model
+}
+
+func (l lossOnChart) problem(ctx context.Context) (tasks.Problem, tasks.Point) {
+	start := tasks.Point{Matrices: l.start.Matrices, Vector: slices.Concat(l.start.Vector, make([]float64, len(l.origin.Weights)))}
+	p := tasks.Problem{
+		Name: "gmm", Dim: start.Matrices.Rows, Matrices: start.Matrices.N, Vector: len(start.Vector),
+		Full: func(x, grad tasks.Point) float64 { return l.loss(ctx, x, grad) },
+	}
+	if p.Matrices == len(l.origin.Weights) {
+		p.Weights = l.origin.Weights
+	}
+	return p, start
+}
+
+// at returns the model of a point, and its R.
+func (l lossOnChart) at(x tasks.Point) (Model, batch.Matrices) {
+	r := batch.Identity(l.origin.Factors.N, l.origin.Factors.Rows)
+	l.factors(r, x)
+	m := Model{l.origin.Centre, make([]float64, r.N), r.Clone()}
+	batch.Mul(m.Factors, l.base, r)
+	for k, weight := range l.origin.Weights {
+		m.Weights[k] = math.Log(weight) + unit(weight)*x.Vector[len(l.start.Vector)+k]
+	}
+	floats.AddConst(-floats.LogSumExp(m.Weights), m.Weights)
+	batch.Exp(m.Weights, m.Weights)
+	return m, r
+}
+
+func (l lossOnChart) loss(ctx context.Context, x, grad tasks.Point) float64 {
+	m, r := l.at(x)
+	e, err := l.evaluate(ctx, m)
+	if err != nil {
+		return math.NaN()
+	}
+	if grad.Matrices.Data == nil {
+		return -e.value
+	}
+	// With E = (mass·I − moments)/n, the gradient is R⁻ᵀE for R and R⁻ᵀER⁻¹/2 for RR'.
+	n, votes := l.rows(), floats.Sum(e.votes)
+	floats.Scale(-1/n, e.moments.Data)
+	for k, weight := range m.Weights {
+		addDiagonal(e.moments, k, e.mass[k]/n)
+		grad.Vector[len(l.start.Vector)+k] = unit(l.origin.Weights[k]) * (weight*votes - e.votes[k]) / n
+	}
+	inverse, byFactor, byProduct := r.Clone(), r.Clone(), r.Clone()
+	batch.InvertLower(inverse, r)
+	batch.Mul(byFactor, inverse.T(), e.moments)
+	batch.MulSym(byProduct, byFactor, inverse)
+	floats.Scale(0.5, byProduct.Data)
+	l.gradient(grad, byFactor, byProduct)
+	return -e.value
+}
+
+// descend runs a solver from m in the coordinates of a chart.
+func (o *objective) descend(ctx context.Context, m Model, c chart, solver model.Optimizer, w *watch) (evaluation, error) {
+	l := lossOnChart{o, c, m}
+	p, start := l.problem(ctx)
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	w.done(math.Inf(-1))
+	result, err := train.Minimize(running, p, train.Options{
+		Optimizer: solver, Start: start, Steps: w.limit, Tolerance: w.tolerance,
+		OnStep: func(it *model.Iterate) {
+			if here, _ := l.at(it.Point()); w.done(-it.Loss()) || it.Guarded() || o.collapse(here) != nil {
+				stop()
+			}
+		},
+	})
+	if err != nil && ctx.Err() == nil {
+		return evaluation{}, err
+	} else if ctx.Err() != nil {
+		return evaluation{}, ctx.Err()
+	}
+	w.converged = w.converged || result.Stop == model.Converged
+	m, _ = l.at(result.Point)
+	return o.evaluate(ctx, m)
+}

@@ -1,0 +1,103 @@
+// Package gmm holds the numerics of Gaussian mixtures.
+//
+// A row x is lifted to y = [1; x − centre], and a component to S = [1 m'; m Σ + mm'], where m is its mean
+// less the centre (Hosseini and Sra, "Matrix Manifold Optimization for Gaussian Mixtures", 2015). Only the
+// Cholesky factor L = [1 0; m chol(Σ)] of S is ever stored, and sums over the data are taken in each
+// component's own frame z = L⁻¹y. So nothing cancels, however narrow a component is or far from the others.
+package gmm
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// A Model is a mixture. Its methods leave it unchanged.
+type Model struct {
+	Centre  []float64
+	Weights []float64
+	Factors batch.Matrices // L for each component
+}
+
+// NewModel lifts components that are given by their means and the Cholesky factors of their covariances.
+func NewModel(weights []float64, means *mat.Dense, roots batch.Matrices) Model {
+	d := roots.Rows
+	m := Model{slices.Clone(means.RawRowView(floats.MaxIdx(weights))), weights, batch.Identity(roots.N, d+1)}
+	for k := range roots.N {
+		l := dense(m.Factors, k)
+		corner(l).Copy(dense(roots, k))
+		for j, centre := range m.Centre {
+			l.Set(j+1, 0, means.At(k, j)-centre)
+		}
+	}
+	return m
+}
+
+// Gaussians is the inverse of [NewModel].
+func (m Model) Gaussians() (means *mat.Dense, roots batch.Matrices) {
+	d := len(m.Centre)
+	means, roots = mat.NewDense(m.Factors.N, d, nil), batch.New(m.Factors.N, d, d)
+	for k := range roots.N {
+		l := dense(m.Factors, k)
+		dense(roots, k).Copy(corner(l))
+		for j, centre := range m.Centre {
+			means.Set(k, j, centre+l.At(j+1, 0))
+		}
+	}
+	return means, roots
+}
+
+// Score returns the most probable component of each row of x, and its log-density under the mixture.
+func (m Model) Score(ctx context.Context, x *mat.Dense) (component []int, logDensity []float64, err error) {
+	n, _ := x.Dims()
+	component, logDensity = make([]int, n), make([]float64, n)
+	err = newPass(m, x).run(ctx, func(_ int, c *chunk) {
+		copy(component[c.from:], c.best)
+		copy(logDensity[c.from:], c.logDensity)
+	})
+	return component, logDensity, err
+}
+
+// heaviestFirst returns m with its components in order of falling weight.
+func (m Model) heaviestFirst() Model {
+	sorted := Model{m.Centre, slices.Clone(m.Weights), m.Factors.Clone()}
+	order := make([]int, len(m.Weights))
+	floats.Scale(-1, sorted.Weights)
+	floats.ArgsortStable(sorted.Weights, order)
+	floats.Scale(-1, sorted.Weights)
+	for to, from := range order {
+		copy(sorted.Factors.At(to), m.Factors.At(from))
+	}
+	return sorted
+}
+
+// pivot returns the standard deviation of column j in component k, given the columns before it.
+func (m Model) pivot(k, j int) float64 { return math.Abs(m.Factors.At(k)[(j+1)*(m.Factors.Cols+1)]) }
+
+// logDet returns the logarithm of |det L| for component k.
+func (m Model) logDet(k int) float64 {
+	sum := 0.0
+	for j := -1; j < len(m.Centre); j++ {
+		sum += math.Log(m.pivot(k, j))
+	}
+	return sum
+}
+
+func dense(m batch.Matrices, k int) *mat.Dense { return mat.NewDense(m.Rows, m.Cols, m.At(k)) }
+
+// corner views a lifted matrix without its first row and column.
+func corner(l *mat.Dense) *mat.Dense {
+	n, _ := l.Dims()
+	return l.Slice(1, n, 1, n).(*mat.Dense)
+}
+
+func addDiagonal(m batch.Matrices, k int, v float64) {
+	for i, one := 0, m.At(k); i < len(one); i += m.Cols + 1 {
+		one[i] += v
+	}
+}

@@ -1,0 +1,129 @@
+package gmm
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/sampleuv"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+const (
+	lloydSteps = 10
+	// startPenalty keeps a component alive while it has few rows: at its start, and on a sample.
+	startPenalty = 0.01
+)
+
+// sampleRows is how many rows are enough to find a start, and to tell a good one from a poor one.
+func sampleRows(n, d, k int) int { return min(n, max(8192, 40*k*(d+1))) }
+
+// sample returns that many random rows of x, or x itself.
+func sample(x *mat.Dense, rows int, random *rand.Rand) *mat.Dense {
+	n, d := x.Dims()
+	if rows == n {
+		return x
+	}
+	part := mat.NewDense(rows, d, nil)
+	for i := 0; rows > 0; i++ {
+		if random.IntN(n-i) < rows {
+			rows--
+			part.SetRow(rows, x.RawRowView(i))
+		}
+	}
+	return part
+}
+
+// start fits a Gaussian to each cluster that k-means finds among the rows of o, in standardised columns.
+func (s *survey) start(ctx context.Context, o *objective, k int, random *rand.Rand) (Model, error) {
+	n, d := o.x.Dims()
+	// Less the mean, since distances are taken from inner products.
+	means, _ := s.whole.Gaussians()
+	rows := batch.New(n, 1, d)
+	for i := range n {
+		floats.Div(floats.SubTo(rows.At(i), o.x.RawRowView(i), means.RawRowView(0)), s.spread)
+	}
+	centres := seeds(ctx, rows, k, random)
+	cluster := make([]int, n)
+	for step := 0; step < lloydSteps && ctx.Err() == nil && lloyd(cluster, centres, rows); step++ {
+	}
+
+	// The moments of each cluster, in the frame of the whole.
+	m := Model{s.whole.Centre, slices.Repeat([]float64{1 / float64(k)}, k), batch.Of(slices.Repeat(s.whole.Factors.Data, k), k, d+1, d+1)}
+	p, moments := newPass(m, o.x), batch.New(k, d+1, d+1)
+	for c := range k {
+		var members []float64
+		for i, own := range cluster {
+			if own == c {
+				members = append(members, o.x.RawRowView(i)...)
+			}
+		}
+		if members == nil {
+			continue
+		}
+		_, moment, err := newPass(s.whole, mat.NewDense(len(members)/d, d, members)).sums(ctx, true)
+		if err != nil {
+			return Model{}, err
+		}
+		copy(moments.At(c), moment.Data)
+	}
+	return o.penalise(m, p.inverse, 0, moments).maximise(), nil
+}
+
+// seeds chooses k rows by greedy k-means++: each is the best of a few drawn by their squared distance.
+func seeds(ctx context.Context, rows batch.Matrices, k int, random *rand.Rand) batch.Matrices {
+	n, d := rows.N, rows.Cols
+	centres, norms := batch.New(k, 1, d), batch.New(n, 1, 1)
+	batch.Mul(norms, rows, rows.T())
+	nearest := slices.Repeat([]float64{math.MaxFloat32}, n)
+	best, trial := make([]float64, n), make([]float64, n)
+	for c := 0; c < k && ctx.Err() == nil; c++ {
+		draw, least := sampleuv.NewWeighted(nearest, random), math.Inf(1)
+		for range min(c+1, 2+int(math.Log(float64(k)))) {
+			at, ok := draw.Take()
+			if !ok {
+				at = random.IntN(n) // every row is a seed already
+			}
+			batch.Mul(batch.Of(trial, 1, n, 1), batch.Of(rows.Data, 1, n, d), rows.Slice(at, at+1).T())
+			for i, product := range trial {
+				trial[i] = min(nearest[i], max(0, norms.Data[i]+norms.Data[at]-2*product))
+			}
+			if total := floats.Sum(trial); total < least*(1-1e-9) { // rounding must not break a tie
+				least, best, trial = total, trial, best
+				copy(centres.At(c), rows.At(at))
+			}
+		}
+		copy(nearest, best)
+	}
+	return centres
+}
+
+// lloyd gives each row to its nearest centre and moves the centres. It reports whether any row changed.
+func lloyd(cluster []int, centres, rows batch.Matrices) (changed bool) {
+	k, d := centres.N, centres.Cols
+	products, norms := batch.New(1, rows.N, k), batch.New(k, 1, 1)
+	batch.Mul(products, batch.Of(rows.Data, 1, rows.N, d), batch.Of(centres.Data, 1, k, d).T())
+	batch.Mul(norms, centres, centres.T())
+	sums, counts := batch.New(k, 1, d), make([]float64, k)
+	for i := range cluster {
+		least, at := math.Inf(1), 0
+		for c, norm := range norms.Data {
+			if distance := norm - 2*products.Data[i*k+c]; distance < least-1e-12 {
+				least, at = distance, c
+			}
+		}
+		changed, cluster[i] = changed || cluster[i] != at, at
+		floats.Add(sums.At(at), rows.At(i))
+		counts[at]++
+	}
+	for c, count := range counts {
+		if count > 0 {
+			floats.ScaleTo(centres.At(c), 1/count, sums.At(c))
+		}
+	}
+	return changed
+}

@@ -1,0 +1,178 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// KMeans fits [Clusters] by Lloyd's iteration from k-means++ starts.
+type KMeans struct {
+	Clusters  int // required
+	Metric    spd.Metric
+	Shrinkage float64 // as in [NearestMean]
+	Restarts  int     // the starts, of which the best is kept; by default 5
+	MaxSteps  int     // of each start; by default 300
+	Seed      uint64
+}
+
+// Clusters is the result of k-means. Its Classifier has the labels 0, 1, ..., in order of each cluster's
+// first matrix.
+type Clusters struct {
+	*Classifier
+	Labels    []string // of the matrices that were clustered
+	Radius    float64  // the root mean square of the distances from those to their centres
+	Steps     int
+	Converged bool // no matrix changed its cluster in the last step
+}
+
+// A partition is the state of one start.
+type partition struct {
+	centres   batch.Matrices
+	cluster   []int
+	gaps      []float64 // from each matrix to its centre
+	steps     int
+	converged bool
+}
+
+// Fit clusters the matrices.
+func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
+	x, err := shrunk(x, o.Shrinkage)
+	switch {
+	case err != nil:
+		return nil, err
+	case o.Restarts < 0 || o.MaxSteps < 0:
+		return nil, spd.Inputf("the restarts (%d) and the step limit (%d) must not be negative", o.Restarts, o.MaxSteps)
+	case o.Clusters < 1 || o.Clusters > countDistinct(x):
+		return nil, spd.Inputf("cannot make %d clusters of %d different matrices; ask for 1 to %[2]d", o.Clusters, countDistinct(x))
+	}
+	var best partition
+	for start := range cmp.Or(o.Restarts, 5) {
+		p, err := o.lloyd(ctx, x, rand.New(rand.NewPCG(o.Seed, uint64(start))))
+		if err != nil {
+			return nil, err
+		}
+		if start == 0 || floats.Norm(p.gaps, 2) < (1-1e-9)*floats.Norm(best.gaps, 2) {
+			best = p
+		}
+	}
+	return o.result(best), nil
+}
+
+func countDistinct(x batch.Matrices) int {
+	sorted := slices.SortedFunc(slices.Chunk(x.Data, x.Rows*x.Cols), slices.Compare)
+	return len(slices.CompactFunc(sorted, slices.Equal))
+}
+
+// seed is greedy k-means++: of a few matrices drawn by their squared distance to the centres so far, the
+// next centre is the one that leaves the least sum of those.
+func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (batch.Matrices, error) {
+	var chosen []int
+	var gaps []float64
+	candidates, weights := []int{random.IntN(x.N)}, make([]float64, x.N)
+	for len(chosen) < o.Clusters {
+		distances, err := spd.Distances(ctx, o.Metric, x, pickMatrices(x, candidates))
+		if err != nil {
+			return batch.Matrices{}, err
+		}
+		after, cost := make([][]float64, len(candidates)), make([]float64, len(candidates))
+		for j := range candidates {
+			after[j] = mat.Col(nil, j, distances)
+			for i, gap := range gaps {
+				after[j][i] = min(after[j][i], gap)
+			}
+			cost[j] = floats.Norm(after[j], 2)
+		}
+		j := floats.MinIdx(cost)
+		chosen, gaps, candidates = append(chosen, candidates[j]), after[j], nil
+		for i, gap := range gaps {
+			weights[i] = (gap / cost[j]) * (gap / cost[j])
+		}
+		floats.CumSum(weights, weights)
+		for range 3 {
+			i, _ := slices.BinarySearch(weights, random.Float64())
+			candidates = append(candidates, min(i, x.N-1))
+		}
+	}
+	return pickMatrices(x, chosen), nil
+}
+
+func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) (p partition, err error) {
+	if p.centres, err = o.seed(ctx, x, random); err != nil {
+		return p, err
+	}
+	previous := make([][]int, o.Clusters)
+	for ; ; p.steps++ {
+		distances, err := spd.Distances(ctx, o.Metric, x, p.centres)
+		if err != nil {
+			return p, err
+		}
+		p.assign(distances)
+		members := membersOf(p.cluster, o.Clusters)
+		if p.converged = slices.EqualFunc(members, previous, slices.Equal); p.converged || p.steps == cmp.Or(o.MaxSteps, 300) {
+			return p, nil
+		}
+		err = inParallel(ctx, o.Clusters, func(k int) error {
+			if slices.Equal(members[k], previous[k]) {
+				return nil
+			}
+			mean, err := meanOf(ctx, pickMatrices(x, members[k]), o.Metric, p.centres.Slice(k, k+1))
+			copy(p.centres.At(k), mean.Data)
+			return err
+		})
+		if err != nil {
+			return p, err
+		}
+		previous = members
+	}
+}
+
+// assign puts each matrix with its nearest centre. A cluster left empty takes the worst-placed matrix that
+// another can spare.
+func (p *partition) assign(distances *mat.Dense) {
+	n, k := distances.Dims()
+	p.cluster, p.gaps = make([]int, n), make([]float64, n)
+	size := make([]int, k)
+	for i := range n {
+		c := floats.MinIdx(distances.RawRowView(i))
+		p.cluster[i], p.gaps[i] = c, distances.At(i, c)
+		size[c]++
+	}
+	for empty := slices.Index(size, 0); empty >= 0; empty = slices.Index(size, 0) {
+		worst := -1
+		for i, c := range p.cluster {
+			if size[c] > 1 && (worst < 0 || p.gaps[i] > p.gaps[worst]) {
+				worst = i
+			}
+		}
+		size[p.cluster[worst]]--
+		p.cluster[worst], p.gaps[worst], size[empty] = empty, distances.At(worst, empty), 1
+	}
+}
+
+func (o KMeans) result(p partition) *Clusters {
+	var order []int
+	var names []string
+	labels := make([]string, len(p.cluster))
+	for i, c := range p.cluster {
+		if !slices.Contains(order, c) {
+			order, names = append(order, c), append(names, strconv.Itoa(len(names)))
+		}
+		labels[i] = names[slices.Index(order, c)]
+	}
+	settings := classifierSettings{o.Metric, names, preparation{Shrinkage: o.Shrinkage}}
+	return &Clusters{
+		Classifier: &Classifier{settings: settings, means: pickMatrices(p.centres, order)},
+		Labels:     labels, Radius: floats.Norm(p.gaps, 2) / math.Sqrt(float64(len(labels))),
+		Steps: p.steps, Converged: p.converged,
+	}
+}

@@ -1,0 +1,56 @@
+package estimate
+
+import (
+	"context"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// A preparation is what a model does to every matrix, in fitting and afterwards alike.
+type preparation struct {
+	Shrinkage float64 `json:"shrinkage"`
+	Recenter  bool    `json:"recenter"`
+}
+
+// apply shrinks and checks x, and moves the affine-invariant mean of each recording to the identity.
+// With no recordings named, x is one.
+func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, error) {
+	x, err := shrunk(x, p.Shrinkage)
+	switch {
+	case err != nil:
+		return x, err
+	case !p.Recenter && recordings != nil:
+		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit it with --recenter")
+	case !p.Recenter:
+		return x, nil
+	case recordings == nil:
+		recordings = make([]string, x.N)
+	}
+	ids, err := namesFor(x.N, recordings, "recording names")
+	if err != nil {
+		return x, err
+	}
+	members := membersOf(ids.Class, len(ids.Names))
+	for _, index := range members {
+		if len(index) == 1 {
+			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; "+
+				"give the whole recording, or its earlier matrices as --calibration (Calibrate in Go)", index[0]+1)
+		}
+	}
+	out := batch.New(x.N, x.Rows, x.Cols)
+	return out, inParallel(ctx, len(members), func(r int) error {
+		part := pickMatrices(x, members[r])
+		mean, err := meanOf(ctx, part, spd.AffineInvariant, batch.Matrices{})
+		if err != nil {
+			return err
+		}
+		if part, err = spd.Recenter(ctx, part, mean.Sym(0)); err != nil {
+			return err
+		}
+		for from, to := range members[r] {
+			copy(out.At(to), part.At(from))
+		}
+		return nil
+	})
+}

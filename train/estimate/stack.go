@@ -1,0 +1,118 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// inParallel runs f(0) to f(n-1) on all threads, and returns the error of the lowest that fails.
+func inParallel(ctx context.Context, n int, f func(i int) error) error {
+	var g errgroup.Group
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	errs := make([]error, n)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		g.Go(func() error {
+			errs[i] = f(i)
+			return nil
+		})
+	}
+	return cmp.Or(g.Wait(), ctx.Err(), cmp.Or(errs...))
+}
+
+// membersOf lists the samples of each of k classes.
+func membersOf(class []int, k int) [][]int {
+	members := make([][]int, k)
+	for i, c := range class {
+		members[c] = append(members[c], i)
+	}
+	return members
+}
+
+func pick[T any](values []T, index []int) []T {
+	picked := make([]T, len(index))
+	for to, from := range index {
+		picked[to] = values[from]
+	}
+	return picked
+}
+
+func pickMatrices(x batch.Matrices, index []int) batch.Matrices {
+	picked := batch.New(len(index), x.Rows, x.Cols)
+	for to, from := range index {
+		copy(picked.At(to), x.At(from))
+	}
+	return picked
+}
+
+// namesFor turns a name for each of n matrices into classes.
+func namesFor(n int, names []string, what string) (dataset.Labels, error) {
+	if len(names) != n {
+		return dataset.Labels{}, spd.Inputf("there are %d %s for %d matrices; give one for each", len(names), what, n)
+	}
+	return dataset.NewLabels(names), nil
+}
+
+// shrunk shrinks and validates a whole stack, so that an error counts matrices as the caller does.
+func shrunk(x batch.Matrices, shrinkage float64) (batch.Matrices, error) {
+	x, err := spd.Shrink(x, shrinkage)
+	if err != nil {
+		return x, err
+	}
+	return x, spd.Validate(x)
+}
+
+// meanOf is spd.Mean for a caller to whom no convergence is failure. The start may be the zero value.
+func meanOf(ctx context.Context, x batch.Matrices, metric spd.Metric, start batch.Matrices) (batch.Matrices, error) {
+	o := spd.MeanOptions{Metric: metric}
+	if start.N > 0 {
+		o.Start = start.Sym(0)
+	}
+	r, err := spd.Mean(ctx, x, o)
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	if !r.Converged {
+		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; try --shrinkage 0.01", metric, r.Residual, r.Steps)
+	}
+	return spd.Stack(r.Matrix)
+}
+
+func checkSize(x batch.Matrices, d int) error {
+	if x.Rows != d || x.Cols != d {
+		return spd.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", x.Rows, x.Cols, d)
+	}
+	return nil
+}
+
+// savedStack reads an array of n positive definite matrices.
+func savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
+	data, err := f.Get(name, n, -1, -1)
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	shape := f.Arrays[name].Shape
+	x := batch.Of(slices.Clone(data), n, shape[1], shape[2])
+	if err := spd.Validate(x); err != nil {
+		return x, f.Errorf("has a faulty array %q: %w", name, err)
+	}
+	return x, nil
+}
+
+func saveStack(path, kind string, settings any, name string, x batch.Matrices) error {
+	f, err := archive.New(kind, 1, settings)
+	if err != nil {
+		return err
+	}
+	f.Put(name, x.Data, x.N, x.Rows, x.Cols)
+	return f.Write(path)
+}
