@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// Task is the flags that choose a task and its data. A command embeds it and calls Load.
+type Task struct {
+	Name        string   `group:"Task flags:" name:"task" enum:"nearness,clustering,similarity" default:"similarity" help:"nearness, clustering or similarity."`
+	Data        string   `group:"Task flags:" placeholder:"FILE" help:"SPD matrices (clustering) or a table (similarity). Default: the built-in textures or digits."`
+	Labels      string   `group:"Task flags:" placeholder:"FILE" help:"A label for each sample, unless the data holds them."`
+	LabelColumn string   `group:"Task flags:" placeholder:"NAME" help:"The table's column of labels. Default: label."`
+	TestData    string   `group:"Task flags:" placeholder:"FILE" help:"Held-out data of the same kind."`
+	TestLabels  string   `group:"Task flags:" placeholder:"FILE" help:"A label for each held-out sample."`
+	Dim         *int     `group:"Task flags:" placeholder:"D" help:"Nearness: the matrix size, 8 by default. Similarity: the number of principal components; by default 24 of the digits, and your own features as they are."`
+	Batch       *int     `group:"Task flags:" placeholder:"N" help:"Samples in a step, over all classes. Default: 256 for nearness, 512 for clustering, 160 for similarity."`
+	Kappa       *float64 `group:"Task flags:" placeholder:"X" help:"Nearness: the bound on the condition number, 10 by default."`
+}
+
+// TaskOptions say what a command needs of its task.
+type TaskOptions struct {
+	// HoldOut asks for held-out problems even without test data: a third of each class, or other
+	// nearness problems. They may then have other classes than the training data.
+	HoldOut bool
+	// Members is the number of nearness problems; 1 by default.
+	Members int
+}
+
+// TaskData is a loaded task.
+type TaskData struct {
+	Family      tasks.Family
+	HeldOut     *tasks.Family // nil if there is no test data and none was asked for
+	Classes     []string      // the labels as they came; for clustering, one for each member
+	Description string        // such as "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160"
+}
+
+// Load checks the flags, reads the data and poses the task.
+func (t Task) Load(env *Env, o TaskOptions) (TaskData, error) {
+	if err := t.check(); err != nil {
+		return TaskData{}, err
+	}
+	switch t.Name {
+	case "nearness":
+		return t.nearness(env, o)
+	case "clustering":
+		return t.clustering(env, o)
+	}
+	return t.similarity(env, o)
+}
+
+// check refuses flags that would have no effect.
+func (t Task) check() error {
+	for _, flag := range []struct {
+		name  string
+		given bool
+		tasks []string
+		needs string // another flag, if it is missing
+	}{
+		{"data", t.Data != "", []string{"clustering", "similarity"}, ""},
+		{"labels", t.Labels != "", []string{"clustering", "similarity"}, missing(t.Data, "data")},
+		{"label-column", t.LabelColumn != "", []string{"similarity"}, missing(t.Data, "data")},
+		{"test-data", t.TestData != "", []string{"clustering", "similarity"}, missing(t.Data, "data")},
+		{"test-labels", t.TestLabels != "", []string{"clustering", "similarity"}, missing(t.TestData, "test-data")},
+		{"dim", t.Dim != nil, []string{"nearness", "similarity"}, ""},
+		{"kappa", t.Kappa != nil, []string{"nearness"}, ""},
+	} {
+		switch {
+		case !flag.given:
+		case !slices.Contains(flag.tasks, t.Name):
+			return spd.Inputf("--%s does not apply to the %s task; remove it, or choose --task %s", flag.name, t.Name, flag.tasks[0])
+		case flag.needs != "":
+			return spd.Inputf("--%s needs --%s", flag.name, flag.needs)
+		}
+	}
+	switch {
+	case t.Dim != nil && (*t.Dim < 1 || *t.Dim > tasks.MaxDim):
+		return spd.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, tasks.MaxDim)
+	case t.Batch != nil && *t.Batch < 1:
+		return spd.Inputf("--batch is %d; it must be 1 or more", *t.Batch)
+	case t.Kappa != nil && !(*t.Kappa >= 1 && *t.Kappa <= 1e12):
+		return spd.Inputf("--kappa is %g; it must be from 1 to 1e12", *t.Kappa)
+	}
+	return nil
+}
+
+func missing(value, flag string) string {
+	if value == "" {
+		return flag
+	}
+	return ""
+}
+
+func valueOr[T any](flag *T, otherwise T) T {
+	if flag == nil {
+		return otherwise
+	}
+	return *flag
+}
+
+func (t Task) nearness(env *Env, o TaskOptions) (data TaskData, err error) {
+	n := tasks.NearnessOptions{
+		Dim: valueOr(t.Dim, 8), Members: cmp.Or(o.Members, 1), Batch: valueOr(t.Batch, 256),
+		Condition: valueOr(t.Kappa, 10), Seed: env.Seed,
+	}
+	// For both families: the matrices, some scratch, the 2,560 samples and a batch of them.
+	d := float64(n.Dim)
+	if err := env.CheckMemory(16 * d * (d*(float64(n.Members)+6) + 2560 + float64(n.Batch))); err != nil {
+		return data, err
+	}
+	if data.Family, err = tasks.Nearness(n); err != nil {
+		return data, err
+	}
+	data.Description = fmt.Sprintf("nearness: %s of size %d, condition up to %g, batch %d", count(n.Members, "problem", "problems"), n.Dim, n.Condition, n.Batch)
+	if o.HoldOut {
+		n.Seed = tasks.Key(env.Seed, 1)
+		heldOut, err := tasks.Nearness(n)
+		data.HeldOut = &heldOut
+		return data, err
+	}
+	return data, nil
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}

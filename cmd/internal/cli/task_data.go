@@ -1,0 +1,246 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+const heldOutShare = 1.0 / 3
+
+// CheckInputs refuses, from their headers alone, arrays of which that many copies exceed --max-memory.
+// Any fault of a file is left to its reader.
+func (e *Env) CheckInputs(copies float64, paths ...string) error {
+	total := 0.0
+	for _, path := range paths {
+		info := describe(path)
+		if len(info.Keys) > 0 {
+			at := max(0, slices.IndexFunc(info.Keys, func(key string) bool { return key == "x" || key == "data" }))
+			info = describe(path + ":" + info.Keys[at])
+		}
+		size := 8.0
+		for _, n := range info.Shape {
+			size *= float64(n)
+		}
+		if size <= float64(dataset.MaxBytes) {
+			total += size
+		}
+	}
+	return e.CheckMemory(copies * total)
+}
+
+// describe reads a file's header, unless it is a pipe, which can be read only once.
+func describe(path string) (info dataset.Info) {
+	if file, err := os.Stat(path); err != nil || file.Mode().IsRegular() {
+		info, _ = dataset.Describe(path)
+	}
+	return info
+}
+
+// labelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
+func labelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
+	isLabels := func(key string) bool { return slices.Contains([]string{"y", "labels", "label"}, strings.ToLower(key)) }
+	if file == "" && slices.ContainsFunc(describe(data).Keys, isLabels) {
+		file = data
+	}
+	if file == "" {
+		return own, nil
+	}
+	if l, err = dataset.ReadLabels(file); err != nil {
+		return l, err
+	}
+	return l, about(file, l.CheckLen(n))
+}
+
+// about names the data that an error is about.
+func about(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
+	name, testName := cmp.Or(t.Data, "textures"), cmp.Or(t.TestData, t.Data, "textures")
+	train, test, err := t.stacks(env, o)
+	if err != nil {
+		return data, err
+	}
+	x := train.Matrices
+	data.Classes = train.Labels.Names
+	if err := env.CheckMemory(8 * float64(2*(x.N+test.Matrices.N)+12*len(data.Classes)) * float64(x.Rows*x.Rows)); err != nil {
+		return data, err
+	}
+	size := valueOr(t.Batch, 512)
+	if data.Family, err = tasks.Clustering(x, train.Labels.Class, size); err != nil {
+		return data, about(name, err)
+	}
+	data.Description = fmt.Sprintf("clustering on %s: %s of size %d, %s, batch %d", filepath.Base(name),
+		count(x.N, "matrix", "matrices"), x.Rows, count(len(data.Classes), "class", "classes"), data.Family.Batch)
+	if test.Matrices.N == 0 {
+		return data, nil
+	}
+
+	if test.Matrices.Rows != x.Rows {
+		return data, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, x.Rows)
+	}
+	labels := dataset.NewLabels(test.Labels.Strings())
+	if !o.HoldOut && !slices.Equal(labels.Names, data.Classes) {
+		return data, spd.Inputf("%s: the classes are %.200s, but those of %s are %.200s; each centre needs matrices in both",
+			testName, strings.Join(labels.Names, ", "), name, strings.Join(data.Classes, ", "))
+	}
+	heldOut, err := tasks.Clustering(test.Matrices, labels.Class, size)
+	data.HeldOut = &heldOut
+	return data, about(testName, err)
+}
+
+// stacks returns the matrices to cluster, and any that are held out.
+func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err error) {
+	if t.Data == "" {
+		if train, test = dataset.Textures(); !o.HoldOut {
+			test = dataset.Stack{}
+		}
+		return train, test, nil
+	}
+	if err = env.CheckInputs(2, t.Data, t.TestData); err == nil {
+		train, err = readStack(env, t.Data, t.Labels, "--labels")
+	}
+	if err == nil && t.TestData != "" {
+		test, err = readStack(env, t.TestData, t.TestLabels, "--test-labels")
+	}
+	if err != nil || t.TestData != "" || !o.HoldOut {
+		return train, test, err
+	}
+	// Before the split, so that a bad matrix is named by its place in the file.
+	if err := spd.Validate(train.Matrices); err != nil {
+		return train, test, about(t.Data, err)
+	}
+	kept, held, err := dataset.Split(train.Labels.Class, heldOutShare, env.Seed)
+	return takeStack(train, kept), takeStack(train, held), about(t.Data, err)
+}
+
+func readStack(env *Env, path, labels, flag string) (s dataset.Stack, err error) {
+	if s.Matrices, err = dataset.ReadMatrices(path); err != nil {
+		return s, err
+	}
+	if s.Labels, err = labelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
+		env.Notef("%s: without %s, all matrices are of one class", path, flag)
+		s.Labels = dataset.Labels{Class: make([]int, s.Matrices.N), Names: []string{"all"}}
+	}
+	return s, err
+}
+
+func takeStack(s dataset.Stack, samples []int) dataset.Stack {
+	part := batch.New(len(samples), s.Matrices.Rows, s.Matrices.Cols)
+	for to, from := range samples {
+		copy(part.At(to), s.Matrices.At(from))
+	}
+	return dataset.Stack{Matrices: part, Labels: s.Labels.Take(samples)}
+}
+
+func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
+	name, testName := cmp.Or(t.Data, "digits"), cmp.Or(t.TestData, t.Data, "digits")
+	train, test, err := t.tables(env, o)
+	if err != nil {
+		return data, err
+	}
+	n, columns := train.Rows.Dims()
+	rows, size, components := float64(n), valueOr(t.Batch, 160), valueOr(t.Dim, 0)
+	if test.Rows != nil {
+		rows += float64(test.Rows.RawMatrix().Rows)
+	}
+	if t.Data == "" {
+		components = cmp.Or(components, 24)
+	}
+	// The tables, their features in the loss's forms, the covariance, and the weights of the pairs.
+	c, d, pairs := float64(columns), float64(cmp.Or(components, columns)), min(rows, 4096)
+	if err := env.CheckMemory(8 * (rows*(c+5*d) + 4*c*c + pairs*pairs/2)); err != nil {
+		return data, err
+	}
+	features := count(columns, "feature", "features")
+	if components > 0 {
+		features = count(components, "principal component", "principal components")
+		if err := project(env, components, &train, &test); err != nil {
+			return data, about(name, err)
+		}
+	}
+	if data.Family, err = tasks.Similarity(train.Rows, train.Labels.Class, size); err != nil {
+		return data, about(name, err)
+	}
+	data.Classes = train.Labels.Names
+	data.Description = fmt.Sprintf("similarity on %s: %d rows of %s, %d classes, batch %d", filepath.Base(name), n, features, len(data.Classes), size)
+	if test.Rows == nil {
+		return data, nil
+	}
+	heldOut, err := tasks.Similarity(test.Rows, test.Labels.Class, size)
+	data.HeldOut = &heldOut
+	return data, about(testName+" (held out)", err)
+}
+
+// project replaces the rows of both tables by the principal components of train's.
+func project(env *Env, components int, train, test *dataset.Table) error {
+	pca, err := dataset.FitPCA(env.Context, train.Rows, components)
+	for _, table := range []*dataset.Table{train, test} {
+		if err == nil && table.Rows != nil {
+			table.Rows, err = pca.Transform(table.Rows)
+		}
+	}
+	return err
+}
+
+// tables returns the rows to learn a metric from, and any that are held out.
+func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err error) {
+	if t.Data == "" {
+		train = dataset.Digits()
+		floats.Scale(1.0/16, train.Rows.RawMatrix().Data)
+	} else if err = env.CheckInputs(1, t.Data, t.TestData); err == nil {
+		train, err = t.readTable(env, t.Data, t.Labels, "--labels")
+	}
+	switch {
+	case err != nil:
+		return train, test, err
+	case t.TestData != "":
+		if test, err = t.readTable(env, t.TestData, t.TestLabels, "--test-labels"); err != nil {
+			return train, test, err
+		}
+		if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
+			return train, test, spd.Inputf("%s: the table has %d features, but %s has %d", t.TestData, got, t.Data, want)
+		}
+		test, err = test.Reorder(train.Columns)
+		return train, test, about(t.TestData, err)
+	case !o.HoldOut:
+		return train, test, nil
+	}
+	kept, held, err := dataset.Split(train.Labels.Class, heldOutShare, env.Seed)
+	if err != nil {
+		return train, test, about(t.Data, err)
+	}
+	return train.Take(kept), train.Take(held), nil
+}
+
+func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, error) {
+	table, err := dataset.ReadTable(path, t.LabelColumn)
+	if err != nil {
+		return table, err
+	}
+	for _, note := range table.Notes {
+		env.Notef("%s", note)
+	}
+	if labels != "" && table.Labels.Class != nil {
+		env.Notef("%s: the labels of %s are used, not the table's own", path, labels)
+	}
+	if table.Labels, err = labelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
+		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
+	}
+	return table, err
+}
