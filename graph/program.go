@@ -27,15 +27,21 @@ var building sync.Mutex
 // Compile calls build on a new graph and compiles the nodes that it returns. Make inputs with
 // op.Input and gradients with [Grad]; Gorgonia's own ops may be mixed in. A panic in build, such
 // as that of mismatched shapes, is returned as the error.
-func Compile(build func(g *G.ExprGraph) []*G.Node) (p *Program, err error) {
-	building.Lock()
-	defer building.Unlock()
-	defer op.Recover(&err)
-	lowered, err := op.Lower(build(G.NewGraph()))
+func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
+	lowered, err := lower(build)
 	if err != nil {
 		return nil, err
 	}
+	building.Lock()
+	defer building.Unlock()
 	return &Program{lowered, G.NewTapeMachine(lowered.Graph)}, nil
+}
+
+func lower(build func(g *G.ExprGraph) []*G.Node) (_ *op.Lowered, err error) {
+	building.Lock()
+	defer building.Unlock()
+	defer op.Recover(&err)
+	return op.Lower(build(G.NewGraph()))
 }
 
 // Run evaluates the outputs at the present contents of the inputs. The slices belong to the

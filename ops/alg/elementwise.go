@@ -1,6 +1,9 @@
 package alg
 
 import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/internal/kernel"
@@ -12,6 +15,9 @@ func Add(first *G.Node, rest ...*G.Node) *G.Node { return op.Add(first, rest...)
 
 // Reshape gives x another shape of the same size.
 func Reshape(x *G.Node, shape ...int) *G.Node {
+	if slices.Equal(x.Shape(), shape) {
+		return x
+	}
 	y := op.View(x, 0, op.Result{Shape: shape})
 	mustFit(size(x) == size(y), "reshape", x, y)
 	return y
@@ -47,6 +53,17 @@ func Hadamard(a, b *G.Node) *G.Node {
 	return single("hadamard", op.Like(a, b),
 		func(out []float64, in [][]float64) { kernel.Hadamard(out, in[0], in[1]) },
 		func(_, grad *G.Node) []*G.Node { return []*G.Node{Hadamard(grad, b), Hadamard(grad, a)} }, a, b)
+}
+
+// Divide is the elementwise quotient.
+func Divide(a, b *G.Node) *G.Node {
+	mustFit(size(a) == size(b), "divide", a, b)
+	return single("divide", op.Like(a, b),
+		func(out []float64, in [][]float64) { floats.DivTo(out, in[0], in[1]) },
+		func(y, grad *G.Node) []*G.Node {
+			da := Divide(grad, b)
+			return []*G.Node{da, Scale(-1, Hadamard(da, y))}
+		}, a, b)
 }
 
 // ScaleEach cuts x into as many equal blocks as there are factors, such as one for each matrix,

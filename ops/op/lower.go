@@ -33,6 +33,18 @@ func (l *Lowered) Failure() error {
 	return nil
 }
 
+// Run evaluates the outputs by calling the ops in order, with no machine. It saves the hand-over
+// between threads that a TapeMachine makes on each run, which takes longer than a small graph does.
+func (l *Lowered) Run() (err error) {
+	defer Recover(&err)
+	for _, o := range l.ops {
+		if err := o.Run(o.out, o.in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // source is a range of the value of a node that is not a view.
 type source struct {
 	node *G.Node
@@ -186,7 +198,8 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 		}
 		o.store(memory[x])
 		l.ops = append(l.ops, o)
-		for _, operand := range o.operands {
+		for i, operand := range o.operands {
+			o.in[i] = o.reads[i].of(memory[operand])
 			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {
 				spent := memory[operand]
 				free[len(spent)] = append(free[len(spent)], spent)

@@ -50,3 +50,6 @@ func Input(g *G.ExprGraph, data []float64, shape ...int) *G.Node {
 	}
 	return G.NewTensor(g, tensor.Float64, len(shape), G.WithShape(shape...), name, value)
 }
+
+// IsInput reports whether x is an input or a view of one, which shares its memory once lowered.
+func IsInput(x *G.Node) bool { return resolve(x).node.Op() == nil }

@@ -1,0 +1,65 @@
+package model
+
+import (
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// gates counts an LSTM's gates, which are stacked in the order forget, input, output, candidate.
+const gates = 4
+
+// MatrixLSTM is the cell of Eq. 11 of the paper: an LSTM whose input x and state c and h are symmetric
+// matrices, of shape [n, d, d]. Gate k is driven by wx[k]'·x·wx[k] + wh[k]'·h·wh[k], which keeps them
+// symmetric. [GateWeights] makes wx and wh.
+func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
+	return alg.LSTM(alg.Congruences(x, wx), alg.Congruences(h, wh), c)
+}
+
+// vectorLSTM is the conventional cell, on the entries of the matrices as one long vector.
+func vectorLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
+	n, size := x.Shape()[0], wx.Shape()[1]
+	return alg.LSTM(alg.Mul(alg.Reshape(x, n, size), wx), alg.Mul(alg.Reshape(h, n, size), wh), c)
+}
+
+// GateWeights returns random orthogonal d×d matrices for the four gates of a [MatrixLSTM], that of the
+// candidate gate multiplied by gain. A small gain starts the cell's output near zero. The weights depend
+// on the name as well as the seed.
+func GateWeights(name string, d int, gain float64, seed uint64) graph.Weight {
+	w, random := newWeight(name, gates, d, d), weightSource(name, seed)
+	for k := range gates {
+		m := mat.NewDense(d, d, w.Data[k*d*d:][:d*d])
+		m.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, m)
+		var qr mat.QR
+		qr.Factorize(m)
+		qr.QTo(m)
+	}
+	floats.Scale(gain, w.Data[3*d*d:])
+	return w
+}
+
+func newWeight(name string, shape ...int) graph.Weight {
+	return graph.Weight{Name: name, Shape: shape, Data: make([]float64, count(shape))}
+}
+
+func normalWeight(name string, deviation float64, seed uint64, shape ...int) graph.Weight {
+	w, random := newWeight(name, shape...), weightSource(name, seed)
+	for i := range w.Data {
+		w.Data[i] = deviation * random.NormFloat64()
+	}
+	return w
+}
+
+func weightSource(name string, seed uint64) *rand.Rand {
+	var key uint64
+	for _, r := range name {
+		key = tasks.Key(key, uint64(r))
+	}
+	return rand.New(rand.NewPCG(tasks.Key(seed), key))
+}

@@ -1,0 +1,127 @@
+package model
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+const (
+	retreat     = 0.25 // what is left of a step, and of η, after it led to a loss that is not finite
+	maxRetreats = 60   // in a row, before the run has diverged
+)
+
+// generalRun applies the general rule with the care that it needs outside its training.
+type generalRun struct {
+	it       *Iterate
+	matrices *graph.Stepper
+	step     tangent
+	retreats int
+
+	// The Euclidean part is stepped as one more matrix, with its entries off the diagonal.
+	vector *graph.Stepper
+	packed batch.Matrices
+}
+
+func startGeneral(it *Iterate, rule graph.Rule) (Step, error) {
+	r := &generalRun{it: it, step: it.newTangent()}
+	var err error
+	if r.matrices, err = graph.NewStepper(rule, it.problem.Matrices, it.problem.Dim); err != nil {
+		return nil, err
+	}
+	if n := it.problem.Vector; n > 0 {
+		d := int(math.Sqrt(2*float64(n))) + 2
+		r.packed = batch.New(1, d, d)
+		r.vector, err = graph.NewStepper(rule, 1, d)
+	}
+	return r.advance, err
+}
+
+func (r *generalRun) advance() error {
+	g := r.it.Gradient()
+	if !g.Finite() {
+		return r.backOff()
+	}
+	r.retreats = 0
+	if err := stepFrom(r.matrices, r.step.Matrices, g.Frame.Matrices); err != nil {
+		return err
+	}
+	if r.vector != nil {
+		r.offDiagonal(func(k int, upper, lower *float64) { *upper, *lower = g.Frame.Vector[k], g.Frame.Vector[k] })
+		if err := stepFrom(r.vector, r.packed, r.packed); err != nil {
+			return err
+		}
+		r.offDiagonal(func(k int, upper, _ *float64) { r.step.Vector[k] = *upper })
+	}
+	if !r.it.Move(r.step.Point) {
+		return r.backOff()
+	}
+	return nil
+}
+
+func (r *generalRun) offDiagonal(visit func(k int, upper, lower *float64)) {
+	d, m := r.packed.Rows, r.packed.Data
+	for k, i, j := 0, 1, 0; k < len(r.step.Vector); k++ {
+		visit(k, &m[j*d+i], &m[i*d+j])
+		if j++; j == i {
+			i, j = i+1, 0
+		}
+	}
+}
+
+// stepFrom sets step from the gradient, which may be the same memory. A matrix whose gradient is zero
+// stays where it is, whatever its momentum; one whose state has overflowed stays too, and starts afresh.
+func stepFrom(s *graph.Stepper, step, gradient batch.Matrices) error {
+	proposed, err := s.Step(batch.Matrices{}, batch.Matrices{}, gradient)
+	if err != nil {
+		return err
+	}
+	for k := range step.N {
+		if !isZero(gradient.At(k)) && allFinite(proposed.At(k)) {
+			copy(step.At(k), proposed.At(k))
+			continue
+		}
+		clear(step.At(k))
+		for _, part := range s.State {
+			size := len(part) / step.N
+			clear(part[k*size:][:size])
+		}
+	}
+	return nil
+}
+
+func isZero(x []float64) bool {
+	for _, v := range x {
+		if v != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// backOff replaces the last step by a shorter one, and lowers η to match.
+func (r *generalRun) backOff() error {
+	for {
+		moved := r.it.Undo()
+		if r.retreats++; r.retreats > maxRetreats {
+			return Diverged
+		}
+		if !moved {
+			return nil // only another mini-batch can help
+		}
+		floats.Scale(retreat, r.step.data)
+		for _, s := range []*graph.Stepper{r.matrices, r.vector} {
+			if s != nil {
+				floats.Scale(retreat, s.State[stateStep])
+				floats.Scale(retreat, s.State[stateDrift])
+				floats.AddConst(math.Log(retreat), s.State[stateLogRate])
+			}
+		}
+		if r.it.Move(r.step.Point) {
+			return nil
+		}
+	}
+}

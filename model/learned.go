@@ -1,0 +1,177 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// The architectures of learned optimizer that come with this package.
+const (
+	// Paper is the optimizer of Gao et al.: two matrix LSTMs that read the Euclidean gradient.
+	Paper = "paper"
+	// Frame is the same two cells in the moving frame, each with its own state. It learns faster.
+	Frame = "frame"
+	// General serves every matrix size and scale of loss. [New] returns it pretrained.
+	General = "general"
+)
+
+// An Architecture is everything about a learned optimizer but its weights.
+// [General] takes the name alone.
+type Architecture struct {
+	Name string `json:"name"`
+
+	// Dim is the one matrix size that the weights fit, or 0 if they fit any.
+	Dim int `json:"dim,omitempty"`
+
+	// Rate is η₀: the untrained optimizer is close to RSGD with this step size.
+	Rate float64 `json:"rate,omitempty"`
+
+	// Scale multiplies the gradient on its way into the cells, whose gates respond to entries of about 1.
+	// Zero means 1.
+	Scale float64 `json:"scale,omitempty"`
+
+	// Two of the paper's ablations: an LSTM on the vectorised matrix, and no path for the gradient past the cell.
+	Conventional bool `json:"conventional,omitempty"`
+	NoSkip       bool `json:"no_skip,omitempty"`
+}
+
+// rule returns the definition of a built-in architecture, without data in its weights.
+func (a Architecture) rule() (graph.Rule, error) {
+	switch a.Name {
+	case Paper, Frame:
+		return a.mlstmRule(), a.checkMLSTM()
+	case General:
+		if a != (Architecture{Name: General}) {
+			return graph.Rule{}, spd.Inputf("the general optimizer has no size, rate or ablation to set")
+		}
+		return generalRule(), nil
+	}
+	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s, %s, %s", a.Name, Frame, Paper, General)
+}
+
+// Learned is an optimizer defined by a [graph.Rule] and its weights. It never changes, so one value may
+// serve many runs at once.
+type Learned struct {
+	architecture Architecture
+	rule         graph.Rule
+	weights      []float64 // the memory of all the rule's weights, in order
+}
+
+// NewLearned returns an untrained optimizer, for train.Meta to train.
+func NewLearned(a Architecture, seed uint64) (*Learned, error) {
+	rule, err := a.rule()
+	if err != nil {
+		return nil, err
+	}
+	o := &Learned{architecture: a, rule: rule}
+	if a.Name == General {
+		return o.WithWeights(generalWeights(seed))
+	}
+	return o.WithWeights(a.mlstmWeights(seed))
+}
+
+// Compose makes an optimizer of a rule of your own, with a copy of its weights. The weights fit matrices
+// of size dim, or of any size if dim is 0.
+func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
+	if name == "" || isBuiltIn(name) || dim < 0 || r.Update == nil {
+		return nil, spd.Inputf("a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
+	}
+	var weights []float64
+	for _, w := range r.Weights {
+		if len(w.Data) == 0 || len(w.Data) != count(w.Shape) {
+			return nil, spd.Inputf("the weight %q has %d numbers for the shape %v", w.Name, len(w.Data), w.Shape)
+		}
+		weights = append(weights, w.Data...)
+	}
+	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
+}
+
+func isBuiltIn(name string) bool { return name == Paper || name == Frame || name == General }
+
+// Name returns the name of the architecture.
+func (o *Learned) Name() string { return o.architecture.Name }
+
+// Architecture returns what the optimizer was built from.
+func (o *Learned) Architecture() Architecture { return o.architecture }
+
+// Weights returns a copy of all the weights, in the order of the rule's.
+func (o *Learned) Weights() []float64 { return slices.Clone(o.weights) }
+
+// WithWeights returns the same optimizer with a copy of other weights.
+func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
+	want := 0
+	for _, w := range o.rule.Weights {
+		want += count(w.Shape)
+	}
+	if len(weights) != want || !allFinite(weights) {
+		return nil, spd.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
+	}
+	next := &Learned{architecture: o.architecture, rule: o.rule, weights: slices.Clone(weights)}
+	next.rule = next.over(next.weights)
+	return next, nil
+}
+
+// Rule returns the optimizer's definition on a new copy of the weights, and that copy, of which the data of
+// the rule's weights are consecutive parts. Changing it changes the rule, and not the optimizer.
+func (o *Learned) Rule() (rule graph.Rule, weights []float64) {
+	weights = o.Weights()
+	return o.over(weights), weights
+}
+
+func (o *Learned) over(weights []float64) graph.Rule {
+	r := o.rule
+	r.Weights = slices.Clone(r.Weights)
+	for i, w := range r.Weights {
+		n := count(w.Shape)
+		r.Weights[i].Data, weights = weights[:n:n], weights[n:]
+	}
+	return r
+}
+
+// Fits reports, as an input error, that the weights are for another matrix size than dim.
+func (o *Learned) Fits(dim int) error {
+	if d := o.architecture.Dim; d != 0 && d != dim {
+		return spd.Inputf("this %s optimizer was trained on %d×%d matrices, and the problem's are %d×%d; "+
+			"train one at that size, or use the solver %s, which fits any", o.Name(), d, d, dim, dim, General)
+	}
+	return nil
+}
+
+// Start implements [Optimizer].
+func (o *Learned) Start(it *Iterate) (Step, error) {
+	if err := o.Fits(it.problem.Dim); err != nil {
+		return nil, err
+	}
+	if o.Name() == General {
+		return startGeneral(it, o.rule)
+	}
+	if it.problem.Vector > 0 {
+		return nil, spd.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
+	}
+	stepper, err := graph.NewStepper(o.rule, it.problem.Matrices, it.problem.Dim)
+	if err != nil {
+		return nil, err
+	}
+	return func() error {
+		g := it.Gradient()
+		if !g.Finite() {
+			return it.diverge()
+		}
+		step, err := stepper.Step(it.Factor(), g.Euclidean.Matrices, g.Frame.Matrices)
+		if err == nil && !it.Move(tasks.Point{Matrices: step}) {
+			return it.diverge()
+		}
+		return err
+	}, nil
+}
+
+func count(shape []int) int {
+	n := 1
+	for _, length := range shape {
+		n *= length
+	}
+	return n
+}

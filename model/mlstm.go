@@ -1,0 +1,112 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// maxConventionalDim limits the conventional cell, which has 16·d⁴ weights.
+const maxConventionalDim = 24
+
+func (a Architecture) checkMLSTM() error {
+	switch {
+	case a.Dim < 1 || a.Dim > tasks.MaxDim:
+		return spd.Inputf("the %s optimizer's matrix size is %d; it must be from 1 to %d", a.Name, a.Dim, tasks.MaxDim)
+	case !(a.Rate > 0 && a.Scale >= 0 && isFinite(a.Rate+a.Scale)):
+		return spd.Inputf("the %s optimizer's Rate is %g and its Scale %g; both must be positive and finite", a.Name, a.Rate, a.Scale)
+	case a.Conventional && a.Dim > maxConventionalDim:
+		return spd.Inputf("a conventional LSTM has 16·d⁴ weights, too many at d = %d; the limit is d = %d", a.Dim, maxConventionalDim)
+	}
+	return nil
+}
+
+// mlstmRule is the paper's optimizer or its form in the moving frame. One cell, l, sets the step size
+// and the other, s, corrects the direction: D = −η·Ws'(Hs + X)Ws with η = η₀·exp(b + w'Hl·w).
+// Its weights have no data yet.
+func (a Architecture) mlstmRule() graph.Rule {
+	d, size := a.Dim, a.Dim
+	if a.Conventional {
+		size = d * d
+	}
+	var weights []graph.Weight
+	for _, name := range []string{"l.x", "l.h", "s.x", "s.h"} {
+		weights = append(weights, graph.Weight{Name: name, Shape: []int{gates, size, size}})
+	}
+	return graph.Rule{
+		Weights: append(weights,
+			graph.Weight{Name: "ws", Shape: []int{d, d}},
+			graph.Weight{Name: "w", Shape: []int{d}},
+			graph.Weight{Name: "bias", Shape: []int{1}}),
+		State: func(d int) []op.Result {
+			parts := 4
+			if a.Name == Paper {
+				parts = 2
+			}
+			return slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: !a.Conventional}}, parts)
+		},
+		Update:    a.mlstmUpdate,
+		PlainLoss: a.Name == Paper,
+	}
+}
+
+func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Node) {
+	w, cell, scale := in.Weights, MatrixLSTM, cmp.Or(a.Scale, 1)
+	if a.Conventional {
+		cell = vectorLSTM
+	}
+	// The paper's two cells share one state.
+	last := len(in.State) - 1
+	x, cl, hl, cs, hs := in.Frame, in.State[0], in.State[1], in.State[last-1], in.State[last]
+	if a.Name == Paper {
+		x = in.Gradient
+	}
+	if scale != 1 {
+		x = alg.Scale(scale, x)
+	}
+	cl, hl = cell(w["l.x"], w["l.h"], x, cl, hl)
+	cs, hs = cell(w["s.x"], w["s.h"], x, cs, hs)
+
+	level := alg.Congruence(hl, alg.Reshape(w["w"], a.Dim, 1))
+	rate := alg.ScaleEach(alg.Scale(-a.Rate/scale, alg.Exp(w["bias"])), alg.Exp(level))
+	direction := hs
+	if !a.NoSkip {
+		direction = alg.Add(hs, x)
+	}
+	if a.Name == Paper {
+		// A'DA is M^½·D·M^½ in another frame, so this is Eqs. 5, 13 and 17 without a root.
+		step = alg.Congruence(direction, alg.Mul(w["ws"], in.Factor))
+		state = []*G.Node{alg.Tanh(alg.Hadamard(cl, cs)), alg.Hadamard(hl, hs)}
+	} else {
+		step = alg.Congruence(direction, w["ws"])
+		state = []*G.Node{cl, hl, cs, hs}
+	}
+	return alg.Bound(alg.ScaleEach(rate, step), defaultBound), state
+}
+
+// mlstmWeights start the optimizer close to RSGD with the step size Rate.
+func (a Architecture) mlstmWeights(seed uint64) []float64 {
+	gain := 0.3
+	if a.Name == Paper {
+		gain = 0.03
+	}
+	size := a.Dim
+	if a.Conventional {
+		// The matrix cell applies its gain twice.
+		size, gain = a.Dim*a.Dim, gain*gain
+	}
+	return slices.Concat(
+		GateWeights("l.x", size, 1, seed).Data, GateWeights("l.h", size, 1, seed).Data,
+		GateWeights("s.x", size, gain, seed).Data, GateWeights("s.h", size, gain, seed).Data,
+		batch.Identity(1, a.Dim).Data,
+		normalWeight("w", 0.3/float64(a.Dim), seed, a.Dim).Data,
+		[]float64{0})
+}
