@@ -61,13 +61,9 @@ func (s source) array(accept func(shape []int) error) (Array, error) {
 		if err := accept(s.binary.shape); err != nil {
 			return Array{}, err
 		}
-		return s.binary.numbers(s.body)
+		return s.numbers()
 	}
-	sheet, err := readSheet(s.body)
-	if err != nil {
-		return Array{}, err
-	}
-	t, err := sheet.table(defaultLabel, false)
+	t, err := s.table("")
 	if err != nil {
 		return Array{}, err
 	}

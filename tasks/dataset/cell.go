@@ -12,6 +12,9 @@ import (
 
 // parseNumber reads a decimal number with a point or a comma.
 func parseNumber(cell string) (float64, bool) {
+	if rest, ok := strings.CutPrefix(cell, "\u2212"); ok { // the minus sign of some locales
+		cell = "-" + rest
+	}
 	v, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
 	// Go's own spellings, 1_000 and 0x1p4, are more likely names than numbers here.
 	return v, (err == nil || errors.Is(err, strconv.ErrRange)) && strings.IndexByte(cell, '_') < 0 &&
@@ -26,7 +29,7 @@ func isNumber(cell string) bool {
 var (
 	missingWords     = []string{"", "na", "n/a", "nan", "<na>", "null", "none", "?", "-"}
 	spreadsheetError = regexp.MustCompile(`^#([A-Z/0]+[!?]|N/A)$`)
-	groupedDigits    = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}([., '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$`)
+	groupedDigits    = regexp.MustCompile(`^[-+\x{2212}]?[1-9]\d{0,2}([., '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$`)
 )
 
 // isMissing recognises the usual ways to say that a value is absent.

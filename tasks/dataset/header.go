@@ -18,7 +18,6 @@ type header struct {
 	fortran   bool
 	idx       bool
 	shape     []int
-	fileSize  int64 // negative if unknown
 }
 
 const maxNPYHeader = 1 << 16

@@ -10,7 +10,7 @@ import (
 
 // ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
 // or from the column "label" of a wider table. In a .npz file of several arrays the default is the
-// one named y or labels.
+// one named y or labels. The paths "file.npz:key" and "file.csv:column" pick another.
 func ReadLabels(path string) (Labels, error) {
 	var l Labels
 	err := read(path, labelKeys, func(s source) (err error) {
@@ -22,21 +22,22 @@ func ReadLabels(path string) (Labels, error) {
 
 func (s source) labels() (Labels, error) {
 	if s.binary == nil {
-		sheet, err := readSheet(s.body)
+		sheet, err := s.sheet()
 		if err != nil {
 			return Labels{}, err
 		}
-		return sheet.labels()
+		return sheet.labels(s.column)
 	}
 	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
 		return Labels{}, fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
 	}
-	texts, err := s.binary.texts(s.body)
+	texts, err := s.texts()
 	if err != nil {
 		return Labels{}, err
 	}
 	for i, text := range texts {
-		if text == "" || !utf8.ValidString(text) || s.binary.kind == 'f' && strings.ContainsAny(text, ".NI") {
+		texts[i] = strings.TrimSpace(text) // MATLAB pads its strings
+		if texts[i] == "" || !utf8.ValidString(text) || s.binary.kind == 'f' && strings.ContainsAny(text, ".NI") {
 			return Labels{}, fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", i+1, text)
 		}
 	}
@@ -46,17 +47,18 @@ func (s source) labels() (Labels, error) {
 // Headers that are recognised above a single column of words.
 var labelHeaders = []string{defaultLabel, "labels", "class", "classes", "target", "category", "species", "group", "groups", "session", "subject", "recording"}
 
-func (s *sheet) labels() (Labels, error) {
-	column, start, err := s.labelColumn()
+func (s *sheet) labels(name string) (Labels, error) {
+	column, start, err := s.labelColumn(name)
 	if err != nil {
 		return Labels{}, err
 	}
 	var labels labelReader
+	width := s.width()
 	err = s.each(func(r row) error {
 		switch {
 		case r.line < start:
 			return nil
-		case column >= 0 && len(r.cells) > len(s.body()[0].cells) && column == len(s.body()[0].cells)-1:
+		case column == width-1 && len(r.cells) > width:
 			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
 		case column >= 0:
 			return labels.add(r.cell(column), r.line)
@@ -79,18 +81,27 @@ func (s *sheet) labels() (Labels, error) {
 
 // labelColumn finds the column of labels and the line where they start. A negative column stands
 // for a file of one row.
-func (s *sheet) labelColumn() (column, start int, err error) {
-	width := len(s.body()[0].cells)
-	top := s.sample[:min(len(s.sample), len(s.sample)/2+1)]
-	for _, name := range labelHeaders {
+func (s *sheet) labelColumn(name string) (column, start int, err error) {
+	width, names := s.width(), labelHeaders
+	switch {
+	case name != "":
+		names = []string{name}
+	case width == 1: // among other columns, these are likelier to be coordinates
+		names = append(slices.Clip(names), "y", "x")
+	}
+	top := s.sample[:len(s.sample)/2+1]
+	for k, name := range names {
 		for _, r := range top {
-			// A word that comes again in its column is a label.
+			// A word that comes again in its column is a label, unless it is the one asked for.
 			j := indexFold(uncomment(r).cells, name)
 			if j >= 0 && len(r.cells) >= width &&
-				countFunc(s.sample, func(other row) bool { return other.cell(j) == r.cells[j] }) == 1 {
+				(k == 0 || countFunc(s.sample, func(other row) bool { return other.cell(j) == r.cells[j] }) == 1) {
 				return j, r.line + 1, nil
 			}
 		}
+	}
+	if name != "" {
+		return 0, 0, noColumn(name, s.sample[0].cells)
 	}
 	switch first := s.sample[0]; {
 	case len(s.sample) == 1:
@@ -98,7 +109,7 @@ func (s *sheet) labelColumn() (column, start int, err error) {
 	case width == 2 && len(first.cells) == 2 && isIndex(first.cells[0], s.sample[1:]):
 		return 1, first.line + 1, nil
 	case width > 1:
-		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; keep one column, or give it that name in a header`, width)
+		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; give one that name in a header, or pick it by adding :NAME to the path`, width)
 	}
 	// Words above a column of numbers are its title and header.
 	words := slices.IndexFunc(s.sample, func(r row) bool { return isNumber(r.cells[0]) || isMissing(r.cells[0]) })

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
@@ -55,12 +57,12 @@ func (l Labels) Take(samples []int) Labels {
 func (l Labels) In(names []string) (Labels, error) {
 	known := make(map[string]int, len(names))
 	for class, name := range names {
-		known[name] = class
+		known[norm.NFC.String(name)] = class
 	}
 	in := Labels{Class: make([]int, len(l.Class)), Names: names}
 	for i, label := range l.Strings() {
 		var ok bool
-		if in.Class[i], ok = known[label]; !ok {
+		if in.Class[i], ok = known[norm.NFC.String(label)]; !ok {
 			return Labels{}, spd.Inputf("label %d is %.40q, which is not among the training labels (%.200s); remove that sample or train on its class",
 				i+1, label, strings.Join(names, ", "))
 		}
@@ -80,6 +82,25 @@ func (l Labels) CheckLen(n int) error {
 	return spd.Inputf("there are %d labels for %d samples; give one label for each", len(l.Class), n)
 }
 
+// Notes points out, for the user to see, labels that look like slips of typing: two that differ only
+// in case or by a full stop, or a lone word among numbers.
+func (l Labels) Notes() []string {
+	var notes []string
+	spelling := map[string]string{}
+	for _, name := range l.Names {
+		key := strings.ToLower(strings.TrimRight(norm.NFKC.String(name), "."))
+		if other, ok := spelling[key]; ok && len(notes) < 3 {
+			notes = append(notes, fmt.Sprintf("the labels %.40q and %.40q look alike, and count as two classes", other, name))
+		}
+		spelling[key] = name
+	}
+	if len(l.Names) > 2 && countFunc(l.Names, isNumber) == len(l.Names)-1 {
+		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isNumber(name) })]
+		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class", word))
+	}
+	return notes
+}
+
 // A labelReader collects labels one by one.
 type labelReader struct {
 	Labels
@@ -88,13 +109,14 @@ type labelReader struct {
 }
 
 func (r *labelReader) put(label string, line int) {
-	class, ok := r.classOf[label]
+	key := norm.NFC.String(label) // an accent may be a character of its own or part of its letter
+	class, ok := r.classOf[key]
 	if !ok {
 		if r.classOf == nil {
 			r.classOf = map[string]int{}
 		}
 		class, label = len(r.Names), strings.Clone(label) // do not keep the whole line alive
-		r.classOf[label], r.Names, r.first = class, append(r.Names, label), append(r.first, line)
+		r.classOf[strings.Clone(key)], r.Names, r.first = class, append(r.Names, label), append(r.first, line)
 	}
 	r.Class = append(r.Class, class)
 }

@@ -3,18 +3,23 @@ package dataset
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
+
+// A quantity is a number in a form that cannot be read, such as $5, 12% or (3.1).
+var quantity = regexp.MustCompile(`^[^\pL]*\pN`)
 
 // A layout says where the table lies in a sheet.
 type layout struct {
 	header   row // the zero row if there is none
 	start    int // the first line that may hold data
 	features []int
-	label    int // negative if there is none
-	index    int // likewise
+	label    int   // negative if there is none
+	index    int   // likewise
+	remarks  []int // columns of words, which are left out
 }
 
 // layout finds the header and the role of each column.
@@ -37,16 +42,26 @@ func (s *sheet) layout(labelColumn string) (layout, error) {
 	}
 
 	rows := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
-	width := max(len(names), numeric[len(numeric)-1]+1, len(s.body()[0].cells))
+	width := max(len(names), numeric[len(numeric)-1]+1, s.width())
+	if width > 2*MaxDim {
+		return layout{}, tooWide(width)
+	}
 	for j := range width {
-		switch filled := countFunc(rows, func(r row) bool { return r.cell(j) != "" }); {
-		case j == l.label, filled == 0 && l.header.cell(j) == "":
+		has := func(test func(string) bool) int {
+			return slices.IndexFunc(rows, func(r row) bool { return test(r.cell(j)) })
+		}
+		word := has(func(cell string) bool { return !isMissing(cell) })
+		switch {
+		case j == l.label, l.header.cell(j) == "" && has(func(cell string) bool { return cell != "" }) < 0:
 		case j == 0 && len(names) > 1 && isIndex(names[0], rows):
 			l.index = j
-		case filled > 0 && !slices.ContainsFunc(rows, func(r row) bool { return isNumber(r.cell(j)) }) && !isMissing(rows[0].cell(j)):
-			return layout{}, l.textColumn(j, rows[0])
+		// Until the labels are found, any column of words may be meant for them.
+		case word >= 0 && l.label >= 0 && l.header.cell(j) != "" && has(quantity.MatchString) < 0 && has(isNumber) < 0:
+			l.remarks = append(l.remarks, j)
+		case word >= 0 && has(isNumber) < 0 && has(groupedDigits.MatchString) < 0:
+			return layout{}, l.textColumn(j, rows[word])
 		case len(names) > 0 && j >= len(names):
-			return layout{}, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, and if the numbers have decimal commas, separate cells by semicolons",
+			return layout{}, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, or if the numbers have decimal commas, save them with points or between semicolons",
 				l.header.line, len(names), width)
 		default:
 			l.features = append(l.features, j)
@@ -93,8 +108,9 @@ func (s *sheet) noNumbers() error {
 	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q", last.line, text)
 }
 
-// findHeader looks among the rows above the first row of numbers. It passes over nothing unless
-// a header shows where the table begins: any other row is data, and is reported if it is faulty.
+// findHeader looks among the rows above the first row of numbers. Unless a header shows where the
+// table begins, it passes over only comments and titles: any other row is data, and is reported if
+// it is faulty.
 func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start int, err error) {
 	first := slices.IndexFunc(s.sample, func(r row) bool {
 		return !slices.ContainsFunc(numeric, func(j int) bool { return !isNumber(r.cell(j)) })
@@ -111,6 +127,9 @@ func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start
 	}
 	for _, r := range slices.Backward(s.sample[:first]) {
 		// Of adjacent rows of names the upper is taken, so that a row of units is reported.
+		if isComment(r) && len(r.cells) != s.width() {
+			continue
+		}
 		if r = uncomment(r); namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
 			header = r
 		}
@@ -119,7 +138,11 @@ func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start
 		return header, header.line + 1, nil
 	}
 	for _, r := range s.sample[:first] {
-		if !isComment(r) {
+		switch words := !slices.ContainsFunc(r.cells, func(cell string) bool { return isNumber(cell) || isMissing(cell) || quantity.MatchString(cell) }); {
+		case isComment(r), len(r.cells) == 1 && !isNumber(r.cells[0]) && s.width() > 1 && !s.mayBeOneColumn():
+		case words: // a header that is too short, as the caller will find
+			return r, r.line + 1, nil
+		default:
 			return row{}, r.line, nil
 		}
 	}
@@ -131,6 +154,11 @@ func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start
 		}
 	}
 	return row{}, top.line, nil
+}
+
+// mayBeOneColumn reports whether two columns could be the halves of numbers with decimal commas.
+func (s *sheet) mayBeOneColumn() bool {
+	return s.separator == ',' && !slices.ContainsFunc(s.body(), func(r row) bool { return !isNumber(strings.Join(r.cells, ",")) })
 }
 
 func namesColumns(r row, numeric []int) bool {

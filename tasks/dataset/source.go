@@ -24,21 +24,34 @@ var (
 	labelKeys = []string{"y", "labels", "label"}
 )
 
+// A compressed file may decode to minRoom bytes, or to maxExpansion times its size if that is more.
+const minRoom, maxExpansion = 256 << 20, 256
+
+var errExpansion = fmt.Errorf("expands to more than %d times its size, which is the limit for a compressed file; save it uncompressed", maxExpansion)
+
 // A source is an opened file: the values of a binary array, whose header has been read, or else text.
 type source struct {
 	binary *header
 	body   io.Reader
+	size   int64  // of the content, or negative if that is unknown
+	room   int64  // the most bytes that it may decode to
+	column string // of a text file, if the path named one
 }
 
 // read opens path, unwraps it, and hands it to use. Any failure becomes an input error that names the file.
 func read(path string, keys []string, use func(source) error) error {
 	name, key := path, ""
-	if i := strings.LastIndex(strings.ToLower(path), ".npz:"); i >= 0 {
-		name, key = path[:i+len(".npz")], path[i+len(".npz:"):]
+	if i := strings.LastIndexByte(path, ':'); i >= 0 && !exists(path) && exists(path[:i]) {
+		name, key = path[:i], path[i+1:]
 	}
 	return withFile(name, func(f *os.File, size int64) error {
 		return decode(f, size, key, keys, use)
 	})
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // withFile gives use the opened file and its size, which is negative for a pipe.
@@ -74,7 +87,10 @@ type file interface {
 }
 
 func decode(f file, size int64, key string, keys []string, use func(source) error) error {
-	r := bufio.NewReader(f)
+	r, room := bufio.NewReader(f), MaxBytes
+	if size >= 0 && size < MaxBytes/maxExpansion {
+		room = max(minRoom, maxExpansion*size)
+	}
 	switch {
 	case startsWith(r, "PK\x03\x04"), startsWith(r, "PK\x05\x06"):
 		member, err := npzMember(f, size, key, keys)
@@ -86,7 +102,7 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 			return err
 		}
 		defer func() { _ = inner.Close() }()
-		r, size = bufio.NewReader(inner), -1
+		r, size, key = bufio.NewReader(inner), -1, ""
 	case startsWith(r, "\x1f\x8b"):
 		inner, err := gzip.NewReader(r)
 		if err != nil {
@@ -98,12 +114,10 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 	if err != nil {
 		return err
 	}
-	if size > MaxBytes && s.binary == nil {
-		return errLongText
+	if s.binary != nil && key != "" {
+		return fmt.Errorf("holds one array, so the path needs no :%s", key)
 	}
-	if s.binary != nil {
-		s.binary.fileSize = size
-	}
+	s.size, s.room, s.column = size, room, key
 	return use(s)
 }
 
@@ -113,6 +127,7 @@ var foreignFormats = []struct{ magic, advice string }{
 	{"\x89HDF", "is an HDF5 file; read it with h5py and save the array with numpy.save"},
 	{"\xd0\xcf\x11\xe0", "is an Excel workbook; save the sheet as CSV"},
 	{"\x80", "is a Python pickle; save the array with numpy.save"},
+	{"PAR1", "is a Parquet file; read it with pandas and save it with to_csv"},
 	{"\x89PNG", "is an image, not an array; spdopt cov turns images into matrices"},
 	{"\xff\xd8\xff", "is an image, not an array; spdopt cov turns images into matrices"},
 	{"version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
@@ -121,7 +136,10 @@ var foreignFormats = []struct{ magic, advice string }{
 func sniff(r *bufio.Reader) (source, error) {
 	var err error
 	s := source{body: r}
+	head, _ := r.Peek(9)
 	switch {
+	case bytes.HasSuffix(head, []byte("\x00\x00\x00\x00{")):
+		err = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
 	case startsWith(r, string(npy.Magic[:])):
 		s.binary, err = readNPYHeader(r)
 	case startsWith(r, "\x00\x00"):
@@ -159,10 +177,10 @@ func npzMember(f io.ReaderAt, size int64, key string, usual []string) (*zip.File
 		return nil, fmt.Errorf("is cut off or damaged (%s); copy or save it again", err.Error())
 	}
 	keys, members := npzMembers(z)
-	list := strings.Join(keys, ", ")
+	list := fmt.Sprintf("%.300s", strings.Join(keys, ", "))
 	switch {
 	case len(keys) == 0:
-		return nil, errors.New("is a zip archive with no .npy array in it; if it is a workbook, save the sheet as CSV")
+		return nil, errors.New("is a workbook or another zip archive with no .npy array in it; save the sheet as CSV, or the array with numpy.save")
 	case key != "":
 		if i := slices.Index(keys, key); i >= 0 {
 			return members[i], nil

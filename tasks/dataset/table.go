@@ -42,8 +42,11 @@ func ReadTable(path, labelColumn string) (Table, error) {
 func (s source) table(labelColumn string) (Table, error) {
 	labelColumn = cmp.Or(strings.TrimSpace(labelColumn), defaultLabel)
 	required := labelColumn != defaultLabel
+	if s.column != "" {
+		return Table{}, fmt.Errorf("is a table, and only labels can be picked from one by :%s", s.column)
+	}
 	if s.binary == nil {
-		sheet, err := readSheet(s.body)
+		sheet, err := s.sheet()
 		if err != nil {
 			return Table{}, err
 		}
@@ -88,9 +91,6 @@ func (s *sheet) table(labelColumn string, required bool) (Table, error) {
 	}
 	// A number and its separator take two bytes at least, which bounds the room that blank lines can claim.
 	room := min((bytes.Count(s.text, []byte("\n"))+1)*len(l.features), len(s.text)/2+1)
-	if int64(room) > MaxBytes/8 {
-		return Table{}, fmt.Errorf("holds more numbers than fit the limit of %d GiB", MaxBytes>>30)
-	}
 	var (
 		data    = make([]float64, 0, room)
 		labels  labelReader
@@ -126,6 +126,7 @@ func (s *sheet) table(labelColumn string, required bool) (Table, error) {
 	if t.Labels, err = labels.finish(); err != nil {
 		return Table{}, err
 	}
+	t.Notes = append(t.Notes, t.Labels.Notes()...)
 	return t, nil
 }
 
@@ -143,7 +144,7 @@ func (l layout) checkWidth(r row) error {
 		switch {
 		case next < len(l.features) && l.features[next] == j:
 			next++
-		case cell != "" && j != l.label && j != l.index:
+		case cell != "" && j != l.label && j != l.index && !slices.Contains(l.remarks, j):
 			return fmt.Errorf("line %d has %.40q in column %d, where other rows have nothing; look for a stray separator or a decimal comma", r.line, cell, j+1)
 		}
 	}
@@ -151,14 +152,17 @@ func (l layout) checkWidth(r row) error {
 }
 
 func (l layout) describe(firstLine int) (columns, notes []string) {
+	if top := cmp.Or(l.header.line, l.start); firstLine < top {
+		notes = append(notes, fmt.Sprintf("left out what stands above the table, which starts on line %d", top))
+	}
 	if l.header.line == 0 {
-		return nil, nil
+		return nil, notes
 	}
 	for _, j := range l.features {
 		columns = append(columns, strings.ToValidUTF8(l.header.cell(j), "\ufffd"))
 	}
-	if firstLine < l.header.line {
-		notes = append(notes, fmt.Sprintf("left out the lines above the header on line %d", l.header.line))
+	for _, j := range l.remarks {
+		notes = append(notes, fmt.Sprintf("left out %s, which holds text", l.column(j)))
 	}
 	if l.index >= 0 {
 		notes = append(notes, fmt.Sprintf("left out %s, which is an index of the rows", l.column(l.index)))

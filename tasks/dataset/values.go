@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,12 +16,13 @@ import (
 var little = binary.LittleEndian
 
 // numbers decodes the values that follow the header, straight into their row-major places.
-func (h *header) numbers(r io.Reader) (Array, error) {
+func (s source) numbers() (Array, error) {
+	h := s.binary
 	convert := h.converter()
 	if convert == nil {
 		return Array{}, errors.New("holds text where numbers are needed")
 	}
-	n, r, err := h.vouch(r)
+	n, r, err := s.vouch()
 	if err != nil {
 		return Array{}, err
 	}
@@ -35,8 +37,9 @@ func (h *header) numbers(r io.Reader) (Array, error) {
 }
 
 // texts decodes a list of values as text. Integers never pass through float64, so they keep every digit.
-func (h *header) texts(r io.Reader) ([]string, error) {
-	n, r, err := h.vouch(r)
+func (s source) texts() ([]string, error) {
+	h := s.binary
+	n, r, err := s.vouch()
 	if err != nil {
 		return nil, err
 	}
@@ -51,17 +54,20 @@ func (h *header) texts(r io.Reader) ([]string, error) {
 
 // vouch counts the values, and makes sure that the file is long enough to justify allocating for
 // them. A compressed file's length is unknown, so one byte for each value is read ahead instead.
-func (h *header) vouch(r io.Reader) (int, io.Reader, error) {
+func (s source) vouch() (int, io.Reader, error) {
+	h, r := s.binary, s.body
 	n, err := count(h.shape, max(h.size, 8))
 	switch {
 	case err != nil:
 		return 0, nil, err
 	case n == 0:
 		return 0, nil, fmt.Errorf("is empty: its shape is %s", tuple(h.shape))
-	case h.fileSize >= int64(n*h.size):
+	case s.size >= int64(n*h.size):
 		return n, r, nil
-	case h.fileSize >= 0:
+	case s.size >= 0:
 		return 0, nil, h.cutOff(n)
+	case int64(n*max(h.size, 8)) > s.room:
+		return 0, nil, fmt.Errorf("has shape %s, so it %w", tuple(h.shape), errExpansion)
 	}
 	ahead, err := io.ReadAll(io.LimitReader(r, int64(n)))
 	if err == nil && len(ahead) < n {
@@ -120,6 +126,10 @@ func (h *header) converter() func([]byte) float64 {
 		return func(b []byte) float64 { return float64(math.Float32frombits(little.Uint32(b))) }
 	case "f8":
 		return func(b []byte) float64 { return math.Float64frombits(little.Uint64(b)) }
+	case "f16": // as in NumPy, the meaning is that of this machine's long double
+		if runtime.GOARCH == "amd64" {
+			return extended
+		}
 	}
 	return nil
 }
@@ -168,6 +178,15 @@ func half(b []byte) float64 {
 		return sign * math.Inf(1)
 	}
 	return math.NaN()
+}
+
+// extended reads an x87 80-bit float.
+func extended(b []byte) float64 {
+	digits, top := little.Uint64(b), little.Uint16(b[8:])
+	if top&0x7fff == 0x7fff && digits<<1 != 0 {
+		return math.NaN()
+	}
+	return (1 - 2*float64(top>>15)) * math.Ldexp(float64(digits), int(top&0x7fff)-16383-63)
 }
 
 // A walk gives the row-major place of each value in the order of the file.

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"encoding/csv"
 	"fmt"
 	"io"
 	"math"
@@ -61,24 +60,32 @@ func WriteLabels(path string, l Labels) error {
 // labels take off again.
 func WriteCSV(path string, rows [][]string) error {
 	return writeWith(path, func(w io.Writer) error {
-		out := csv.NewWriter(w)
+		separator := ","
 		if strings.EqualFold(filepath.Ext(path), ".tsv") {
-			out.Comma = '\t'
+			separator = "\t"
 		}
 		for _, cells := range rows {
 			cells = slices.Clone(cells)
 			for j, cell := range cells {
-				if isFormula(cell) {
-					cells[j] = "'" + cell
-				}
+				cells[j] = escape(cell)
 			}
-			if err := out.Write(cells); err != nil {
+			if _, err := io.WriteString(w, strings.Join(cells, separator)+"\n"); err != nil {
 				return err
 			}
 		}
-		out.Flush()
-		return out.Error()
+		return nil
 	})
+}
+
+// escape quotes more than encoding/csv does: a spreadsheet may split at any of these separators.
+func escape(cell string) string {
+	if isFormula(cell) {
+		cell = "'" + cell
+	}
+	if strings.ContainsAny(cell, ",;\t \"\r\n") {
+		return `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+	}
+	return cell
 }
 
 // isFormula also covers text that only looks like a guarded formula, so that guarding can be undone.

@@ -1,0 +1,131 @@
+package dataset
+
+import (
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+)
+
+var awkwardLabels = []string{"=1+1", "'=2", "@a", "+b", "-3", "007", "a;=1", "a,b", `say "hi"`, "two\nlines", "日本語", "label", "# c"}
+
+func TestLabelsComeBackAsTheyCame(t *testing.T) {
+	for _, labels := range [][]string{awkwardLabels, {"a;b", "c;d", "e;f"}, {"-1", "9007199254740993"}} {
+		for _, name := range []string{"y.csv", "y.tsv", "y.npy"} {
+			path := filepath.Join(t.TempDir(), name)
+			require.NoError(t, WriteLabels(path, NewLabels(labels)))
+			l, err := ReadLabels(path)
+			require.NoError(t, err, name)
+			assert.Equal(t, labels, l.Strings(), name)
+		}
+	}
+}
+
+func TestNoCellIsAFormula(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "t.csv")
+	require.NoError(t, WriteCSV(path, [][]string{{"=1+1", "-2.5", "a;=1", "\t@b"}}))
+	assert.Equal(t, "'=1+1,-2.5,\"a;=1\",\"'\t@b\"\n", content(t, path))
+}
+
+func TestNumPyLoadsWhatWeWrite(t *testing.T) {
+	dir := t.TempDir()
+	for name, a := range map[string]Array{
+		"scalar": {Data: []float64{math.Inf(1)}},
+		"list":   {Shape: []int{2}, Data: []float64{0.1, 2}},
+		"stack":  {Shape: []int{2, 1, 2}, Data: []float64{1, 2, 3, 4}},
+		"long":   {Shape: []int{20000}, Data: make([]float64, 20000)},
+		"empty":  {Shape: []int{0, 3}},
+	} {
+		require.NoError(t, WriteNPY(filepath.Join(dir, name+".npy"), a))
+	}
+	require.NoError(t, WriteLabels(filepath.Join(dir, "words.npy"), NewLabels([]string{"日本語", "a", "007"})))
+	require.NoError(t, WriteLabels(filepath.Join(dir, "integers.npy"), NewLabels([]string{"7", "-1"})))
+	python(t, dir, `
+for name, want in dict(scalar=np.inf, list=[0.1, 2], stack=[[[1, 2]], [[3, 4]]], long=[0] * 20000, empty=[],
+                       words=["日本語", "a", "007"], integers=[7, -1]).items():
+    assert np.load(name + ".npy").tolist() == want, name`)
+}
+
+func content(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func filesBeside(t *testing.T, path string) int {
+	entries, err := os.ReadDir(filepath.Dir(path))
+	require.NoError(t, err)
+	return len(entries) - 1
+}
+
+func TestAFailedWriteKeepsTheOldFile(t *testing.T) {
+	path := saved(t, "f", "old")
+	err := writeWith(path, func(w io.Writer) error {
+		_, _ = w.Write(make([]byte, 1<<16))
+		return syscall.ENOSPC
+	})
+	assert.ErrorIs(t, err, syscall.ENOSPC)
+	assert.ErrorContains(t, err, path)
+	assert.Equal(t, "old", content(t, path))
+	assert.Zero(t, filesBeside(t, path))
+}
+
+func TestAKilledWriteKeepsTheOldFile(t *testing.T) {
+	if path := os.Getenv("KILL_WHILE_WRITING"); path != "" {
+		_ = writeWith(path, func(w io.Writer) error {
+			_, _ = w.Write(make([]byte, 1<<16))
+			self, _ := os.FindProcess(os.Getpid())
+			_ = self.Kill()
+			select {}
+		})
+	}
+	if runtime.GOOS == "windows" {
+		t.Skip("folders cannot be locked")
+	}
+	path := saved(t, "f", "old")
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+t.Name())
+	child.Env = append(os.Environ(), "KILL_WHILE_WRITING="+path)
+	require.ErrorContains(t, child.Run(), "killed")
+	assert.Equal(t, "old", content(t, path))
+	assert.Equal(t, 1, filesBeside(t, path))
+
+	require.NoError(t, WriteFile(path, []byte("new")))
+	assert.Equal(t, "new", content(t, path))
+	assert.Zero(t, filesBeside(t, path))
+}
+
+func TestWritersOfOnePathLeaveEachOtherAlone(t *testing.T) {
+	path := saved(t, "f", "old")
+	var group errgroup.Group
+	for range 16 {
+		group.Go(func() error { return WriteFile(path, []byte("new")) })
+	}
+	require.NoError(t, group.Wait())
+	assert.Zero(t, filesBeside(t, path))
+}
+
+func TestWritingThroughALink(t *testing.T) {
+	path, link := saved(t, "f", "old"), filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Symlink(path, link))
+	require.NoError(t, WriteFile(link, []byte("new")))
+	assert.Equal(t, "new", content(t, path))
+}
+
+func TestCheckWritable(t *testing.T) {
+	path := saved(t, "f", "old")
+	require.NoError(t, CheckWritable(path))
+	require.NoError(t, CheckWritable(os.DevNull))
+	assert.Equal(t, "old", content(t, path))
+	assert.Zero(t, filesBeside(t, path))
+	refused(t, CheckWritable(filepath.Dir(path)), "folder")
+	refused(t, CheckWritable(filepath.Join(path, "below")), "cannot write")
+	refused(t, WriteNPY(path, Array{Shape: []int{2}}), "cannot hold 0 values")
+}
