@@ -141,7 +141,4 @@ func (r *Result) finish(it *model.Iterate, step model.Step) {
 }
 
 // finiteAt asks for the gradient first, as the loss then comes with it.
-func finiteAt(it *model.Iterate) bool {
-	sum := it.GradientNorm() + it.Loss()
-	return !math.IsNaN(sum) && !math.IsInf(sum, 0)
-}
+func finiteAt(it *model.Iterate) bool { return finite(it.GradientNorm() + it.Loss()) }

@@ -57,7 +57,7 @@ func interruption(ctx context.Context) model.Stop {
 // loss returns the full loss by which the run is judged, which is +Inf once it has diverged.
 func (r *run) loss(stop model.Stop) float64 {
 	if stop != model.Diverged {
-		if loss := r.it.Loss(); !math.IsNaN(loss) && !math.IsInf(loss, 0) {
+		if loss := r.it.Loss(); finite(loss) {
 			return loss
 		}
 	}

@@ -1,0 +1,262 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// CompareOptions are the settings of [Compare]. The zero value compares all solvers over 100 steps.
+type CompareOptions struct {
+	// Solvers are those to compare; nil means all of [model.Names]. A [model.Tunable] whose rate is zero,
+	// such as model.RSGD{}, is a baseline and is tuned. Every other solver runs as it is.
+	Solvers []model.Optimizer
+	// Measures are what the baselines are tuned for: each appears once for each measure. Nil means the
+	// gap at the last step.
+	Measures []Measure
+	// RateOnly tunes the step size alone, and leaves a baseline's other settings as they are.
+	RateOnly bool
+	// Steps is the length of a run; zero means 100.
+	Steps int
+	// EveryStep records the full loss after each step even where that costs far more than the steps do.
+	// Otherwise such problems are recorded at log-spaced steps.
+	EveryStep bool
+	// Seeds is the number of runs of each solver; zero means 5. Run k has the mini-batches of
+	// [Options.Seed] = Seed + k, whatever the solver.
+	Seeds int
+	Seed  uint64
+	// Start is the first point of every run. Matrices that it leaves out begin at I, and a vector at zero.
+	Start tasks.Point
+	// Trials, if it is not empty, names a file that keeps each run of a classical solver as it finishes.
+	// A later comparison on the same problem takes them from there, so an interrupted one resumes.
+	Trials string
+	// Progress, if it is not nil, is told how much of the work is done, by one goroutine at a time.
+	// The total stays the same.
+	Progress func(done, total int)
+}
+
+// A Measure is a figure of a run to be made small: by default, the gap to the optimum at the last step.
+type Measure struct {
+	Step       int  // the step in place of the last
+	MeanLogGap bool // the mean of the gap's logarithm over the steps from 1 to that step
+}
+
+// String describes the measure, as in "gap at step 10".
+func (m Measure) String() string {
+	if m.MeanLogGap {
+		return fmt.Sprintf("mean log gap to step %d", m.Step)
+	}
+	return fmt.Sprintf("gap at step %d", m.Step)
+}
+
+const (
+	maxCompareSteps = 10_000_000
+	maxSeeds        = 1000
+	referenceSteps  = 1000 // of the run that finds an optimum which has no closed form
+)
+
+// Compare sets solvers side by side on p. It finds the optimum, tunes each baseline's step size, decay,
+// step bound and momentum on a grid that widens until its best point is inside, and runs every solver on
+// the same mini-batches. It uses all cores, and all its figures but the seconds are repeatable.
+func Compare(ctx context.Context, p tasks.Problem, o CompareOptions) (*Comparison, error) {
+	c, err := newContest(p, o)
+	if err != nil {
+		return nil, err
+	}
+	if c.log, err = openTrials(o.Trials); err != nil {
+		return nil, err
+	}
+	result, err := c.run(ctx)
+	return result, errors.Join(err, c.log.close())
+}
+
+// A contest is a comparison in progress.
+type contest struct {
+	CompareOptions
+	problem  tasks.Problem
+	identity string // of the problem and the start, in the keys of trials
+	entries  []*entry
+	optimum  float64
+	log      *trialLog
+	cores    chan struct{}
+	progress sync.Mutex
+}
+
+// An entry is one line of the result.
+type entry struct {
+	solver         model.Optimizer
+	grid           *grid // nil unless the solver is tuned
+	measure        Measure
+	done, expected int // trials, for Progress
+}
+
+func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	it, err := begin(p, o.Start, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	c := &contest{CompareOptions: o, problem: it.Problem(), cores: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	for i, solver := range o.Solvers {
+		if solver == nil {
+			return nil, spd.Inputf("solver %d is nil", i+1)
+		}
+		if baseline, ok := solver.(model.Tunable); ok && baseline.Settings()["rate"] == 0 {
+			for _, m := range o.Measures {
+				g := newGrid(baseline, guessRate(baseline, it), m.Step, o.RateOnly)
+				c.entries = append(c.entries, &entry{solver: solver, grid: g, measure: m, expected: 15*len(g.axes) + 5*o.Seeds})
+			}
+			solver = setRate(baseline, 1)
+		} else {
+			c.entries = append(c.entries, &entry{solver: solver, expected: o.Seeds})
+		}
+		// Weights of another size, or bad settings, are refused before the work.
+		if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
+			return nil, err
+		}
+	}
+	c.identity = identify(it)
+	return c, nil
+}
+
+// complete checks the options and fills in their defaults.
+func (o *CompareOptions) complete() error {
+	o.Steps, o.Seeds = cmp.Or(o.Steps, 100), cmp.Or(o.Seeds, 5)
+	if o.Steps < 1 || o.Steps > maxCompareSteps || o.Seeds < 1 || o.Seeds > maxSeeds {
+		return spd.Inputf("there are %d steps and %d seeds; choose from 1 to %d steps and from 1 to %d seeds",
+			o.Steps, o.Seeds, maxCompareSteps, maxSeeds)
+	}
+	if o.Measures = slices.Clone(o.Measures); len(o.Measures) == 0 {
+		o.Measures = []Measure{{}}
+	}
+	for i, m := range o.Measures {
+		if m.Step < 0 || m.Step > o.Steps {
+			return spd.Inputf("measure %d is of step %d, but a run has the steps 1 to %d", i+1, m.Step, o.Steps)
+		}
+		o.Measures[i].Step = cmp.Or(m.Step, o.Steps)
+	}
+	if len(o.Solvers) > 0 {
+		return nil
+	}
+	for _, name := range model.Names() {
+		solver, err := model.New(name)
+		if err != nil {
+			return err
+		}
+		o.Solvers = append(slices.Clip(o.Solvers), solver)
+	}
+	return nil
+}
+
+func (c *contest) run(ctx context.Context) (*Comparison, error) {
+	c.advance(&entry{}, 0)
+	exact, err := c.findOptimum(ctx)
+	if err != nil {
+		return nil, err
+	}
+	steps := c.recorded()
+	runs := make([][]trial, len(c.entries))
+	err = each(ctx, len(c.entries), func(ctx context.Context, i int) (err error) {
+		e := c.entries[i]
+		if e.grid != nil {
+			if e.solver, err = c.tune(ctx, e); err != nil {
+				return err
+			}
+		}
+		runs[i], err = c.trials(ctx, e, e.solver, c.Seeds, steps)
+		c.advance(e, e.expected)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !exact {
+		for _, t := range slices.Concat(runs...) {
+			c.optimum = min(c.optimum, slices.Min(t.Loss))
+		}
+	}
+	result := &Comparison{Problem: c.problem.Name, Optimum: c.optimum, Exact: exact, Seeds: c.Seeds, measures: c.Measures}
+	for i, e := range c.entries {
+		result.Solvers = append(result.Solvers, c.summarise(e, steps, runs[i]))
+	}
+	return result, nil
+}
+
+// findOptimum takes the problem's own optimum, which is exact, or else that of a long run of RLBFGS.
+func (c *contest) findOptimum(ctx context.Context) (exact bool, err error) {
+	if c.problem.Optimum != nil {
+		if c.optimum = c.problem.Optimum(); finite(c.optimum) {
+			return true, nil
+		}
+	}
+	t, err := c.trial(ctx, model.RLBFGS{}, c.Seed, []int{max(referenceSteps, 2*c.Steps)})
+	if err == nil {
+		c.optimum = t.Loss[0]
+	}
+	return false, err
+}
+
+// recorded returns the steps after which the final runs take the full loss.
+func (c *contest) recorded() []int {
+	steps := logSpaced(c.Steps)
+	if cheap := c.Steps <= 1000 && c.problem.Samples <= 16*c.problem.Batch; cheap || c.EveryStep {
+		for step := range c.Steps {
+			steps = append(steps, step)
+		}
+	}
+	for _, m := range c.Measures {
+		steps = append(steps, m.Step)
+	}
+	slices.Sort(steps)
+	return slices.Compact(steps)
+}
+
+// logSpaced returns 0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, ... up to last, and last.
+func logSpaced(last int) []int {
+	steps := []int{0}
+	for scale := 1; scale < last; scale *= 10 {
+		for _, tenths := range []int{10, 15, 20, 30, 50, 70} {
+			steps = append(steps, min(scale*tenths/10, last))
+		}
+	}
+	return slices.Compact(append(steps, last))
+}
+
+// advance counts n more of an entry's trials. Until its last call, an entry stays short of its share.
+func (c *contest) advance(e *entry, n int) {
+	if c.Progress == nil {
+		return
+	}
+	c.progress.Lock()
+	defer c.progress.Unlock()
+	e.done = max(n, min(e.done+n, e.expected-1))
+	var done, total int
+	for _, e := range c.entries {
+		done, total = done+e.done, total+e.expected
+	}
+	c.Progress(done, total)
+}
+
+// each calls f for 0, 1, ..., n-1 at once, and returns the first error.
+func each(ctx context.Context, n int, f func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for i := range n {
+		group.Go(func() error { return f(ctx, i) })
+	}
+	return group.Wait()
+}
+
+func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

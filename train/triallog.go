@@ -1,0 +1,103 @@
+package train
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+const trialsVersion = 1
+
+// A trialLog keeps finished trials in a file, one line of JSON each. It only appends, so a crash or a
+// full disk can spoil no more than the last line, and that trial is then run again. Nil keeps nothing.
+type trialLog struct {
+	file   *os.File
+	trials map[string]trial // those that the file held at first
+}
+
+type trialLine struct {
+	Version int    `json:"version"`
+	Key     string `json:"key"`
+	trial
+}
+
+func openTrials(path string) (*trialLog, error) {
+	if path == "" {
+		return nil, nil
+	}
+	folder := os.MkdirAll(filepath.Dir(path), 0o777)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return nil, spd.Inputf("cannot keep the trials: %w", cmp.Or(folder, err))
+	}
+	l := &trialLog{file, map[string]trial{}}
+	if err := l.read(); err != nil {
+		return nil, errors.Join(err, l.close())
+	}
+	return l, nil
+}
+
+func (l *trialLog) read() error {
+	data, err := io.ReadAll(l.file)
+	if err != nil {
+		return err
+	}
+	if begins := []byte(`{"version":`); !bytes.HasPrefix(data, begins) && !bytes.HasPrefix(begins, bytes.SplitN(data, []byte("\n"), 2)[0]) {
+		return spd.Inputf("%s is not a file of trials; move it, or keep the trials elsewhere", l.file.Name())
+	}
+	for text := range bytes.Lines(data) {
+		var line trialLine
+		if json.Unmarshal(text, &line) != nil {
+			continue
+		}
+		if line.Version > trialsVersion {
+			return spd.Inputf("%s has format version %d, but this program reads up to %d; upgrade it, or delete the file",
+				l.file.Name(), line.Version, trialsVersion)
+		}
+		l.trials[line.Key] = line.trial
+	}
+	if len(data) > 0 && data[len(data)-1] != '\n' {
+		_, err = l.file.WriteString("\n")
+	}
+	return err
+}
+
+// find returns the trial of a key, which must have n records.
+func (l *trialLog) find(key string, n int) (trial, bool) {
+	if l == nil || key == "" {
+		return trial{}, false
+	}
+	t := l.trials[digest(key)]
+	return t, len(t.Loss) == n && len(t.Evaluations) == n && len(t.Seconds) == n
+}
+
+func (l *trialLog) add(key string, t trial) error {
+	if l == nil || key == "" {
+		return nil
+	}
+	if err := json.NewEncoder(l.file).Encode(trialLine{trialsVersion, digest(key), t}); err != nil {
+		return fmt.Errorf("keeping a trial: %w", err)
+	}
+	return nil
+}
+
+func (l *trialLog) close() error {
+	if l == nil {
+		return nil
+	}
+	return l.file.Close()
+}
+
+func digest(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:12])
+}

@@ -1,0 +1,138 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/spdopt/spdopt/model"
+)
+
+const (
+	finalists = 4    // the best cells on the first seed, which then run on all seeds
+	finest    = 4    // the ratio of a grid's first strides to its last
+	sameGap   = 1e-3 // in log10: a smaller gain does not widen the grid, or a plateau would never end
+)
+
+// A score is how well some settings did. Less is better.
+type score struct {
+	logGap float64 // the measure; +Inf for a run that diverged
+	steps  float64 // breaks the tie between runs that both converged
+}
+
+func (s score) compare(t score) int {
+	return cmp.Or(cmp.Compare(s.logGap, t.logGap), cmp.Compare(s.steps, t.steps))
+}
+
+func (s score) beats(t score) bool {
+	return s.logGap < t.logGap-sameGap || s.logGap == t.logGap && s.steps < t.steps
+}
+
+// A search scores the cells of one baseline's grid on a number of seeds.
+type search struct {
+	*contest
+	entry  *entry
+	seeds  int
+	tried  []cell // in order, so that ties fall the same way every time
+	scores map[cell]score
+}
+
+// tune returns the entry's baseline at its best settings. It climbs on the first seed alone, and lets the
+// median over all seeds choose among the best few. The winner has had all its neighbours tried.
+func (c *contest) tune(ctx context.Context, e *entry) (model.Optimizer, error) {
+	first := &search{c, e, 1, nil, map[cell]score{}}
+	all := &search{c, e, c.Seeds, nil, map[cell]score{}}
+	if c.Seeds == 1 {
+		all = first
+	}
+	if err := first.try(ctx, cell{}); err != nil {
+		return nil, err
+	}
+	for fineness := 1; fineness <= finest; fineness *= 2 {
+		if err := first.climb(ctx, fineness); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		if err := all.try(ctx, first.best(finalists)...); err != nil {
+			return nil, err
+		}
+		winner, known := all.best(1)[0], len(first.tried)
+		if err := first.try(ctx, e.grid.around(winner, finest)...); err != nil {
+			return nil, err
+		}
+		if len(first.tried) == known || !first.scores[first.best(1)[0]].beats(first.scores[winner]) {
+			return e.grid.solver(winner), nil
+		}
+	}
+}
+
+// climb moves to the best neighbour until none is better.
+func (s *search) climb(ctx context.Context, fineness int) error {
+	for at := s.best(1)[0]; ; {
+		if err := s.try(ctx, s.entry.grid.around(at, fineness)...); err != nil {
+			return err
+		}
+		next := s.best(1)[0]
+		if math.IsInf(s.scores[next].logGap, 1) && fineness == 1 { // all diverged: only shorter steps can help
+			next = slices.MinFunc(s.tried, func(a, b cell) int { return a[0] - b[0] })
+		} else if !s.scores[next].beats(s.scores[at]) {
+			return nil
+		}
+		if next == at {
+			return nil
+		}
+		at = next
+	}
+}
+
+func (s *search) best(n int) []cell {
+	ranked := slices.Clone(s.tried)
+	slices.SortStableFunc(ranked, func(a, b cell) int { return s.scores[a].compare(s.scores[b]) })
+	return ranked[:min(n, len(ranked))]
+}
+
+// try scores, at once, those of the cells that are new.
+func (s *search) try(ctx context.Context, cells ...cell) error {
+	known := len(s.tried)
+	for _, at := range cells {
+		if !slices.Contains(s.tried, at) {
+			s.tried = append(s.tried, at)
+		}
+	}
+	cells = s.tried[known:]
+	scores := make([]score, len(cells))
+	err := each(ctx, len(cells), func(ctx context.Context, i int) (err error) {
+		scores[i], err = s.score(ctx, cells[i])
+		return err
+	})
+	for i, at := range cells {
+		s.scores[at] = scores[i]
+	}
+	return err
+}
+
+func (s *search) score(ctx context.Context, at cell) (score, error) {
+	m := s.entry.measure
+	steps := []int{m.Step}
+	if m.MeanLogGap {
+		steps = logSpaced(m.Step)
+	}
+	runs, err := s.trials(ctx, s.entry, s.entry.grid.solver(at), s.seeds, steps)
+	if err != nil {
+		return score{}, err
+	}
+	return score{
+		median(runs, func(t trial) float64 {
+			switch {
+			case t.Stop == model.Diverged:
+				return math.Inf(1)
+			case m.MeanLogGap:
+				return meanLogGap(steps, t.Loss, s.optimum)
+			}
+			return math.Log10(gap(t.Loss[0], s.optimum))
+		}),
+		median(runs, func(t trial) float64 { return float64(t.Taken) }),
+	}, nil
+}
