@@ -86,15 +86,15 @@ type contest struct {
 	CompareOptions
 	problem  tasks.Problem
 	identity string // of the problem and the start, in the keys of trials
-	entries  []*entry
+	entries  []*entrant
 	optimum  float64
 	log      *trialLog
 	cores    chan struct{}
 	progress sync.Mutex
 }
 
-// An entry is one line of the result.
-type entry struct {
+// An entrant is one line of the result.
+type entrant struct {
 	solver         model.Optimizer
 	grid           *grid // nil unless the solver is tuned
 	measure        Measure
@@ -117,11 +117,11 @@ func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 		if baseline, ok := solver.(model.Tunable); ok && baseline.Settings()["rate"] == 0 {
 			for _, m := range o.Measures {
 				g := newGrid(baseline, guessRate(baseline, it), m.Step, o.RateOnly)
-				c.entries = append(c.entries, &entry{solver: solver, grid: g, measure: m, expected: 15*len(g.axes) + 5*o.Seeds})
+				c.entries = append(c.entries, &entrant{solver: solver, grid: g, measure: m, expected: 15*len(g.axes) + 5*o.Seeds})
 			}
 			solver = setRate(baseline, 1)
 		} else {
-			c.entries = append(c.entries, &entry{solver: solver, expected: o.Seeds})
+			c.entries = append(c.entries, &entrant{solver: solver, expected: o.Seeds})
 		}
 		// Weights of another size, or bad settings, are refused before the work.
 		if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
@@ -162,7 +162,7 @@ func (o *CompareOptions) complete() error {
 }
 
 func (c *contest) run(ctx context.Context) (*Comparison, error) {
-	c.advance(&entry{}, 0)
+	c.advance(&entrant{}, 0)
 	exact, err := c.findOptimum(ctx)
 	if err != nil {
 		return nil, err
@@ -235,8 +235,8 @@ func logSpaced(last int) []int {
 	return slices.Compact(append(steps, last))
 }
 
-// advance counts n more of an entry's trials. Until its last call, an entry stays short of its share.
-func (c *contest) advance(e *entry, n int) {
+// advance counts n more of an entrant's trials. Until its last call, an entrant stays short of its share.
+func (c *contest) advance(e *entrant, n int) {
 	if c.Progress == nil {
 		return
 	}

@@ -57,7 +57,7 @@ func (c Curve) LossAt(step int) float64 {
 	return math.NaN()
 }
 
-func (c *contest) summarise(e *entry, steps []int, runs []trial) Curve {
+func (c *contest) summarise(e *entrant, steps []int, runs []trial) Curve {
 	curve := Curve{Name: e.solver.Name(), Settings: model.Settings{}, Steps: steps}
 	if t, ok := e.solver.(model.Tunable); ok {
 		curve.Settings = t.Settings()

@@ -60,7 +60,17 @@ func (g *grid) solver(at cell) model.Tunable {
 	return g.baseline.With(s)
 }
 
-// around returns the neighbours of a cell, at the axes' strides divided by fineness.
+// starts returns the cells to climb from. With noise there are two valleys: a short fixed step, and a
+// long one that decays quickly.
+func (g *grid) starts() []cell {
+	if len(g.axes) > 1 && g.axes[1].setting == "decay" {
+		return []cell{{}, {12, 8}}
+	}
+	return []cell{{}}
+}
+
+// around returns the neighbours of a cell, at the axes' strides divided by fineness. The first has a
+// shorter step.
 func (g *grid) around(at cell, fineness int) []cell {
 	var cells []cell
 	add := func(i, move, rate int) {

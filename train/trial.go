@@ -27,7 +27,7 @@ type trial struct {
 }
 
 // trials runs a solver on the first few seeds, or on one if it draws no mini-batches.
-func (c *contest) trials(ctx context.Context, e *entry, solver model.Optimizer, seeds int, steps []int) ([]trial, error) {
+func (c *contest) trials(ctx context.Context, e *entrant, solver model.Optimizer, seeds int, steps []int) ([]trial, error) {
 	if c.problem.Draw == nil || fullBatch(solver) {
 		seeds = 1
 	}

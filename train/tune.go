@@ -32,25 +32,27 @@ func (s score) beats(t score) bool {
 // A search scores the cells of one baseline's grid on a number of seeds.
 type search struct {
 	*contest
-	entry  *entry
+	entry  *entrant
 	seeds  int
 	tried  []cell // in order, so that ties fall the same way every time
 	scores map[cell]score
 }
 
-// tune returns the entry's baseline at its best settings. It climbs on the first seed alone, and lets the
+// tune returns the entrant's baseline at its best settings. It climbs on the first seed alone, and lets the
 // median over all seeds choose among the best few. The winner has had all its neighbours tried.
-func (c *contest) tune(ctx context.Context, e *entry) (model.Optimizer, error) {
+func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error) {
 	first := &search{c, e, 1, nil, map[cell]score{}}
 	all := &search{c, e, c.Seeds, nil, map[cell]score{}}
 	if c.Seeds == 1 {
 		all = first
 	}
-	if err := first.try(ctx, cell{}); err != nil {
-		return nil, err
+	for _, at := range e.grid.starts() {
+		if err := first.climb(ctx, at, 1); err != nil {
+			return nil, err
+		}
 	}
-	for fineness := 1; fineness <= finest; fineness *= 2 {
-		if err := first.climb(ctx, fineness); err != nil {
+	for fineness := 2; fineness <= finest; fineness *= 2 {
+		if err := first.climb(ctx, first.best(1)[0], fineness); err != nil {
 			return nil, err
 		}
 	}
@@ -69,27 +71,29 @@ func (c *contest) tune(ctx context.Context, e *entry) (model.Optimizer, error) {
 }
 
 // climb moves to the best neighbour until none is better.
-func (s *search) climb(ctx context.Context, fineness int) error {
-	for at := s.best(1)[0]; ; {
-		if err := s.try(ctx, s.entry.grid.around(at, fineness)...); err != nil {
+func (s *search) climb(ctx context.Context, at cell, fineness int) error {
+	for {
+		cells := s.entry.grid.around(at, fineness)
+		if err := s.try(ctx, append(cells, at)...); err != nil {
 			return err
 		}
-		next := s.best(1)[0]
-		if math.IsInf(s.scores[next].logGap, 1) && fineness == 1 { // all diverged: only shorter steps can help
-			next = slices.MinFunc(s.tried, func(a, b cell) int { return a[0] - b[0] })
-		} else if !s.scores[next].beats(s.scores[at]) {
+		next := slices.MinFunc(cells, s.order)
+		switch {
+		case s.scores[next].beats(s.scores[at]):
+			at = next
+		case math.IsInf(s.scores[at].logGap, 1) && cells[0] != at: // all diverged: only shorter steps can help
+			at = cells[0]
+		default:
 			return nil
 		}
-		if next == at {
-			return nil
-		}
-		at = next
 	}
 }
 
+func (s *search) order(a, b cell) int { return s.scores[a].compare(s.scores[b]) }
+
 func (s *search) best(n int) []cell {
 	ranked := slices.Clone(s.tried)
-	slices.SortStableFunc(ranked, func(a, b cell) int { return s.scores[a].compare(s.scores[b]) })
+	slices.SortStableFunc(ranked, s.order)
 	return ranked[:min(n, len(ranked))]
 }
 

@@ -8,6 +8,8 @@ import "github.com/spdopt/spdopt/cmd/internal/cli"
 type commands struct {
 	cli.Common
 
+	Solve   solveCmd   `cmd:"" help:"Minimise a task's loss with one solver."`
+	Compare compareCmd `cmd:"" help:"Tune the solvers on a task and compare them."`
 	Inspect inspectCmd `cmd:"" help:"Show what a data file or a saved file holds."`
 }
 

@@ -79,3 +79,14 @@ func (e *Env) endProgress() {
 		b.Done()
 	}
 }
+
+// Reporter returns a callback for work that learns its total late: the first call starts a bar.
+func (e *Env) Reporter(label string) func(done, total int) {
+	var bar *Bar
+	return func(done, total int) {
+		if bar == nil {
+			bar = e.Progress(label, total)
+		}
+		bar.Set(done)
+	}
+}
