@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"archive/zip"
+	"errors"
 	"image"
 	"os"
 	"strconv"
@@ -9,7 +10,7 @@ import (
 
 // Info is what the start of a data file says about it.
 type Info struct {
-	Format string   // npy, npz, idx, text, png or jpeg
+	Format string   // npy, npz, idx, text, png, jpeg or safetensors
 	Type   string   // of the values of a binary array, by NumPy's name, such as float32 or str
 	Shape  []int    // of a binary array, or an image's height and width
 	Keys   []string // the arrays of a .npz file, each of which the path "file.npz:key" describes
@@ -48,6 +49,9 @@ func Describe(path string) (Info, error) {
 		}
 		return nil
 	})
+	if errors.Is(err, errSafetensors) {
+		return Info{Format: "safetensors"}, nil
+	}
 	return info, err
 }
 

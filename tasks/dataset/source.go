@@ -121,6 +121,8 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 	return use(s)
 }
 
+var errSafetensors = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
+
 // Formats that users are likely to try, by their first bytes.
 var foreignFormats = []struct{ magic, advice string }{
 	{"MATLAB", "is a MATLAB file; read it with scipy.io.loadmat and save the array with numpy.save"},
@@ -139,7 +141,7 @@ func sniff(r *bufio.Reader) (source, error) {
 	head, _ := r.Peek(9)
 	switch {
 	case bytes.HasSuffix(head, []byte("\x00\x00\x00\x00{")):
-		err = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
+		err = errSafetensors
 	case startsWith(r, string(npy.Magic[:])):
 		s.binary, err = readNPYHeader(r)
 	case startsWith(r, "\x00\x00"):

@@ -47,8 +47,12 @@ type Grammar interface{ common() *Common }
 // Main runs the program on the process's arguments, and exits. The first SIGINT or SIGTERM cancels
 // the command's context, and the second kills the process.
 func Main(name string, grammar Grammar, options ...kong.Option) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(signalled, func() {
+		stop()
+		cancel()
+	})
 	os.Exit(Run(ctx, name, grammar, os.Args[1:], os.Stdout, os.Stderr, options...))
 }
 
