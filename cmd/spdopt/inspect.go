@@ -1,26 +1,186 @@
 package main
 
 import (
-	"fmt"
+	"encoding/json"
+	"maps"
+	"math"
+	"os"
+	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
 type inspectCmd struct {
-	File string `arg:"" help:"An array, a table, labels, an image, a model, an optimizer or a checkpoint."`
+	File        string `arg:"" help:"An array, a table, labels, an image, a model, an optimizer or a checkpoint."`
+	LabelColumn string `placeholder:"NAME" help:"The column of a table that holds its labels (default: label)."`
 }
 
 func (inspectCmd) Help() string {
-	return `Example:
+	return `Reads the file as the other commands would, and shows its shape, the range of its values, its
+classes and whether its matrices are positive definite. For a saved file it verifies the checksum, and
+shows the kind, the settings and the arrays.
+
+Example:
 
 	spdopt inspect covariances.npy`
 }
 
+// An inspection says what a file, or one array within it, holds.
+type inspection struct {
+	Name      string          `json:"name,omitempty"`
+	Format    string          `json:"format,omitempty"`
+	Kind      string          `json:"kind,omitempty"`
+	Version   int             `json:"version,omitempty"`
+	Settings  json.RawMessage `json:"settings,omitempty"`
+	Type      string          `json:"type,omitempty"`
+	Shape     []int           `json:"shape,omitempty"`
+	Columns   []string        `json:"columns,omitempty"`
+	Range     []float64       `json:"range,omitempty"` // of the finite values
+	NonFinite int             `json:"non_finite,omitempty"`
+	SPD       *bool           `json:"positive_definite,omitempty"`
+	Classes   []inspectClass  `json:"classes,omitempty"`
+	Problem   string          `json:"problem,omitempty"` // why it cannot serve as a table or as matrices
+	Arrays    []inspection    `json:"arrays,omitempty"`
+}
+
+type inspectClass struct {
+	Label string `json:"label"`
+	Count int    `json:"count"`
+}
+
 func (c inspectCmd) Run(env *cli.Env) error {
-	a, err := dataset.ReadArray(c.File)
+	if file, err := os.Stat(c.File); err == nil && !file.Mode().IsRegular() {
+		return spd.Inputf("%s: is a folder or a pipe; name a file", c.File)
+	}
+	var found inspection
+	if err := c.inspect(env, c.File, &found); err != nil {
+		return err
+	}
+	return env.Result(found, found.String())
+}
+
+func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error {
+	info, err := dataset.Describe(path)
 	if err != nil {
 		return err
 	}
-	return env.Result(map[string]any{"shape": a.Shape}, fmt.Sprint("shape ", a.Shape))
+	found.Format, found.Type, found.Shape = info.Format, info.Type, info.Shape
+	switch {
+	case info.Format == "safetensors":
+		return found.archive(path)
+	case info.Format == "text":
+		return found.text(env, path, c.LabelColumn)
+	case info.Format == "npz":
+		for _, key := range info.Keys {
+			member := inspection{Name: key}
+			if err := c.inspect(env, path+":"+key, &member); err != nil {
+				member.Problem = err.Error()
+			}
+			found.Arrays = append(found.Arrays, member)
+		}
+		return nil
+	}
+	if err := env.CheckInputs(2, path); err != nil {
+		return err
+	}
+	if !info.IsImage() {
+		return found.array(env, path)
+	}
+	pixels, err := dataset.ReadImage(path)
+	if err == nil {
+		found.values(pixels.RawMatrix().Data)
+	}
+	return err
+}
+
+func (in *inspection) archive(path string) error {
+	file, err := archive.Read(path)
+	if err != nil {
+		return err
+	}
+	in.Kind, in.Version, in.Settings = file.Kind, file.Version, file.Settings
+	for _, name := range slices.Sorted(maps.Keys(file.Arrays)) {
+		member := inspection{Name: name, Shape: file.Arrays[name].Shape}
+		member.values(file.Arrays[name].Data)
+		in.Arrays = append(in.Arrays, member)
+	}
+	return nil
+}
+
+func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
+	table, err := env.ReadTable(path, labelColumn)
+	if err != nil {
+		labels, notLabels := env.ReadLabels(path)
+		if notLabels != nil || labelColumn != "" {
+			return err
+		}
+		in.Shape, in.Problem = []int{len(labels.Class)}, "labels only; as a table, "+err.Error()
+		in.count(labels)
+		return nil
+	}
+	rows := table.Rows.RawMatrix()
+	in.Shape, in.Columns = []int{rows.Rows, rows.Cols}, table.Columns
+	in.values(rows.Data)
+	in.count(table.Labels)
+	in.tryOtherUses(path)
+	return nil
+}
+
+func (in *inspection) array(env *cli.Env, path string) error {
+	if in.Type == "str" || in.Type == "bytes" {
+		labels, err := env.ReadLabels(path)
+		in.count(labels)
+		return err
+	}
+	a, err := dataset.ReadArray(path)
+	if err == nil {
+		in.values(a.Data)
+		in.tryOtherUses(path)
+	}
+	return err
+}
+
+// tryOtherUses reads numbers again as labels or as matrices, if they have the shape for that.
+func (in *inspection) tryOtherUses(path string) {
+	switch n := len(in.Shape); {
+	case in.Classes != nil:
+	case n == 1 || n == 2 && in.Shape[1] == 1:
+		if labels, err := dataset.ReadLabels(path); err == nil && 2*len(labels.Names) <= len(labels.Class) {
+			in.count(labels)
+		}
+	case (n == 2 || n == 3) && in.Shape[n-1] == in.Shape[n-2] && in.Format != "idx":
+		matrices, err := dataset.ReadMatrices(path)
+		if err == nil {
+			err = spd.Validate(matrices)
+		}
+		if in.SPD = new(err == nil); err != nil {
+			in.Problem = err.Error()
+		}
+	}
+}
+
+func (in *inspection) values(data []float64) {
+	low, high := math.Inf(1), math.Inf(-1)
+	for _, v := range data {
+		if math.Abs(v) <= math.MaxFloat64 {
+			low, high = min(low, v), max(high, v)
+		} else {
+			in.NonFinite++
+		}
+	}
+	if low <= high {
+		in.Range = []float64{low, high}
+	}
+}
+
+func (in *inspection) count(labels dataset.Labels) {
+	for _, name := range labels.Names {
+		in.Classes = append(in.Classes, inspectClass{Label: name})
+	}
+	for _, class := range labels.Class {
+		in.Classes[class].Count++
+	}
 }
