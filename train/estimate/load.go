@@ -12,6 +12,8 @@ type Model interface {
 var loaders = map[string]func(*archive.File) (Model, error){
 	classifierKind: loadClassifier,
 	tangentKind:    loadTangent,
+	metricKind:     loadMahalanobis,
+	mixtureKind:    loadMixture,
 }
 
 // Load reads a saved model of any kind. A type assertion, such as m.(*Classifier), gives its methods.

@@ -10,10 +10,9 @@ var ErrCollapsed = errors.New("a component collapsed")
 
 // A collapse is a component that has shrunk to rounding level in some direction, or has lost its rows.
 type collapse struct {
-	component int
-	rows      float64
-	column    int // the first that is constant, or fixed by earlier ones, on its rows
-	columns   int
+	rows    float64
+	column  int // the first that is constant, or fixed by earlier ones, on its rows
+	columns int
 }
 
 func (c *collapse) Error() string {
@@ -28,7 +27,7 @@ func (c *collapse) Error() string {
 	case c.column > 0:
 		cause += " or a combination of earlier columns"
 	}
-	return fmt.Sprintf("component %d collapsed %s", c.component+1, cause)
+	return ErrCollapsed.Error() + " " + cause
 }
 
 func (c *collapse) Unwrap() error { return ErrCollapsed }
@@ -41,7 +40,7 @@ func (o *objective) collapse(m Model) error {
 				floor = 0 // the penalty is a floor of its own
 			}
 			if !(m.pivot(k, j) > floor) {
-				return &collapse{k, weight * o.rows(), j, len(o.floor)}
+				return &collapse{weight * o.rows(), j, len(o.floor)}
 			}
 		}
 	}

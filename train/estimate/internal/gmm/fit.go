@@ -57,7 +57,7 @@ func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	if rows := distinctRows(s.x, o.Components); rows < o.Components {
 		return Result{}, spd.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
 	}
-	all := &objective{s.x, o.Penalty, s.whole.Factors, s.floor}
+	all := s.objective(s.x, o.Penalty)
 	starts, err := s.starts(ctx, o)
 	if err != nil {
 		return Result{}, err
@@ -77,6 +77,10 @@ func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	}
 	first.column = s.kept[first.column]
 	return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no other start did better; use fewer components, or a penalty such as 0.01", first)
+}
+
+func (s *survey) objective(x *mat.Dense, penalty float64) *objective {
+	return &objective{x, penalty, s.whole.Factors, s.floor}
 }
 
 func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, w *watch) (e evaluation, err error) {
@@ -106,7 +110,7 @@ func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 	candidates := make([]evaluation, o.Starts)
 	for i := range candidates {
 		random := rand.New(rand.NewPCG(o.Seed, uint64(i)))
-		part := &objective{sample(s.x, sampleRows(n, d, o.Components), random), cmp.Or(o.Penalty, startPenalty), s.whole.Factors, s.floor}
+		part := s.objective(sample(s.x, sampleRows(n, d, o.Components), random), cmp.Or(o.Penalty, startPenalty))
 		m, err := s.start(ctx, part, o.Components, random)
 		if err != nil || o.Starts == 1 {
 			return []Model{m}, err
@@ -128,12 +132,12 @@ func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 	return models, nil
 }
 
-// Memory estimates the bytes that a fit needs beside its n rows of d columns.
+// Memory estimates the bytes that a fit to n rows of d columns needs, those included.
 func Memory(n, d, k, starts int) float64 {
 	blocks, chunkRows := layout(n, d, k)
 	lifted := float64(k) * float64(d+1)
 	// Twice the blocks' sums and the sample, for the garbage collector; L-BFGS has 40 matrices a component.
-	return 8 * (lifted*float64(d+1)*float64(2*blocks+starts+70) +
+	return 8 * (float64(n)*float64(d) + lifted*float64(d+1)*float64(2*blocks+starts+70) +
 		2*float64(sampleRows(n, d, k))*float64(3*d+k+6) +
 		lifted*float64(chunkRows*min(blocks, runtime.GOMAXPROCS(0))))
 }

@@ -1,0 +1,196 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
+)
+
+// ErrCollapsed matches the error of a mixture whose likelihood has no maximum, because from every start a
+// component shrank onto a few rows or a flat part of the data. A penalty prevents that.
+var ErrCollapsed = gmm.ErrCollapsed
+
+// GaussianMixture fits a [Mixture] with full covariances by maximum likelihood. The fit depends neither on
+// the columns' units and origins nor on the number of threads.
+type GaussianMixture struct {
+	Components int // required
+
+	// Solver is "rlbfgs", the default, or "rcg": Riemannian L-BFGS or CG on the geodesically convex
+	// reformulation of Hosseini and Sra. It may also be "em", or one of two that are slow and there to
+	// compare with: "rcg-plain", without the reformulation, and "cg-cholesky", which is CG on Σ = LL'.
+	Solver string
+
+	// Penalty gives each component that many more rows, spread like the whole data, and one more row of
+	// weight. It keeps components from collapsing; 0.01 is usual. By default there is none.
+	Penalty float64
+
+	// Starts is the number of k-means++ starts; by default 10. If there are several, each gets a short run
+	// of EM on a sample, and the solver goes on from the best that does not collapse.
+	Starts int
+
+	Tolerance float64 // the least gain of a step in mean log-likelihood; by default 1e-6
+	MaxSteps  int     // by default 2,000
+	Seed      uint64
+
+	Columns []string // the names of the columns, if they have any; they are saved with the model
+	OnStep  func()   // if set, it is called after every step of every start
+}
+
+// A Mixture is a fitted mixture of Gaussians, numbered from 0 in order of falling weight. It is safe for
+// concurrent use.
+//
+// No density exists on columns that are constant or linear combinations of others, so a fit leaves those
+// out: the means and covariances have only the columns that [Mixture.Kept] lists.
+type Mixture struct {
+	LogLikelihood float64  // the mean log-density of the rows that it was fitted to, without the penalty
+	Steps         int      // of the solver
+	Converged     bool     // the solver stopped by its tolerance
+	Notes         []string // what the user should know about the fit, such as columns left out
+
+	settings mixtureSettings
+	model    gmm.Model
+}
+
+// Fit fits a mixture to the rows of x.
+func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error) {
+	settings, err := o.settings(x)
+	if err != nil {
+		return nil, err
+	}
+	r, err := gmm.Fit(ctx, x, settings)
+	if err != nil {
+		return nil, err
+	}
+	n, d := x.Dims()
+	means, roots := r.Gaussians()
+	m := &Mixture{
+		LogLikelihood: r.LogLikelihood, Steps: r.Steps, Converged: r.Converged,
+		settings: mixtureSettings{Width: d, Kept: r.Kept, Columns: slices.Clone(o.Columns)},
+		model:    gmm.NewModel(r.Weights, means, roots), // as Load will make it
+	}
+	notef := func(format string, args ...any) { m.Notes = append(m.Notes, fmt.Sprintf(format, args...)) }
+	if len(r.Constant) > 0 {
+		notef("left out what is constant: %s", o.list(r.Constant))
+	}
+	if len(r.Dependent) > 0 {
+		notef("left out what is a linear combination of earlier columns: %s", o.list(r.Dependent))
+	}
+	if r.Collapsed > 0 {
+		notef("a component collapsed in the best %d of %d starts, so this fit is from the next; a penalty such as 0.01 prevents that", r.Collapsed, settings.Starts)
+	}
+	if last := len(r.Weights) - 1; last > 0 && r.Weights[last]*float64(n) < 2*float64(len(r.Kept)) {
+		notef("component %d rests on %.3g rows, which is few for a covariance of size %d; consider fewer components", last, r.Weights[last]*float64(n), len(r.Kept))
+	}
+	return m, nil
+}
+
+// settings checks o and fills in its defaults.
+func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
+	if x == nil || x.IsEmpty() {
+		return s, spd.Inputf("there are no rows to fit a mixture to")
+	}
+	switch n, d := x.Dims(); {
+	case o.Components < 1 || o.Components > n:
+		err = spd.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
+	case d >= tasks.MaxDim:
+		err = spd.Inputf("there are %d columns; the limit for a mixture is %d", d, tasks.MaxDim-1)
+	case o.Columns != nil && len(o.Columns) != d:
+		err = spd.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
+	case !(o.Penalty == 0 || o.Penalty >= 1e-9 && o.Penalty <= 1e9):
+		err = spd.Inputf("the penalty is %g; it must be from 1e-9 to 1e9, or 0 for none", o.Penalty)
+	case !(o.Tolerance >= 0 && o.Tolerance <= 1):
+		err = spd.Inputf("the tolerance is %g; it must lie between 0 and 1", o.Tolerance)
+	case o.Starts < 0 || o.Starts > 10000:
+		err = spd.Inputf("the number of starts is %d; it must be from 1 to 10000", o.Starts)
+	case o.MaxSteps < 0:
+		err = spd.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
+	}
+	return gmm.Options{
+		Components: o.Components, Starts: cmp.Or(o.Starts, 10), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
+		Penalty: o.Penalty, Tolerance: cmp.Or(o.Tolerance, 1e-6), Seed: o.Seed, OnStep: o.OnStep,
+	}, err
+}
+
+// Memory estimates the bytes that Fit needs, the rows of x included.
+func (o GaussianMixture) Memory(x *mat.Dense) (float64, error) {
+	s, err := o.settings(x)
+	if err != nil {
+		return 0, err
+	}
+	n, d := x.Dims()
+	return gmm.Memory(n, d, s.Components, s.Starts), nil
+}
+
+// list names some columns, counted from 1.
+func (o GaussianMixture) list(columns []int) string {
+	const most = 20
+	var names []string
+	for _, j := range columns[:min(len(columns), most)] {
+		name := strconv.Itoa(j + 1)
+		if o.Columns != nil {
+			name += fmt.Sprintf(" (%.40q)", o.Columns[j])
+		}
+		names = append(names, name)
+	}
+	switch {
+	case len(columns) == 1:
+		return "column " + names[0]
+	case len(columns) > most:
+		names = append(names, fmt.Sprintf("and %d more", len(columns)-most))
+	}
+	return "columns " + strings.Join(names, ", ")
+}
+
+// Predict returns the most probable component of each row of x, and its log-density under the mixture.
+// The rows have all the columns of those that were fitted, whether kept or not.
+func (m *Mixture) Predict(ctx context.Context, x *mat.Dense) (component []int, logDensity []float64, err error) {
+	if x == nil || x.IsEmpty() {
+		return nil, nil, spd.Inputf("there are no rows to score")
+	}
+	if _, d := x.Dims(); d != m.settings.Width {
+		return nil, nil, spd.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
+	}
+	if component, logDensity, err = m.model.Score(ctx, gmm.Columns(x, m.settings.Kept)); err != nil {
+		return nil, nil, err
+	}
+	if i := slices.IndexFunc(logDensity, notFinite); i >= 0 {
+		return nil, nil, spd.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
+	}
+	return component, logDensity, nil
+}
+
+func notFinite(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }
+
+// Weights returns the components' shares, which add up to 1.
+func (m *Mixture) Weights() []float64 { return slices.Clone(m.model.Weights) }
+
+// Means returns the components' means, one in each row.
+func (m *Mixture) Means() *mat.Dense {
+	means, _ := m.model.Gaussians()
+	return means
+}
+
+// Covariances returns the components' covariances.
+func (m *Mixture) Covariances() batch.Matrices {
+	_, roots := m.model.Gaussians()
+	covariances := roots.Clone()
+	batch.MulSym(covariances, roots, roots.T())
+	return covariances
+}
+
+// Kept lists the columns that the mixture describes, counted from 0.
+func (m *Mixture) Kept() []int { return slices.Clone(m.settings.Kept) }
+
+// Columns returns the names that Fit was given for all columns, or nil.
+func (m *Mixture) Columns() []string { return slices.Clone(m.settings.Columns) }

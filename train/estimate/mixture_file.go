@@ -1,0 +1,85 @@
+package estimate
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
+)
+
+const mixtureKind = "mixture"
+
+type mixtureSettings struct {
+	Width   int      `json:"width"` // the number of columns, kept or not
+	Kept    []int    `json:"kept"`
+	Columns []string `json:"columns,omitempty"`
+}
+
+type savedMixture struct {
+	mixtureSettings
+	LogLikelihood float64  `json:"log_likelihood"`
+	Steps         int      `json:"steps"`
+	Converged     bool     `json:"converged"`
+	Notes         []string `json:"notes,omitempty"`
+}
+
+// Save writes the mixture to a file that [Load] reads. Its arrays are weights, means, covariances and
+// cholesky, the covariances' lower triangular factors, which are what Load uses.
+func (m *Mixture) Save(path string) error {
+	f, err := archive.New(mixtureKind, 1, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, m.Notes})
+	if err != nil {
+		return err
+	}
+	means, roots := m.model.Gaussians()
+	k, d := means.Dims()
+	f.Put("weights", m.model.Weights)
+	f.Put("means", means.RawMatrix().Data, k, d)
+	f.Put("covariances", m.Covariances().Data, k, d, d)
+	f.Put("cholesky", roots.Data, k, d, d)
+	return f.Write(path)
+}
+
+func loadMixture(f *archive.File) (Model, error) {
+	var s savedMixture
+	if err := f.Decode(mixtureKind, 1, &s); err != nil {
+		return nil, err
+	}
+	d := len(s.Kept)
+	if d == 0 || s.Kept[0] < 0 || s.Kept[d-1] >= s.Width || !slices.Equal(s.Kept, slices.Compact(slices.Sorted(slices.Values(s.Kept)))) ||
+		s.Columns != nil && len(s.Columns) != s.Width {
+		return nil, f.Errorf("has a faulty list of columns")
+	}
+	weights, err := f.Get("weights", -1)
+	if err != nil {
+		return nil, err
+	}
+	k := len(weights)
+	if !(math.Abs(floats.Sum(weights)-1) < 1e-9 && floats.Min(weights) > 0) {
+		return nil, f.Errorf("has weights that are not positive with the sum 1")
+	}
+	means, err := f.Get("means", k, d)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := f.Get("cholesky", k, d, d)
+	if err != nil {
+		return nil, err
+	}
+	faulty := slices.ContainsFunc(means, notFinite)
+	for at, v := range roots {
+		i, j := at/d%d, at%d
+		faulty = faulty || notFinite(v) || i == j && v == 0 || i < j && v != 0
+	}
+	if faulty {
+		return nil, f.Errorf("has a mean that is not finite, or a factor that is not lower triangular and invertible")
+	}
+	return &Mixture{
+		LogLikelihood: s.LogLikelihood, Steps: s.Steps, Converged: s.Converged, Notes: s.Notes,
+		settings: s.mixtureSettings, model: gmm.NewModel(weights, mat.NewDense(k, d, means), batch.Of(roots, k, d, d)),
+	}, nil
+}
