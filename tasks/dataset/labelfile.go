@@ -106,7 +106,7 @@ func (s *sheet) labelColumn(name string) (column, start int, err error) {
 	switch first := s.sample[0]; {
 	case len(s.sample) == 1:
 		return -1, 0, nil
-	case width == 2 && len(first.cells) == 2 && isIndex(first.cells[0], s.sample[1:]):
+	case width == 2 && len(first.cells) == 2 && isIndex(first, 0, s.sample[1:]):
 		return 1, first.line + 1, nil
 	case width > 1:
 		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; give one that name in a header, or pick it by adding :NAME to the path`, width)

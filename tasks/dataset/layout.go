@@ -18,8 +18,8 @@ type layout struct {
 	start    int // the first line that may hold data
 	features []int
 	label    int   // negative if there is none
-	index    int   // likewise
-	remarks  []int // columns of words, which are left out
+	indexes  []int // columns that name the rows, which are left out
+	remarks  []int // columns of words, likewise
 }
 
 // layout finds the header and the role of each column.
@@ -31,7 +31,7 @@ func (s *sheet) layout(labelColumn string) (layout, error) {
 	if len(numeric) > MaxDim+2 {
 		return layout{}, tooWide(len(numeric))
 	}
-	l := layout{label: -1, index: -1}
+	l := layout{label: -1}
 	var err error
 	if l.header, l.start, err = s.findHeader(numeric, labelColumn); err != nil {
 		return layout{}, err
@@ -53,8 +53,8 @@ func (s *sheet) layout(labelColumn string) (layout, error) {
 		word := has(func(cell string) bool { return !isMissing(cell) })
 		switch {
 		case j == l.label, l.header.cell(j) == "" && has(func(cell string) bool { return cell != "" }) < 0:
-		case j == 0 && len(names) > 1 && isIndex(names[0], rows):
-			l.index = j
+		case len(names) > 1 && isIndex(l.header, j, rows):
+			l.indexes = append(l.indexes, j)
 		// Until the labels are found, any column of words may be meant for them.
 		case word >= 0 && l.label >= 0 && l.header.cell(j) != "" && has(quantity.MatchString) < 0 && has(isNumber) < 0:
 			l.remarks = append(l.remarks, j)
@@ -197,22 +197,20 @@ func isCount(cells []string) bool {
 	return true
 }
 
-// isIndex recognises a first column of row names, which pandas and R leave unnamed, or of row numbers.
-func isIndex(name string, rows []row) bool {
-	switch strings.ToLower(name) {
-	case "", "unnamed: 0":
+// isIndex recognises a column of row names, which pandas and R put first and leave unnamed, or of row numbers.
+func isIndex(header row, j int, rows []row) bool {
+	switch strings.ToLower(header.cell(j)) {
+	case "":
+		return j == 0
+	case "id", "unnamed: 0", "unnamed: 0.1":
 		return true
-	case "index", "id", "row", "#":
-		if len(rows) < 2 {
-			return false
-		}
-		first, err := strconv.Atoi(rows[0].cells[0])
+	case "index", "row", "#":
 		for i, r := range rows {
-			if err != nil || r.cells[0] != strconv.Itoa(first+i) {
+			if first, err := strconv.Atoi(rows[0].cell(j)); err != nil || r.cell(j) != strconv.Itoa(first+i) {
 				return false
 			}
 		}
-		return true
+		return len(rows) > 1
 	}
 	return false
 }

@@ -144,7 +144,7 @@ func (l layout) checkWidth(r row) error {
 		switch {
 		case next < len(l.features) && l.features[next] == j:
 			next++
-		case cell != "" && j != l.label && j != l.index && !slices.Contains(l.remarks, j):
+		case cell != "" && j != l.label && !slices.Contains(l.indexes, j) && !slices.Contains(l.remarks, j):
 			return fmt.Errorf("line %d has %.40q in column %d, where other rows have nothing; look for a stray separator or a decimal comma", r.line, cell, j+1)
 		}
 	}
@@ -164,8 +164,11 @@ func (l layout) describe(firstLine int) (columns, notes []string) {
 	for _, j := range l.remarks {
 		notes = append(notes, fmt.Sprintf("left out %s, which holds text", l.column(j)))
 	}
-	if l.index >= 0 {
-		notes = append(notes, fmt.Sprintf("left out %s, which is an index of the rows", l.column(l.index)))
+	for _, j := range l.indexes {
+		notes = append(notes, fmt.Sprintf("left out %s, which is an index of the rows", l.column(j)))
+	}
+	if i := slices.IndexFunc(columns, func(name string) bool { return indexFold(labelHeaders, name) >= 0 }); i >= 0 && l.label < 0 {
+		notes = append(notes, fmt.Sprintf("column %q counts as a feature; if it holds the labels, pass --label-column %[1]q", columns[i]))
 	}
 	return columns, notes
 }

@@ -32,7 +32,8 @@ var (
 		"label first":       "label,a,b\nx,1.5,-2\né y,3,4000\nx,0.25,6\n",
 		"remarks":           "a,note,b,label\n1.5,,-2,x\n3,see 2,4000,é y\n0.25,,6,x\n",
 		"pandas":            ",a,b,label\n7,1.5,-2,x\n0,3,4000,é y\n2,0.25,6,x\n",
-		"numbered rows":     "Id,a,b,label\n1,1.5,-2,x\n2,3,4000,é y\n3,0.25,6,x\n",
+		"pandas twice":      ",Unnamed: 0,a,b,label\n0,7,1.5,-2,x\n1,0,3,4000,é y\n2,2,0.25,6,x\n",
+		"numbered rows":     "Row,a,b,label\n1,1.5,-2,x\n2,3,4000,é y\n3,0.25,6,x\n",
 		"R write.csv2":      "\"\";\"a\";\"b\";\"label\"\n\"1\";1,5;-2;\"x\"\n\"2\";3;4000;\"é y\"\n\"3\";0,25;6;\"x\"\n",
 		"R write.table":     "\"a\" \"b\" \"label\"\n\"1\" 1.5 -2 \"x\"\n\"2\" 3 4000 \"é y\"\n\"3\" 0.25 6 \"x\"\n",
 		"savetxt":           "# a b label\n1.5e+00 -2e+00 x\n3e+00 4e+03 \"é y\"\n2.5e-01 6e+00 x\n",
@@ -117,6 +118,9 @@ func TestLabelColumnByName(t *testing.T) {
 	table, err := ReadTable(path, "species")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"x", "y"}, table.Labels.Names)
+	table, err = ReadTable(saved(t, "t.csv", "a,target\n1,0\n2,1\n"), "")
+	require.NoError(t, err)
+	assert.Contains(t, table.Notes[0], `--label-column "target"`)
 	_, err = ReadTable(fixture("iris.csv"), "kind")
 	refused(t, err, `no column "kind"`, "label")
 }
