@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 )
 
@@ -19,11 +21,14 @@ func SymEig(values []float64, vectors, a Matrices) error {
 	return nil
 }
 
-// Spectral sets dst to Vᵀ diag(f) V.
+// Spectral sets dst to Vᵀ diag(f) V, where f has a value for each row of each V. The matrices V may
+// be rectangular, and a dst with N == 1 gets the sum over the batch.
 func Spectral(dst, vectors Matrices, f []float64) {
-	scaled := New(vectors.N, vectors.Rows, vectors.Cols)
-	kernel.ScaleEach(scaled.Data, f, vectors.Data)
-	MulSym(dst, vectors.T(), scaled)
+	if dst.transposed || vectors.transposed || dst.Rows != vectors.Cols || dst.Cols != vectors.Cols ||
+		dst.N != vectors.N && dst.N != 1 || len(f) != vectors.N*vectors.Rows {
+		panic(mat.ErrShape)
+	}
+	kernel.Spectral(dst.Data, vectors.Data, f, vectors.N, vectors.Rows, vectors.Cols, dst.N == 1)
 }
 
 // Cholesky sets dst to the lower triangular L with a = L Lᵀ.

@@ -1,12 +1,6 @@
 package batch
 
-import (
-	"math"
-
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/spdopt/spdopt/ops/internal/kernel"
-)
+import "github.com/spdopt/spdopt/ops/internal/kernel"
 
 // Expm sets dst to the matrix exponentials of the symmetric x, by products alone.
 func Expm(dst, x Matrices) {
@@ -16,14 +10,8 @@ func Expm(dst, x Matrices) {
 
 // Bound shrinks each symmetric S in place to S / sqrt(1 + ‖S²‖_F / radius²).
 func Bound(s Matrices, radius float64) {
-	u, square := New(1, s.Rows, s.Rows), New(1, s.Rows, s.Rows)
-	for i := range s.N {
-		scale := max(1, floats.Norm(s.At(i), math.Inf(1)))
-		kernel.Scale(u.Data, 1/scale, s.At(i))
-		MulSym(square, u, u)
-		norm := math.Sqrt(kernel.Dot(square.Data, square.Data))
-		kernel.Scale(s.At(i), 1/math.Sqrt(1/scale/scale+norm/radius/radius), u.Data)
-	}
+	s.mustBeSquareLike(&s)
+	kernel.Bound(s.Data, s.N, s.Rows, radius)
 }
 
 // Exp sets dst to the exponential of each value of x. The two may be the same slice.

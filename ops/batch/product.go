@@ -45,22 +45,18 @@ func batchSize(m, n int) int {
 // Congruence sets dst to wᵀ x w for symmetric x. The stacks pair up as in [Mul], and w may be
 // rectangular or a transposed view.
 func Congruence(dst, x, w Matrices) {
-	xw := New(batchSize(x.N, w.N), x.Rows, w.Cols)
-	Mul(xw, x, w)
-	MulSym(dst, w.T(), xw)
+	if dst.transposed || x.Rows != x.Cols || x.Cols != w.Rows || dst.Rows != w.Cols || dst.Cols != w.Cols {
+		panic(mat.ErrShape)
+	}
+	p := kernel.Product{
+		N: batchSize(batchSize(x.N, w.N), dst.N), Rows: w.Cols, Cols: w.Cols, Inner: w.Rows,
+		SharedC: dst.N == 1, SharedA: w.N == 1, SharedB: x.N == 1, TransA: !w.transposed,
+	}
+	p.Congruence(dst.Data, x.Data, w.Data)
 }
 
 // Symmetrize sets dst to (a + aᵀ)/2. The two may be the same stack.
 func Symmetrize(dst, a Matrices) {
 	dst.mustBeSquareLike(&a)
-	d := a.Rows
-	for t := range a.N {
-		o, x := dst.At(t), a.At(t)
-		for i := range d {
-			for j := range i + 1 {
-				v := x[i*d+j]/2 + x[j*d+i]/2
-				o[i*d+j], o[j*d+i] = v, v
-			}
-		}
-	}
+	kernel.Symmetrize(dst.Data, a.Data, a.N, a.Rows)
 }
