@@ -9,13 +9,22 @@ import (
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 )
 
-// SymEig decomposes each symmetric matrix of a. Eigenvalues ascend, and row k of vectors is
-// eigenvector k. With vectors.Data == nil it finds the values only.
+// SymEig decomposes each symmetric matrix of a, given by its lower triangle. Eigenvalues ascend, and
+// row k of vectors is eigenvector k. With vectors.Data == nil it finds the values only, and vectors may
+// be the same stack as a. Several matrices take far less time in one call than in a call each.
+//
+// A matrix that is not finite gets NaN throughout, and the error names the first such.
 func SymEig(values []float64, vectors, a Matrices) error {
+	if a.mustBeSquareLike(&a); vectors.Data != nil {
+		vectors.mustBeSquareLike(&a)
+	}
+	if len(values) < a.N*a.Rows {
+		panic(mat.ErrShape)
+	}
 	kernel.SymEig(values, vectors.Data, a.Data, a.N, a.Rows)
-	for i := range a.N {
-		if math.IsNaN(values[i*a.Rows]) {
-			return fmt.Errorf("matrix %d holds a NaN or an infinity", i+1)
+	for i := 0; i < a.N*a.Rows; i += a.Rows {
+		if math.IsNaN(values[i]) {
+			return fmt.Errorf("matrix %d holds a NaN or an infinity", i/a.Rows+1)
 		}
 	}
 	return nil
@@ -31,44 +40,18 @@ func Spectral(dst, vectors Matrices, f []float64) {
 	kernel.Spectral(dst.Data, vectors.Data, f, vectors.N, vectors.Rows, vectors.Cols, dst.N == 1)
 }
 
-// Cholesky sets dst to the lower triangular L with a = L Lᵀ.
-func Cholesky(dst, a Matrices) (err error) {
+// Cholesky sets dst to the lower triangular L with a = L Lᵀ. The two may be the same stack. A matrix
+// that is not positive definite gets NaN throughout, and the error names the first such.
+func Cholesky(dst, a Matrices) error {
 	dst.mustBeSquareLike(&a)
-	d := a.Rows
-	for t := range a.N {
-		l, x := dst.At(t), a.At(t)
-		for i := range d {
-			for j := range i {
-				l[i*d+j] = (x[i*d+j] - kernel.Dot(l[i*d:][:j], l[j*d:][:j])) / l[j*d+j]
-			}
-			pivot := x[i*d+i] - kernel.Dot(l[i*d:][:i], l[i*d:][:i])
-			if !(pivot > 0 && pivot <= math.MaxFloat64) {
-				kernel.Scale(l, math.NaN(), l)
-				if err == nil {
-					err = fmt.Errorf("matrix %d is not positive definite", t+1)
-				}
-				break
-			}
-			l[i*d+i] = math.Sqrt(pivot)
-			clear(l[i*d+i+1 : i*d+d])
-		}
+	if i := kernel.Cholesky(dst.Data, a.Data, a.N, a.Rows); i >= 0 {
+		return fmt.Errorf("matrix %d is not positive definite", i+1)
 	}
-	return err
+	return nil
 }
 
 // InvertLower sets dst to the inverses of the lower triangular l.
 func InvertLower(dst, l Matrices) {
 	dst.mustBeSquareLike(&l)
-	d := l.Rows
-	clear(dst.Data)
-	for t := range l.N {
-		w, x := dst.At(t), l.At(t)
-		for i := range d {
-			w[i*d+i] = 1
-			for j := range i {
-				kernel.Axpy(w[i*d:][:j+1], -x[i*d+j], w[j*d:][:j+1])
-			}
-			kernel.Scale(w[i*d:][:i+1], 1/x[i*d+i], w[i*d:][:i+1])
-		}
-	}
+	kernel.InvertLower(dst.Data, l.Data, l.N, l.Rows)
 }

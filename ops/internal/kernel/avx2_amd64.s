@@ -4262,6 +4262,46 @@ join5:
 	VZEROUPPER
 	RET
 
+// func peakAVX2(rounds int)
+// Requires: AVX, FMA3
+TEXT ·peakAVX2(SB), NOSPLIT, $0-8
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	VXORPD Y12, Y12, Y12
+	MOVQ   rounds+0(FP), AX
+	CMPQ   AX, $0x00
+	JLE    skip1
+
+loop2:
+	VFMADD231PD Y0, Y0, Y1
+	VFMADD231PD Y0, Y0, Y2
+	VFMADD231PD Y0, Y0, Y3
+	VFMADD231PD Y0, Y0, Y4
+	VFMADD231PD Y0, Y0, Y5
+	VFMADD231PD Y0, Y0, Y6
+	VFMADD231PD Y0, Y0, Y7
+	VFMADD231PD Y0, Y0, Y8
+	VFMADD231PD Y0, Y0, Y9
+	VFMADD231PD Y0, Y0, Y10
+	VFMADD231PD Y0, Y0, Y11
+	VFMADD231PD Y0, Y0, Y12
+	DECQ        AX
+	JNZ         loop2
+
+skip1:
+	VZEROUPPER
+	RET
+
 // func packAVX2(dst []float64, x []float64, rows int, cols int, stride int)
 // Requires: AVX
 TEXT ·packAVX2(SB), NOSPLIT, $0-72
@@ -4503,5 +4543,775 @@ skip7:
 	JNZ  loop2
 
 skip1:
+	VZEROUPPER
+	RET
+
+// func jacobiScaleAVX2(a []float64, scales []float64, lanes int)
+// Requires: AVX, FMA3
+TEXT ·jacobiScaleAVX2(SB), NOSPLIT, $0-56
+	MOVQ a_base+0(FP), AX
+	MOVQ scales_base+24(FP), CX
+	MOVQ lanes+48(FP), DX
+
+loop1:
+	VMOVUPD x0010000000000000<>+0(SB), Y0
+	MOVQ    AX, BX
+	MOVQ    a_len+8(FP), SI
+
+loop2:
+	VMOVUPD (BX), Y1
+	VANDPD  x7ff0000000000000<>+0(SB), Y1, Y1
+	VMAXPD  Y1, Y0, Y0
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, SI
+	JGT     loop2
+	VMOVUPD Y0, (CX)
+	VMOVUPD x3ff0000000000000<>+0(SB), Y1
+	VDIVPD  Y0, Y1, Y0
+	MOVQ    AX, BX
+	MOVQ    a_len+8(FP), SI
+
+loop3:
+	VXORPD      Y1, Y1, Y1
+	VFMADD231PD (BX), Y0, Y1
+	VMOVUPD     Y1, (BX)
+	ADDQ        $0x00000080, BX
+	SUBQ        $0x10, SI
+	JGT         loop3
+	ADDQ        $0x20, AX
+	ADDQ        $0x20, CX
+	SUBQ        $0x04, DX
+	JGT         loop1
+	VZEROUPPER
+	RET
+
+// func jacobiSweepAVX2(work []float64, plan []uint16, step int, pairs int, lanes int) bool
+// Requires: AVX, FMA3
+TEXT ·jacobiSweepAVX2(SB), NOSPLIT, $0-73
+	MOVQ work_base+0(FP), AX
+	MOVQ plan_base+24(FP), CX
+	MOVQ $0x00000000, DX
+	MOVQ plan_len+32(FP), BX
+	LEAQ (CX)(BX*2), BX
+	CMPQ lanes+64(FP), $0x04
+	JLE  skip2
+
+loop3:
+	MOVWQZX     (CX), SI
+	MOVWQZX     2(CX), DI
+	MOVWQZX     4(CX), R8
+	VMOVUPD     (AX)(SI*8), Y0
+	VMOVUPD     32(AX)(SI*8), Y1
+	VMOVUPD     64(AX)(SI*8), Y2
+	VMOVUPD     96(AX)(SI*8), Y3
+	VMULPD      (AX)(DI*8), Y0, Y0
+	VMULPD      32(AX)(DI*8), Y1, Y1
+	VMULPD      64(AX)(DI*8), Y2, Y2
+	VMULPD      96(AX)(DI*8), Y3, Y3
+	VANDPD      x7fffffffffffffff<>+0(SB), Y0, Y0
+	VANDPD      x7fffffffffffffff<>+0(SB), Y1, Y1
+	VANDPD      x7fffffffffffffff<>+0(SB), Y2, Y2
+	VANDPD      x7fffffffffffffff<>+0(SB), Y3, Y3
+	VMOVUPD     x3950000000000000<>+0(SB), Y4
+	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y0
+	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y1
+	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y2
+	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y3
+	VMOVUPD     (AX)(R8*8), Y4
+	VMOVUPD     32(AX)(R8*8), Y5
+	VMOVUPD     64(AX)(R8*8), Y6
+	VMOVUPD     96(AX)(R8*8), Y7
+	VMULPD      (AX)(R8*8), Y4, Y4
+	VMULPD      32(AX)(R8*8), Y5, Y5
+	VMULPD      64(AX)(R8*8), Y6, Y6
+	VMULPD      96(AX)(R8*8), Y7, Y7
+	VCMPPD      $0x1e, Y0, Y4, Y0
+	VCMPPD      $0x1e, Y1, Y5, Y1
+	VCMPPD      $0x1e, Y2, Y6, Y2
+	VCMPPD      $0x1e, Y3, Y7, Y3
+	VORPD       Y1, Y0, Y4
+	VORPD       Y2, Y4, Y4
+	VORPD       Y3, Y4, Y4
+	VTESTPD     Y4, Y4
+	JZ          skip4
+	MOVQ        $0x00000001, DX
+	VXORPD      Y4, Y4, Y4
+	VBLENDVPD   Y0, (AX)(R8*8), Y4, Y4
+	VMOVUPD     (AX)(DI*8), Y5
+	VSUBPD      (AX)(SI*8), Y5, Y5
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
+	VBLENDVPD   Y0, Y5, Y6, Y5
+	VADDPD      Y4, Y4, Y6
+	VMULPD      Y6, Y6, Y6
+	VFMADD231PD Y5, Y5, Y6
+	VSQRTPD     Y6, Y6
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
+	VDIVPD      Y6, Y7, Y6
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y7
+	VANDPD      x7fffffffffffffff<>+0(SB), Y5, Y8
+	VMULPD      x3fe0000000000000<>+0(SB), Y8, Y8
+	VFMADD231PD Y6, Y8, Y7
+	VSQRTPD     Y7, Y8
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
+	VDIVPD      Y8, Y9, Y8
+	VANDPD      x8000000000000000<>+0(SB), Y5, Y5
+	VXORPD      Y5, Y4, Y5
+	VMULPD      Y6, Y5, Y5
+	VMULPD      Y8, Y5, Y5
+	VMULPD      Y8, Y4, Y4
+	VMULPD      Y5, Y4, Y4
+	VMOVUPD     (AX)(SI*8), Y6
+	VSUBPD      Y4, Y6, Y6
+	VMOVUPD     Y6, (AX)(SI*8)
+	VADDPD      (AX)(DI*8), Y4, Y4
+	VMOVUPD     Y4, (AX)(DI*8)
+	VMULPD      Y8, Y7, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
+	VBLENDVPD   Y0, Y4, Y6, Y0
+	VXORPD      Y4, Y4, Y4
+	VBLENDVPD   Y1, 32(AX)(R8*8), Y4, Y4
+	VMOVUPD     32(AX)(DI*8), Y6
+	VSUBPD      32(AX)(SI*8), Y6, Y6
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
+	VBLENDVPD   Y1, Y6, Y7, Y6
+	VADDPD      Y4, Y4, Y7
+	VMULPD      Y7, Y7, Y7
+	VFMADD231PD Y6, Y6, Y7
+	VSQRTPD     Y7, Y7
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
+	VDIVPD      Y7, Y8, Y7
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y8
+	VANDPD      x7fffffffffffffff<>+0(SB), Y6, Y9
+	VMULPD      x3fe0000000000000<>+0(SB), Y9, Y9
+	VFMADD231PD Y7, Y9, Y8
+	VSQRTPD     Y8, Y9
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y10
+	VDIVPD      Y9, Y10, Y9
+	VANDPD      x8000000000000000<>+0(SB), Y6, Y6
+	VXORPD      Y6, Y4, Y6
+	VMULPD      Y7, Y6, Y6
+	VMULPD      Y9, Y6, Y6
+	VMULPD      Y9, Y4, Y4
+	VMULPD      Y6, Y4, Y4
+	VMOVUPD     32(AX)(SI*8), Y7
+	VSUBPD      Y4, Y7, Y7
+	VMOVUPD     Y7, 32(AX)(SI*8)
+	VADDPD      32(AX)(DI*8), Y4, Y4
+	VMOVUPD     Y4, 32(AX)(DI*8)
+	VMULPD      Y9, Y8, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
+	VBLENDVPD   Y1, Y4, Y7, Y1
+	VXORPD      Y4, Y4, Y4
+	VBLENDVPD   Y2, 64(AX)(R8*8), Y4, Y4
+	VMOVUPD     64(AX)(DI*8), Y7
+	VSUBPD      64(AX)(SI*8), Y7, Y7
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD   Y2, Y7, Y8, Y7
+	VADDPD      Y4, Y4, Y8
+	VMULPD      Y8, Y8, Y8
+	VFMADD231PD Y7, Y7, Y8
+	VSQRTPD     Y8, Y8
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
+	VDIVPD      Y8, Y9, Y8
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y9
+	VANDPD      x7fffffffffffffff<>+0(SB), Y7, Y10
+	VMULPD      x3fe0000000000000<>+0(SB), Y10, Y10
+	VFMADD231PD Y8, Y10, Y9
+	VSQRTPD     Y9, Y10
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y11
+	VDIVPD      Y10, Y11, Y10
+	VANDPD      x8000000000000000<>+0(SB), Y7, Y7
+	VXORPD      Y7, Y4, Y7
+	VMULPD      Y8, Y7, Y7
+	VMULPD      Y10, Y7, Y7
+	VMULPD      Y10, Y4, Y4
+	VMULPD      Y7, Y4, Y4
+	VMOVUPD     64(AX)(SI*8), Y8
+	VSUBPD      Y4, Y8, Y8
+	VMOVUPD     Y8, 64(AX)(SI*8)
+	VADDPD      64(AX)(DI*8), Y4, Y4
+	VMOVUPD     Y4, 64(AX)(DI*8)
+	VMULPD      Y10, Y9, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
+	VBLENDVPD   Y2, Y4, Y8, Y2
+	VXORPD      Y4, Y4, Y4
+	VBLENDVPD   Y3, 96(AX)(R8*8), Y4, Y4
+	VMOVUPD     96(AX)(DI*8), Y8
+	VSUBPD      96(AX)(SI*8), Y8, Y8
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
+	VBLENDVPD   Y3, Y8, Y9, Y8
+	VADDPD      Y4, Y4, Y9
+	VMULPD      Y9, Y9, Y9
+	VFMADD231PD Y8, Y8, Y9
+	VSQRTPD     Y9, Y9
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y10
+	VDIVPD      Y9, Y10, Y9
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y10
+	VANDPD      x7fffffffffffffff<>+0(SB), Y8, Y11
+	VMULPD      x3fe0000000000000<>+0(SB), Y11, Y11
+	VFMADD231PD Y9, Y11, Y10
+	VSQRTPD     Y10, Y11
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y12
+	VDIVPD      Y11, Y12, Y11
+	VANDPD      x8000000000000000<>+0(SB), Y8, Y8
+	VXORPD      Y8, Y4, Y8
+	VMULPD      Y9, Y8, Y8
+	VMULPD      Y11, Y8, Y8
+	VMULPD      Y11, Y4, Y4
+	VMULPD      Y8, Y4, Y4
+	VMOVUPD     96(AX)(SI*8), Y9
+	VSUBPD      Y4, Y9, Y9
+	VMOVUPD     Y9, 96(AX)(SI*8)
+	VADDPD      96(AX)(DI*8), Y4, Y4
+	VMOVUPD     Y4, 96(AX)(DI*8)
+	VMULPD      Y11, Y10, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
+	VBLENDVPD   Y3, Y4, Y9, Y3
+	LEAQ        6(CX), SI
+	MOVQ        pairs+56(FP), DI
+	CMPQ        DI, $0x00
+	JLE         skip5
+
+loop6:
+	MOVWQZX      (SI), R9
+	MOVWQZX      2(SI), R10
+	VMOVUPD      (AX)(R9*8), Y4
+	VMOVUPD      (AX)(R10*8), Y9
+	VMULPD       Y4, Y0, Y10
+	VFNMADD231PD Y9, Y5, Y10
+	VMOVUPD      Y10, (AX)(R9*8)
+	VMULPD       Y4, Y5, Y4
+	VFMADD231PD  Y9, Y0, Y4
+	VMOVUPD      Y4, (AX)(R10*8)
+	VMOVUPD      32(AX)(R9*8), Y4
+	VMOVUPD      32(AX)(R10*8), Y9
+	VMULPD       Y4, Y1, Y10
+	VFNMADD231PD Y9, Y6, Y10
+	VMOVUPD      Y10, 32(AX)(R9*8)
+	VMULPD       Y4, Y6, Y4
+	VFMADD231PD  Y9, Y1, Y4
+	VMOVUPD      Y4, 32(AX)(R10*8)
+	VMOVUPD      64(AX)(R9*8), Y4
+	VMOVUPD      64(AX)(R10*8), Y9
+	VMULPD       Y4, Y2, Y10
+	VFNMADD231PD Y9, Y7, Y10
+	VMOVUPD      Y10, 64(AX)(R9*8)
+	VMULPD       Y4, Y7, Y4
+	VFMADD231PD  Y9, Y2, Y4
+	VMOVUPD      Y4, 64(AX)(R10*8)
+	VMOVUPD      96(AX)(R9*8), Y4
+	VMOVUPD      96(AX)(R10*8), Y9
+	VMULPD       Y4, Y3, Y10
+	VFNMADD231PD Y9, Y8, Y10
+	VMOVUPD      Y10, 96(AX)(R9*8)
+	VMULPD       Y4, Y8, Y4
+	VFMADD231PD  Y9, Y3, Y4
+	VMOVUPD      Y4, 96(AX)(R10*8)
+	ADDQ         $0x04, SI
+	DECQ         DI
+	JNZ          loop6
+
+skip5:
+skip4:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y1, Y1, Y1
+	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y0, 32(AX)(R8*8)
+	VMOVUPD Y0, 64(AX)(R8*8)
+	VMOVUPD Y0, 96(AX)(R8*8)
+	MOVQ    step+48(FP), SI
+	LEAQ    (CX)(SI*2), CX
+	CMPQ    CX, BX
+	JCS     loop3
+	JMP     join1
+
+skip2:
+loop7:
+	MOVWQZX     (CX), SI
+	MOVWQZX     2(CX), DI
+	MOVWQZX     4(CX), R8
+	VMOVUPD     (AX)(SI*8), Y0
+	VMULPD      (AX)(DI*8), Y0, Y0
+	VANDPD      x7fffffffffffffff<>+0(SB), Y0, Y0
+	VMOVUPD     x3950000000000000<>+0(SB), Y1
+	VFMADD213PD x03f0000000000000<>+0(SB), Y1, Y0
+	VMOVUPD     (AX)(R8*8), Y1
+	VMULPD      (AX)(R8*8), Y1, Y1
+	VCMPPD      $0x1e, Y0, Y1, Y0
+	VTESTPD     Y0, Y0
+	JZ          skip8
+	MOVQ        $0x00000001, DX
+	VXORPD      Y1, Y1, Y1
+	VBLENDVPD   Y0, (AX)(R8*8), Y1, Y1
+	VMOVUPD     (AX)(DI*8), Y2
+	VSUBPD      (AX)(SI*8), Y2, Y2
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y3
+	VBLENDVPD   Y0, Y2, Y3, Y2
+	VADDPD      Y1, Y1, Y3
+	VMULPD      Y3, Y3, Y3
+	VFMADD231PD Y2, Y2, Y3
+	VSQRTPD     Y3, Y3
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y4
+	VDIVPD      Y3, Y4, Y3
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y4
+	VANDPD      x7fffffffffffffff<>+0(SB), Y2, Y5
+	VMULPD      x3fe0000000000000<>+0(SB), Y5, Y5
+	VFMADD231PD Y3, Y5, Y4
+	VSQRTPD     Y4, Y5
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
+	VDIVPD      Y5, Y6, Y5
+	VANDPD      x8000000000000000<>+0(SB), Y2, Y2
+	VXORPD      Y2, Y1, Y2
+	VMULPD      Y3, Y2, Y2
+	VMULPD      Y5, Y2, Y2
+	VMULPD      Y5, Y1, Y1
+	VMULPD      Y2, Y1, Y1
+	VMOVUPD     (AX)(SI*8), Y3
+	VSUBPD      Y1, Y3, Y3
+	VMOVUPD     Y3, (AX)(SI*8)
+	VADDPD      (AX)(DI*8), Y1, Y1
+	VMOVUPD     Y1, (AX)(DI*8)
+	VMULPD      Y5, Y4, Y1
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y3
+	VBLENDVPD   Y0, Y1, Y3, Y0
+	LEAQ        6(CX), SI
+	MOVQ        pairs+56(FP), DI
+	CMPQ        DI, $0x00
+	JLE         skip9
+
+loop10:
+	MOVWQZX      (SI), R9
+	MOVWQZX      2(SI), R10
+	VMOVUPD      (AX)(R9*8), Y1
+	VMOVUPD      (AX)(R10*8), Y3
+	VMULPD       Y1, Y0, Y4
+	VFNMADD231PD Y3, Y2, Y4
+	VMOVUPD      Y4, (AX)(R9*8)
+	VMULPD       Y1, Y2, Y1
+	VFMADD231PD  Y3, Y0, Y1
+	VMOVUPD      Y1, (AX)(R10*8)
+	ADDQ         $0x04, SI
+	DECQ         DI
+	JNZ          loop10
+
+skip9:
+skip8:
+	VXORPD  Y0, Y0, Y0
+	VMOVUPD Y0, (AX)(R8*8)
+	MOVQ    step+48(FP), SI
+	LEAQ    (CX)(SI*2), CX
+	CMPQ    CX, BX
+	JCS     loop7
+
+join1:
+	MOVB DL, ret+72(FP)
+	VZEROUPPER
+	RET
+
+DATA x7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+8(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+16(SB)/8, $0x7fffffffffffffff
+DATA x7fffffffffffffff<>+24(SB)/8, $0x7fffffffffffffff
+GLOBL x7fffffffffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA x3950000000000000<>+0(SB)/8, $0x3950000000000000
+DATA x3950000000000000<>+8(SB)/8, $0x3950000000000000
+DATA x3950000000000000<>+16(SB)/8, $0x3950000000000000
+DATA x3950000000000000<>+24(SB)/8, $0x3950000000000000
+GLOBL x3950000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA x03f0000000000000<>+0(SB)/8, $0x03f0000000000000
+DATA x03f0000000000000<>+8(SB)/8, $0x03f0000000000000
+DATA x03f0000000000000<>+16(SB)/8, $0x03f0000000000000
+DATA x03f0000000000000<>+24(SB)/8, $0x03f0000000000000
+GLOBL x03f0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA x8000000000000000<>+0(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+8(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+16(SB)/8, $0x8000000000000000
+DATA x8000000000000000<>+24(SB)/8, $0x8000000000000000
+GLOBL x8000000000000000<>(SB), RODATA|NOPTR, $32
+
+// func jacobiSortAVX2(values []float64, vectors []float64, d int, cols int, lanes int)
+// Requires: AVX
+TEXT ·jacobiSortAVX2(SB), NOSPLIT, $0-72
+	MOVQ   values_base+0(FP), AX
+	MOVQ   vectors_base+24(FP), CX
+	MOVQ   cols+56(FP), DX
+	IMUL3Q $0x00000080, DX, DX
+	MOVQ   lanes+64(FP), BX
+
+loop1:
+	MOVQ d+48(FP), SI
+	DECQ SI
+	CMPQ SI, $0x00
+	JLE  skip2
+
+loop3:
+	MOVQ AX, DI
+	MOVQ CX, R8
+	MOVQ SI, R9
+	CMPQ R9, $0x00
+	JLE  skip4
+
+loop5:
+	VMOVUPD   128(DI), Y0
+	VCMPPD    $0x11, (DI), Y0, Y0
+	VMOVUPD   (DI), Y1
+	VMOVUPD   128(DI), Y2
+	VBLENDVPD Y0, Y2, Y1, Y3
+	VMOVUPD   Y3, (DI)
+	VBLENDVPD Y0, Y1, Y2, Y1
+	VMOVUPD   Y1, 128(DI)
+	MOVQ      cols+56(FP), R10
+	CMPQ      R10, $0x00
+	JLE       skip6
+
+loop7:
+	VMOVUPD   (R8), Y1
+	VMOVUPD   (R8)(DX*1), Y2
+	VBLENDVPD Y0, Y2, Y1, Y3
+	VMOVUPD   Y3, (R8)
+	VBLENDVPD Y0, Y1, Y2, Y1
+	VMOVUPD   Y1, (R8)(DX*1)
+	ADDQ      $0x00000080, R8
+	DECQ      R10
+	JNZ       loop7
+
+skip6:
+	ADDQ $0x00000080, DI
+	DECQ R9
+	JNZ  loop5
+
+skip4:
+	DECQ SI
+	JNZ  loop3
+
+skip2:
+	ADDQ $0x20, AX
+	ADDQ $0x20, CX
+	SUBQ $0x04, BX
+	JGT  loop1
+	VZEROUPPER
+	RET
+
+// func chaseAVX2(rows []byte, w *byte, low int, high int)
+// Requires: AVX, FMA3
+TEXT ·chaseAVX2(SB), NOSPLIT, $64-48
+	MOVQ         w+24(FP), AX
+	MOVQ         high+40(FP), CX
+	MOVQ         high+40(FP), DX
+	IMUL3Q       $0x00000100, DX, DX
+	MOVQ         rows_base+0(FP), BX
+	LEAQ         (BX)(DX*1), DX
+	SUBQ         low+32(FP), CX
+	VBROADCASTSD window_top+0(AX), Y0
+	VMOVUPD      Y0, (SP)
+	VMOVUPD      Y0, 32(SP)
+	VMOVUPD      window_g+0(AX), Y0
+	VMOVUPD      window_g+32(AX), Y1
+	VXORPD       Y2, Y2, Y2
+	VXORPD       Y3, Y3, Y3
+	VMOVUPD      x3ff0000000000000<>+0(SB), Y4
+	VMOVUPD      x3ff0000000000000<>+0(SB), Y5
+	VMOVUPD      x3ff0000000000000<>+0(SB), Y6
+	VMOVUPD      x3ff0000000000000<>+0(SB), Y7
+	CMPQ         CX, $0x00
+	JLE          skip1
+
+loop2:
+	SUBQ        $0x00000100, DX
+	VMOVUPD     (SP), Y8
+	VMOVUPD     32(SP), Y9
+	VSUBPD      x3ff0000000000000<>+0(SB), Y8, Y8
+	VSUBPD      x3ff0000000000000<>+0(SB), Y9, Y9
+	VMOVUPD     Y8, (SP)
+	VMOVUPD     Y9, 32(SP)
+	VCMPPD      $0x11, window_high+0(AX), Y8, Y10
+	VCMPPD      $0x1d, window_low+0(AX), Y8, Y8
+	VANDPD      Y10, Y8, Y8
+	VMULPD      band_e+0(DX), Y6, Y10
+	VMULPD      band_e+0(DX), Y4, Y11
+	VMULPD      Y10, Y10, Y12
+	VFMADD231PD Y0, Y0, Y12
+	VSQRTPD     Y12, Y13
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y14
+	VDIVPD      Y13, Y14, Y13
+	VCMPPD      $0x1e, x03f0000000000000<>+0(SB), Y12, Y14
+	VMULPD      Y13, Y12, Y12
+	VXORPD      Y15, Y15, Y15
+	VBLENDVPD   Y14, Y12, Y15, Y12
+	VMOVUPD     band_e+256(DX), Y15
+	VBLENDVPD   Y8, Y12, Y15, Y12
+	VMOVUPD     Y12, band_e+256(DX)
+	VMULPD      Y13, Y10, Y10
+	VXORPD      Y12, Y12, Y12
+	VBLENDVPD   Y14, Y10, Y12, Y10
+	VMULPD      Y13, Y0, Y12
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y13
+	VBLENDVPD   Y14, Y12, Y13, Y12
+	VMOVUPD     Y12, band_c+0(DX)
+	VMOVUPD     Y10, band_s+0(DX)
+	VBLENDVPD   Y8, Y10, Y6, Y6
+	VMOVUPD     Y6, Y6
+	VBLENDVPD   Y8, Y12, Y4, Y4
+	VMOVUPD     Y4, Y4
+	VMOVUPD     band_d+256(DX), Y13
+	VSUBPD      Y2, Y13, Y13
+	VMOVUPD     band_d+0(DX), Y14
+	VSUBPD      Y13, Y14, Y14
+	VMULPD      Y10, Y14, Y14
+	VADDPD      Y11, Y11, Y15
+	VFMADD231PD Y12, Y15, Y14
+	VMULPD      Y14, Y10, Y10
+	VBLENDVPD   Y8, Y10, Y2, Y2
+	VMOVUPD     Y2, Y2
+	VADDPD      Y10, Y13, Y10
+	VMOVUPD     band_d+256(DX), Y13
+	VBLENDVPD   Y8, Y10, Y13, Y10
+	VMOVUPD     Y10, band_d+256(DX)
+	VFMSUB231PD Y14, Y12, Y11
+	VBLENDVPD   Y8, Y11, Y0, Y0
+	VMOVUPD     Y0, Y0
+	VCMPPD      $0x11, window_high+32(AX), Y9, Y8
+	VCMPPD      $0x1d, window_low+32(AX), Y9, Y9
+	VANDPD      Y8, Y9, Y8
+	VMULPD      band_e+32(DX), Y7, Y9
+	VMULPD      band_e+32(DX), Y5, Y10
+	VMULPD      Y9, Y9, Y11
+	VFMADD231PD Y1, Y1, Y11
+	VSQRTPD     Y11, Y12
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y13
+	VDIVPD      Y12, Y13, Y12
+	VCMPPD      $0x1e, x03f0000000000000<>+0(SB), Y11, Y13
+	VMULPD      Y12, Y11, Y11
+	VXORPD      Y14, Y14, Y14
+	VBLENDVPD   Y13, Y11, Y14, Y11
+	VMOVUPD     band_e+288(DX), Y14
+	VBLENDVPD   Y8, Y11, Y14, Y11
+	VMOVUPD     Y11, band_e+288(DX)
+	VMULPD      Y12, Y9, Y9
+	VXORPD      Y11, Y11, Y11
+	VBLENDVPD   Y13, Y9, Y11, Y9
+	VMULPD      Y12, Y1, Y11
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y12
+	VBLENDVPD   Y13, Y11, Y12, Y11
+	VMOVUPD     Y11, band_c+32(DX)
+	VMOVUPD     Y9, band_s+32(DX)
+	VBLENDVPD   Y8, Y9, Y7, Y7
+	VMOVUPD     Y7, Y7
+	VBLENDVPD   Y8, Y11, Y5, Y5
+	VMOVUPD     Y5, Y5
+	VMOVUPD     band_d+288(DX), Y12
+	VSUBPD      Y3, Y12, Y12
+	VMOVUPD     band_d+32(DX), Y13
+	VSUBPD      Y12, Y13, Y13
+	VMULPD      Y9, Y13, Y13
+	VADDPD      Y10, Y10, Y14
+	VFMADD231PD Y11, Y14, Y13
+	VMULPD      Y13, Y9, Y9
+	VBLENDVPD   Y8, Y9, Y3, Y3
+	VMOVUPD     Y3, Y3
+	VADDPD      Y9, Y12, Y9
+	VMOVUPD     band_d+288(DX), Y12
+	VBLENDVPD   Y8, Y9, Y12, Y9
+	VMOVUPD     Y9, band_d+288(DX)
+	VFMSUB231PD Y13, Y11, Y10
+	VBLENDVPD   Y8, Y10, Y1, Y1
+	VMOVUPD     Y1, Y1
+	DECQ        CX
+	JNZ         loop2
+
+skip1:
+	VMOVUPD Y0, window_g+0(AX)
+	VMOVUPD Y1, window_g+32(AX)
+	VMOVUPD Y2, window_p+0(AX)
+	VMOVUPD Y3, window_p+32(AX)
+	VZEROUPPER
+	RET
+
+// func rotateRowsAVX2(z []float64, stride int, cols int, rows []byte, lane int)
+// Requires: AVX, FMA3
+TEXT ·rotateRowsAVX2(SB), NOSPLIT, $0-72
+	MOVQ   rows_len+48(FP), AX
+	MOVQ   stride+24(FP), CX
+	SHLQ   $0x03, CX
+	MOVQ   AX, DX
+	MOVQ   AX, BX
+	IMULQ  CX, DX
+	ADDQ   z_base+0(FP), DX
+	IMUL3Q $0x00000100, BX, BX
+	ADDQ   rows_base+40(FP), BX
+	MOVQ   lane+64(FP), SI
+	LEAQ   (BX)(SI*8), BX
+	MOVQ   cols+32(FP), SI
+
+loop1:
+	CMPQ    SI, $0x0c
+	JLE     skip3
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPD (DI), Y0
+	VMOVUPD 32(DI), Y1
+	VMOVUPD 64(DI), Y2
+	VMOVUPD 96(DI), Y3
+	MOVQ    AX, R9
+	CMPQ    R9, $0x00
+	JLE     skip4
+
+loop5:
+	SUBQ         $0x00000100, R8
+	VBROADCASTSD band_c+0(R8), Y4
+	VBROADCASTSD band_s+0(R8), Y5
+	SUBQ         CX, DI
+	VMOVUPD      (DI), Y6
+	VMOVUPD      32(DI), Y7
+	VMOVUPD      64(DI), Y8
+	VMOVUPD      96(DI), Y9
+	VMULPD       Y6, Y5, Y10
+	VMULPD       Y7, Y5, Y11
+	VMULPD       Y8, Y5, Y12
+	VMULPD       Y9, Y5, Y13
+	VFMADD231PD  Y0, Y4, Y10
+	VFMADD231PD  Y1, Y4, Y11
+	VFMADD231PD  Y2, Y4, Y12
+	VFMADD231PD  Y3, Y4, Y13
+	VMOVUPD      Y10, (DI)(CX*1)
+	VMOVUPD      Y11, 32(DI)(CX*1)
+	VMOVUPD      Y12, 64(DI)(CX*1)
+	VMOVUPD      Y13, 96(DI)(CX*1)
+	VMULPD       Y6, Y4, Y6
+	VMULPD       Y7, Y4, Y7
+	VMULPD       Y8, Y4, Y8
+	VMULPD       Y9, Y4, Y4
+	VFNMADD213PD Y6, Y5, Y0
+	VFNMADD213PD Y7, Y5, Y1
+	VFNMADD213PD Y8, Y5, Y2
+	VFNMADD213PD Y4, Y5, Y3
+	DECQ         R9
+	JNZ          loop5
+
+skip4:
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	VMOVUPD Y3, 96(DI)
+	JMP     done2
+
+skip3:
+	CMPQ    SI, $0x08
+	JLE     skip6
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPD (DI), Y0
+	VMOVUPD 32(DI), Y1
+	VMOVUPD 64(DI), Y2
+	MOVQ    AX, R9
+	CMPQ    R9, $0x00
+	JLE     skip7
+
+loop8:
+	SUBQ         $0x00000100, R8
+	VBROADCASTSD band_c+0(R8), Y3
+	VBROADCASTSD band_s+0(R8), Y4
+	SUBQ         CX, DI
+	VMOVUPD      (DI), Y5
+	VMOVUPD      32(DI), Y6
+	VMOVUPD      64(DI), Y7
+	VMULPD       Y5, Y4, Y8
+	VMULPD       Y6, Y4, Y9
+	VMULPD       Y7, Y4, Y10
+	VFMADD231PD  Y0, Y3, Y8
+	VFMADD231PD  Y1, Y3, Y9
+	VFMADD231PD  Y2, Y3, Y10
+	VMOVUPD      Y8, (DI)(CX*1)
+	VMOVUPD      Y9, 32(DI)(CX*1)
+	VMOVUPD      Y10, 64(DI)(CX*1)
+	VMULPD       Y5, Y3, Y5
+	VMULPD       Y6, Y3, Y6
+	VMULPD       Y7, Y3, Y3
+	VFNMADD213PD Y5, Y4, Y0
+	VFNMADD213PD Y6, Y4, Y1
+	VFNMADD213PD Y3, Y4, Y2
+	DECQ         R9
+	JNZ          loop8
+
+skip7:
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	VMOVUPD Y2, 64(DI)
+	JMP     done2
+
+skip6:
+	CMPQ    SI, $0x04
+	JLE     skip9
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPD (DI), Y0
+	VMOVUPD 32(DI), Y1
+	MOVQ    AX, R9
+	CMPQ    R9, $0x00
+	JLE     skip10
+
+loop11:
+	SUBQ         $0x00000100, R8
+	VBROADCASTSD band_c+0(R8), Y2
+	VBROADCASTSD band_s+0(R8), Y3
+	SUBQ         CX, DI
+	VMOVUPD      (DI), Y4
+	VMOVUPD      32(DI), Y5
+	VMULPD       Y4, Y3, Y6
+	VMULPD       Y5, Y3, Y7
+	VFMADD231PD  Y0, Y2, Y6
+	VFMADD231PD  Y1, Y2, Y7
+	VMOVUPD      Y6, (DI)(CX*1)
+	VMOVUPD      Y7, 32(DI)(CX*1)
+	VMULPD       Y4, Y2, Y4
+	VMULPD       Y5, Y2, Y2
+	VFNMADD213PD Y4, Y3, Y0
+	VFNMADD213PD Y2, Y3, Y1
+	DECQ         R9
+	JNZ          loop11
+
+skip10:
+	VMOVUPD Y0, (DI)
+	VMOVUPD Y1, 32(DI)
+	JMP     done2
+
+skip9:
+	CMPQ    SI, $0x00
+	JLE     skip12
+	MOVQ    DX, DI
+	MOVQ    BX, R8
+	VMOVUPD (DI), Y0
+	MOVQ    AX, R9
+	CMPQ    R9, $0x00
+	JLE     skip13
+
+loop14:
+	SUBQ         $0x00000100, R8
+	VBROADCASTSD band_c+0(R8), Y1
+	VBROADCASTSD band_s+0(R8), Y2
+	SUBQ         CX, DI
+	VMOVUPD      (DI), Y3
+	VMULPD       Y3, Y2, Y4
+	VFMADD231PD  Y0, Y1, Y4
+	VMOVUPD      Y4, (DI)(CX*1)
+	VMULPD       Y3, Y1, Y1
+	VFNMADD213PD Y1, Y2, Y0
+	DECQ         R9
+	JNZ          loop14
+
+skip13:
+	VMOVUPD Y0, (DI)
+	JMP     done2
+
+skip12:
+done2:
+	ADDQ $0x00000080, DX
+	SUBQ $0x10, SI
+	JGT  loop1
 	VZEROUPPER
 	RET

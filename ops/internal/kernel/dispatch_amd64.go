@@ -272,6 +272,23 @@ func mul2x2(p *Product, c, a, b []float64) {
 }
 
 //go:noescape
+func peakAVX2(rounds int)
+
+//go:noescape
+func peakAVX512(rounds int)
+
+func peak(rounds int) {
+	switch path {
+	case avx512:
+		peakAVX512(rounds)
+	case avx2:
+		peakAVX2(rounds)
+	default:
+		peakGo(rounds)
+	}
+}
+
+//go:noescape
 func packAVX2(dst, x []float64, rows, cols, stride int)
 
 //go:noescape
@@ -309,5 +326,90 @@ func mirror(x []float64, n, d int) {
 		mirrorAVX2(x, n, d)
 	default:
 		mirrorGo(x, n, d)
+	}
+}
+
+//go:noescape
+func jacobiScaleAVX2(a, scales []float64, lanes int)
+
+//go:noescape
+func jacobiScaleAVX512(a, scales []float64, lanes int)
+
+func jacobiScale(a, scales []float64, lanes int) {
+	switch path {
+	case avx512:
+		jacobiScaleAVX512(a, scales, lanes)
+	case avx2:
+		jacobiScaleAVX2(a, scales, lanes)
+	default:
+		jacobiScaleGo(a, scales, lanes)
+	}
+}
+
+//go:noescape
+func jacobiSweepAVX2(work []float64, plan []uint16, step, pairs, lanes int) bool
+
+//go:noescape
+func jacobiSweepAVX512(work []float64, plan []uint16, step, pairs, lanes int) bool
+
+func jacobiSweep(work []float64, plan []uint16, step, pairs, lanes int) bool {
+	switch path {
+	case avx512:
+		return jacobiSweepAVX512(work, plan, step, pairs, lanes)
+	case avx2:
+		return jacobiSweepAVX2(work, plan, step, pairs, lanes)
+	default:
+		return jacobiSweepGo(work, plan, step, pairs, lanes)
+	}
+}
+
+//go:noescape
+func jacobiSortAVX2(values, vectors []float64, d, cols, lanes int)
+
+//go:noescape
+func jacobiSortAVX512(values, vectors []float64, d, cols, lanes int)
+
+func jacobiSort(values, vectors []float64, d, cols, lanes int) {
+	switch path {
+	case avx512:
+		jacobiSortAVX512(values, vectors, d, cols, lanes)
+	case avx2:
+		jacobiSortAVX2(values, vectors, d, cols, lanes)
+	default:
+		jacobiSortGo(values, vectors, d, cols, lanes)
+	}
+}
+
+//go:noescape
+func chaseAVX2(rows []band, w *window, low, high int)
+
+//go:noescape
+func chaseAVX512(rows []band, w *window, low, high int)
+
+func chase(rows []band, w *window, low, high int) {
+	switch path {
+	case avx512:
+		chaseAVX512(rows, w, low, high)
+	case avx2:
+		chaseAVX2(rows, w, low, high)
+	default:
+		chaseGo(rows, w, low, high)
+	}
+}
+
+//go:noescape
+func rotateRowsAVX2(z []float64, stride, cols int, rows []band, lane int)
+
+//go:noescape
+func rotateRowsAVX512(z []float64, stride, cols int, rows []band, lane int)
+
+func rotateRows(z []float64, stride, cols int, rows []band, lane int) {
+	switch path {
+	case avx512:
+		rotateRowsAVX512(z, stride, cols, rows, lane)
+	case avx2:
+		rotateRowsAVX2(z, stride, cols, rows, lane)
+	default:
+		rotateRowsGo(z, stride, cols, rows, lane)
 	}
 }

@@ -68,6 +68,10 @@ func mul2x2(p *Product, c, a, b []float64) {
 	mul2x2Go(p, c, a, b)
 }
 
+func peak(rounds int) {
+	peakGo(rounds)
+}
+
 func pack(dst, x []float64, rows, cols, stride int) {
 	packGo(dst, x, rows, cols, stride)
 }
@@ -78,4 +82,24 @@ func transposeBlocks(dst, x []float64, n, rows, cols, dstStride, stride int) {
 
 func mirror(x []float64, n, d int) {
 	mirrorGo(x, n, d)
+}
+
+func jacobiScale(a, scales []float64, lanes int) {
+	jacobiScaleGo(a, scales, lanes)
+}
+
+func jacobiSweep(work []float64, plan []uint16, step, pairs, lanes int) bool {
+	return jacobiSweepGo(work, plan, step, pairs, lanes)
+}
+
+func jacobiSort(values, vectors []float64, d, cols, lanes int) {
+	jacobiSortGo(values, vectors, d, cols, lanes)
+}
+
+func chase(rows []band, w *window, low, high int) {
+	chaseGo(rows, w, low, high)
+}
+
+func rotateRows(z []float64, stride, cols int, rows []band, lane int) {
+	rotateRowsGo(z, stride, cols, rows, lane)
 }

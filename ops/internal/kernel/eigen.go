@@ -1,29 +1,58 @@
 package kernel
 
-import (
-	"math"
+import "math"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/lapack"
-	"gonum.org/v1/gonum/lapack/gonum"
+const (
+	negligible = 0x1p-106 // the square of the unit roundoff
+	tiny       = 0x1p-960 // a square that is lost beside entries near 1, yet far from underflow
 )
 
-// SymEig decomposes n symmetric matrices; a failed one gets NaN.
+// SymEig decomposes n symmetric d×d matrices, given by their lower triangles. Eigenvalues ascend, and
+// row k of a matrix of vectors is eigenvector k. The vectors may be nil, or the same slice as a.
+// A matrix that holds a NaN or an infinity gets NaN throughout.
 func SymEig(values, vectors, a []float64, n, d int) {
-	v, work := make([]float64, d*d), make([]float64, 40*d)
-	for t := range n {
-		copy(v, a[t*d*d:])
-		w := values[t*d:][:d]
-		finite := true
-		for _, x := range v {
-			finite = finite && x-x == 0
-		}
-		if !finite || !(gonum.Implementation{}).Dsyev(lapack.EVCompute, blas.Lower, d, v, d, w, work, len(work)) {
-			Scale(w, math.NaN(), w)
-			Scale(v, math.NaN(), v)
-		}
-		if vectors != nil {
-			Transpose(vectors[t*d*d:], v, 1, d, d)
-		}
+	need(n*d, values)
+	need(n*d*d, a)
+	if vectors != nil {
+		need(n*d*d, vectors)
+	}
+	if n*d == 0 {
+		return
+	}
+	s := borrow()
+	defer s.release()
+	out := spectra{values, vectors, d}
+	if d <= jacobiLimit {
+		jacobi(s, out, a, n)
+	} else {
+		tridiagonal(s, out, a, n)
+	}
+}
+
+// spectra is where the results go.
+type spectra struct {
+	values, vectors []float64
+	d               int
+}
+
+func (s spectra) from(i int) spectra {
+	s.values = s.values[i*s.d:]
+	if s.vectors != nil {
+		s.vectors = s.vectors[i*s.d*s.d:]
+	}
+	return s
+}
+
+// fail marks the first matrix as having no decomposition.
+func (s spectra) fail() {
+	fill(s.values[:s.d], math.NaN())
+	if s.vectors != nil {
+		fill(s.vectors[:s.d*s.d], math.NaN())
+	}
+}
+
+func fill(x []float64, value float64) {
+	for i := range x {
+		x[i] = value
 	}
 }

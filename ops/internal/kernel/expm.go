@@ -173,13 +173,14 @@ func (r *series) halve(m commuting, halvings []float64) (halved bool) {
 }
 
 // normalize divides x by the power of two that brings its largest entry near 1, and returns the power.
+// That is 1024 if x is not finite.
 func normalize(x []float64) (exponent int) {
 	var most uint64
 	for _, v := range x {
 		most = max(most, math.Float64bits(v)<<1)
 	}
-	exponent = min(int(most>>53)-1023, 1022)
-	Scale(x, math.Float64frombits(uint64(1023-exponent)<<52), x)
+	exponent = int(most>>53) - 1023
+	Scale(x, math.Ldexp(1, -exponent), x)
 	return exponent
 }
 

@@ -1,5 +1,7 @@
 package kernel
 
+import "runtime"
+
 // panelGo computes products that are at most one strip wide. Each entry is summed in order from
 // zero, and only then added to C.
 func panelGo(p *layout, c, a, b []float64) {
@@ -69,4 +71,17 @@ func mul2x2Go(p *Product, c, a, b []float64) {
 	for i := 0; p.Symmetric && i < p.count(p.SharedC); i++ {
 		c[4*i+1] = c[4*i+2]
 	}
+}
+
+// peakGo does nothing but twelve multiply-adds a round, as a yardstick for the benchmarks.
+func peakGo(rounds int) {
+	x := float64(rounds)
+	a, b, c, d, e, f := x+1, x+2, x+3, x+4, x+5, x+6
+	g, h, i, j, k, l := x+7, x+8, x+9, x+10, x+11, x+12
+	x = 1 / x
+	for range rounds {
+		a, b, c, d, e, f = a*x+x, b*x+x, c*x+x, d*x+x, e*x+x, f*x+x
+		g, h, i, j, k, l = g*x+x, h*x+x, i*x+x, j*x+x, k*x+x, l*x+x
+	}
+	runtime.KeepAlive(a + b + c + d + e + f + g + h + i + j + k + l)
 }

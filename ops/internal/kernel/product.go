@@ -71,11 +71,11 @@ func (p *Product) multiply(c, a, b []float64) {
 	case p.SharedB && !p.TransA && !p.SharedA && !p.SharedC && !lower: // one tall product
 		l.n, l.rows = 1, p.N*p.Rows
 	}
-	if t := &tiling[path]; l.cols <= t.width && l.inner <= t.depth && !p.TransB && !lower {
-		panel(&l, c, a, b)
-		return
+	if p.TransB || lower {
+		l.blocks(c, a, b, p.TransB, lower)
+	} else {
+		l.mul(c, a, b)
 	}
-	l.blocks(c, a, b, p.TransB, lower)
 }
 
 // A layout places n products in memory. Entry (i, k) of matrix t of A is at t·aStep + i·aRow + k·aCol;
@@ -94,6 +94,15 @@ var tiling = [...]struct{ lanes, width, depth, stair int }{
 	avx512: {8, 32, 128, 16},
 	avx2:   {4, 12, 256, 8},
 	plain:  {4, 8, 256, 4},
+}
+
+// mul computes products that have no empty dimension. It checks no lengths.
+func (l *layout) mul(c, a, b []float64) {
+	if t := &tiling[path]; l.cols <= t.width && l.inner <= t.depth {
+		panel(l, c, a, b)
+	} else {
+		l.blocks(c, a, b, false, false)
+	}
 }
 
 // blocks works through B strip by strip, copying a strip first if it is transposed or spread out.

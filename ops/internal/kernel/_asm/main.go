@@ -46,9 +46,16 @@ var kernels = []kernel{
 
 	{name: "panel", signature: "(p *layout, c, a, b []float64)", emit: panel},
 	{name: "mul2x2", signature: "(p *Product, c, a, b []float64)", emit: mul2x2, narrow: true},
+	{name: "peak", signature: "(rounds int)", emit: peak},
 	{name: "pack", signature: "(dst, x []float64, rows, cols, stride int)", emit: pack},
 	{name: "transposeBlocks", signature: "(dst, x []float64, n, rows, cols, dstStride, stride int)", emit: transposeBlocks, narrow: true},
 	{name: "mirror", signature: "(x []float64, n, d int)", emit: mirror, narrow: true},
+
+	{name: "jacobiScale", signature: "(a, scales []float64, lanes int)", emit: jacobiScale},
+	{name: "jacobiSweep", signature: "(work []float64, plan []uint16, step, pairs, lanes int) bool", emit: jacobiSweep},
+	{name: "jacobiSort", signature: "(values, vectors []float64, d, cols, lanes int)", emit: jacobiSort},
+	{name: "chase", signature: "(rows []band, w *window, low, high int)", emit: chase},
+	{name: "rotateRows", signature: "(z []float64, stride, cols int, rows []band, lane int)", emit: rotateRows},
 }
 
 const (
@@ -83,7 +90,7 @@ func main() {
 
 // opaque hides the kernel package's own types from avo; their fields come from go_asm.h.
 func (k kernel) opaque() string {
-	return "func" + regexp.MustCompile(`\*\w+`).ReplaceAllString(k.signature, "*byte")
+	return "func" + regexp.MustCompile(`\b(layout|Product|band|window)\b`).ReplaceAllString(k.signature, "byte")
 }
 
 // call is the statement that hands a kernel's arguments on to one implementation.

@@ -253,3 +253,12 @@ func mul2x2(g *gen) {
 		})
 	})
 }
+
+// peak runs twelve independent chains of multiply-adds.
+func peak(g *gen) {
+	x := g.zero()[0]
+	g.unrolled(12, func() {
+		sums := g.zero()
+		g.times(g.gp(g.arg("rounds")), func() { g.addMul(sums, g.same(x), g.same(x)) })
+	})
+}

@@ -148,6 +148,7 @@ func (g *gen) polynomial(x vec, coefficients ...float64) vec {
 const (
 	equal   = 0x00
 	less    = 0x11
+	atLeast = 0x1d
 	greater = 0x1e
 )
 

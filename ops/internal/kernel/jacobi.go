@@ -1,0 +1,141 @@
+package kernel
+
+import (
+	"math"
+	"sync"
+)
+
+// Jacobi's method works on jacobiLanes matrices at once. An entry is that many consecutive values,
+// one from each matrix, so that every step is the same arithmetic in all vector lanes. It finds the
+// small eigenvalues of a badly scaled positive definite matrix to full relative accuracy.
+const (
+	jacobiLanes = 16
+	jacobiLimit = 12 // the largest size for which it is the faster method
+	maxSweeps   = 60 // ten is usual
+)
+
+// jacobiPlans has for each size the rotations of one sweep, as offsets into the matrix followed by
+// its vectors: the entries pp, qq and pq, then the pairs of entries to rotate, the matrix's first.
+// The order is a round-robin tournament, in which consecutive rotations do not wait for each other.
+var jacobiPlans = sync.OnceValue(func() (plans [jacobiLimit + 1][]uint16) {
+	for d := 2; d <= jacobiLimit; d++ {
+		entry := func(i, j int) uint16 { return uint16((i*d + j) * jacobiLanes) }
+		lower := func(i, j int) uint16 { return entry(max(i, j), min(i, j)) }
+		rounds := d - 1 + d%2
+		for round := range rounds {
+			for seat := d % 2; seat <= rounds/2; seat++ {
+				p, q := (round+seat)%rounds, (round+rounds-seat)%rounds
+				if seat == 0 {
+					q = d - 1
+				}
+				plans[d] = append(plans[d], lower(p, p), lower(q, q), lower(p, q))
+				for k := range d {
+					if k != p && k != q {
+						plans[d] = append(plans[d], lower(p, k), lower(q, k))
+					}
+				}
+				for k := range d {
+					plans[d] = append(plans[d], entry(d+p, k), entry(d+q, k))
+				}
+			}
+		}
+	}
+	return plans
+})
+
+func jacobi(s *scratch, out spectra, a []float64, n int) {
+	const lanes = jacobiLanes
+	d, size := out.d, out.d*out.d
+	work, values, scales := s.take(2*size*lanes), s.take(d*lanes), s.take(lanes)
+	matrix, vectors := work[:size*lanes], work[size*lanes:]
+	plan, cols := jacobiPlans()[d], d
+	if out.vectors == nil {
+		cols = 0
+	}
+	for from := 0; from < n; from += lanes {
+		count, out := min(lanes, n-from), out.from(from)
+		if count < lanes {
+			clear(matrix)
+		}
+		transpose(matrix, a[from*size:], 1, count, size, lanes, size)
+		jacobiScale(matrix, scales, count)
+		clear(vectors[:cols*d*lanes])
+		for i := range cols {
+			*(*[lanes]float64)(vectors[i*(d+1)*lanes:]) = ones
+		}
+		for sweep := 0; d > 1 && sweep < maxSweeps && jacobiSweep(work, plan, 4*d-1, d-2+cols, count); sweep++ {
+		}
+		for i := range d {
+			hadamard(values[i*lanes:][:lanes], matrix[i*(d+1)*lanes:], scales)
+		}
+		jacobiSort(values, vectors, d, cols, count)
+		transpose(out.values, values, 1, d, count, d, lanes)
+		if cols > 0 {
+			transpose(out.vectors, vectors, 1, size, count, size, lanes)
+		}
+		for i, scale := range scales[:count] {
+			if scale > math.MaxFloat64 {
+				out.from(i).fail()
+			}
+		}
+	}
+}
+
+var ones = [jacobiLanes]float64{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}
+
+// jacobiScaleGo divides each matrix by the power of two of its largest entry, which is infinite if
+// any entry is not finite. It also turns −0 into 0, whose sign would choose a rotation's direction.
+func jacobiScaleGo(a, scales []float64, lanes int) {
+	for l := range lanes {
+		most := uint64(1 << 52)
+		for i := l; i < len(a); i += jacobiLanes {
+			most = max(most, math.Float64bits(a[i])&(0x7ff<<52))
+		}
+		scales[l] = math.Float64frombits(most)
+		for i, inverse := l, 1/scales[l]; i < len(a); i += jacobiLanes {
+			a[i] = a[i]*inverse + 0
+		}
+	}
+}
+
+// jacobiSweepGo follows a plan whose rotations are step apart, and reports whether any was needed.
+func jacobiSweepGo(work []float64, plan []uint16, step, pairs, lanes int) (rotated bool) {
+	for ; len(plan) > 0; plan = plan[step:] {
+		for l := range lanes {
+			w := work[l:]
+			pp, qq, off := w[plan[0]], w[plan[1]], w[plan[2]]
+			w[plan[2]] = 0
+			if !(off*off > math.Abs(pp*qq)*negligible+tiny) {
+				continue
+			}
+			rotated = true
+			gap := qq - pp
+			t := 2 * off / (gap + math.Copysign(math.Sqrt(gap*gap+4*off*off), gap))
+			c := 1 / math.Sqrt(1+t*t)
+			s := t * c
+			w[plan[0]], w[plan[1]] = pp-t*off, qq+t*off
+			for pair := plan[3:][:2*pairs]; len(pair) > 1; pair = pair[2:] {
+				x, y := &w[pair[0]], &w[pair[1]]
+				*x, *y = c**x-s**y, s**x+c**y
+			}
+		}
+	}
+	return rotated
+}
+
+// jacobiSortGo is a bubble sort of the d values, and with them the rows of cols entries of vectors.
+func jacobiSortGo(values, vectors []float64, d, cols, lanes int) {
+	for pass := d - 1; pass > 0; pass-- {
+		for i := range pass {
+			for l := range lanes {
+				if v := values[i*jacobiLanes+l:]; v[jacobiLanes] < v[0] {
+					v[0], v[jacobiLanes] = v[jacobiLanes], v[0]
+					for k := i * cols; k < (i+1)*cols; k++ {
+						p, q := k*jacobiLanes+l, (k+cols)*jacobiLanes+l
+						vectors[p], vectors[q] = vectors[q], vectors[p]
+					}
+				}
+			}
+		}
+	}
+}

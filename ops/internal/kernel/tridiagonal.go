@@ -1,0 +1,249 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+)
+
+// Larger matrices are reduced to tridiagonal form by Householder reflections, and diagonalized by the
+// implicit QL method. Its rotations form one long chain of dependent square roots, so the chains of
+// chaseLanes matrices run side by side, each in a vector lane.
+const chaseLanes = 8
+
+// A band is row i of each tridiagonal matrix, and the latest rotation of rows i and i+1.
+type band struct{ d, e, c, s [chaseLanes]float64 }
+
+// A window is, for each matrix, the rows from low to high that the next QL step works on.
+type window struct {
+	low, high [chaseLanes]float64
+	g, p      [chaseLanes]float64 // g starts as the last diagonal entry less the shift; both end at row low
+	top       float64             // the greatest high
+}
+
+// A reduced matrix is 2^exponent Zᵀ T Z, with T in one lane of the bands.
+type reduced struct {
+	z         []float64
+	exponent  int
+	low, high int // rows before low have converged
+	steps     int // since one last did
+	failed    bool
+}
+
+const (
+	patientSteps = 12  // after these, an entry is judged against the whole matrix and not its neighbours
+	maxSteps     = 100 // for one eigenvalue; two is usual
+)
+
+func tridiagonal(s *scratch, out spectra, a []float64, n int) {
+	const cached = 1 << 16 // values of a group's vectors
+	d := out.d
+	stride := roundUp(d, 8) | 8 // an odd number of cache lines spreads the rows over the cache
+	group := min(n, chaseLanes)
+	var matrices [chaseLanes]reduced
+	if out.vectors != nil {
+		group = min(group, max(1, cached/(d*stride)))
+		for i := range group {
+			matrices[i].z = s.take(d * stride)
+		}
+	}
+	h := householder{d: d, stride: stride, a: s.take(d * stride), q: s.take(d * stride), tau: s.take(d), rows: s.take(3 * stride)}
+	rows := unsafe.Slice((*band)(unsafe.Pointer(&s.take(d * 4 * chaseLanes)[0])), d)
+	for from := 0; from < n; from += group {
+		part := matrices[:min(group, n-from)]
+		clear(rows)
+		for lane := range part {
+			m := &part[lane]
+			*m = reduced{z: m.z, exponent: h.load(a[(from+lane)*d*d:][:d*d])}
+			if m.failed = m.exponent > 1023; !m.failed {
+				h.reduce(rows, lane)
+				h.accumulate(m.z)
+			}
+		}
+		diagonalize(part, rows, stride)
+		for lane := range part {
+			part[lane].store(out.from(from+lane), rows, lane, stride, h.tau)
+		}
+	}
+}
+
+// householder reduces one matrix a, from the last row up. Row k is left holding reflection k, which
+// is I − tau[k]·v vᵀ on the first k coordinates.
+type householder struct {
+	d, stride       int
+	a, q, tau, rows []float64
+}
+
+// load copies x with its largest entry scaled to about 1. The exponent is 1024 if x is not finite.
+func (h *householder) load(x []float64) (exponent int) {
+	full := h.q[:len(x)]
+	copy(full, x)
+	exponent = normalize(full)
+	mirror(full, 1, h.d)
+	for i := range h.d {
+		copy(h.a[i*h.stride:], full[i*h.d:][:h.d])
+	}
+	return exponent
+}
+
+// times sets dst to vᵀ m, for the leading block of m.
+func (h *householder) times(dst, v, m []float64) {
+	l := layout{n: 1, rows: 1, cols: len(v), inner: len(v), aCol: 1, bRow: h.stride}
+	l.mul(dst, v, m)
+}
+
+// update adds to the leading k×k block of m the outer products of rank rows of left and of right.
+func (h *householder) update(m, left, right []float64, k, rank int) {
+	l := layout{n: 1, rows: k, cols: k, inner: rank, cRow: h.stride, aRow: 1, aCol: h.stride, bRow: h.stride, add: true}
+	l.mul(m, left, right)
+}
+
+func (h *householder) reduce(rows []band, lane int) {
+	for k := h.d - 1; k > 0; k-- {
+		v := h.a[k*h.stride:][:k]
+		alpha, rest := v[k-1], Dot(v[:k-1], v)
+		rows[k].d[lane], rows[k-1].e[lane], h.tau[k] = h.a[k*h.stride+k], alpha, 0
+		if rest <= tiny {
+			continue
+		}
+		beta := -math.Copysign(math.Sqrt(alpha*alpha+rest), alpha)
+		tau := 1 / (beta * (beta - alpha))
+		rows[k-1].e[lane], v[k-1], h.tau[k] = beta, alpha-beta, tau
+
+		// The block becomes A + v wᵀ + w vᵀ, from the rows v, w, v.
+		w := h.rows[h.stride:][:k]
+		copy(h.rows, v)
+		copy(h.rows[2*h.stride:], v)
+		h.times(w, v, h.a)
+		axpy(w, -tau/2*Dot(w, v), v)
+		Scale(w, -tau, w)
+		h.update(h.a, h.rows, h.rows[h.stride:], k, 2)
+	}
+	rows[0].d[lane] = h.a[0]
+}
+
+// accumulate sets z, unless it is nil, to the product of the reflections.
+func (h *householder) accumulate(z []float64) {
+	if z == nil {
+		return
+	}
+	clear(z)
+	clear(h.q)
+	for i := range h.d {
+		h.q[i*h.stride+i] = 1
+	}
+	for k := 2; k < h.d; k++ {
+		if v, w := h.a[k*h.stride:][:k], h.rows[:k]; h.tau[k] != 0 {
+			h.times(w, v, h.q)
+			Scale(w, -h.tau[k], w)
+			h.update(h.q, v, w, k, 1)
+		}
+	}
+	transpose(z, h.q, 1, h.d, h.d, h.stride, h.stride)
+}
+
+func diagonalize(matrices []reduced, rows []band, stride int) {
+	for {
+		var w window
+		low, high := len(rows), 0
+		for lane := range matrices {
+			if m := &matrices[lane]; m.aim(rows, lane) {
+				low, high = min(low, m.low), max(high, m.high)
+				w.low[lane], w.high[lane] = float64(m.low), float64(m.high)
+				first, e := rows[m.low].d[lane], rows[m.low].e[lane]
+				half := (rows[m.low+1].d[lane] - first) / 2
+				w.g[lane] = rows[m.high].d[lane] - first + e*e/(half+math.Copysign(math.Sqrt(half*half+e*e), half))
+			}
+		}
+		if high == 0 {
+			return
+		}
+		w.top = float64(high)
+		chase(rows, &w, low, high)
+		for lane := range matrices {
+			if m := &matrices[lane]; w.high[lane] > 0 {
+				rows[m.low].d[lane] -= w.p[lane]
+				rows[m.low].e[lane], rows[m.high].e[lane] = w.g[lane], 0
+				if m.z != nil {
+					rotateRows(m.z[m.low*stride:], stride, len(rows), rows[m.low:m.high], lane)
+				}
+			}
+		}
+	}
+}
+
+// aim finds the first block of T that is not yet diagonal, and reports whether there is one.
+func (m *reduced) aim(rows []band, lane int) bool {
+	lane &= chaseLanes - 1
+	for ; !m.failed && m.low < len(rows)-1; m.low, m.steps = m.low+1, 0 {
+		floor := 0x1p-400
+		if m.steps > patientSteps {
+			floor = negligible
+		}
+		high, above := m.low, rows[m.low].d[lane]
+		for ; high < len(rows)-1; high++ {
+			e, below := rows[high].e[lane], rows[high+1].d[lane]
+			if e*e <= math.Abs(above*below)*negligible+floor {
+				break
+			}
+			above = below
+		}
+		if high > m.low {
+			m.high, m.steps, m.failed = high, m.steps+1, m.steps > maxSteps
+			return true
+		}
+	}
+	return false
+}
+
+// chaseGo makes one implicit QL step in each window, all of which lie between low and high.
+func chaseGo(rows []band, w *window, _, _ int) {
+	for lane := range chaseLanes {
+		g, p, c, s := w.g[lane], 0.0, 1.0, 1.0
+		for i := int(w.high[lane]) - 1; i >= int(w.low[lane]); i-- {
+			row, next := &rows[i], &rows[i+1]
+			f, b := s*row.e[lane], c*row.e[lane]
+			next.e[lane], c, s = 0, 1, 0
+			if square := f*f + g*g; square > tiny {
+				r := math.Sqrt(square)
+				next.e[lane], c, s = r, g/r, f/r
+			}
+			row.c[lane], row.s[lane] = c, s
+			lower := next.d[lane] - p
+			r := (row.d[lane]-lower)*s + 2*b*c
+			p, g = s*r, c*r-b
+			next.d[lane] = lower + p
+		}
+		w.g[lane], w.p[lane] = g, p
+	}
+}
+
+// rotateRowsGo applies one lane's rotations to the rows of z, from the last up. The vector versions
+// also rotate the padding that makes cols a whole number of registers.
+func rotateRowsGo(z []float64, stride, cols int, rows []band, lane int) {
+	for i := len(rows) - 1; i >= 0; i-- {
+		c, s := rows[i].c[lane], rows[i].s[lane]
+		upper, lower := z[i*stride:][:cols], z[(i+1)*stride:][:cols]
+		for j, x := range upper {
+			upper[j], lower[j] = c*x-s*lower[j], s*x+c*lower[j]
+		}
+	}
+}
+
+// store writes the results in ascending order. It sorts by insertion, with the rows' numbers in order.
+func (m *reduced) store(out spectra, rows []band, lane, stride int, order []float64) {
+	if m.failed {
+		out.fail()
+		return
+	}
+	d, scale := out.d, math.Ldexp(1, m.exponent)
+	for i := range d {
+		v, j := rows[i].d[lane]*scale, i
+		for ; j > 0 && out.values[j-1] > v; j-- {
+			out.values[j], order[j] = out.values[j-1], order[j-1]
+		}
+		out.values[j], order[j] = v, float64(i)
+	}
+	for i := 0; m.z != nil && i < d; i++ {
+		copy(out.vectors[i*d:][:d], m.z[int(order[i])*stride:])
+	}
+}
