@@ -1,0 +1,139 @@
+// Package synthetic is the training distribution of the general optimizer: random problems whose least
+// loss is known, of many kinds, sizes, conditionings and levels of noise. It holds no data.
+//
+// The optimizer's steps depend on neither the frame nor the scale of the loss. So each problem is a loss
+// in convenient coordinates, read at DMD for a random diagonal D that sets how far I is from the optimum.
+package synthetic
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// dims has the size of each family. Small sizes repeat because they are cheap.
+var dims = []int{1, 2, 3, 3, 5, 5, 5, 8, 8, 8, 12, 12, 16, 16, 24, 40}
+
+// Families returns a family for each size, with the given number of members. Their mini-batches give the
+// noisy gradients, and their full losses are scores for train.MetaOptions.FullLoss.
+func Families(members int, seed uint64) []tasks.Family {
+	table := normalTable(seed)
+	families := make([]tasks.Family, len(dims))
+	for k, d := range dims {
+		problems := make([]problem, members)
+		for i := range problems {
+			problems[i] = newProblem(d, source{rand.New(rand.NewPCG(tasks.Key(seed, uint64(k)), tasks.Key(uint64(i))))})
+		}
+		f := &family{problems: problems, table: table}
+		f.scratch.New = func() any { return newScratch(d) }
+		families[k] = tasks.Family{
+			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k),
+			Full: f.losses(nil),
+			Draw: func(key uint64) tasks.Losses { return f.losses(&key) },
+		}
+	}
+	return families
+}
+
+// A problem is a loss, a start and a source of noise.
+type problem struct {
+	loss
+	stretch []float64 // the products d_i·d_j, which take M to DMD
+	noise   noise
+}
+
+// A loss is one of the kinds in kinds.go.
+type loss struct {
+	// excess gives the loss above its least value, and sets the gradient, for a mini-batch with the
+	// second moment s.moment; that is I for the full loss.
+	excess func(s *scratch, grad, m batch.Matrices) float64
+	// noiseless says that every mini-batch has the same optimum.
+	noiseless bool
+}
+
+func newProblem(d int, r source) problem {
+	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(r), stretch: make([]float64, d*d)}
+	logs := r.start(d)
+	for i := range p.stretch {
+		p.stretch[i] = math.Exp((logs[i/d] + logs[i%d]) / 2)
+	}
+	return p
+}
+
+type family struct {
+	problems []problem
+	table    []float64
+	scratch  sync.Pool
+}
+
+// losses evaluates a mini-batch, or with no key the score.
+func (f *family) losses(key *uint64) tasks.Losses {
+	return func(loss []float64, grad, m batch.Matrices, members []int) {
+		s := f.scratch.Get().(*scratch)
+		defer f.scratch.Put(s)
+		for i, k := range members {
+			p := &f.problems[k]
+			if copy(s.moment.Data, s.identity.Data); key != nil {
+				own := tasks.Key(*key, uint64(k))
+				s.sign = float64(int(own>>63)*2 - 1)
+				p.noise.draw(s.moment, f.table, own, s.sign)
+			}
+			floats.MulTo(s.point.Data, m.At(i), p.stretch)
+			slope := 1.0
+			if loss[i] = p.excess(s, s.grad, s.point); key == nil {
+				loss[i], slope = p.score(loss[i])
+			}
+			if grad.Data != nil {
+				batch.Symmetrize(s.grad, s.grad)
+				floats.Scale(slope, floats.MulTo(grad.At(i), s.grad.Data, p.stretch))
+			}
+		}
+	}
+}
+
+// score is a power of the excess loss, with its derivative. The meta-objective is its logarithm, so the
+// power is the problem's weight. Without noise a run gains many more orders of magnitude than with it,
+// and at equal weights those problems would drown the rest.
+func (p *problem) score(excess float64) (score, slope float64) {
+	const rounding = 1e-12
+	power := 1.0
+	if p.noiseless || p.noise.samples == 0 {
+		power = 0.25
+	}
+	excess = max(excess, 0) + rounding
+	score = math.Pow(excess, power)
+	return score, power * score / excess
+}
+
+// scratch is the working memory of one evaluation.
+type scratch struct {
+	identity, moment, point, grad, a, b, c batch.Matrices
+	values                                 []float64
+	sign                                   float64 // ±1, at random for each mini-batch
+	rows                                   batch.Matrices
+}
+
+func newScratch(d int) *scratch {
+	s := &scratch{identity: batch.Identity(1, d), values: make([]float64, d), rows: batch.New(1, pairCount(d), d)}
+	for _, m := range []*batch.Matrices{&s.moment, &s.point, &s.grad, &s.a, &s.b, &s.c} {
+		*m = batch.New(1, d, d)
+	}
+	return s
+}
+
+// invert sets s.a to the inverse of m and returns log det m. Both are NaN unless m is positive definite.
+func (s *scratch) invert(m batch.Matrices) (logDet float64) {
+	_ = batch.Cholesky(s.a, m)
+	batch.InvertLower(s.b, s.a)
+	for i := range m.Rows {
+		logDet += 2 * math.Log(s.a.Data[i*m.Rows+i])
+	}
+	batch.MulSym(s.a, s.b.T(), s.b)
+	return logDet
+}

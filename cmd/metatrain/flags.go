@@ -1,0 +1,112 @@
+package main
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/cmd/internal/recipe"
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train"
+)
+
+type command struct {
+	Task cli.Task `embed:""`
+
+	Arch            string   `enum:"frame,paper,general" default:"frame" help:"frame, paper or general."`
+	From            string   `placeholder:"WEIGHTS" help:"Go on from a saved optimizer of that architecture."`
+	Iters           *int     `placeholder:"N" help:"Meta-steps; 0 saves the untrained optimizer. This default and the next four suit the task and architecture."`
+	Unroll          *int     `placeholder:"T" help:"Steps that a meta-step differentiates through."`
+	Horizon         *int     `placeholder:"TAU" help:"Steps after which a problem starts again from I."`
+	Problems        *int     `placeholder:"M" help:"Problems in a meta-step."`
+	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
+	Retraction      string   `enum:"frame,spectral,eigen" default:"frame" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen)."`
+	NoEval          bool     `help:"Leave out validation and the closing comparison."`
+	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
+	Out             string   `placeholder:"DIR" help:"Folder of the results. Default: runs/TASK."`
+
+	ConventionalLSTM bool `group:"The paper's ablations:" name:"conventional-lstm" help:"Use an LSTM on the vectorised matrix."`
+	NoPool           bool `group:"The paper's ablations:" help:"Train without the experience pool."`
+	NoSkip           bool `group:"The paper's ablations:" help:"Give the gradient no path past the cell."`
+
+	cli.Common
+
+	hasTask bool          // a task flag was given
+	cluster train.Cluster // nil for one process
+	trained bool          // every rank has left the training loop
+}
+
+func (*command) Help() string {
+	return `Learn an optimizer for a task on SPD matrices, and set it beside RSGD at its best step size on held-out data. The folder gets optimizer.safetensors, a checkpoint, report.json and a plot. Run again, the command resumes; a larger --iters continues.
+
+With --arch general and no task flag, it pretrains the general optimizer from nothing on synthetic problems. With a task, it fine-tunes the shipped one.
+
+Example:
+
+	metatrain --task clustering --data covariances.npy --labels labels.csv --out runs/eeg
+	spdopt solve --task clustering --data new.npy --labels new.csv --solver runs/eeg/optimizer.safetensors --out centres.npy`
+}
+
+// AfterApply is called by kong.
+func (c *command) AfterApply(parsed *kong.Context) error {
+	c.hasTask = slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool {
+		return p.Flag != nil && p.Flag.Group != nil && p.Flag.Group.Key == "Task flags:"
+	})
+	return nil
+}
+
+func (c *command) pretrains() bool { return c.Arch == model.General && !c.hasTask }
+
+func (c *command) architecture() model.Architecture {
+	return model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip}
+}
+
+var retractions = map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen}
+
+// options lays the flags over the recipe.
+func (c *command) options() (train.MetaOptions, error) {
+	o := recipe.For(c.Task.Name, c.Arch)
+	if c.pretrains() {
+		o = recipe.Pretraining()
+	}
+	if c.Unroll == nil && c.Horizon != nil {
+		o.Unroll = min(o.Unroll, max(*c.Horizon, 1))
+	}
+	if c.Horizon == nil && c.Unroll != nil {
+		o.Horizon = max(o.Horizon, *c.Unroll)
+	}
+	if c.LR != nil {
+		if o.Rate = *c.LR; !(o.Rate > 0) || math.IsInf(o.Rate, 0) {
+			return o, spd.Inputf("--lr is %g; it must be positive and finite", o.Rate)
+		}
+	}
+	if c.Arch == model.General && (c.ConventionalLSTM || c.NoSkip) {
+		return o, spd.Inputf("--conventional-lstm and --no-skip change the matrix LSTMs, and general has none; use --arch frame or paper")
+	}
+	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster
+	err := cmp.Or(
+		override(&o.Iters, c.Iters, "--iters", 0, math.MaxInt32),
+		override(&o.Unroll, c.Unroll, "--unroll", 1, 200),
+		override(&o.Horizon, c.Horizon, "--horizon", 1, 100_000),
+		override(&o.Problems, c.Problems, "--problems", 1, 1_000_000),
+		override(&o.CheckpointEvery, &c.CheckpointEvery, "--checkpoint-every", 0, math.MaxInt32))
+	if err == nil && o.Unroll > o.Horizon {
+		err = spd.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
+	}
+	return o, err
+}
+
+func override(setting, flag *int, name string, least, most int) error {
+	if flag == nil {
+		return nil
+	}
+	if *setting = *flag; *flag < least || *flag > most {
+		return spd.Inputf("%s is %d; it must be from %d to %d", name, *flag, least, most)
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+// Command metatrain learns an optimizer for a task on SPD matrices, and sets it beside tuned RSGD.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/cmd/internal/mpi"
+)
+
+const name = "metatrain"
+
+func main() {
+	world, err := mpi.Join()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: error: %v\n", name, err)
+		os.Exit(cli.ExitInput)
+	}
+	if world.Size() == 1 {
+		world.Leave()
+		cli.Main(name, &command{})
+	}
+	os.Exit(runRank(world))
+}
+
+// runRank runs one rank of several. Only rank 0 is heard, unless another fails alone.
+func runRank(world mpi.World) int {
+	// A second signal must not kill: both Slurm and mpirun send SIGTERM to each rank.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var held strings.Builder
+	var stdout, stderr io.Writer = os.Stdout, os.Stderr
+	if world.Rank() > 0 {
+		stdout, stderr = io.Discard, &held
+	}
+	c := &command{cluster: world}
+	code := cli.Run(ctx, name, c, os.Args[1:], stdout, stderr)
+	if c.trained {
+		world.Leave()
+	} else if code != cli.ExitDone && world.Rank() > 0 {
+		// If rank 0 has the same fault, it says so and its exit ends the job meanwhile.
+		quiet, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		select {
+		case <-quiet.Done():
+		case <-time.After(3 * time.Second):
+			fmt.Fprintf(os.Stderr, "rank %d: %s", world.Rank(), held.String())
+		}
+	}
+	return code
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train"
+)
+
+// report is report.json, and the result under --json.
+type report struct {
+	Task         string             `json:"task"`
+	Description  string             `json:"description"`
+	Folder       string             `json:"folder"`
+	Architecture model.Architecture `json:"architecture"`
+	Iters        int                `json:"iters"`
+	Unroll       int                `json:"unroll"`
+	Horizon      int                `json:"horizon"`
+	Problems     int                `json:"problems"`
+	LR           float64            `json:"lr"`
+	Seed         uint64             `json:"seed"`
+	Kernel       string             `json:"kernel"`
+
+	ResumedFrom int                `json:"resumed_from"`
+	Steps       int                `json:"steps"`
+	BestStep    int                `json:"best_step"`
+	Skipped     int                `json:"skipped"`
+	Seconds     float64            `json:"seconds"`
+	Validations []train.Validation `json:"validations,omitempty"`
+	Comparison  *train.Comparison  `json:"comparison,omitempty"`
+}
+
+func (r *report) fill(o train.MetaOptions, result train.MetaResult, elapsed time.Duration) {
+	r.Architecture, r.Kernel, r.Seconds = result.Optimizer.Architecture(), batch.Kernel(), elapsed.Seconds()
+	r.Iters, r.Unroll, r.Horizon, r.Problems, r.LR, r.Seed = o.Iters, o.Unroll, o.Horizon, o.Problems, o.Rate, o.Seed
+	r.ResumedFrom, r.Steps, r.BestStep = result.ResumedFrom, result.Steps, result.BestStep
+	r.Skipped, r.Validations = result.Skipped, result.Validations
+}
+
+// write saves the report and the plot. With no comparison, it removes the plot of earlier weights.
+func (r *report) write() error {
+	text, err := cli.MarshalJSON(r)
+	if err != nil {
+		return err
+	}
+	plot := filepath.Join(r.Folder, plotFile)
+	if r.Comparison != nil {
+		err = dataset.WriteFile(plot, []byte(r.Comparison.SVG()))
+	} else if err = os.Remove(plot); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, dataset.WriteFile(filepath.Join(r.Folder, reportFile), text))
+}
+
+// compare runs the optimizer beside RSGD, whose step size is tuned for an early and for a late step.
+func (r *report) compare(env *cli.Env, optimizer model.Optimizer, heldOut tasks.Family) (err error) {
+	const scale = 1000
+	bar := env.Progress("tuning RSGD on the held-out data", scale)
+	r.Comparison, err = train.Compare(env.Context, heldOut.Problem(), train.CompareOptions{
+		Solvers:  []model.Optimizer{optimizer, model.RSGD{}},
+		Measures: []train.Measure{{Step: 10}, {Step: 100}},
+		RateOnly: true, Seed: r.Seed,
+		Progress: func(done, total int) { bar.Set(scale * done / total) },
+	})
+	if err != nil {
+		return fmt.Errorf("the optimizer is saved, but its comparison was not finished: %w", err)
+	}
+	return r.write()
+}
+
+func (r *report) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Trained %s for %s.\n%d meta-steps in %.1f s", r.Architecture.Name, r.Description, r.Steps-r.ResumedFrom, r.Seconds)
+	if r.ResumedFrom > 0 {
+		fmt.Fprintf(&text, ", after %d before", r.ResumedFrom)
+	}
+	fmt.Fprintf(&text, "; kept the weights of meta-step %d.\n\n", r.BestStep)
+	if r.Comparison != nil {
+		fmt.Fprintf(&text, "On held-out %s problems, from I:\n%s\n\nPlot:      %s\n",
+			r.Comparison.Problem, strings.TrimSpace(r.Comparison.String()), filepath.Join(r.Folder, plotFile))
+	}
+	fmt.Fprintf(&text, "Optimizer: %s\n", filepath.Join(r.Folder, optimizerFile))
+	return text.String()
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/cmd/internal/recipe"
+	"github.com/spdopt/spdopt/cmd/internal/synthetic"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train"
+)
+
+// The files of a run's folder.
+const (
+	optimizerFile  = "optimizer.safetensors"
+	checkpointFile = "checkpoint.safetensors"
+	reportFile     = "report.json"
+	plotFile       = "comparison.svg"
+)
+
+func (c *command) Run(env *cli.Env) error {
+	o, err := c.options()
+	if err != nil {
+		return err
+	}
+	data, err := c.Task.Load(env, cli.TaskOptions{HoldOut: true, Members: recipe.NearnessMembers})
+	if err != nil {
+		return err
+	}
+	if err := env.CheckMemory(recipe.Memory(c.architecture(), data.Family.Dim, runtime.GOMAXPROCS(0), o)); err != nil {
+		return err
+	}
+	r := report{Task: c.Task.Name, Description: data.Description}
+	families := []tasks.Family{data.Family}
+	if c.pretrains() {
+		r.Task, r.Description = model.General, "synthetic problems"
+		families, o.Validation = synthetic.Families(1000, o.Seed), synthetic.Families(20, ^o.Seed)
+	}
+	start, err := c.start(env.Context, data.Family)
+	if err != nil {
+		return err
+	}
+	r.Folder = cmp.Or(c.Out, filepath.Join("runs", r.Task))
+	writes := c.cluster == nil || c.cluster.Rank() == 0
+	if writes {
+		unlock, err := claim(r.Folder)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+
+	o.Checkpoint = filepath.Join(r.Folder, checkpointFile)
+	began := time.Now()
+	result, err := meta(env, start, families, o)
+	if c.trained = err == nil; err != nil || !writes {
+		return err
+	}
+	r.fill(o, result, time.Since(began))
+	if err := cmp.Or(result.Optimizer.Save(filepath.Join(r.Folder, optimizerFile)), r.write()); err != nil {
+		return err
+	}
+	switch {
+	case result.Interrupted:
+		return fmt.Errorf("%w after meta-step %d of %d, which is saved; run the same command to go on", context.Canceled, result.Steps, o.Iters)
+	case result.Skipped > 0 && result.Skipped == result.Steps:
+		return fmt.Errorf("no meta-step had a finite gradient, so nothing was learned; rescale the data")
+	case result.Skipped > 0:
+		env.Warnf("%d of %d meta-steps had no finite gradient and were skipped", result.Skipped, result.Steps)
+	}
+	if !c.NoEval {
+		if err := r.compare(env, result.Optimizer, *data.HeldOut); err != nil {
+			return err
+		}
+	}
+	return env.Result(r, r.String())
+}
+
+// start returns the optimizer before training.
+func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, error) {
+	switch {
+	case c.From != "":
+		saved, err := model.Load(c.From)
+		if err != nil {
+			return nil, err
+		}
+		if a := saved.Architecture(); a.Name != c.Arch || a.Conventional != c.ConventionalLSTM || a.NoSkip != c.NoSkip {
+			return nil, spd.Inputf("%s holds a %s optimizer; give the --arch and ablation flags that it was trained with", c.From, a.Name)
+		}
+		return saved, saved.Fits(f.Dim)
+	case c.Arch == model.General && c.hasTask:
+		return model.Pretrained()
+	}
+	return train.Untrained(ctx, c.architecture(), f, c.Seed)
+}
+
+// claim makes the folder, and keeps other runs out of it until unlock is called or this process ends.
+func claim(folder string) (unlock func(), err error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, spd.Inputf("--out: %w", err)
+	}
+	if err := dataset.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
+		return nil, err
+	}
+	// Some network file systems have no locks, which is no reason not to train there.
+	lock := flock.New(filepath.Join(folder, ".lock"))
+	if locked, err := lock.TryLock(); err == nil && !locked {
+		return nil, spd.Inputf("another run is using %s; wait for it, or choose another --out", folder)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// meta trains under a progress bar.
+func meta(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
+	bar := env.Progress("filling the pool", o.Iters)
+	defer bar.Done()
+	var smooth float64
+	var shown time.Time
+	o.OnStep = func(step int, objective float64) {
+		if math.IsNaN(objective) {
+			return
+		}
+		if smooth += (objective - smooth) / 50; shown.IsZero() {
+			smooth = objective
+		}
+		if time.Since(shown) > 100*time.Millisecond {
+			shown = time.Now()
+			bar.Describe(fmt.Sprintf("training %s, objective %.4g", start.Name(), smooth))
+			bar.Set(step)
+		}
+	}
+	return train.Meta(env.Context, start, families, o)
+}

@@ -1,0 +1,86 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// benchCase is one of the paper's sizes, on random data like the peer's.
+type benchCase struct {
+	name       string
+	d, m, n    int
+	makeFamily func(d, m, n int) (tasks.Family, error)
+}
+
+var benchCases = []benchCase{
+	{"nearness-2", 2, 128, 256, randomNearness},
+	{"clustering-5", 5, 20, 512, randomClustering},
+	{"nearness-32", 32, 128, 256, randomNearness},
+	{"similarity-128", 128, 12, 160, randomSimilarity},
+}
+
+func randomNearness(d, m, n int) (tasks.Family, error) {
+	return tasks.Nearness(tasks.NearnessOptions{Dim: d, Members: m, Batch: n})
+}
+
+func randomClustering(d, m, n int) (tasks.Family, error) {
+	const each = 128
+	roots, x := batch.Of(normals(m*each*4*d*d, 1/math.Sqrt(float64(d))), m*each, 4*d, d), batch.New(m*each, d, d)
+	batch.MulSym(x, roots.T(), roots)
+	// Each class draws equally, so round the batch up: it must not be smaller than the peer's.
+	return tasks.Clustering(x, cycle(x.N, m), (n+m-1)/m*m)
+}
+
+func randomSimilarity(d, _, n int) (tasks.Family, error) {
+	const rows = 2000
+	return tasks.Similarity(mat.NewDense(rows, d, normals(rows*d, 1/math.Sqrt(2*float64(d)))), cycle(rows, 10), n)
+}
+
+func normals(n int, deviation float64) []float64 {
+	x, random := make([]float64, n), rand.New(rand.NewPCG(1, 2))
+	for i := range x {
+		x[i] = deviation * random.NormFloat64()
+	}
+	return x
+}
+
+func cycle(n, classes int) []int {
+	class := make([]int, n)
+	for i := range class {
+		class[i] = i % classes
+	}
+	return class
+}
+
+// BenchmarkMetaStep times whole meta-steps: drawing batches, forward, backward, Adam and the pool.
+func BenchmarkMetaStep(b *testing.B) {
+	for _, c := range benchCases {
+		for _, arch := range []string{model.Paper, model.Frame} {
+			b.Run(c.name+"/"+arch, func(b *testing.B) {
+				f, err := c.makeFamily(c.d, c.m, c.n)
+				require.NoError(b, err)
+				families := []tasks.Family{f}
+				start, err := Untrained(b.Context(), model.Architecture{Name: arch}, f, 1)
+				require.NoError(b, err)
+				o, err := MetaOptions{Iters: math.MaxInt32, Problems: c.m, Horizon: 50, NoValidation: true}.complete(start, families)
+				require.NoError(b, err)
+				m := newMetaRun(start, families, o)
+				require.NoError(b, m.advance()) // fills the pool and compiles the graphs
+				b.ReportAllocs()
+				for b.Loop() {
+					m.agree(false, false)
+					require.NoError(b, m.advance())
+				}
+				require.Zero(b, m.Skipped)
+			})
+		}
+	}
+}

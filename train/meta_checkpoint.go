@@ -1,0 +1,165 @@
+package train
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+const (
+	checkpointKind    = "checkpoint"
+	checkpointVersion = 1
+	checkpointPeriod  = 4 * time.Second
+	checkpointShare   = 25 // a run spends at most one part in this many on checkpoints by the clock
+)
+
+// checkpoint is the settings of a checkpoint file.
+type checkpoint struct {
+	metaProgress
+	Settings map[string]string `json:"settings"`
+}
+
+// settings lists what a run must share with the checkpoint that it resumes.
+func (m *metaRun) settings() map[string]string {
+	o, a := &m.options, m.start.Architecture()
+	data := sha256.New()
+	for _, f := range m.families {
+		fmt.Fprintln(data, f.Name, f.Dim, f.Members, f.Batch, f.Floor, f.Fingerprint)
+	}
+	settings := map[string]string{}
+	for name, value := range map[string]any{
+		"architecture": a.Name, "matrix size": a.Dim, "conventional LSTM": a.Conventional, "no skip": a.NoSkip,
+		"unroll": o.Unroll, "horizon": o.Horizon, "longest horizon": o.Longest, "problems": o.Problems,
+		"learning rate": o.Rate, "seed": o.Seed, "no pool": o.NoPool, "full loss": o.FullLoss,
+		"task and data": fmt.Sprintf("%.8x", data.Sum(nil)), "untrained optimizer": m.startDigest(),
+	} {
+		settings[name] = fmt.Sprint(value)
+	}
+	return settings
+}
+
+// startDigest identifies the optimizer before training. It reads the weights in single precision, as
+// their last bits depend on the processor.
+func (m *metaRun) startDigest() string {
+	a := m.start.Architecture()
+	digest := fmt.Appendf(nil, "%.6g %.6g", a.Rate, a.Scale)
+	for _, w := range m.start.Weights() {
+		digest = binary.LittleEndian.AppendUint16(digest, uint16(math.Float32bits(float32(w))>>16))
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256(digest))
+}
+
+// arrays names the memory that a checkpoint holds.
+func (m *metaRun) arrays() map[string][]float64 {
+	arrays := map[string][]float64{"weights": m.weights, "adam.mean": m.adam.mean, "adam.square": m.adam.square, "pool": m.pool}
+	if m.best != nil {
+		arrays["best"] = m.best
+	}
+	return arrays
+}
+
+func (m *metaRun) saveDue() bool {
+	if every := m.options.CheckpointEvery; every > 0 {
+		return m.Step%every == 0
+	}
+	return m.options.Checkpoint != "" && time.Now().After(m.nextSave)
+}
+
+func (m *metaRun) save() error {
+	if m.options.Checkpoint == "" || m.savedStep == m.Step {
+		return nil
+	}
+	began := time.Now()
+	defer func() { m.nextSave = time.Now().Add(max(checkpointPeriod, checkpointShare*time.Since(began))) }()
+	m.savedStep = m.Step
+	m.share(m.pool, len(m.shards), func(i int) int { return len(m.shards[i].pool) })
+	if m.options.Cluster.Rank() != 0 {
+		return nil
+	}
+	f, err := archive.New(checkpointKind, checkpointVersion, checkpoint{m.metaProgress, m.settings()})
+	if err != nil {
+		return err
+	}
+	for name, data := range m.arrays() {
+		f.Put(name, data)
+	}
+	return f.Write(m.options.Checkpoint)
+}
+
+// resume loads the checkpoint, if there is one, and checks that all ranks then stand at the same place.
+func (m *metaRun) resume() error {
+	if m.options.Checkpoint != "" {
+		f, err := archive.Read(m.options.Checkpoint)
+		if err == nil {
+			err = m.restore(f)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return m.compareRanks()
+}
+
+func (m *metaRun) restore(f *archive.File) error {
+	var saved checkpoint
+	if err := f.Decode(checkpointKind, checkpointVersion, &saved); err != nil {
+		return err
+	}
+	settings := m.settings()
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if was, is := saved.Settings[name], settings[name]; was != is {
+			return f.Errorf("is from a run with other settings (%s: %s there, %s here); repeat its settings, or train in another place", name, was, is)
+		}
+	}
+	if saved.Step < 0 || saved.Step > m.options.Iters {
+		return f.Errorf("has done %d meta-steps, and %d are asked for; ask for more, or train in another place", saved.Step, m.options.Iters)
+	}
+	if len(saved.Validations) > 0 {
+		m.best = make([]float64, len(m.weights))
+	}
+	for name, memory := range m.arrays() {
+		data, err := f.Get(name, len(memory))
+		if err != nil {
+			return err
+		}
+		copy(memory, data)
+	}
+	m.metaProgress, m.savedStep = saved.metaProgress, saved.Step
+	return nil
+}
+
+// compareRanks refuses a cluster whose processes would not compute the same thing.
+func (m *metaRun) compareRanks() error {
+	o := &m.options
+	if o.Cluster.Size() == 1 {
+		return nil
+	}
+	facts := m.settings()
+	facts["kernel path (set SPDOPT_KERNEL to one that all run)"] = batch.Kernel()
+	facts["meta-steps"] = fmt.Sprint(o.Iters)
+	facts["validation"] = fmt.Sprint(o.NoValidation, len(o.Validation))
+	facts["checkpoint (every rank must see its folder)"] = fmt.Sprint(o.Checkpoint != "", m.Step)
+	names := slices.Sorted(maps.Keys(facts))
+	digests := make([]float64, o.Cluster.Size()*len(names))
+	for i, name := range names {
+		sum := sha256.Sum256([]byte(facts[name]))
+		digests[o.Cluster.Rank()*len(names)+i] = float64(binary.LittleEndian.Uint64(sum[:]) >> 11)
+	}
+	m.share(digests, o.Cluster.Size(), func(int) int { return len(names) })
+	for i, digest := range digests {
+		if digest != digests[i%len(names)] {
+			return spd.Inputf("rank %d and rank 0 differ in their %s", i/len(names), names[i%len(names)])
+		}
+	}
+	return nil
+}

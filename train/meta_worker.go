@@ -1,0 +1,112 @@
+package train
+
+import (
+	"errors"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// A worker runs shards on one thread, with a graph for each shape of shard that it has met.
+type worker struct {
+	run     *metaRun
+	unrolls map[unrollShape]*graph.Unroll
+
+	// What the graphs' losses evaluate at present.
+	family  *tasks.Family
+	batches []func() tasks.Losses
+	members []int
+
+	chosen []poolEntry
+}
+
+type unrollShape struct {
+	size, dim   int
+	forwardOnly bool
+}
+
+// learn unrolls one entry of each of the shard's lanes, and fills in its report.
+func (w *worker) learn(s *shard, batches miniBatches) error {
+	o, step := &w.run.options, uint64(w.run.Step)
+	w.chosen = w.chosen[:0]
+	for lane := range s.size {
+		k := tasks.Key(o.Seed, choosing, step, uint64(s.first+lane)) % uint64(o.depth())
+		w.chosen = append(w.chosen, s.entry(lane, int(k), o.depth()))
+	}
+	outcome, err := w.unroll(s, w.chosen, batches, false, step)
+	if err != nil {
+		return err
+	}
+	gradient := s.report.gradient()[:0]
+	for _, g := range outcome.Gradients {
+		gradient = append(gradient, g...)
+	}
+	s.report[0], s.report[1] = outcome.Objective, math.Sqrt(floats.Dot(gradient, gradient))
+	return nil
+}
+
+// unroll advances the entries, and restarts those that are too old, have failed or have nothing left to gain.
+func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forwardOnly bool, key uint64) (graph.Outcome, error) {
+	o := &w.run.options
+	w.family, w.batches, w.members = &w.run.families[s.family], batches[s.family], w.members[:0]
+	u, err := w.compiled(unrollShape{s.size, w.family.Dim, forwardOnly})
+	if err != nil {
+		return graph.Outcome{}, err
+	}
+	for lane, e := range entries {
+		w.members = append(w.members, int(e[entryMember]))
+		e.each(u, lane, func(own, unrolled []float64) { copy(unrolled, own) })
+	}
+	outcome, err := u.Run()
+	if err != nil {
+		// An op refuses a point that is not finite, or not definite, where others would pass NaN on.
+		if !errors.Is(err, spd.ErrInput) {
+			return outcome, err
+		}
+		outcome = graph.Outcome{Objective: math.NaN(), Losses: make([]float64, s.size)}
+	}
+	for lane, e := range entries {
+		e.each(u, lane, func(own, unrolled []float64) { copy(own, unrolled) })
+		e[entryAge] += float64(o.Unroll)
+		loss := outcome.Losses[lane]
+		if loss < -graph.LossFloor && !w.run.rule.PlainLoss {
+			return outcome, spd.Inputf("%s has the loss %g, below its family's Floor of %g; set Floor to a lower bound of the losses",
+				w.family.Name, loss+w.family.Floor, w.family.Floor)
+		}
+		if !(math.Abs(loss) > graph.LossFloor && math.Abs(loss+floats.Sum(e)) < math.MaxFloat64) ||
+			e[entryAge]+float64(o.Unroll) > e[entryHorizon] {
+			e.restart(*w.family, o, tasks.Key(o.Seed, restarting, key, uint64(s.first+lane)))
+		}
+	}
+	return outcome, nil
+}
+
+func (w *worker) compiled(shape unrollShape) (*graph.Unroll, error) {
+	if u := w.unrolls[shape]; u != nil {
+		return u, nil
+	}
+	o := graph.UnrollOptions{
+		Problems: shape.size, Dim: shape.dim, Steps: w.run.options.Unroll,
+		Retraction: w.run.options.Retraction, ForwardOnly: shape.forwardOnly,
+		Loss: func(t int) alg.LossFunc { return w.aboveFloor(func() tasks.Losses { return w.batches[t]() }) },
+	}
+	if w.run.options.FullLoss {
+		o.Score = w.aboveFloor(func() tasks.Losses { return w.family.Full })
+	}
+	u, err := graph.NewUnroll(w.run.rule, o)
+	w.unrolls[shape] = u
+	return u, err
+}
+
+func (w *worker) aboveFloor(losses func() tasks.Losses) alg.LossFunc {
+	return func(loss []float64, grad, m batch.Matrices) {
+		losses()(loss, grad, m, w.members)
+		floats.AddConst(-w.family.Floor, loss)
+	}
+}
