@@ -47,8 +47,8 @@ func describe(path string) (info dataset.Info) {
 	return info
 }
 
-// labelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
-func labelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
+// LabelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
+func LabelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
 	isLabels := func(key string) bool { return slices.Contains([]string{"y", "labels", "label"}, strings.ToLower(key)) }
 	if file == "" && slices.ContainsFunc(describe(data).Keys, isLabels) {
 		file = data
@@ -59,11 +59,11 @@ func labelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, e
 	if l, err = dataset.ReadLabels(file); err != nil {
 		return l, err
 	}
-	return l, about(file, l.CheckLen(n))
+	return l, About(file, l.CheckLen(n))
 }
 
-// about names the data that an error is about.
-func about(name string, err error) error {
+// About names the data that an error is about.
+func About(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -83,7 +83,7 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 	size := valueOr(t.Batch, 512)
 	if data.Family, err = tasks.Clustering(x, train.Labels.Class, size); err != nil {
-		return data, about(name, err)
+		return data, About(name, err)
 	}
 	data.Description = fmt.Sprintf("clustering on %s: %s of size %d, %s, batch %d", filepath.Base(name),
 		count(x.N, "matrix", "matrices"), x.Rows, count(len(data.Classes), "class", "classes"), data.Family.Batch)
@@ -101,7 +101,7 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 	heldOut, err := tasks.Clustering(test.Matrices, labels.Class, size)
 	data.HeldOut = &heldOut
-	return data, about(testName, err)
+	return data, About(testName, err)
 }
 
 // stacks returns the matrices to cluster, and any that are held out.
@@ -123,17 +123,17 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 	}
 	// Before the split, so that a bad matrix is named by its place in the file.
 	if err := spd.Validate(train.Matrices); err != nil {
-		return train, test, about(t.Data, err)
+		return train, test, About(t.Data, err)
 	}
 	kept, held, err := dataset.Split(train.Labels.Class, heldOutShare, env.Seed)
-	return takeStack(train, kept), takeStack(train, held), about(t.Data, err)
+	return takeStack(train, kept), takeStack(train, held), About(t.Data, err)
 }
 
 func readStack(env *Env, path, labels, flag string) (s dataset.Stack, err error) {
 	if s.Matrices, err = dataset.ReadMatrices(path); err != nil {
 		return s, err
 	}
-	if s.Labels, err = labelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
+	if s.Labels, err = LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
 		env.Notef("%s: without %s, all matrices are of one class", path, flag)
 		s.Labels = dataset.Labels{Class: make([]int, s.Matrices.N), Names: []string{"all"}}
 	}
@@ -171,11 +171,11 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 	if components > 0 {
 		features = count(components, "principal component", "principal components")
 		if err := project(env, components, &train, &test); err != nil {
-			return data, about(name, err)
+			return data, About(name, err)
 		}
 	}
 	if data.Family, err = tasks.Similarity(train.Rows, train.Labels.Class, size); err != nil {
-		return data, about(name, err)
+		return data, About(name, err)
 	}
 	data.Classes = train.Labels.Names
 	data.Description = fmt.Sprintf("similarity on %s: %d rows of %s, %d classes, batch %d", filepath.Base(name), n, features, len(data.Classes), size)
@@ -184,7 +184,7 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 	heldOut, err := tasks.Similarity(test.Rows, test.Labels.Class, size)
 	data.HeldOut = &heldOut
-	return data, about(testName+" (held out)", err)
+	return data, About(testName+" (held out)", err)
 }
 
 // project replaces the rows of both tables by the principal components of train's.
@@ -217,13 +217,13 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 			return train, test, spd.Inputf("%s: the table has %d features, but %s has %d", t.TestData, got, t.Data, want)
 		}
 		test, err = test.Reorder(train.Columns)
-		return train, test, about(t.TestData, err)
+		return train, test, About(t.TestData, err)
 	case !o.HoldOut:
 		return train, test, nil
 	}
 	kept, held, err := dataset.Split(train.Labels.Class, heldOutShare, env.Seed)
 	if err != nil {
-		return train, test, about(t.Data, err)
+		return train, test, About(t.Data, err)
 	}
 	return train.Take(kept), train.Take(held), nil
 }
@@ -239,7 +239,7 @@ func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, err
 	if labels != "" && table.Labels.Class != nil {
 		env.Notef("%s: the labels of %s are used, not the table's own", path, labels)
 	}
-	if table.Labels, err = labelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
+	if table.Labels, err = LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
 		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
