@@ -8,6 +8,15 @@ import "github.com/spdopt/spdopt/cmd/internal/cli"
 type commands struct {
 	cli.Common
 
+	Cov      covCmd      `cmd:"" help:"Estimate covariances from epochs, or texture descriptors from images."`
+	Mean     meanCmd     `cmd:"" help:"Average matrices, all together or by class."`
+	Sqrt     sqrtCmd     `cmd:"" help:"Take the square root of a matrix."`
+	Classify classifyCmd `cmd:"" help:"Fit and score a nearest-mean classifier."`
+	Kmeans   kmeansCmd   `cmd:"" help:"Cluster matrices by k-means."`
+	Tangent  tangentCmd  `cmd:"" help:"Turn matrices into tangent-space features."`
+	Metric   metricCmd   `cmd:"" help:"Learn a Mahalanobis metric from labels or pairs."`
+	Predict  predictCmd  `cmd:"" help:"Apply a saved model to new data."`
+
 	Solve   solveCmd   `cmd:"" help:"Minimise a task's loss with one solver."`
 	Compare compareCmd `cmd:"" help:"Tune the solvers on a task and compare them."`
 	Inspect inspectCmd `cmd:"" help:"Show what a data file or a saved file holds."`

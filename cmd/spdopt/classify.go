@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+type classifyCmd struct {
+	Matrices       string        `arg:"" help:"A stack of SPD matrices, of shape (n, d, d)."`
+	Labels         string        `placeholder:"FILE" help:"A label for each matrix, unless a .npz file holds them as y or labels."`
+	Geometry       geometryFlags `embed:""`
+	Recenter       recenterFlags `embed:""`
+	Out            string        `placeholder:"FILE" help:"Save the classifier, for predict."`
+	Scoring        scoringFlags  `embed:""`
+	TestRecordings string        `group:"Scoring:" placeholder:"FILE" help:"The recording of each test matrix. Default: they are one."`
+}
+
+func (classifyCmd) Help() string {
+	return `The accuracy is that on the test data, or else by cross-validation.
+
+Examples:
+
+	spdopt classify train.npy --labels y.npy --test-data test.npy --test-labels test_y.npy
+	spdopt classify C.npy --labels y.csv --recordings session.csv --groups session.csv --out mdm.safetensors`
+}
+
+type classifyResult struct {
+	Metric  spd.Metric `json:"metric"`
+	Classes []string   `json:"classes"`
+	*scoreResult
+}
+
+// labelled is a file of matrices with what is known of each.
+type labelled struct {
+	x                  batch.Matrices
+	labels, recordings []string
+}
+
+func (c classifyCmd) Run(env *cli.Env) error {
+	s := c.Scoring
+	if c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()) {
+		return spd.Inputf("--test-recordings needs --test-data and --recenter")
+	}
+	inputs := []string{c.Matrices, c.Labels, c.Recenter.Recordings, s.TestData, s.TestLabels, c.TestRecordings, s.Groups}
+	if err := cmp.Or(s.check(), checkOutputs(inputs, c.Out)); err != nil {
+		return err
+	}
+	train, err := readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)
+	if err != nil {
+		return err
+	}
+	test, errTest := c.readTest(env, train)
+	folds, errFolds := s.folds(env, train.x.N)
+	if err := cmp.Or(errTest, errFolds); err != nil {
+		return err
+	}
+	o := estimate.NearestMean{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Recordings: train.recordings}
+	r := classifyResult{Metric: o.Metric}
+	if s.crossValidates() {
+		score, err := o.CrossValidate(env.Context, train.x, train.labels, folds)
+		if err != nil {
+			return cli.About(c.Matrices, err)
+		}
+		r.scoreResult = s.result(score)
+	}
+	classifier, err := o.Fit(env.Context, train.x, train.labels)
+	if err != nil {
+		return cli.About(c.Matrices, err)
+	}
+	if s.TestData != "" {
+		predicted, err := classifier.PredictRecordings(env.Context, test.x, test.recordings)
+		if err != nil {
+			return cli.About(s.TestData, err)
+		}
+		r.scoreResult = s.result(scoreOf(predicted, test.labels))
+	}
+	if err := saveTo(c.Out, classifier.Save); err != nil {
+		return err
+	}
+	r.Classes = classifier.Classes()
+	text := fmt.Sprintf("classes    %d, from %d matrices of size %d\nmetric     %v", len(r.Classes), train.x.N, train.x.Rows, r.Metric)
+	if r.scoreResult != nil {
+		text += "\naccuracy   " + r.describe()
+	}
+	return env.Result(r, text)
+}
+
+// readTest finds every fault of the test data before the fit.
+func (c classifyCmd) readTest(env *cli.Env, train labelled) (test labelled, err error) {
+	path := c.Scoring.TestData
+	if path == "" {
+		return test, nil
+	}
+	if test, err = readLabelled(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
+		return test, err
+	}
+	if test.x.Rows != train.x.Rows {
+		return test, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", path, test.x.Rows, c.Matrices, train.x.Rows)
+	}
+	if _, err := dataset.NewLabels(test.labels).In(slices.Compact(slices.Sorted(slices.Values(train.labels)))); err != nil {
+		return test, cli.About(cmp.Or(c.Scoring.TestLabels, path), err)
+	}
+	shrunk, err := spd.Shrink(test.x, c.Geometry.Shrinkage)
+	if err != nil {
+		return test, err
+	}
+	return test, cli.About(path, spd.Validate(shrunk))
+}
+
+func readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l labelled, err error) {
+	if l.x, err = readMatrices(env, path); err != nil {
+		return l, err
+	}
+	labels, err := cli.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)
+	if err != nil {
+		return l, err
+	}
+	if l.labels = labels.Strings(); len(l.labels) == 0 {
+		return l, spd.Inputf("%s: the matrices have no labels; give %s", path, flag)
+	}
+	l.recordings, err = readNames(env, recordings, l.x.N)
+	return l, err
+}

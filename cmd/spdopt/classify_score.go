@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+// scoringFlags say how classify and metric measure accuracy.
+type scoringFlags struct {
+	TestData   string `group:"Scoring:" placeholder:"FILE" help:"Score on this data, not by cross-validation."`
+	TestLabels string `group:"Scoring:" placeholder:"FILE" help:"A label for each test sample."`
+	Folds      *int   `group:"Scoring:" placeholder:"K" help:"Folds of cross-validation. Default: 5, or the number of groups if that is less."`
+	Groups     string `group:"Scoring:" placeholder:"FILE" help:"A group for each sample, such as its session. A group stays in one fold."`
+	NoEval     bool   `group:"Scoring:" help:"Fit only."`
+}
+
+func (s scoringFlags) crossValidates() bool { return s.TestData == "" && !s.NoEval }
+
+func (s scoringFlags) check() error {
+	switch {
+	case s.TestLabels != "" && s.TestData == "":
+		return spd.Inputf("--test-labels needs --test-data")
+	case s.NoEval && s.TestData != "":
+		return spd.Inputf("--no-eval leaves --test-data unused; remove one of them")
+	case !s.crossValidates() && (s.Folds != nil || s.Groups != ""):
+		return spd.Inputf("--folds and --groups are for cross-validation, which --test-data and --no-eval replace; remove them")
+	case s.Folds != nil && *s.Folds < 2:
+		return spd.Inputf("--folds is %d; give 2 or more, or --no-eval", *s.Folds)
+	}
+	return nil
+}
+
+func (s scoringFlags) folds(env *cli.Env, n int) (f estimate.Folds, err error) {
+	if f.Seed = env.Seed; s.Folds != nil {
+		f.Count = *s.Folds
+	}
+	f.Groups, err = readNames(env, s.Groups, n)
+	return f, err
+}
+
+type scoreResult struct {
+	Accuracy float64   `json:"accuracy"`
+	Correct  int       `json:"correct"`
+	Total    int       `json:"total"`
+	Folds    []float64 `json:"fold_accuracy,omitempty"`
+}
+
+func (s scoringFlags) result(score estimate.Score) *scoreResult {
+	if !s.crossValidates() {
+		score.Folds = nil
+	}
+	return &scoreResult{score.Accuracy(), score.Correct, score.Total, score.Folds}
+}
+
+func (r *scoreResult) describe() string {
+	text := fmt.Sprintf("%.2f%% (%d of %d)", 100*r.Accuracy, r.Correct, r.Total)
+	if r.Folds == nil {
+		return text + " on the test data"
+	}
+	return fmt.Sprintf("%s over %d folds, standard deviation %.2f", text, len(r.Folds), 100*stat.StdDev(r.Folds, nil))
+}
+
+func scoreOf(predicted, truth []string) estimate.Score {
+	score := estimate.Score{Total: len(truth)}
+	for i, label := range truth {
+		if predicted[i] == label {
+			score.Correct++
+		}
+	}
+	return score
+}

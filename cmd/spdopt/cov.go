@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+type covCmd struct {
+	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples); or PNG and JPEG images."`
+	Out        string   `required:"" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
+	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample or fixed."`
+	Shrinkage  *float64 `placeholder:"X" help:"Shrink by this fixed amount, from 0 to 1."`
+	PerChannel bool     `help:"Shrink the correlations and keep the variances, for channels in different units."`
+	Transpose  bool     `help:"Each epoch has a row for each sample and a column for each channel, as a table has."`
+	Patch      *int     `placeholder:"N" help:"For images: the side of a patch in pixels, 32 by default; 0 is the whole image."`
+	LabelsOut  string   `placeholder:"FILE" help:"Save the name of the file that each covariance came from."`
+}
+
+func (covCmd) Help() string {
+	return `An image gives a 5×5 texture descriptor for each patch.
+
+Examples:
+
+	spdopt cov epochs.npy --out C.npy
+	spdopt cov brick.png grass.png --out C.npy --labels-out labels.csv`
+}
+
+type covResult struct {
+	Matrices  int     `json:"matrices"`
+	Dim       int     `json:"dim"`
+	Shrinkage float64 `json:"shrinkage"` // the mean amount
+}
+
+func (c covCmd) Run(env *cli.Env) error {
+	if err := cmp.Or(checkStackOutput(c.Out), checkOutputs(c.Files, c.Out, c.LabelsOut), env.CheckInputs(2, c.Files...)); err != nil {
+		return err
+	}
+	var all batch.Matrices
+	var amounts []float64
+	var sources []string
+	for _, path := range c.Files {
+		read := c.fromEpochs
+		if hasExtension(path, ".png", ".jpg", ".jpeg") {
+			read = c.fromImage
+		}
+		x, shrunk, err := read(env, path)
+		if err = cmp.Or(err, env.Context.Err()); err != nil {
+			return err
+		}
+		if all.N > 0 && x.Rows != all.Rows {
+			return spd.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, x.Rows, c.Files[0], all.Rows)
+		}
+		all, amounts = batch.Of(append(all.Data, x.Data...), all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
+		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
+	}
+	if err := cmp.Or(writeStack(c.Out, all), saveLabels(c.LabelsOut, sources)); err != nil {
+		return err
+	}
+	r := covResult{all.N, all.Rows, stat.Mean(amounts, nil)}
+	return env.Result(r, fmt.Sprintf("covariances  %d, of size %d\nshrinkage    %.3g on average", r.Matrices, r.Dim, r.Shrinkage))
+}
+
+func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
+
+func (c covCmd) fromImage(_ *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
+	if c.Method != "" || c.PerChannel || c.Transpose {
+		return x, nil, spd.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
+	}
+	pixels, err := dataset.ReadImage(path)
+	if err != nil {
+		return x, nil, err
+	}
+	if x, err = dataset.PatchDescriptors(pixels, *cmp.Or(c.Patch, new(32))); err == nil {
+		x, err = spd.Shrink(x, c.shrinkage())
+	}
+	if err == nil {
+		if err = spd.Validate(x); err != nil {
+			err = fmt.Errorf("of its patches, row by row, %w, or use a larger --patch", err)
+		}
+	}
+	return x, slices.Repeat([]float64{c.shrinkage()}, x.N), cli.About(path, err)
+}
+
+func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
+	epochs, err := c.readEpochs(env, path)
+	if err != nil {
+		return x, nil, err
+	}
+	o := estimate.CovarianceOptions{Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(), PerChannel: c.PerChannel}
+	if c.Shrinkage != nil && (c.Method == "" || o.Method == estimate.CovarianceSample) {
+		o.Method = estimate.CovarianceFixed
+	} else if c.Shrinkage == nil && o.Method == estimate.CovarianceFixed {
+		return x, nil, spd.Inputf("--method fixed needs --shrinkage")
+	}
+	if x, amounts, err = estimate.Covariances(env.Context, epochs, o); err != nil {
+		return x, nil, cli.About(path, err)
+	}
+	if epochs.Rows > epochs.Cols {
+		env.Warnf("%s: an epoch has %d channels and only %d samples; if it is the other way round, see --transpose", path, epochs.Rows, epochs.Cols)
+	}
+	if j := swamped(epochs, amounts[0]); j >= 0 && !c.PerChannel {
+		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, add --per-channel", path, j+1)
+	}
+	return x, amounts, nil
+}
+
+func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err error) {
+	if c.Patch != nil {
+		return x, spd.Inputf("%s: --patch is for images, whose names end in .png, .jpg or .jpeg", path)
+	}
+	a, err := dataset.ReadArray(path)
+	if err != nil {
+		return x, err
+	}
+	if len(a.Shape) == 2 {
+		a.Shape = append([]int{1}, a.Shape...)
+	}
+	if len(a.Shape) != 3 {
+		return x, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
+	}
+	if x = batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]); c.Transpose {
+		x = x.T().Clone()
+	}
+	if x.Rows > dataset.MaxDim {
+		return x, spd.Inputf("%s: has %d channels, and the limit is %d; if those are samples, see --transpose", path, x.Rows, dataset.MaxDim)
+	}
+	return x, env.CheckMemory(8 * float64(x.N) * float64(x.Rows) * float64(x.Cols+2*x.Rows))
+}
+
+// swamped finds a channel of the first epoch to which shrinkage added over 100 times its variance, or -1.
+func swamped(epochs batch.Matrices, amount float64) int {
+	var variances []float64
+	for channel := range slices.Chunk(epochs.At(0), epochs.Cols) {
+		variances = append(variances, stat.Variance(channel, nil))
+	}
+	added := amount * stat.Mean(variances, nil)
+	return slices.IndexFunc(variances, func(v float64) bool { return 100*v < added })
+}

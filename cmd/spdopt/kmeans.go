@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+type kmeansCmd struct {
+	Matrices  string        `arg:"" help:"A stack of SPD matrices, of shape (n, d, d)."`
+	Clusters  int           `required:"" short:"k" aliases:"components" placeholder:"K" help:"The number of clusters."`
+	Geometry  geometryFlags `embed:""`
+	Restarts  int           `default:"5" help:"Starts, of which the best is kept."`
+	Steps     int           `default:"300" help:"The most steps of each start."`
+	Out       string        `placeholder:"FILE" help:"Save the model, for predict."`
+	Centers   string        `aliases:"centres" placeholder:"FILE" help:"Save the centres as .npy, of shape (K, d, d)."`
+	LabelsOut string        `placeholder:"FILE" help:"Save each matrix's cluster, from 0, as .npy or .csv."`
+}
+
+func (kmeansCmd) Help() string {
+	return `Example:
+
+	spdopt kmeans covariances.npy --clusters 4 --labels-out clusters.csv --centers centres.npy`
+}
+
+type kmeansResult struct {
+	Sizes     []int   `json:"sizes"`
+	Radius    float64 `json:"radius"`
+	Steps     int     `json:"steps"`
+	Converged bool    `json:"converged"`
+}
+
+func (c kmeansCmd) Run(env *cli.Env) error {
+	if c.Restarts < 1 || c.Steps < 1 {
+		return spd.Inputf("--restarts (%d) and --steps (%d) must be positive", c.Restarts, c.Steps)
+	}
+	if err := cmp.Or(checkStackOutput(c.Centers), checkOutputs([]string{c.Matrices}, c.Out, c.Centers, c.LabelsOut)); err != nil {
+		return err
+	}
+	x, err := readMatrices(env, c.Matrices)
+	if err != nil {
+		return err
+	}
+	if err := env.CheckMemory(8 * float64(x.N) * float64(6*x.Rows*x.Cols+min(c.Clusters, x.N))); err != nil {
+		return err
+	}
+	k, err := estimate.KMeans{
+		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
+		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
+	}.Fit(env.Context, x)
+	if err != nil {
+		return cli.About(c.Matrices, err)
+	}
+	if err := cmp.Or(saveTo(c.Out, k.Save), writeStack(c.Centers, k.Means()), saveLabels(c.LabelsOut, k.Labels)); err != nil {
+		return err
+	}
+	r := kmeansResult{make([]int, c.Clusters), k.Radius, k.Steps, k.Converged}
+	for _, cluster := range dataset.NewLabels(k.Labels).Class {
+		r.Sizes[cluster]++
+	}
+	return reportIteration(env, r, fmt.Sprintf("sizes   %v\nradius  %.6g (root mean square distance to a centre)\nsteps   %d", r.Sizes, r.Radius, r.Steps), r.Converged)
+}

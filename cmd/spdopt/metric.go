@@ -1,0 +1,180 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+type metricCmd struct {
+	Table       string    `arg:"" help:"A table or an array with a row for each sample."`
+	Labels      string    `placeholder:"FILE" help:"A label for each row, unless the table holds them."`
+	LabelColumn string    `placeholder:"NAME" help:"The table's column of labels. Default: label."`
+	Method      string    `enum:"gmml,contrastive" default:"gmml" help:"gmml or contrastive."`
+	Neighbors   int       `default:"5" aliases:"neighbours" help:"The nearest rows that vote on a label."`
+	Unscaled    bool      `help:"Do not scale the columns first. The result then depends on their units."`
+	T           []float64 `name:"t" placeholder:"X" help:"gmml: t, from 0 to 1, or a list to choose from. Default: by cross-validation."`
+	Shrinkage   []float64 `placeholder:"X" help:"gmml: the weight of the identity in both scatter matrices, or a list. Default: by cross-validation."`
+	Solver      string    `placeholder:"NAME|WEIGHTS" help:"contrastive: the solver. Default: rlbfgs."`
+	Steps       int       `placeholder:"N" help:"contrastive: the steps to take. Default: up to 16, by cross-validation."`
+
+	Pairs pairFlags `embed:""`
+
+	Out         string `group:"Output:" placeholder:"FILE" help:"Save the model, for predict."`
+	Matrix      string `group:"Output:" placeholder:"FILE" help:"Save M, as .npy or .csv."`
+	Factor      string `group:"Output:" placeholder:"FILE" help:"Save L, with M = L'L."`
+	Transformed string `group:"Output:" placeholder:"FILE" help:"Save L x for each row x."`
+
+	Scoring scoringFlags `embed:""`
+}
+
+func (metricCmd) Help() string {
+	return `It learns M for the squared distance (x - y)' M (x - y), and reports the accuracy of nearest neighbours
+under it and under Euclidean distance, on the test data or else by cross-validation.
+
+Examples:
+
+	spdopt metric wine.csv --matrix M.npy --out metric.safetensors
+	spdopt metric embeddings.npy --similar same.csv --dissimilar other.csv --transformed rows.npy`
+}
+
+type metricResult struct {
+	Method estimate.MetricMethod `json:"method"`
+	*scoreResult
+	Measure   string   `json:"measure,omitempty"`
+	Euclidean *float64 `json:"euclidean_accuracy,omitempty"`
+	T         *float64 `json:"t,omitempty"`
+	Shrinkage *float64 `json:"shrinkage,omitempty"`
+	Steps     int      `json:"steps,omitempty"`
+	Constant  []string `json:"constant_columns"`
+}
+
+func (c metricCmd) Run(env *cli.Env) error {
+	s := c.Scoring
+	inputs := []string{c.Table, c.Labels, c.Pairs.Similar, c.Pairs.Dissimilar, s.TestData, s.TestLabels, s.Groups}
+	if err := cmp.Or(s.check(), checkOutputs(inputs, c.Out, c.Matrix, c.Factor, c.Transformed), env.CheckInputs(7, c.Table, s.TestData)); err != nil {
+		return err
+	}
+	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels)
+	if err != nil {
+		return err
+	}
+	n, d := table.Rows.Dims()
+	o, errOptions := c.learner(env, n)
+	test, errTest := c.readTest(env, table)
+	folds, errFolds := s.folds(env, n)
+	memory := 8 * float64(d) * (7*float64(n) + float64(d)*float64(12+10*min(4, runtime.GOMAXPROCS(0))))
+	if err := cmp.Or(errOptions, errTest, errFolds, env.CheckMemory(memory)); err != nil {
+		return err
+	}
+	var score estimate.MetricScore
+	if s.crossValidates() {
+		env.Progress("cross-validating", 0)
+		if score, err = o.CrossValidate(env.Context, table, folds); err != nil {
+			return cli.About(c.Table, err)
+		}
+	}
+	env.Progress("fitting", 0)
+	m, err := o.Fit(env.Context, table)
+	if err != nil {
+		return cli.About(c.Table, err)
+	}
+	if s.TestData != "" {
+		if score, err = m.Test(env.Context, table, test); err != nil {
+			return cli.About(s.TestData, err)
+		}
+	}
+	if err := c.save(m, table); err != nil {
+		return err
+	}
+	return c.report(env, m.Info(), score)
+}
+
+func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, err error) {
+	o = estimate.MetricLearner{
+		Method: estimate.MetricMethod(c.Method), Neighbors: c.Neighbors, Unscaled: c.Unscaled, Seed: env.Seed,
+		T: c.T, Shrinkage: c.Shrinkage, Steps: c.Steps,
+	}
+	if c.Neighbors < 1 || c.Neighbors > max(rows, 5) {
+		return o, spd.Inputf("--neighbors is %d; it must be from 1 to the number of rows, %d", c.Neighbors, rows)
+	}
+	if c.Solver != "" {
+		if o.Optimizer, err = findSolver(c.Solver); err != nil {
+			return o, err
+		}
+	}
+	o.Similar, o.Dissimilar, err = c.Pairs.read(rows)
+	return o, err
+}
+
+func (c metricCmd) readTest(env *cli.Env, train dataset.Table) (test dataset.Table, err error) {
+	path := c.Scoring.TestData
+	if path == "" {
+		return test, nil
+	}
+	if test, err = readLabelledTable(env, path, c.LabelColumn, c.Scoring.TestLabels); err != nil {
+		return test, err
+	}
+	if len(test.Labels.Class) == 0 || len(train.Labels.Class) == 0 {
+		return test, spd.Inputf("--test-data needs labels for both tables; give --labels and --test-labels")
+	}
+	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
+		return test, spd.Inputf("%s: has %d columns, but %s has %d", path, got, c.Table, want)
+	}
+	_, errLabels := test.Labels.In(train.Labels.Names)
+	test, err = test.Reorder(train.Columns)
+	return test, cli.About(path, cmp.Or(err, errLabels))
+}
+
+func readLabelledTable(env *cli.Env, path, column, labelFile string) (dataset.Table, error) {
+	t, err := env.ReadTable(path, column)
+	if err != nil {
+		return t, err
+	}
+	t.Labels, err = cli.LabelsOf(path, labelFile, t.Labels, t.Rows.RawMatrix().Rows)
+	return t, err
+}
+
+func (c metricCmd) save(m *estimate.Mahalanobis, table dataset.Table) error {
+	return cmp.Or(saveTo(c.Out, m.Save), writeArray(c.Matrix, m.Matrix()), writeArray(c.Factor, m.Factor()),
+		saveTo(c.Transformed, func(path string) error {
+			rows, err := m.Transform(table)
+			if err != nil {
+				return err
+			}
+			return writeArray(path, rows)
+		}))
+}
+
+func (c metricCmd) report(env *cli.Env, info estimate.MetricInfo, score estimate.MetricScore) error {
+	r := metricResult{Method: info.Method, Steps: info.Steps, Constant: []string{}}
+	text := fmt.Sprintf("method     %s, %d steps", r.Method, r.Steps)
+	if r.Method == estimate.MetricGMML {
+		r.T, r.Shrinkage = &info.T, &info.Shrinkage
+		text = fmt.Sprintf("method     %s, t %g, shrinkage %g", r.Method, info.T, info.Shrinkage)
+	}
+	for _, j := range info.Constant {
+		name := fmt.Sprint(j + 1)
+		if info.Columns != nil && info.Columns[j] != "" {
+			name = info.Columns[j]
+		}
+		r.Constant = append(r.Constant, name)
+	}
+	if len(r.Constant) > 0 {
+		env.Notef("%s: constant columns, which play no part in choosing neighbours: %s", c.Table, printable(strings.Join(r.Constant, ", ")))
+	}
+	if !c.Scoring.NoEval {
+		if r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors); info.Classes == nil {
+			r.Measure = "how often a similar pair is closer than a dissimilar one"
+		}
+		r.scoreResult, r.Euclidean = c.Scoring.result(score.Learned), new(score.Euclidean.Accuracy())
+		text += fmt.Sprintf("\nmeasure    %s\nlearned    %s\nEuclidean  %s", r.Measure, r.describe(), c.Scoring.result(score.Euclidean).describe())
+	}
+	return env.Result(r, text)
+}

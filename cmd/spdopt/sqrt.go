@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/chart"
+)
+
+type sqrtCmd struct {
+	Matrix    string  `arg:"" help:"An SPD matrix, or a stack of them."`
+	Method    string  `enum:"eigen,fixed-point,gradient" default:"eigen" help:"eigen, fixed-point (of the S-divergence) or gradient (Euclidean descent)."`
+	Shrinkage float64 `placeholder:"X" help:"First move the matrix this far, from 0 to 1, towards a multiple of the identity."`
+	Steps     int     `default:"10000" help:"The most steps of an iteration."`
+	Tolerance float64 `default:"1e-12" help:"Stop an iteration at this residual, which has no units."`
+	Out       string  `placeholder:"FILE" help:"Save the root, or the stack of roots."`
+	Plot      string  `placeholder:"FILE" help:"Run both iterations on the first matrix and plot their errors, as .svg or .png."`
+}
+
+func (sqrtCmd) Help() string {
+	return `Examples:
+
+	spdopt sqrt A.npy --out R.npy
+	spdopt sqrt A.npy --method fixed-point --out R.npy --plot errors.svg`
+}
+
+// sqrtResult has the worst figures of a stack.
+type sqrtResult struct {
+	Method    string  `json:"method"`
+	Steps     int     `json:"steps"`
+	Residual  float64 `json:"residual"`
+	Converged bool    `json:"converged"`
+}
+
+func (c sqrtCmd) Run(env *cli.Env) error {
+	if err := cmp.Or(checkIteration(c.Steps, c.Tolerance), checkOutputs([]string{c.Matrix}, c.Out, c.Plot)); err != nil {
+		return err
+	}
+	x, err := readShrunk(env, c.Matrix, c.Shrinkage)
+	if err == nil && x.N > 1 {
+		err = checkStackOutput(c.Out)
+	}
+	if err != nil {
+		return err
+	}
+	roots, r := batch.New(x.N, x.Rows, x.Cols), sqrtResult{Method: c.Method, Converged: true}
+	for i := range x.N {
+		root, err := spd.Sqrt(env.Context, x.Sym(i), c.options(spd.SqrtMethod(c.Method)))
+		if err != nil {
+			return fmt.Errorf("%s: matrix %d: %w", c.Matrix, i+1, err)
+		}
+		copy(roots.At(i), root.Matrix.RawSymmetric().Data)
+		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, root.Residual), r.Converged && root.Converged
+	}
+	if x.N == 1 {
+		err = writeArray(c.Out, roots.Sym(0))
+	} else {
+		err = writeStack(c.Out, roots)
+	}
+	if err == nil && c.Plot != "" {
+		err = c.plot(env, x.Sym(0))
+	}
+	if err != nil {
+		return err
+	}
+	return reportIteration(env, r, fmt.Sprintf("method    %s\nsteps     %d\nresidual  %.1e", r.Method, r.Steps, r.Residual), r.Converged)
+}
+
+func (c sqrtCmd) options(method spd.SqrtMethod) spd.SqrtOptions {
+	return spd.SqrtOptions{Method: method, Tolerance: c.Tolerance, MaxSteps: c.Steps}
+}
+
+// plot draws each iteration's distance from the direct root, against steps and against time.
+func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
+	direct, err := spd.Sqrt(env.Context, a, spd.SqrtOptions{})
+	if err != nil {
+		return err
+	}
+	truth := direct.Matrix.RawSymmetric().Data
+	row := chart.Row{{XLabel: "steps", YLabel: "relative error", LogY: true}, {XLabel: "milliseconds", YLabel: "relative error", LogY: true}}
+	for _, method := range []spd.SqrtMethod{spd.SqrtFixedPoint, spd.SqrtGradient} {
+		var steps, times, errs []float64
+		var elapsed time.Duration
+		o, resumed := c.options(method), time.Now()
+		o.Observe = func(step int, root *mat.SymDense) {
+			elapsed += time.Since(resumed)
+			steps, times = append(steps, float64(step)), append(times, 1000*elapsed.Seconds())
+			errs = append(errs, floats.Distance(root.RawSymmetric().Data, truth, 2)/floats.Norm(truth, 2))
+			resumed = time.Now()
+		}
+		if _, err := spd.Sqrt(env.Context, a, o); err != nil {
+			return cli.About(c.Matrix, err)
+		}
+		row[0].Lines = append(row[0].Lines, chart.Line{Name: string(method), X: steps, Y: errs})
+		row[1].Lines = append(row[1].Lines, chart.Line{Name: string(method), X: times, Y: errs})
+	}
+	if hasExtension(c.Plot, ".png") {
+		return dataset.WriteFile(c.Plot, row.PNG())
+	}
+	return dataset.WriteFile(c.Plot, []byte(row.SVG()))
+}

@@ -1,0 +1,118 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train"
+)
+
+// fitContrastive chooses when to stop. The least loss is at a singular matrix, which keeps a few directions
+// and often finds worse neighbours than the matrices on the way to it.
+func (o MetricLearner) fitContrastive(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+	steps := []int{4, 8, 2, 16}
+	if o.Steps > 0 {
+		steps = []int{o.Steps}
+	}
+	best, err := o.choose(e, len(steps), func(tr trial, correct []float64) error {
+		if !tr.train.paired && slices.Min(tr.train.class) == slices.Max(tr.train.class) {
+			return nil
+		}
+		path, _, err := o.descend(ctx, tr.train, steps)
+		lower := batch.New(1, e.x.Cols, e.x.Cols)
+		for i := 0; err == nil && i < path.N; i++ {
+			var right int
+			if batch.Cholesky(lower, path.Slice(i, i+1)) == nil {
+				right, _, err = tr.judge(ctx, product(tr.rows, lower, batch.Mul))
+			}
+			correct[i] += float64(right)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	m, taken, err := o.descend(ctx, e, steps[best:best+1])
+	if err != nil {
+		return nil, err
+	}
+	info.Steps = taken
+	return m.Sym(0), nil
+}
+
+// descend returns the metric after each of the given numbers of steps, and how many it took in all.
+func (o MetricLearner) descend(ctx context.Context, e examples, steps []int) (path batch.Matrices, taken int, err error) {
+	problem := pairProblem(e)
+	if !e.paired {
+		family, err := tasks.Similarity(denseOf(e.x), e.class, 128)
+		if err != nil {
+			return path, 0, err
+		}
+		problem = family.Problem()
+	}
+	// At the start, rows are 1 apart in the mean square, which is the margin.
+	start, spread := batch.Identity(1, e.x.Cols), floats.Norm(centred(e.x, meanRow(e.x)).Data, 2)
+	floats.Scale(float64(e.x.Rows)/2/cmp.Or(spread*spread, 1), start.Data)
+	if o.Optimizer == nil {
+		o.Optimizer = model.RLBFGS{}
+	}
+	path = batch.New(len(steps), e.x.Cols, e.x.Cols)
+	r, err := train.Minimize(ctx, problem, train.Options{
+		Optimizer: o.Optimizer, Steps: slices.Max(steps), Seed: o.Seed, Start: tasks.Point{Matrices: start},
+		OnStep: func(it *model.Iterate) {
+			if i := slices.Index(steps, it.Steps()); i >= 0 {
+				copy(path.At(i), it.Point().Matrices.Data)
+			}
+		},
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return path, 0, err
+	}
+	if r.Stop == model.Diverged {
+		return path, 0, errors.New("the solver diverged; try the default one")
+	}
+	for i, n := range steps {
+		if n >= r.Steps {
+			copy(path.At(i), r.Point.Matrices.Data)
+		}
+	}
+	return path, r.Steps, nil
+}
+
+// pairProblem is the loss of [tasks.SimilarityLoss] on listed pairs.
+func pairProblem(e examples) tasks.Problem {
+	d, similar := e.x.Cols, pairScatter(e.x, e.similar)
+	share := 1 / float64(max(1, len(e.dissimilar)))
+	return tasks.Func(d, func(m, grad *mat.SymDense) float64 {
+		metric, sum := batch.Of(m.RawSymmetric().Data, 1, d, d), similar.Clone()
+		loss := floats.Dot(metric.Data, similar.Data)
+		for block := range slices.Chunk(e.dissimilar, pairBlock) {
+			gaps := differences(e.x, block)
+			images := product(gaps, metric, batch.Mul)
+			for i := range block {
+				distance := math.Sqrt(max(0, floats.Dot(rowAt(gaps, i), rowAt(images, i))))
+				short, slope := max(0, 1-distance), 0.0
+				if loss += share * short * short; distance > 0 { // equal rows cannot be moved apart
+					slope = -share * short / distance
+				}
+				floats.ScaleTo(rowAt(images, i), slope, rowAt(gaps, i))
+			}
+			if grad != nil {
+				batch.AddMul(sum, gaps.T(), images)
+			}
+		}
+		if grad != nil {
+			grad.CopySym(sum.Sym(0))
+		}
+		return loss
+	})
+}

@@ -1,0 +1,160 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+const metricKind = "metric"
+
+// A Mahalanobis is a learned metric, in which rows x and y are |L (x - y)| apart. If it was fitted to a
+// table with labels it keeps those rows, and labels others by their nearest neighbours.
+type Mahalanobis struct {
+	info   MetricInfo
+	factor batch.Matrices
+	centre []float64
+	known  neighbors // the training rows, centred and transformed
+}
+
+// MetricInfo describes a fitted metric.
+type MetricInfo struct {
+	Method    MetricMethod `json:"method"`
+	T         float64      `json:"t"`         // as GMML chose it
+	Shrinkage float64      `json:"shrinkage"` // as GMML chose it
+	Steps     int          `json:"steps"`     // that the contrastive solver took
+	Neighbors int          `json:"neighbors"`
+	Columns   []string     `json:"columns"` // nil if the table had no header
+	Classes   []string     `json:"classes"` // nil if the table had no labels
+	// Constant lists the columns, counted from 0, that did not vary. Their weights in M are arbitrary, and
+	// change no row's neighbours.
+	Constant []int `json:"constant"`
+}
+
+// Info describes the metric.
+func (m *Mahalanobis) Info() MetricInfo {
+	info := m.info
+	info.Columns, info.Classes, info.Constant = slices.Clone(info.Columns), slices.Clone(info.Classes), slices.Clone(info.Constant)
+	return info
+}
+
+// Factor returns L, which is upper triangular.
+func (m *Mahalanobis) Factor() *mat.Dense { return denseOf(m.factor.Clone()) }
+
+// Matrix returns M = L'L, in the units of the table.
+func (m *Mahalanobis) Matrix() *mat.SymDense {
+	return product(m.factor.T(), m.factor, batch.MulSym).Sym(0)
+}
+
+// Transform returns L x for each row x, so that Euclidean distance between the results is the learned one.
+// Where both tables have headers, columns are matched by name.
+func (m *Mahalanobis) Transform(t dataset.Table) (*mat.Dense, error) {
+	x, err := m.rowsOf(t)
+	if err != nil {
+		return nil, err
+	}
+	return denseOf(product(x, m.factor.T(), batch.Mul)), nil
+}
+
+// Predict gives each row the commonest label among its nearest training rows; a tie goes to the label of
+// the nearest. Where both tables have headers, columns are matched by name.
+func (m *Mahalanobis) Predict(ctx context.Context, t dataset.Table) ([]string, error) {
+	if m.info.Classes == nil {
+		return nil, spd.Inputf("the metric was learned from pairs alone and knows no labels; use Transform")
+	}
+	x, err := m.rowsOf(t)
+	if err != nil {
+		return nil, err
+	}
+	class, err := m.known.vote(ctx, m.embed(x))
+	if err != nil {
+		return nil, err
+	}
+	return pick(m.info.Classes, class), nil
+}
+
+func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
+	x, err := rowsOf(t.Rows)
+	if err = cmp.Or(err, checkColumns(t)); err != nil {
+		return x, err
+	}
+	if t, err = t.Reorder(m.info.Columns); err != nil {
+		return x, err
+	}
+	if x.Cols != m.factor.Cols {
+		return x, spd.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.factor.Cols)
+	}
+	return rowsOf(t.Rows)
+}
+
+// embed centres the rows before it transforms them, which keeps their differences under a large offset.
+func (m *Mahalanobis) embed(x batch.Matrices) batch.Matrices {
+	return product(centred(x, m.centre), m.factor.T(), batch.Mul)
+}
+
+// Save writes the metric, with its training rows if they had labels, to a file that [Load] reads.
+func (m *Mahalanobis) Save(path string) error {
+	f, err := archive.New(metricKind, 1, m.info)
+	if err != nil {
+		return err
+	}
+	f.Put("factor", m.factor.Data, m.factor.Rows, m.factor.Cols)
+	f.Put("centre", m.centre)
+	if m.info.Classes != nil {
+		class := make([]float64, len(m.known.class))
+		for i, c := range m.known.class {
+			class[i] = float64(c)
+		}
+		f.Put("class", class)
+		f.Put("rows", m.known.rows.Data, len(class), m.factor.Rows)
+	}
+	return f.Write(path)
+}
+
+func loadMahalanobis(f *archive.File) (Model, error) {
+	var m Mahalanobis
+	err := f.Decode(metricKind, 1, &m.info)
+	if err != nil {
+		return nil, err
+	}
+	for name, a := range f.Arrays {
+		if len(a.Data) == 0 || slices.ContainsFunc(a.Data, func(v float64) bool { return v-v != 0 }) {
+			return nil, f.Errorf("has an array %q that is empty or not finite", name)
+		}
+	}
+	if m.centre, err = f.Get("centre", -1); err != nil {
+		return nil, err
+	}
+	d := len(m.centre)
+	factor, err := f.Get("factor", d, d)
+	if err != nil {
+		return nil, err
+	}
+	if m.factor = batch.Of(factor, 1, d, d); m.info.Classes == nil {
+		return &m, nil
+	}
+	stored, err := f.Get("class", -1)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := f.Get("rows", len(stored), d)
+	if err != nil {
+		return nil, err
+	}
+	class := make([]int, len(stored))
+	for i, c := range stored {
+		if class[i] = int(c); c != math.Trunc(c) || c < 0 || c >= float64(len(m.info.Classes)) || m.info.Neighbors < 1 {
+			return nil, f.Errorf("has class %g among %d classes, and %d neighbours", c, len(m.info.Classes), m.info.Neighbors)
+		}
+	}
+	m.known = newNeighbors(batch.Of(rows, 1, len(class), d), class, m.info.Neighbors)
+	return &m, nil
+}

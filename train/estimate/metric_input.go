@@ -1,0 +1,99 @@
+package estimate
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// examples checks the settings and the table.
+func (o MetricLearner) examples(t dataset.Table) (examples, error) {
+	x, err := rowsOf(t.Rows)
+	if err = cmp.Or(o.check(), err, checkColumns(t)); err != nil {
+		return examples{}, err
+	}
+	e := examples{x: x, paired: o.Similar != nil || o.Dissimilar != nil, similar: o.Similar, dissimilar: o.Dissimilar}
+	if len(t.Labels.Class) > 0 {
+		e.class, err = t.Labels.Class, checkLabels(t.Labels, x.Rows)
+	}
+	switch {
+	case err != nil:
+	case e.paired:
+		err = cmp.Or(checkPairs(o.Similar, "similar", x.Rows), checkPairs(o.Dissimilar, "dissimilar", x.Rows))
+	case e.class == nil:
+		err = spd.Inputf(`there are no labels; give a column named "label", --label-column, --labels, or --similar and --dissimilar`)
+	case slices.Min(e.class) == slices.Max(e.class):
+		err = spd.Inputf("every row has the label %.40q; a metric is learned from two classes or more", t.Labels.Names[e.class[0]])
+	case slices.Equal(firstOf(e.class), upTo(x.Rows)):
+		err = spd.Inputf("no two rows have the same label; check that the labels are classes, not names or measurements")
+	}
+	if err != nil {
+		return e, err
+	}
+	scale := scalingOf(x)
+	if len(scale.constant) == x.Cols {
+		return e, spd.Inputf("all %d rows are the same, so there is nothing to learn from", x.Rows)
+	}
+	if j := slices.IndexFunc(scale.weight, func(w float64) bool { return w > 1e140 }); j >= 0 {
+		return e, spd.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; rescale it", j+1)
+	}
+	return e, nil
+}
+
+func (o MetricLearner) check() error {
+	switch contrastive := o.Method == MetricContrastive; {
+	case !contrastive && cmp.Or(o.Method, MetricGMML) != MetricGMML:
+		return spd.Inputf("unknown method %q; choose from %s, %s", o.Method, MetricGMML, MetricContrastive)
+	case o.Neighbors < 0 || o.Steps < 0:
+		return spd.Inputf("the neighbours (%d) and the steps (%d) must not be negative", o.Neighbors, o.Steps)
+	case contrastive && len(o.T)+len(o.Shrinkage) > 0:
+		return spd.Inputf("t and the shrinkage are settings of %s; leave them out with %s", MetricGMML, MetricContrastive)
+	case !contrastive && (o.Optimizer != nil || o.Steps > 0):
+		return spd.Inputf("%s has a closed form; a solver and its steps go with the method %s", MetricGMML, MetricContrastive)
+	}
+	for _, t := range o.T {
+		if err := checkT(t); err != nil {
+			return err
+		}
+	}
+	for _, s := range o.Shrinkage {
+		if !(s >= 0) || math.IsInf(s, 0) {
+			return spd.Inputf("the shrinkage is %g; it must be finite and not negative", s)
+		}
+	}
+	return nil
+}
+
+func checkColumns(t dataset.Table) error {
+	if t.Rows != nil && t.Columns != nil && len(t.Columns) != t.Rows.RawMatrix().Cols {
+		return spd.Inputf("the table has %d names for %d columns", len(t.Columns), t.Rows.RawMatrix().Cols)
+	}
+	return nil
+}
+
+func checkLabels(l dataset.Labels, n int) error {
+	for i, c := range l.Class {
+		if c < 0 || c >= len(l.Names) {
+			return spd.Inputf("row %d has class %d, but there are %d names; dataset.NewLabels makes both", i+1, c, len(l.Names))
+		}
+	}
+	return l.CheckLen(n)
+}
+
+func checkPairs(pairs [][2]int, kind string, n int) error {
+	if len(pairs) == 0 {
+		return spd.Inputf("there are no %s pairs; a metric is learned from both kinds", kind)
+	}
+	for i, p := range pairs {
+		if min(p[0], p[1]) < 0 || max(p[0], p[1]) >= n {
+			return spd.Inputf("%s pair %d names a row that the table, of %d rows, lacks", kind, i+1, n)
+		}
+		if p[0] == p[1] {
+			return spd.Inputf("%s pair %d names one row twice; remove it", kind, i+1)
+		}
+	}
+	return nil
+}

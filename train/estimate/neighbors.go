@@ -1,0 +1,94 @@
+package estimate
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// Queries meet the known rows in tiles that stay in cache.
+const (
+	queryTile = 64
+	knownTile = 512
+)
+
+// neighbors labels rows by a vote of the k nearest known rows, which should be centred.
+type neighbors struct {
+	rows  batch.Matrices
+	half  []float64 // of each row's squared length
+	class []int
+	k     int
+}
+
+func newNeighbors(rows batch.Matrices, class []int, k int) neighbors {
+	half := make([]float64, rows.Rows)
+	for i := range half {
+		half[i] = floats.Dot(rowAt(rows, i), rowAt(rows, i)) / 2
+	}
+	return neighbors{rows, half, class, min(k, rows.Rows)}
+}
+
+type neighbor struct {
+	rank  float64 // grows with the distance
+	class int
+}
+
+func (n neighbors) vote(ctx context.Context, queries batch.Matrices) ([]int, error) {
+	class := make([]int, queries.Rows)
+	return class, inParallel(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
+		first := tile * queryTile
+		q := rowRange(queries, first, min(first+queryTile, queries.Rows))
+		buffer := make([]float64, q.Rows*min(knownTile, n.rows.Rows))
+		nearest := slices.Repeat([]neighbor{{math.Inf(1), -1}}, q.Rows*n.k)
+		for from := 0; from < n.rows.Rows; from += knownTile {
+			known := rowRange(n.rows, from, min(from+knownTile, n.rows.Rows))
+			dots := batch.Of(buffer[:q.Rows*known.Rows], 1, q.Rows, known.Rows)
+			batch.Mul(dots, q, known.T())
+			for i := range q.Rows {
+				n.offer(nearest[i*n.k:(i+1)*n.k], from, rowAt(dots, i))
+			}
+		}
+		for i := range q.Rows {
+			if class[first+i] = commonest(nearest[i*n.k : (i+1)*n.k]); class[first+i] < 0 {
+				return spd.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
+			}
+		}
+		return nil
+	})
+}
+
+// offer updates a sorted list from a query's products with the known rows from one on.
+func (n neighbors) offer(nearest []neighbor, from int, dots []float64) {
+	half, worst := n.half[from:][:len(dots)], nearest[n.k-1].rank
+	for j, dot := range dots {
+		if rank := half[j] - dot; rank < worst {
+			place := n.k - 1
+			for ; place > 0 && nearest[place-1].rank > rank; place-- {
+				nearest[place] = nearest[place-1]
+			}
+			nearest[place] = neighbor{rank, n.class[from+j]}
+			worst = nearest[n.k-1].rank
+		}
+	}
+}
+
+func commonest(nearest []neighbor) (class int) {
+	most := 0
+	for i, a := range nearest {
+		votes := 0
+		for _, b := range nearest[i:] {
+			if b.class == a.class {
+				votes++
+			}
+		}
+		if votes > most {
+			most, class = votes, a.class
+		}
+	}
+	return class
+}

@@ -1,0 +1,115 @@
+package estimate
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// rowsOf checks a table and returns it as a stack of one matrix, which may share its memory.
+func rowsOf(x *mat.Dense) (batch.Matrices, error) {
+	if x == nil || x.IsEmpty() {
+		return batch.Matrices{}, spd.Inputf("the table has no rows")
+	}
+	raw := x.RawMatrix()
+	if raw.Stride != raw.Cols {
+		raw = mat.DenseCopyOf(x).RawMatrix()
+	}
+	rows := batch.Of(raw.Data[:raw.Rows*raw.Cols], 1, raw.Rows, raw.Cols)
+	if k := slices.IndexFunc(rows.Data, func(v float64) bool { return !(math.Abs(v) < 1e140) }); k >= 0 {
+		return rows, spd.Inputf("row %d, column %d is %g; values must be finite and below 1e140 in size", k/raw.Cols+1, k%raw.Cols+1, rows.Data[k])
+	}
+	return rows, nil
+}
+
+func denseOf(x batch.Matrices) *mat.Dense { return mat.NewDense(x.Rows, x.Cols, x.Data) }
+
+func rowAt(x batch.Matrices, i int) []float64 { return x.Data[i*x.Cols : (i+1)*x.Cols] }
+
+func rowRange(x batch.Matrices, from, to int) batch.Matrices {
+	return batch.Of(x.Data[from*x.Cols:to*x.Cols], 1, to-from, x.Cols)
+}
+
+func pickRows(x batch.Matrices, index []int) batch.Matrices {
+	picked := pickMatrices(batch.Of(x.Data, x.Rows, 1, x.Cols), index)
+	return batch.Of(picked.Data, 1, len(index), x.Cols)
+}
+
+// product returns A B by batch.Mul or batch.MulSym.
+func product(a, b batch.Matrices, mul func(dst, a, b batch.Matrices)) batch.Matrices {
+	p := batch.New(1, a.Rows, b.Cols)
+	if a.Rows > 0 && a.Cols > 0 {
+		mul(p, a, b)
+	}
+	return p
+}
+
+func meanRow(x batch.Matrices) []float64 {
+	mean := make([]float64, x.Cols)
+	for i := range x.Rows {
+		floats.Add(mean, rowAt(x, i))
+	}
+	floats.Scale(1/float64(x.Rows), mean)
+	return mean
+}
+
+func centred(x batch.Matrices, centre []float64) batch.Matrices {
+	x = x.Clone()
+	for i := range x.Rows {
+		floats.Sub(rowAt(x, i), centre)
+	}
+	return x
+}
+
+func scaleColumns(x batch.Matrices, by []float64) {
+	for i := range x.Rows {
+		floats.Mul(rowAt(x, i), by)
+	}
+}
+
+// A scaling takes each column to a range of 1 around 0. The range serves better than the standard
+// deviation, which would magnify a column that is nearly always the same, such as an edge pixel.
+type scaling struct {
+	centre, weight []float64
+	constant       []int // columns that vary by rounding at most
+}
+
+func scalingOf(x batch.Matrices) scaling {
+	low, high := slices.Clone(rowAt(x, 0)), slices.Clone(rowAt(x, 0))
+	for i := range x.Rows {
+		for j, v := range rowAt(x, i) {
+			low[j], high[j] = min(low[j], v), max(high[j], v)
+		}
+	}
+	s := scaling{centre: make([]float64, x.Cols), weight: make([]float64, x.Cols)}
+	widest := 0.0
+	for j := range s.centre {
+		s.centre[j] = (low[j] + high[j]) / 2
+		if width := high[j] - low[j]; width > 0x1p-50*math.Abs(s.centre[j]) {
+			s.weight[j], widest = 1/width, max(widest, width)
+		} else {
+			s.constant = append(s.constant, j)
+		}
+	}
+	for _, j := range s.constant {
+		if s.weight[j] = 1; widest > 0 {
+			s.weight[j] = 1 / widest
+		}
+	}
+	return s
+}
+
+func (s scaling) apply(x batch.Matrices) batch.Matrices {
+	x = centred(x, s.centre)
+	weight := slices.Clone(s.weight)
+	for _, j := range s.constant {
+		weight[j] = 0
+	}
+	scaleColumns(x, weight)
+	return x
+}
