@@ -2455,13 +2455,13 @@ TEXT ·panelAVX2(SB), NOSPLIT, $288-80
 	MOVQ    CX, 64(SP)
 	MOVQ    layout_aRow+0(AX), CX
 	SHLQ    $0x03, CX
-	MOVQ    layout_aCol+0(AX), DX
-	SHLQ    $0x03, DX
-	MOVQ    layout_bRow+0(AX), BX
+	LEAQ    (CX)(CX*2), DX
+	MOVQ    layout_aCol+0(AX), BX
 	SHLQ    $0x03, BX
-	LEAQ    (CX)(CX*2), SI
+	MOVQ    layout_bRow+0(AX), SI
+	SHLQ    $0x03, SI
 	MOVQ    layout_inner+0(AX), AX
-	IMULQ   BX, AX
+	IMULQ   SI, AX
 	MOVQ    b_base+56(FP), DI
 	LEAQ    (DI)(AX*1), DI
 	NEGQ    AX
@@ -2480,14 +2480,228 @@ loop3:
 
 rows4:
 	MOVQ R9, R11
-	CMPQ R11, $0x06
+	CMPQ R11, $0x08
 	JLE  skip6
 	INCQ R11
 	SHRQ $0x01, R11
 
 skip6:
-	CMPQ   R11, $0x06
+	CMPQ   R11, $0x08
 	JLT    skip7
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	MOVQ   72(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop8:
+	VMASKMOVPD   (R10)(R11*1), Y0, Y9
+	VBROADCASTSD (R12), Y10
+	VFMADD231PD  Y9, Y10, Y1
+	VBROADCASTSD (R12)(CX*1), Y10
+	VFMADD231PD  Y9, Y10, Y2
+	VBROADCASTSD (R12)(CX*2), Y10
+	VFMADD231PD  Y9, Y10, Y3
+	VBROADCASTSD (R12)(DX*1), Y10
+	VFMADD231PD  Y9, Y10, Y4
+	VBROADCASTSD (R13), Y10
+	VFMADD231PD  Y9, Y10, Y5
+	VBROADCASTSD (R13)(CX*1), Y10
+	VFMADD231PD  Y9, Y10, Y6
+	VBROADCASTSD (R13)(CX*2), Y10
+	VFMADD231PD  Y9, Y10, Y7
+	VBROADCASTSD (R13)(DX*1), Y10
+	VFMADD231PD  Y9, Y10, Y8
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop8
+	MOVQ         64(SP), R11
+	CMPQ         56(SP), $0x00
+	JEQ          skip9
+	MOVQ         AX, R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y1, Y1
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y2, Y2
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y3, Y3
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y4, Y4
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y5, Y5
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y6, Y6
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y7, Y7
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y9
+	VADDPD       Y9, Y8, Y8
+	ADDQ         24(SP), R12
+
+skip9:
+	CMPQ       (SP), $0x04
+	JEQ        skip11
+	VMASKMOVPD Y1, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y2, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y3, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y4, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y5, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y6, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y7, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y8, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	JMP        join10
+
+skip11:
+	VMOVUPD Y1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y2, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y3, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y4, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y5, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y6, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y7, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y8, (AX)(R11*1)
+	ADDQ    24(SP), AX
+
+join10:
+	SUBQ   $0x08, R9
+	JZ     done5
+	IMUL3Q $0x08, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
+
+skip7:
+	CMPQ   R11, $0x07
+	JLT    skip12
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	MOVQ   72(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop13:
+	VMASKMOVPD   (R10)(R11*1), Y0, Y8
+	VBROADCASTSD (R12), Y9
+	VFMADD231PD  Y8, Y9, Y1
+	VBROADCASTSD (R12)(CX*1), Y9
+	VFMADD231PD  Y8, Y9, Y2
+	VBROADCASTSD (R12)(CX*2), Y9
+	VFMADD231PD  Y8, Y9, Y3
+	VBROADCASTSD (R12)(DX*1), Y9
+	VFMADD231PD  Y8, Y9, Y4
+	VBROADCASTSD (R13), Y9
+	VFMADD231PD  Y8, Y9, Y5
+	VBROADCASTSD (R13)(CX*1), Y9
+	VFMADD231PD  Y8, Y9, Y6
+	VBROADCASTSD (R13)(CX*2), Y9
+	VFMADD231PD  Y8, Y9, Y7
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop13
+	MOVQ         64(SP), R11
+	CMPQ         56(SP), $0x00
+	JEQ          skip14
+	MOVQ         AX, R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y1, Y1
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y2, Y2
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y3, Y3
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y4, Y4
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y5, Y5
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y6, Y6
+	ADDQ         24(SP), R12
+	VMASKMOVPD   (R12)(R11*1), Y0, Y8
+	VADDPD       Y8, Y7, Y7
+	ADDQ         24(SP), R12
+
+skip14:
+	CMPQ       (SP), $0x04
+	JEQ        skip16
+	VMASKMOVPD Y1, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y2, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y3, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y4, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y5, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y6, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	VMASKMOVPD Y7, Y0, (AX)(R11*1)
+	ADDQ       24(SP), AX
+	JMP        join15
+
+skip16:
+	VMOVUPD Y1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y2, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y3, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y4, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y5, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y6, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Y7, (AX)(R11*1)
+	ADDQ    24(SP), AX
+
+join15:
+	SUBQ   $0x07, R9
+	JZ     done5
+	IMUL3Q $0x07, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
+
+skip12:
+	CMPQ   R11, $0x06
+	JLT    skip17
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
@@ -2496,9 +2710,9 @@ skip6:
 	VXORPD Y6, Y6, Y6
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop8:
+loop18:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y7
 	VBROADCASTSD (R12), Y8
 	VFMADD231PD  Y7, Y8, Y1
@@ -2506,18 +2720,19 @@ loop8:
 	VFMADD231PD  Y7, Y8, Y2
 	VBROADCASTSD (R12)(CX*2), Y8
 	VFMADD231PD  Y7, Y8, Y3
-	VBROADCASTSD (R12)(SI*1), Y8
+	VBROADCASTSD (R12)(DX*1), Y8
 	VFMADD231PD  Y7, Y8, Y4
-	VBROADCASTSD (R12)(CX*4), Y8
+	VBROADCASTSD (R13), Y8
 	VFMADD231PD  Y7, Y8, Y5
-	VBROADCASTSD (R12)(R13*1), Y8
+	VBROADCASTSD (R13)(CX*1), Y8
 	VFMADD231PD  Y7, Y8, Y6
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop8
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop18
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip9
+	JEQ          skip19
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y7
 	VADDPD       Y7, Y1, Y1
@@ -2538,9 +2753,9 @@ loop8:
 	VADDPD       Y7, Y6, Y6
 	ADDQ         24(SP), R12
 
-skip9:
+skip19:
 	CMPQ       (SP), $0x04
-	JEQ        skip11
+	JEQ        skip21
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y2, Y0, (AX)(R11*1)
@@ -2553,9 +2768,9 @@ skip9:
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y6, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join10
+	JMP        join20
 
-skip11:
+skip21:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Y2, (AX)(R11*1)
@@ -2569,20 +2784,16 @@ skip11:
 	VMOVUPD Y6, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join10:
-	SUBQ $0x06, R9
-	JZ   done5
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	JMP  rows4
+join20:
+	SUBQ   $0x06, R9
+	JZ     done5
+	IMUL3Q $0x06, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip7:
+skip17:
 	CMPQ   R11, $0x05
-	JLT    skip12
+	JLT    skip22
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
@@ -2590,8 +2801,9 @@ skip7:
 	VXORPD Y5, Y5, Y5
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop13:
+loop23:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y6
 	VBROADCASTSD (R12), Y7
 	VFMADD231PD  Y6, Y7, Y1
@@ -2599,16 +2811,17 @@ loop13:
 	VFMADD231PD  Y6, Y7, Y2
 	VBROADCASTSD (R12)(CX*2), Y7
 	VFMADD231PD  Y6, Y7, Y3
-	VBROADCASTSD (R12)(SI*1), Y7
+	VBROADCASTSD (R12)(DX*1), Y7
 	VFMADD231PD  Y6, Y7, Y4
-	VBROADCASTSD (R12)(CX*4), Y7
+	VBROADCASTSD (R13), Y7
 	VFMADD231PD  Y6, Y7, Y5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop13
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop23
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip14
+	JEQ          skip24
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y6
 	VADDPD       Y6, Y1, Y1
@@ -2626,9 +2839,9 @@ loop13:
 	VADDPD       Y6, Y5, Y5
 	ADDQ         24(SP), R12
 
-skip14:
+skip24:
 	CMPQ       (SP), $0x04
-	JEQ        skip16
+	JEQ        skip26
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y2, Y0, (AX)(R11*1)
@@ -2639,9 +2852,9 @@ skip14:
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y5, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join15
+	JMP        join25
 
-skip16:
+skip26:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Y2, (AX)(R11*1)
@@ -2653,19 +2866,16 @@ skip16:
 	VMOVUPD Y5, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join15:
-	SUBQ $0x05, R9
-	JZ   done5
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	JMP  rows4
+join25:
+	SUBQ   $0x05, R9
+	JZ     done5
+	IMUL3Q $0x05, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip12:
+skip22:
 	CMPQ   R11, $0x04
-	JLT    skip17
+	JLT    skip27
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
@@ -2673,7 +2883,7 @@ skip12:
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop18:
+loop28:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y5
 	VBROADCASTSD (R12), Y6
 	VFMADD231PD  Y5, Y6, Y1
@@ -2681,14 +2891,14 @@ loop18:
 	VFMADD231PD  Y5, Y6, Y2
 	VBROADCASTSD (R12)(CX*2), Y6
 	VFMADD231PD  Y5, Y6, Y3
-	VBROADCASTSD (R12)(SI*1), Y6
+	VBROADCASTSD (R12)(DX*1), Y6
 	VFMADD231PD  Y5, Y6, Y4
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop18
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop28
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip19
+	JEQ          skip29
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y5
 	VADDPD       Y5, Y1, Y1
@@ -2703,9 +2913,9 @@ loop18:
 	VADDPD       Y5, Y4, Y4
 	ADDQ         24(SP), R12
 
-skip19:
+skip29:
 	CMPQ       (SP), $0x04
-	JEQ        skip21
+	JEQ        skip31
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y2, Y0, (AX)(R11*1)
@@ -2714,9 +2924,9 @@ skip19:
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y4, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join20
+	JMP        join30
 
-skip21:
+skip31:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Y2, (AX)(R11*1)
@@ -2726,25 +2936,23 @@ skip21:
 	VMOVUPD Y4, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join20:
-	SUBQ $0x04, R9
-	JZ   done5
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	JMP  rows4
+join30:
+	SUBQ   $0x04, R9
+	JZ     done5
+	IMUL3Q $0x04, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip17:
+skip27:
 	CMPQ   R11, $0x03
-	JLT    skip22
+	JLT    skip32
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	VXORPD Y3, Y3, Y3
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop23:
+loop33:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y4
 	VBROADCASTSD (R12), Y5
 	VFMADD231PD  Y4, Y5, Y1
@@ -2752,12 +2960,12 @@ loop23:
 	VFMADD231PD  Y4, Y5, Y2
 	VBROADCASTSD (R12)(CX*2), Y5
 	VFMADD231PD  Y4, Y5, Y3
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop23
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop33
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip24
+	JEQ          skip34
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y4
 	VADDPD       Y4, Y1, Y1
@@ -2769,18 +2977,18 @@ loop23:
 	VADDPD       Y4, Y3, Y3
 	ADDQ         24(SP), R12
 
-skip24:
+skip34:
 	CMPQ       (SP), $0x04
-	JEQ        skip26
+	JEQ        skip36
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y2, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y3, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join25
+	JMP        join35
 
-skip26:
+skip36:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Y2, (AX)(R11*1)
@@ -2788,34 +2996,33 @@ skip26:
 	VMOVUPD Y3, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join25:
-	SUBQ $0x03, R9
-	JZ   done5
-	ADDQ CX, R8
-	ADDQ CX, R8
-	ADDQ CX, R8
-	JMP  rows4
+join35:
+	SUBQ   $0x03, R9
+	JZ     done5
+	IMUL3Q $0x03, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip22:
+skip32:
 	CMPQ   R11, $0x02
-	JLT    skip27
+	JLT    skip37
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop28:
+loop38:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y3
 	VBROADCASTSD (R12), Y4
 	VFMADD231PD  Y3, Y4, Y1
 	VBROADCASTSD (R12)(CX*1), Y4
 	VFMADD231PD  Y3, Y4, Y2
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop28
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop38
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip29
+	JEQ          skip39
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y3
 	VADDPD       Y3, Y1, Y1
@@ -2824,68 +3031,69 @@ loop28:
 	VADDPD       Y3, Y2, Y2
 	ADDQ         24(SP), R12
 
-skip29:
+skip39:
 	CMPQ       (SP), $0x04
-	JEQ        skip31
+	JEQ        skip41
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
 	VMASKMOVPD Y2, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join30
+	JMP        join40
 
-skip31:
+skip41:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Y2, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join30:
-	SUBQ $0x02, R9
-	JZ   done5
-	ADDQ CX, R8
-	ADDQ CX, R8
-	JMP  rows4
+join40:
+	SUBQ   $0x02, R9
+	JZ     done5
+	IMUL3Q $0x02, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip27:
+skip37:
 	CMPQ   R11, $0x01
-	JLT    skip32
+	JLT    skip42
 	VXORPD Y1, Y1, Y1
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop33:
+loop43:
 	VMASKMOVPD   (R10)(R11*1), Y0, Y2
 	VBROADCASTSD (R12), Y3
 	VFMADD231PD  Y2, Y3, Y1
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop33
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop43
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip34
+	JEQ          skip44
 	MOVQ         AX, R12
 	VMASKMOVPD   (R12)(R11*1), Y0, Y2
 	VADDPD       Y2, Y1, Y1
 	ADDQ         24(SP), R12
 
-skip34:
+skip44:
 	CMPQ       (SP), $0x04
-	JEQ        skip36
+	JEQ        skip46
 	VMASKMOVPD Y1, Y0, (AX)(R11*1)
 	ADDQ       24(SP), AX
-	JMP        join35
+	JMP        join45
 
-skip36:
+skip46:
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 
-join35:
-	SUBQ $0x01, R9
-	JZ   done5
-	ADDQ CX, R8
-	JMP  rows4
+join45:
+	SUBQ   $0x01, R9
+	JZ     done5
+	IMUL3Q $0x01, CX, R11
+	ADDQ   R11, R8
+	JMP    rows4
 
-skip32:
+skip42:
 done5:
 	MOVQ 32(SP), AX
 	ADDQ AX, 80(SP)
@@ -2898,7 +3106,7 @@ done5:
 
 skip2:
 	CMPQ    CX, $0x08
-	JGT     skip37
+	JGT     skip47
 	MOVQ    layout_cols+0(AX), CX
 	MOVQ    CX, 96(SP)
 	MOVQ    layout_n+0(AX), CX
@@ -2925,13 +3133,13 @@ skip2:
 	MOVQ    CX, 160(SP)
 	MOVQ    layout_aRow+0(AX), CX
 	SHLQ    $0x03, CX
-	MOVQ    layout_aCol+0(AX), DX
-	SHLQ    $0x03, DX
-	MOVQ    layout_bRow+0(AX), BX
+	LEAQ    (CX)(CX*2), DX
+	MOVQ    layout_aCol+0(AX), BX
 	SHLQ    $0x03, BX
-	LEAQ    (CX)(CX*2), SI
+	MOVQ    layout_bRow+0(AX), SI
+	SHLQ    $0x03, SI
 	MOVQ    layout_inner+0(AX), AX
-	IMULQ   BX, AX
+	IMULQ   SI, AX
 	MOVQ    b_base+56(FP), DI
 	LEAQ    (DI)(AX*1), DI
 	NEGQ    AX
@@ -2941,23 +3149,23 @@ skip2:
 	MOVQ    a_base+32(FP), AX
 	MOVQ    AX, 184(SP)
 
-loop38:
+loop48:
 	MOVQ 176(SP), AX
 	MOVQ 184(SP), R8
 	MOVQ 112(SP), R9
 	MOVQ 160(SP), R10
 	ADDQ DI, R10
 
-rows39:
+rows49:
 	MOVQ R9, R11
 	CMPQ R11, $0x06
-	JLE  skip41
+	JLE  skip51
 	INCQ R11
 	SHRQ $0x01, R11
 
-skip41:
+skip51:
 	CMPQ   R11, $0x06
-	JLT    skip42
+	JLT    skip52
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -2972,9 +3180,9 @@ skip41:
 	VXORPD Y11, Y11, Y11
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop43:
+loop53:
 	VMOVUPD      (DI)(R11*1), Y12
 	VMOVUPD      (R10)(R11*1), Y13
 	VBROADCASTSD (R12), Y14
@@ -2986,21 +3194,22 @@ loop43:
 	VBROADCASTSD (R12)(CX*2), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
-	VBROADCASTSD (R12)(SI*1), Y14
+	VBROADCASTSD (R12)(DX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
-	VBROADCASTSD (R12)(CX*4), Y14
+	VBROADCASTSD (R13), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
-	VBROADCASTSD (R12)(R13*1), Y14
+	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop43
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop53
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip44
+	JEQ          skip54
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
@@ -3021,7 +3230,7 @@ loop43:
 	VADDPD       (R12)(R11*1), Y11, Y11
 	ADDQ         120(SP), R12
 
-skip44:
+skip54:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3041,18 +3250,14 @@ skip44:
 	VMOVUPD Y11, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x06, R9
-	JZ      done40
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x06, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip42:
+skip52:
 	CMPQ   R11, $0x05
-	JLT    skip45
+	JLT    skip55
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3065,8 +3270,9 @@ skip42:
 	VXORPD Y9, Y9, Y9
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop46:
+loop56:
 	VMOVUPD      (DI)(R11*1), Y10
 	VMOVUPD      (R10)(R11*1), Y11
 	VBROADCASTSD (R12), Y12
@@ -3078,18 +3284,19 @@ loop46:
 	VBROADCASTSD (R12)(CX*2), Y12
 	VFMADD231PD  Y10, Y12, Y4
 	VFMADD231PD  Y11, Y12, Y5
-	VBROADCASTSD (R12)(SI*1), Y12
+	VBROADCASTSD (R12)(DX*1), Y12
 	VFMADD231PD  Y10, Y12, Y6
 	VFMADD231PD  Y11, Y12, Y7
-	VBROADCASTSD (R12)(CX*4), Y12
+	VBROADCASTSD (R13), Y12
 	VFMADD231PD  Y10, Y12, Y8
 	VFMADD231PD  Y11, Y12, Y9
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop46
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop56
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip47
+	JEQ          skip57
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
@@ -3107,7 +3314,7 @@ loop46:
 	VADDPD       (R12)(R11*1), Y9, Y9
 	ADDQ         120(SP), R12
 
-skip47:
+skip57:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3124,17 +3331,14 @@ skip47:
 	VMOVUPD Y9, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x05, R9
-	JZ      done40
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x05, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip45:
+skip55:
 	CMPQ   R11, $0x04
-	JLT    skip48
+	JLT    skip58
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3146,7 +3350,7 @@ skip45:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop49:
+loop59:
 	VMOVUPD      (DI)(R11*1), Y8
 	VMOVUPD      (R10)(R11*1), Y9
 	VBROADCASTSD (R12), Y10
@@ -3158,15 +3362,15 @@ loop49:
 	VBROADCASTSD (R12)(CX*2), Y10
 	VFMADD231PD  Y8, Y10, Y4
 	VFMADD231PD  Y9, Y10, Y5
-	VBROADCASTSD (R12)(SI*1), Y10
+	VBROADCASTSD (R12)(DX*1), Y10
 	VFMADD231PD  Y8, Y10, Y6
 	VFMADD231PD  Y9, Y10, Y7
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop49
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop59
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip50
+	JEQ          skip60
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
@@ -3181,7 +3385,7 @@ loop49:
 	VADDPD       (R12)(R11*1), Y7, Y7
 	ADDQ         120(SP), R12
 
-skip50:
+skip60:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3195,16 +3399,14 @@ skip50:
 	VMOVUPD Y7, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x04, R9
-	JZ      done40
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip48:
+skip58:
 	CMPQ   R11, $0x03
-	JLT    skip51
+	JLT    skip61
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3214,7 +3416,7 @@ skip48:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop52:
+loop62:
 	VMOVUPD      (DI)(R11*1), Y6
 	VMOVUPD      (R10)(R11*1), Y7
 	VBROADCASTSD (R12), Y8
@@ -3226,12 +3428,12 @@ loop52:
 	VBROADCASTSD (R12)(CX*2), Y8
 	VFMADD231PD  Y6, Y8, Y4
 	VFMADD231PD  Y7, Y8, Y5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop52
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop62
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip53
+	JEQ          skip63
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
@@ -3243,7 +3445,7 @@ loop52:
 	VADDPD       (R12)(R11*1), Y5, Y5
 	ADDQ         120(SP), R12
 
-skip53:
+skip63:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3254,15 +3456,14 @@ skip53:
 	VMOVUPD Y5, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x03, R9
-	JZ      done40
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip51:
+skip61:
 	CMPQ   R11, $0x02
-	JLT    skip54
+	JLT    skip64
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3270,7 +3471,7 @@ skip51:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop55:
+loop65:
 	VMOVUPD      (DI)(R11*1), Y4
 	VMOVUPD      (R10)(R11*1), Y5
 	VBROADCASTSD (R12), Y6
@@ -3279,12 +3480,12 @@ loop55:
 	VBROADCASTSD (R12)(CX*1), Y6
 	VFMADD231PD  Y4, Y6, Y2
 	VFMADD231PD  Y5, Y6, Y3
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop55
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop65
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip56
+	JEQ          skip66
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
@@ -3293,7 +3494,7 @@ loop55:
 	VADDPD       (R12)(R11*1), Y3, Y3
 	ADDQ         120(SP), R12
 
-skip56:
+skip66:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3301,57 +3502,58 @@ skip56:
 	VMOVUPD Y3, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x02, R9
-	JZ      done40
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip54:
+skip64:
 	CMPQ   R11, $0x01
-	JLT    skip57
+	JLT    skip67
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop58:
+loop68:
 	VMOVUPD      (DI)(R11*1), Y2
 	VMOVUPD      (R10)(R11*1), Y3
 	VBROADCASTSD (R12), Y4
 	VFMADD231PD  Y2, Y4, Y0
 	VFMADD231PD  Y3, Y4, Y1
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop58
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop68
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip59
+	JEQ          skip69
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       (R12)(R11*1), Y1, Y1
 	ADDQ         120(SP), R12
 
-skip59:
+skip69:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x01, R9
-	JZ      done40
-	ADDQ    CX, R8
-	JMP     rows39
+	JZ      done50
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
+	JMP     rows49
 
-skip57:
-done40:
+skip67:
+done50:
 	MOVQ 128(SP), AX
 	ADDQ AX, 176(SP)
 	MOVQ 136(SP), AX
 	ADDQ AX, 184(SP)
 	ADDQ 144(SP), DI
 	DECQ 104(SP)
-	JNZ  loop38
+	JNZ  loop48
 	JMP  done1
 
-skip37:
+skip47:
 	MOVQ    layout_cols+0(AX), CX
 	MOVQ    CX, 192(SP)
 	MOVQ    layout_n+0(AX), CX
@@ -3378,13 +3580,13 @@ skip37:
 	MOVQ    CX, 256(SP)
 	MOVQ    layout_aRow+0(AX), CX
 	SHLQ    $0x03, CX
-	MOVQ    layout_aCol+0(AX), DX
-	SHLQ    $0x03, DX
-	MOVQ    layout_bRow+0(AX), BX
+	LEAQ    (CX)(CX*2), DX
+	MOVQ    layout_aCol+0(AX), BX
 	SHLQ    $0x03, BX
-	LEAQ    (CX)(CX*2), SI
+	MOVQ    layout_bRow+0(AX), SI
+	SHLQ    $0x03, SI
 	MOVQ    layout_inner+0(AX), AX
-	IMULQ   BX, AX
+	IMULQ   SI, AX
 	MOVQ    b_base+56(FP), DI
 	LEAQ    (DI)(AX*1), DI
 	NEGQ    AX
@@ -3394,23 +3596,23 @@ skip37:
 	MOVQ    a_base+32(FP), AX
 	MOVQ    AX, 280(SP)
 
-loop60:
+loop70:
 	MOVQ 272(SP), AX
 	MOVQ 280(SP), R8
 	MOVQ 208(SP), R9
 	MOVQ 256(SP), R10
 	ADDQ DI, R10
 
-rows61:
+rows71:
 	MOVQ R9, R11
 	CMPQ R11, $0x04
-	JLE  skip63
+	JLE  skip73
 	INCQ R11
 	SHRQ $0x01, R11
 
-skip63:
+skip73:
 	CMPQ   R11, $0x04
-	JLT    skip64
+	JLT    skip74
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3426,7 +3628,7 @@ skip63:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop65:
+loop75:
 	VMOVUPD      (DI)(R11*1), Y12
 	VMOVUPD      32(DI)(R11*1), Y13
 	VMOVUPD      (R10)(R11*1), Y14
@@ -3442,16 +3644,16 @@ loop65:
 	VFMADD231PD  Y12, Y15, Y6
 	VFMADD231PD  Y13, Y15, Y7
 	VFMADD231PD  Y14, Y15, Y8
-	VBROADCASTSD (R12)(SI*1), Y15
+	VBROADCASTSD (R12)(DX*1), Y15
 	VFMADD231PD  Y12, Y15, Y9
 	VFMADD231PD  Y13, Y15, Y10
 	VFMADD231PD  Y14, Y15, Y11
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop65
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop75
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip66
+	JEQ          skip76
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       32(R12), Y1, Y1
@@ -3470,7 +3672,7 @@ loop65:
 	VADDPD       (R12)(R11*1), Y11, Y11
 	ADDQ         216(SP), R12
 
-skip66:
+skip76:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, 32(AX)
 	VMOVUPD Y2, (AX)(R11*1)
@@ -3488,16 +3690,14 @@ skip66:
 	VMOVUPD Y11, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x04, R9
-	JZ      done62
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows61
+	JZ      done72
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
+	JMP     rows71
 
-skip64:
+skip74:
 	CMPQ   R11, $0x03
-	JLT    skip67
+	JLT    skip77
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3510,7 +3710,7 @@ skip64:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop68:
+loop78:
 	VMOVUPD      (DI)(R11*1), Y9
 	VMOVUPD      32(DI)(R11*1), Y10
 	VMOVUPD      (R10)(R11*1), Y11
@@ -3526,12 +3726,12 @@ loop68:
 	VFMADD231PD  Y9, Y12, Y6
 	VFMADD231PD  Y10, Y12, Y7
 	VFMADD231PD  Y11, Y12, Y8
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop68
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop78
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip69
+	JEQ          skip79
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       32(R12), Y1, Y1
@@ -3546,7 +3746,7 @@ loop68:
 	VADDPD       (R12)(R11*1), Y8, Y8
 	ADDQ         216(SP), R12
 
-skip69:
+skip79:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, 32(AX)
 	VMOVUPD Y2, (AX)(R11*1)
@@ -3560,15 +3760,14 @@ skip69:
 	VMOVUPD Y8, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x03, R9
-	JZ      done62
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows61
+	JZ      done72
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
+	JMP     rows71
 
-skip67:
+skip77:
 	CMPQ   R11, $0x02
-	JLT    skip70
+	JLT    skip80
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3578,7 +3777,7 @@ skip67:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop71:
+loop81:
 	VMOVUPD      (DI)(R11*1), Y6
 	VMOVUPD      32(DI)(R11*1), Y7
 	VMOVUPD      (R10)(R11*1), Y8
@@ -3590,12 +3789,12 @@ loop71:
 	VFMADD231PD  Y6, Y9, Y3
 	VFMADD231PD  Y7, Y9, Y4
 	VFMADD231PD  Y8, Y9, Y5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop71
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop81
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip72
+	JEQ          skip82
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       32(R12), Y1, Y1
@@ -3606,7 +3805,7 @@ loop71:
 	VADDPD       (R12)(R11*1), Y5, Y5
 	ADDQ         216(SP), R12
 
-skip72:
+skip82:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, 32(AX)
 	VMOVUPD Y2, (AX)(R11*1)
@@ -3616,21 +3815,21 @@ skip72:
 	VMOVUPD Y5, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x02, R9
-	JZ      done62
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows61
+	JZ      done72
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
+	JMP     rows71
 
-skip70:
+skip80:
 	CMPQ   R11, $0x01
-	JLT    skip73
+	JLT    skip83
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop74:
+loop84:
 	VMOVUPD      (DI)(R11*1), Y3
 	VMOVUPD      32(DI)(R11*1), Y4
 	VMOVUPD      (R10)(R11*1), Y5
@@ -3638,37 +3837,38 @@ loop74:
 	VFMADD231PD  Y3, Y6, Y0
 	VFMADD231PD  Y4, Y6, Y1
 	VFMADD231PD  Y5, Y6, Y2
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop74
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop84
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip75
+	JEQ          skip85
 	MOVQ         AX, R12
 	VADDPD       (R12), Y0, Y0
 	VADDPD       32(R12), Y1, Y1
 	VADDPD       (R12)(R11*1), Y2, Y2
 	ADDQ         216(SP), R12
 
-skip75:
+skip85:
 	VMOVUPD Y0, (AX)
 	VMOVUPD Y1, 32(AX)
 	VMOVUPD Y2, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x01, R9
-	JZ      done62
-	ADDQ    CX, R8
-	JMP     rows61
+	JZ      done72
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
+	JMP     rows71
 
-skip73:
-done62:
+skip83:
+done72:
 	MOVQ 224(SP), AX
 	ADDQ AX, 272(SP)
 	MOVQ 232(SP), AX
 	ADDQ AX, 280(SP)
 	ADDQ 240(SP), DI
 	DECQ 200(SP)
-	JNZ  loop60
+	JNZ  loop70
 
 done1:
 	VZEROUPPER
@@ -4395,17 +4595,17 @@ block5:
 	VBROADCASTF128 (R10)(DX*1), Y1
 	VINSERTF128    $0x01, (R10)(BX*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 16(R10), Y1
+	VINSERTF128    $0x01, 16(R10)(DX*2), Y1, Y1
+	VBROADCASTF128 16(R10)(DX*1), Y3
+	VINSERTF128    $0x01, 16(R10)(BX*1), Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
 	VMOVUPD        Y2, (R9)
-	VUNPCKHPD      Y1, Y0, Y0
 	VMOVUPD        Y0, (R9)(AX*1)
-	VBROADCASTF128 16(R10), Y0
-	VINSERTF128    $0x01, 16(R10)(DX*2), Y0, Y0
-	VBROADCASTF128 16(R10)(DX*1), Y1
-	VINSERTF128    $0x01, 16(R10)(BX*1), Y1, Y1
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPD        Y2, (R9)(AX*2)
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPD        Y0, (R9)(CX*1)
+	VMOVUPD        Y4, (R9)(AX*2)
+	VMOVUPD        Y1, (R9)(CX*1)
 	SUBQ           $0x04, R11
 	JLE            done6
 	MOVQ           $0x00000004, R12
@@ -4422,10 +4622,9 @@ done6:
 	MOVQ    $0x00000004, R9
 	CMPQ    R8, R9
 	CMOVQLT R8, R9
-	MOVQ    R9, R10
-	IMULQ   AX, R10
-	ADDQ    R10, SI
 	LEAQ    (DI)(R9*8), DI
+	IMULQ   AX, R9
+	ADDQ    R9, SI
 	JMP     block3
 
 done4:
@@ -4457,62 +4656,59 @@ loop2:
 	MOVQ AX, SI
 	MOVQ $0x00000000, DI
 	MOVQ d+32(FP), R8
-	MOVQ d+32(FP), R9
-	SHRQ $0x02, R8
-	ANDQ $0x03, R9
-	CMPQ R8, $0x00
-	JLE  skip3
+	ANDQ $-4, R8
+	JZ   skip3
 
 loop4:
-	MOVQ AX, R10
-	MOVQ SI, R11
-	MOVQ DI, R12
-	SHRQ $0x02, R12
-	CMPQ R12, $0x00
-	JLE  skip5
+	MOVQ AX, R9
+	MOVQ SI, R10
+	CMPQ R9, R10
+	JEQ  skip5
 
 loop6:
-	VBROADCASTF128 (R10), Y0
-	VINSERTF128    $0x01, (R10)(CX*2), Y0, Y0
-	VBROADCASTF128 (R10)(CX*1), Y1
-	VINSERTF128    $0x01, (R10)(DX*1), Y1, Y1
+	VBROADCASTF128 (R9), Y0
+	VINSERTF128    $0x01, (R9)(CX*2), Y0, Y0
+	VBROADCASTF128 (R9)(CX*1), Y1
+	VINSERTF128    $0x01, (R9)(DX*1), Y1, Y1
 	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPD        Y2, (R11)
 	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPD        Y0, (R11)(CX*1)
-	VBROADCASTF128 16(R10), Y0
-	VINSERTF128    $0x01, 16(R10)(CX*2), Y0, Y0
-	VBROADCASTF128 16(R10)(CX*1), Y1
-	VINSERTF128    $0x01, 16(R10)(DX*1), Y1, Y1
-	VUNPCKLPD      Y1, Y0, Y2
-	VMOVUPD        Y2, (R11)(CX*2)
-	VUNPCKHPD      Y1, Y0, Y0
-	VMOVUPD        Y0, (R11)(DX*1)
-	ADDQ           $0x20, R10
-	LEAQ           (R11)(CX*4), R11
-	DECQ           R12
-	JNZ            loop6
+	VBROADCASTF128 16(R9), Y1
+	VINSERTF128    $0x01, 16(R9)(CX*2), Y1, Y1
+	VBROADCASTF128 16(R9)(CX*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DX*1), Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VMOVUPD        Y2, (R10)
+	VMOVUPD        Y0, (R10)(CX*1)
+	VMOVUPD        Y4, (R10)(CX*2)
+	VMOVUPD        Y1, (R10)(DX*1)
+	ADDQ           $0x20, R9
+	LEAQ           (R10)(CX*4), R10
+	CMPQ           R9, R10
+	JNE            loop6
 
 skip5:
-	MOVQ (R10)(CX*1), R11
-	MOVQ R11, 8(R10)
-	MOVQ (R10)(CX*2), R11
-	MOVQ R11, 16(R10)
-	MOVQ 8(R10)(CX*2), R11
-	MOVQ R11, 16(R10)(CX*1)
-	MOVQ (R10)(DX*1), R11
-	MOVQ R11, 24(R10)
-	MOVQ 8(R10)(DX*1), R11
-	MOVQ R11, 24(R10)(CX*1)
-	MOVQ 16(R10)(DX*1), R11
-	MOVQ R11, 24(R10)(CX*2)
+	MOVQ (R9)(CX*1), R10
+	MOVQ R10, 8(R9)
+	MOVQ (R9)(CX*2), R10
+	MOVQ R10, 16(R9)
+	MOVQ 8(R9)(CX*2), R10
+	MOVQ R10, 16(R9)(CX*1)
+	MOVQ (R9)(DX*1), R10
+	MOVQ R10, 24(R9)
+	MOVQ 8(R9)(DX*1), R10
+	MOVQ R10, 24(R9)(CX*1)
+	MOVQ 16(R9)(DX*1), R10
+	MOVQ R10, 24(R9)(CX*2)
 	LEAQ (AX)(CX*4), AX
 	ADDQ $0x20, SI
 	ADDQ $0x04, DI
-	DECQ R8
-	JNZ  loop4
+	CMPQ DI, R8
+	JLT  loop4
 
 skip3:
+	MOVQ d+32(FP), R9
+	SUBQ R8, R9
 	CMPQ R9, $0x00
 	JLE  skip7
 

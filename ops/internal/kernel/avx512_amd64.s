@@ -2935,13 +2935,13 @@ TEXT ·panelAVX512(SB), NOSPLIT, $384-80
 	MOVQ     CX, 64(SP)
 	MOVQ     layout_aRow+0(AX), CX
 	SHLQ     $0x03, CX
-	MOVQ     layout_aCol+0(AX), DX
-	SHLQ     $0x03, DX
-	MOVQ     layout_bRow+0(AX), BX
+	LEAQ     (CX)(CX*2), DX
+	MOVQ     layout_aCol+0(AX), BX
 	SHLQ     $0x03, BX
-	LEAQ     (CX)(CX*2), SI
+	MOVQ     layout_bRow+0(AX), SI
+	SHLQ     $0x03, SI
 	MOVQ     layout_inner+0(AX), AX
-	IMULQ    BX, AX
+	IMULQ    SI, AX
 	MOVQ     b_base+56(FP), DI
 	LEAQ     (DI)(AX*1), DI
 	NEGQ     AX
@@ -2960,14 +2960,184 @@ loop3:
 
 rows4:
 	MOVQ R9, R11
-	CMPQ R11, $0x06
+	CMPQ R11, $0x08
 	JLE  skip6
 	INCQ R11
 	SHRQ $0x01, R11
 
 skip6:
-	CMPQ   R11, $0x06
+	CMPQ   R11, $0x08
 	JLT    skip7
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	MOVQ   72(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop8:
+	VMOVUPD.Z    (R10)(R11*1), K1, Z8
+	VBROADCASTSD (R12), Z9
+	VFMADD231PD  Z8, Z9, Z0
+	VBROADCASTSD (R12)(CX*1), Z9
+	VFMADD231PD  Z8, Z9, Z1
+	VBROADCASTSD (R12)(CX*2), Z9
+	VFMADD231PD  Z8, Z9, Z2
+	VBROADCASTSD (R12)(DX*1), Z9
+	VFMADD231PD  Z8, Z9, Z3
+	VBROADCASTSD (R13), Z9
+	VFMADD231PD  Z8, Z9, Z4
+	VBROADCASTSD (R13)(CX*1), Z9
+	VFMADD231PD  Z8, Z9, Z5
+	VBROADCASTSD (R13)(CX*2), Z9
+	VFMADD231PD  Z8, Z9, Z6
+	VBROADCASTSD (R13)(DX*1), Z9
+	VFMADD231PD  Z8, Z9, Z7
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop8
+	MOVQ         64(SP), R11
+	CMPQ         56(SP), $0x00
+	JEQ          skip9
+	MOVQ         AX, R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z0, Z0
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z1, Z1
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z2, Z2
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z3, Z3
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z4, Z4
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z5, Z5
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z6, Z6
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z8
+	VADDPD       Z8, Z7, Z7
+	ADDQ         24(SP), R12
+
+skip9:
+	VMOVUPD Z0, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z1, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z2, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z3, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z4, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z6, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z7, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	SUBQ    $0x08, R9
+	JZ      done5
+	IMUL3Q  $0x08, CX, R11
+	ADDQ    R11, R8
+	JMP     rows4
+
+skip7:
+	CMPQ   R11, $0x07
+	JLT    skip10
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	MOVQ   72(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop11:
+	VMOVUPD.Z    (R10)(R11*1), K1, Z7
+	VBROADCASTSD (R12), Z8
+	VFMADD231PD  Z7, Z8, Z0
+	VBROADCASTSD (R12)(CX*1), Z8
+	VFMADD231PD  Z7, Z8, Z1
+	VBROADCASTSD (R12)(CX*2), Z8
+	VFMADD231PD  Z7, Z8, Z2
+	VBROADCASTSD (R12)(DX*1), Z8
+	VFMADD231PD  Z7, Z8, Z3
+	VBROADCASTSD (R13), Z8
+	VFMADD231PD  Z7, Z8, Z4
+	VBROADCASTSD (R13)(CX*1), Z8
+	VFMADD231PD  Z7, Z8, Z5
+	VBROADCASTSD (R13)(CX*2), Z8
+	VFMADD231PD  Z7, Z8, Z6
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop11
+	MOVQ         64(SP), R11
+	CMPQ         56(SP), $0x00
+	JEQ          skip12
+	MOVQ         AX, R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z0, Z0
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z1, Z1
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z2, Z2
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z3, Z3
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z4, Z4
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z5, Z5
+	ADDQ         24(SP), R12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z7
+	VADDPD       Z7, Z6, Z6
+	ADDQ         24(SP), R12
+
+skip12:
+	VMOVUPD Z0, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z1, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z2, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z3, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z4, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	VMOVUPD Z6, K1, (AX)(R11*1)
+	ADDQ    24(SP), AX
+	SUBQ    $0x07, R9
+	JZ      done5
+	IMUL3Q  $0x07, CX, R11
+	ADDQ    R11, R8
+	JMP     rows4
+
+skip10:
+	CMPQ   R11, $0x06
+	JLT    skip13
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -2976,9 +3146,9 @@ skip6:
 	VXORPD Z5, Z5, Z5
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop8:
+loop14:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z6
 	VBROADCASTSD (R12), Z7
 	VFMADD231PD  Z6, Z7, Z0
@@ -2986,18 +3156,19 @@ loop8:
 	VFMADD231PD  Z6, Z7, Z1
 	VBROADCASTSD (R12)(CX*2), Z7
 	VFMADD231PD  Z6, Z7, Z2
-	VBROADCASTSD (R12)(SI*1), Z7
+	VBROADCASTSD (R12)(DX*1), Z7
 	VFMADD231PD  Z6, Z7, Z3
-	VBROADCASTSD (R12)(CX*4), Z7
+	VBROADCASTSD (R13), Z7
 	VFMADD231PD  Z6, Z7, Z4
-	VBROADCASTSD (R12)(R13*1), Z7
+	VBROADCASTSD (R13)(CX*1), Z7
 	VFMADD231PD  Z6, Z7, Z5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop8
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop14
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip9
+	JEQ          skip15
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z6
 	VADDPD       Z6, Z0, Z0
@@ -3018,7 +3189,7 @@ loop8:
 	VADDPD       Z6, Z5, Z5
 	ADDQ         24(SP), R12
 
-skip9:
+skip15:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Z1, K1, (AX)(R11*1)
@@ -3033,17 +3204,13 @@ skip9:
 	ADDQ    24(SP), AX
 	SUBQ    $0x06, R9
 	JZ      done5
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
+	IMUL3Q  $0x06, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip7:
+skip13:
 	CMPQ   R11, $0x05
-	JLT    skip10
+	JLT    skip16
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3051,8 +3218,9 @@ skip7:
 	VXORPD Z4, Z4, Z4
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop11:
+loop17:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z5
 	VBROADCASTSD (R12), Z6
 	VFMADD231PD  Z5, Z6, Z0
@@ -3060,16 +3228,17 @@ loop11:
 	VFMADD231PD  Z5, Z6, Z1
 	VBROADCASTSD (R12)(CX*2), Z6
 	VFMADD231PD  Z5, Z6, Z2
-	VBROADCASTSD (R12)(SI*1), Z6
+	VBROADCASTSD (R12)(DX*1), Z6
 	VFMADD231PD  Z5, Z6, Z3
-	VBROADCASTSD (R12)(CX*4), Z6
+	VBROADCASTSD (R13), Z6
 	VFMADD231PD  Z5, Z6, Z4
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop11
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop17
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip12
+	JEQ          skip18
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z5
 	VADDPD       Z5, Z0, Z0
@@ -3087,7 +3256,7 @@ loop11:
 	VADDPD       Z5, Z4, Z4
 	ADDQ         24(SP), R12
 
-skip12:
+skip18:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Z1, K1, (AX)(R11*1)
@@ -3100,16 +3269,13 @@ skip12:
 	ADDQ    24(SP), AX
 	SUBQ    $0x05, R9
 	JZ      done5
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
+	IMUL3Q  $0x05, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip10:
+skip16:
 	CMPQ   R11, $0x04
-	JLT    skip13
+	JLT    skip19
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3117,7 +3283,7 @@ skip10:
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop14:
+loop20:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z4
 	VBROADCASTSD (R12), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -3125,14 +3291,14 @@ loop14:
 	VFMADD231PD  Z4, Z5, Z1
 	VBROADCASTSD (R12)(CX*2), Z5
 	VFMADD231PD  Z4, Z5, Z2
-	VBROADCASTSD (R12)(SI*1), Z5
+	VBROADCASTSD (R12)(DX*1), Z5
 	VFMADD231PD  Z4, Z5, Z3
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop14
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop20
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip15
+	JEQ          skip21
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z4
 	VADDPD       Z4, Z0, Z0
@@ -3147,7 +3313,7 @@ loop14:
 	VADDPD       Z4, Z3, Z3
 	ADDQ         24(SP), R12
 
-skip15:
+skip21:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Z1, K1, (AX)(R11*1)
@@ -3158,22 +3324,20 @@ skip15:
 	ADDQ    24(SP), AX
 	SUBQ    $0x04, R9
 	JZ      done5
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip13:
+skip19:
 	CMPQ   R11, $0x03
-	JLT    skip16
+	JLT    skip22
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop17:
+loop23:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z3
 	VBROADCASTSD (R12), Z4
 	VFMADD231PD  Z3, Z4, Z0
@@ -3181,12 +3345,12 @@ loop17:
 	VFMADD231PD  Z3, Z4, Z1
 	VBROADCASTSD (R12)(CX*2), Z4
 	VFMADD231PD  Z3, Z4, Z2
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop17
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop23
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip18
+	JEQ          skip24
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z3
 	VADDPD       Z3, Z0, Z0
@@ -3198,7 +3362,7 @@ loop17:
 	VADDPD       Z3, Z2, Z2
 	ADDQ         24(SP), R12
 
-skip18:
+skip24:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Z1, K1, (AX)(R11*1)
@@ -3207,31 +3371,30 @@ skip18:
 	ADDQ    24(SP), AX
 	SUBQ    $0x03, R9
 	JZ      done5
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip16:
+skip22:
 	CMPQ   R11, $0x02
-	JLT    skip19
+	JLT    skip25
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop20:
+loop26:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z2
 	VBROADCASTSD (R12), Z3
 	VFMADD231PD  Z2, Z3, Z0
 	VBROADCASTSD (R12)(CX*1), Z3
 	VFMADD231PD  Z2, Z3, Z1
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop20
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop26
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip21
+	JEQ          skip27
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z2
 	VADDPD       Z2, Z0, Z0
@@ -3240,48 +3403,49 @@ loop20:
 	VADDPD       Z2, Z1, Z1
 	ADDQ         24(SP), R12
 
-skip21:
+skip27:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	SUBQ    $0x02, R9
 	JZ      done5
-	ADDQ    CX, R8
-	ADDQ    CX, R8
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip19:
+skip25:
 	CMPQ   R11, $0x01
-	JLT    skip22
+	JLT    skip28
 	VXORPD Z0, Z0, Z0
 	MOVQ   72(SP), R11
 	MOVQ   R8, R12
 
-loop23:
+loop29:
 	VMOVUPD.Z    (R10)(R11*1), K1, Z1
 	VBROADCASTSD (R12), Z2
 	VFMADD231PD  Z1, Z2, Z0
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop23
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop29
 	MOVQ         64(SP), R11
 	CMPQ         56(SP), $0x00
-	JEQ          skip24
+	JEQ          skip30
 	MOVQ         AX, R12
 	VMOVUPD.Z    (R12)(R11*1), K1, Z1
 	VADDPD       Z1, Z0, Z0
 	ADDQ         24(SP), R12
 
-skip24:
+skip30:
 	VMOVUPD Z0, K1, (AX)(R11*1)
 	ADDQ    24(SP), AX
 	SUBQ    $0x01, R9
 	JZ      done5
-	ADDQ    CX, R8
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
 	JMP     rows4
 
-skip22:
+skip28:
 done5:
 	MOVQ 32(SP), AX
 	ADDQ AX, 80(SP)
@@ -3294,7 +3458,7 @@ done5:
 
 skip2:
 	CMPQ     CX, $0x10
-	JGT      skip25
+	JGT      skip31
 	MOVQ     layout_cols+0(AX), CX
 	MOVQ     CX, 96(SP)
 	MOVQ     layout_n+0(AX), CX
@@ -3326,13 +3490,13 @@ skip2:
 	MOVQ     CX, 160(SP)
 	MOVQ     layout_aRow+0(AX), CX
 	SHLQ     $0x03, CX
-	MOVQ     layout_aCol+0(AX), DX
-	SHLQ     $0x03, DX
-	MOVQ     layout_bRow+0(AX), BX
+	LEAQ     (CX)(CX*2), DX
+	MOVQ     layout_aCol+0(AX), BX
 	SHLQ     $0x03, BX
-	LEAQ     (CX)(CX*2), SI
+	MOVQ     layout_bRow+0(AX), SI
+	SHLQ     $0x03, SI
 	MOVQ     layout_inner+0(AX), AX
-	IMULQ    BX, AX
+	IMULQ    SI, AX
 	MOVQ     b_base+56(FP), DI
 	LEAQ     (DI)(AX*1), DI
 	NEGQ     AX
@@ -3342,23 +3506,255 @@ skip2:
 	MOVQ     a_base+32(FP), AX
 	MOVQ     AX, 184(SP)
 
-loop26:
+loop32:
 	MOVQ 176(SP), AX
 	MOVQ 184(SP), R8
 	MOVQ 112(SP), R9
 	MOVQ 160(SP), R10
 	ADDQ DI, R10
 
-rows27:
+rows33:
 	MOVQ R9, R11
-	CMPQ R11, $0x06
-	JLE  skip29
+	CMPQ R11, $0x08
+	JLE  skip35
 	INCQ R11
 	SHRQ $0x01, R11
 
-skip29:
+skip35:
+	CMPQ   R11, $0x08
+	JLT    skip36
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	MOVQ   168(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop37:
+	VMOVUPD      (DI)(R11*1), Z16
+	VMOVUPD.Z    (R10)(R11*1), K1, Z17
+	VBROADCASTSD (R12), Z18
+	VFMADD231PD  Z16, Z18, Z0
+	VFMADD231PD  Z17, Z18, Z1
+	VBROADCASTSD (R12)(CX*1), Z18
+	VFMADD231PD  Z16, Z18, Z2
+	VFMADD231PD  Z17, Z18, Z3
+	VBROADCASTSD (R12)(CX*2), Z18
+	VFMADD231PD  Z16, Z18, Z4
+	VFMADD231PD  Z17, Z18, Z5
+	VBROADCASTSD (R12)(DX*1), Z18
+	VFMADD231PD  Z16, Z18, Z6
+	VFMADD231PD  Z17, Z18, Z7
+	VBROADCASTSD (R13), Z18
+	VFMADD231PD  Z16, Z18, Z8
+	VFMADD231PD  Z17, Z18, Z9
+	VBROADCASTSD (R13)(CX*1), Z18
+	VFMADD231PD  Z16, Z18, Z10
+	VFMADD231PD  Z17, Z18, Z11
+	VBROADCASTSD (R13)(CX*2), Z18
+	VFMADD231PD  Z16, Z18, Z12
+	VFMADD231PD  Z17, Z18, Z13
+	VBROADCASTSD (R13)(DX*1), Z18
+	VFMADD231PD  Z16, Z18, Z14
+	VFMADD231PD  Z17, Z18, Z15
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop37
+	MOVQ         160(SP), R11
+	CMPQ         152(SP), $0x00
+	JEQ          skip38
+	MOVQ         AX, R12
+	VADDPD       (R12), Z0, Z0
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z1, Z1
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z2, Z2
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z3, Z3
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z4, Z4
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z5, Z5
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z6, Z6
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z7, Z7
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z8, Z8
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z9, Z9
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z10, Z10
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z11, Z11
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z12, Z12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z13, Z13
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z14, Z14
+	VMOVUPD.Z    (R12)(R11*1), K1, Z16
+	VADDPD       Z16, Z15, Z15
+	ADDQ         120(SP), R12
+
+skip38:
+	VMOVUPD Z0, (AX)
+	VMOVUPD Z1, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z2, (AX)
+	VMOVUPD Z3, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z4, (AX)
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z6, (AX)
+	VMOVUPD Z7, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z8, (AX)
+	VMOVUPD Z9, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z10, (AX)
+	VMOVUPD Z11, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z12, (AX)
+	VMOVUPD Z13, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z14, (AX)
+	VMOVUPD Z15, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	SUBQ    $0x08, R9
+	JZ      done34
+	IMUL3Q  $0x08, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
+
+skip36:
+	CMPQ   R11, $0x07
+	JLT    skip39
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	MOVQ   168(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop40:
+	VMOVUPD      (DI)(R11*1), Z14
+	VMOVUPD.Z    (R10)(R11*1), K1, Z15
+	VBROADCASTSD (R12), Z16
+	VFMADD231PD  Z14, Z16, Z0
+	VFMADD231PD  Z15, Z16, Z1
+	VBROADCASTSD (R12)(CX*1), Z16
+	VFMADD231PD  Z14, Z16, Z2
+	VFMADD231PD  Z15, Z16, Z3
+	VBROADCASTSD (R12)(CX*2), Z16
+	VFMADD231PD  Z14, Z16, Z4
+	VFMADD231PD  Z15, Z16, Z5
+	VBROADCASTSD (R12)(DX*1), Z16
+	VFMADD231PD  Z14, Z16, Z6
+	VFMADD231PD  Z15, Z16, Z7
+	VBROADCASTSD (R13), Z16
+	VFMADD231PD  Z14, Z16, Z8
+	VFMADD231PD  Z15, Z16, Z9
+	VBROADCASTSD (R13)(CX*1), Z16
+	VFMADD231PD  Z14, Z16, Z10
+	VFMADD231PD  Z15, Z16, Z11
+	VBROADCASTSD (R13)(CX*2), Z16
+	VFMADD231PD  Z14, Z16, Z12
+	VFMADD231PD  Z15, Z16, Z13
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop40
+	MOVQ         160(SP), R11
+	CMPQ         152(SP), $0x00
+	JEQ          skip41
+	MOVQ         AX, R12
+	VADDPD       (R12), Z0, Z0
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z1, Z1
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z2, Z2
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z3, Z3
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z4, Z4
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z5, Z5
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z6, Z6
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z7, Z7
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z8, Z8
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z9, Z9
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z10, Z10
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z11, Z11
+	ADDQ         120(SP), R12
+	VADDPD       (R12), Z12, Z12
+	VMOVUPD.Z    (R12)(R11*1), K1, Z14
+	VADDPD       Z14, Z13, Z13
+	ADDQ         120(SP), R12
+
+skip41:
+	VMOVUPD Z0, (AX)
+	VMOVUPD Z1, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z2, (AX)
+	VMOVUPD Z3, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z4, (AX)
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z6, (AX)
+	VMOVUPD Z7, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z8, (AX)
+	VMOVUPD Z9, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z10, (AX)
+	VMOVUPD Z11, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	VMOVUPD Z12, (AX)
+	VMOVUPD Z13, K1, (AX)(R11*1)
+	ADDQ    120(SP), AX
+	SUBQ    $0x07, R9
+	JZ      done34
+	IMUL3Q  $0x07, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
+
+skip39:
 	CMPQ   R11, $0x06
-	JLT    skip30
+	JLT    skip42
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3373,9 +3769,9 @@ skip29:
 	VXORPD Z11, Z11, Z11
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop31:
+loop43:
 	VMOVUPD      (DI)(R11*1), Z12
 	VMOVUPD.Z    (R10)(R11*1), K1, Z13
 	VBROADCASTSD (R12), Z14
@@ -3387,21 +3783,22 @@ loop31:
 	VBROADCASTSD (R12)(CX*2), Z14
 	VFMADD231PD  Z12, Z14, Z4
 	VFMADD231PD  Z13, Z14, Z5
-	VBROADCASTSD (R12)(SI*1), Z14
+	VBROADCASTSD (R12)(DX*1), Z14
 	VFMADD231PD  Z12, Z14, Z6
 	VFMADD231PD  Z13, Z14, Z7
-	VBROADCASTSD (R12)(CX*4), Z14
+	VBROADCASTSD (R13), Z14
 	VFMADD231PD  Z12, Z14, Z8
 	VFMADD231PD  Z13, Z14, Z9
-	VBROADCASTSD (R12)(R13*1), Z14
+	VBROADCASTSD (R13)(CX*1), Z14
 	VFMADD231PD  Z12, Z14, Z10
 	VFMADD231PD  Z13, Z14, Z11
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop31
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop43
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip32
+	JEQ          skip44
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z12
@@ -3428,7 +3825,7 @@ loop31:
 	VADDPD       Z12, Z11, Z11
 	ADDQ         120(SP), R12
 
-skip32:
+skip44:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3448,18 +3845,14 @@ skip32:
 	VMOVUPD Z11, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x06, R9
-	JZ      done28
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x06, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip30:
+skip42:
 	CMPQ   R11, $0x05
-	JLT    skip33
+	JLT    skip45
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3472,8 +3865,9 @@ skip30:
 	VXORPD Z9, Z9, Z9
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop34:
+loop46:
 	VMOVUPD      (DI)(R11*1), Z10
 	VMOVUPD.Z    (R10)(R11*1), K1, Z11
 	VBROADCASTSD (R12), Z12
@@ -3485,18 +3879,19 @@ loop34:
 	VBROADCASTSD (R12)(CX*2), Z12
 	VFMADD231PD  Z10, Z12, Z4
 	VFMADD231PD  Z11, Z12, Z5
-	VBROADCASTSD (R12)(SI*1), Z12
+	VBROADCASTSD (R12)(DX*1), Z12
 	VFMADD231PD  Z10, Z12, Z6
 	VFMADD231PD  Z11, Z12, Z7
-	VBROADCASTSD (R12)(CX*4), Z12
+	VBROADCASTSD (R13), Z12
 	VFMADD231PD  Z10, Z12, Z8
 	VFMADD231PD  Z11, Z12, Z9
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop34
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop46
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip35
+	JEQ          skip47
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z10
@@ -3519,7 +3914,7 @@ loop34:
 	VADDPD       Z10, Z9, Z9
 	ADDQ         120(SP), R12
 
-skip35:
+skip47:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3536,17 +3931,14 @@ skip35:
 	VMOVUPD Z9, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x05, R9
-	JZ      done28
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x05, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip33:
+skip45:
 	CMPQ   R11, $0x04
-	JLT    skip36
+	JLT    skip48
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3558,7 +3950,7 @@ skip33:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop37:
+loop49:
 	VMOVUPD      (DI)(R11*1), Z8
 	VMOVUPD.Z    (R10)(R11*1), K1, Z9
 	VBROADCASTSD (R12), Z10
@@ -3570,15 +3962,15 @@ loop37:
 	VBROADCASTSD (R12)(CX*2), Z10
 	VFMADD231PD  Z8, Z10, Z4
 	VFMADD231PD  Z9, Z10, Z5
-	VBROADCASTSD (R12)(SI*1), Z10
+	VBROADCASTSD (R12)(DX*1), Z10
 	VFMADD231PD  Z8, Z10, Z6
 	VFMADD231PD  Z9, Z10, Z7
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop37
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop49
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip38
+	JEQ          skip50
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z8
@@ -3597,7 +3989,7 @@ loop37:
 	VADDPD       Z8, Z7, Z7
 	ADDQ         120(SP), R12
 
-skip38:
+skip50:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3611,16 +4003,14 @@ skip38:
 	VMOVUPD Z7, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x04, R9
-	JZ      done28
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip36:
+skip48:
 	CMPQ   R11, $0x03
-	JLT    skip39
+	JLT    skip51
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3630,7 +4020,7 @@ skip36:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop40:
+loop52:
 	VMOVUPD      (DI)(R11*1), Z6
 	VMOVUPD.Z    (R10)(R11*1), K1, Z7
 	VBROADCASTSD (R12), Z8
@@ -3642,12 +4032,12 @@ loop40:
 	VBROADCASTSD (R12)(CX*2), Z8
 	VFMADD231PD  Z6, Z8, Z4
 	VFMADD231PD  Z7, Z8, Z5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop40
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop52
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip41
+	JEQ          skip53
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z6
@@ -3662,7 +4052,7 @@ loop40:
 	VADDPD       Z6, Z5, Z5
 	ADDQ         120(SP), R12
 
-skip41:
+skip53:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3673,15 +4063,14 @@ skip41:
 	VMOVUPD Z5, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x03, R9
-	JZ      done28
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip39:
+skip51:
 	CMPQ   R11, $0x02
-	JLT    skip42
+	JLT    skip54
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3689,7 +4078,7 @@ skip39:
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop43:
+loop55:
 	VMOVUPD      (DI)(R11*1), Z4
 	VMOVUPD.Z    (R10)(R11*1), K1, Z5
 	VBROADCASTSD (R12), Z6
@@ -3698,12 +4087,12 @@ loop43:
 	VBROADCASTSD (R12)(CX*1), Z6
 	VFMADD231PD  Z4, Z6, Z2
 	VFMADD231PD  Z5, Z6, Z3
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop43
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop55
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip44
+	JEQ          skip56
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z4
@@ -3714,7 +4103,7 @@ loop43:
 	VADDPD       Z4, Z3, Z3
 	ADDQ         120(SP), R12
 
-skip44:
+skip56:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
@@ -3722,60 +4111,61 @@ skip44:
 	VMOVUPD Z3, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x02, R9
-	JZ      done28
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip42:
+skip54:
 	CMPQ   R11, $0x01
-	JLT    skip45
+	JLT    skip57
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	MOVQ   168(SP), R11
 	MOVQ   R8, R12
 
-loop46:
+loop58:
 	VMOVUPD      (DI)(R11*1), Z2
 	VMOVUPD.Z    (R10)(R11*1), K1, Z3
 	VBROADCASTSD (R12), Z4
 	VFMADD231PD  Z2, Z4, Z0
 	VFMADD231PD  Z3, Z4, Z1
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop46
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop58
 	MOVQ         160(SP), R11
 	CMPQ         152(SP), $0x00
-	JEQ          skip47
+	JEQ          skip59
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VMOVUPD.Z    (R12)(R11*1), K1, Z2
 	VADDPD       Z2, Z1, Z1
 	ADDQ         120(SP), R12
 
-skip47:
+skip59:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, K1, (AX)(R11*1)
 	ADDQ    120(SP), AX
 	SUBQ    $0x01, R9
-	JZ      done28
-	ADDQ    CX, R8
-	JMP     rows27
+	JZ      done34
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
+	JMP     rows33
 
-skip45:
-done28:
+skip57:
+done34:
 	MOVQ 128(SP), AX
 	ADDQ AX, 176(SP)
 	MOVQ 136(SP), AX
 	ADDQ AX, 184(SP)
 	ADDQ 144(SP), DI
 	DECQ 104(SP)
-	JNZ  loop26
+	JNZ  loop32
 	JMP  done1
 
-skip25:
+skip31:
 	CMPQ     CX, $0x18
-	JGT      skip48
+	JGT      skip60
 	MOVQ     layout_cols+0(AX), CX
 	MOVQ     CX, 192(SP)
 	MOVQ     layout_n+0(AX), CX
@@ -3807,13 +4197,13 @@ skip25:
 	MOVQ     CX, 256(SP)
 	MOVQ     layout_aRow+0(AX), CX
 	SHLQ     $0x03, CX
-	MOVQ     layout_aCol+0(AX), DX
-	SHLQ     $0x03, DX
-	MOVQ     layout_bRow+0(AX), BX
+	LEAQ     (CX)(CX*2), DX
+	MOVQ     layout_aCol+0(AX), BX
 	SHLQ     $0x03, BX
-	LEAQ     (CX)(CX*2), SI
+	MOVQ     layout_bRow+0(AX), SI
+	SHLQ     $0x03, SI
 	MOVQ     layout_inner+0(AX), AX
-	IMULQ    BX, AX
+	IMULQ    SI, AX
 	MOVQ     b_base+56(FP), DI
 	LEAQ     (DI)(AX*1), DI
 	NEGQ     AX
@@ -3823,23 +4213,317 @@ skip25:
 	MOVQ     a_base+32(FP), AX
 	MOVQ     AX, 280(SP)
 
-loop49:
+loop61:
 	MOVQ 272(SP), AX
 	MOVQ 280(SP), R8
 	MOVQ 208(SP), R9
 	MOVQ 256(SP), R10
 	ADDQ DI, R10
 
-rows50:
+rows62:
 	MOVQ R9, R11
-	CMPQ R11, $0x06
-	JLE  skip52
+	CMPQ R11, $0x08
+	JLE  skip64
 	INCQ R11
 	SHRQ $0x01, R11
 
-skip52:
+skip64:
+	CMPQ   R11, $0x08
+	JLT    skip65
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   264(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop66:
+	VMOVUPD      (DI)(R11*1), Z24
+	VMOVUPD      64(DI)(R11*1), Z25
+	VMOVUPD.Z    (R10)(R11*1), K1, Z26
+	VBROADCASTSD (R12), Z27
+	VFMADD231PD  Z24, Z27, Z0
+	VFMADD231PD  Z25, Z27, Z1
+	VFMADD231PD  Z26, Z27, Z2
+	VBROADCASTSD (R12)(CX*1), Z27
+	VFMADD231PD  Z24, Z27, Z3
+	VFMADD231PD  Z25, Z27, Z4
+	VFMADD231PD  Z26, Z27, Z5
+	VBROADCASTSD (R12)(CX*2), Z27
+	VFMADD231PD  Z24, Z27, Z6
+	VFMADD231PD  Z25, Z27, Z7
+	VFMADD231PD  Z26, Z27, Z8
+	VBROADCASTSD (R12)(DX*1), Z27
+	VFMADD231PD  Z24, Z27, Z9
+	VFMADD231PD  Z25, Z27, Z10
+	VFMADD231PD  Z26, Z27, Z11
+	VBROADCASTSD (R13), Z27
+	VFMADD231PD  Z24, Z27, Z12
+	VFMADD231PD  Z25, Z27, Z13
+	VFMADD231PD  Z26, Z27, Z14
+	VBROADCASTSD (R13)(CX*1), Z27
+	VFMADD231PD  Z24, Z27, Z15
+	VFMADD231PD  Z25, Z27, Z16
+	VFMADD231PD  Z26, Z27, Z17
+	VBROADCASTSD (R13)(CX*2), Z27
+	VFMADD231PD  Z24, Z27, Z18
+	VFMADD231PD  Z25, Z27, Z19
+	VFMADD231PD  Z26, Z27, Z20
+	VBROADCASTSD (R13)(DX*1), Z27
+	VFMADD231PD  Z24, Z27, Z21
+	VFMADD231PD  Z25, Z27, Z22
+	VFMADD231PD  Z26, Z27, Z23
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop66
+	MOVQ         256(SP), R11
+	CMPQ         248(SP), $0x00
+	JEQ          skip67
+	MOVQ         AX, R12
+	VADDPD       (R12), Z0, Z0
+	VADDPD       64(R12), Z1, Z1
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z2, Z2
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z3, Z3
+	VADDPD       64(R12), Z4, Z4
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z5, Z5
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z6, Z6
+	VADDPD       64(R12), Z7, Z7
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z8, Z8
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z9, Z9
+	VADDPD       64(R12), Z10, Z10
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z11, Z11
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z12, Z12
+	VADDPD       64(R12), Z13, Z13
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z14, Z14
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z15, Z15
+	VADDPD       64(R12), Z16, Z16
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z17, Z17
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z18, Z18
+	VADDPD       64(R12), Z19, Z19
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z20, Z20
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z21, Z21
+	VADDPD       64(R12), Z22, Z22
+	VMOVUPD.Z    (R12)(R11*1), K1, Z24
+	VADDPD       Z24, Z23, Z23
+	ADDQ         216(SP), R12
+
+skip67:
+	VMOVUPD Z0, (AX)
+	VMOVUPD Z1, 64(AX)
+	VMOVUPD Z2, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z3, (AX)
+	VMOVUPD Z4, 64(AX)
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z6, (AX)
+	VMOVUPD Z7, 64(AX)
+	VMOVUPD Z8, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z9, (AX)
+	VMOVUPD Z10, 64(AX)
+	VMOVUPD Z11, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z12, (AX)
+	VMOVUPD Z13, 64(AX)
+	VMOVUPD Z14, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z15, (AX)
+	VMOVUPD Z16, 64(AX)
+	VMOVUPD Z17, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z18, (AX)
+	VMOVUPD Z19, 64(AX)
+	VMOVUPD Z20, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z21, (AX)
+	VMOVUPD Z22, 64(AX)
+	VMOVUPD Z23, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	SUBQ    $0x08, R9
+	JZ      done63
+	IMUL3Q  $0x08, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
+
+skip65:
+	CMPQ   R11, $0x07
+	JLT    skip68
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	MOVQ   264(SP), R11
+	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
+
+loop69:
+	VMOVUPD      (DI)(R11*1), Z21
+	VMOVUPD      64(DI)(R11*1), Z22
+	VMOVUPD.Z    (R10)(R11*1), K1, Z23
+	VBROADCASTSD (R12), Z24
+	VFMADD231PD  Z21, Z24, Z0
+	VFMADD231PD  Z22, Z24, Z1
+	VFMADD231PD  Z23, Z24, Z2
+	VBROADCASTSD (R12)(CX*1), Z24
+	VFMADD231PD  Z21, Z24, Z3
+	VFMADD231PD  Z22, Z24, Z4
+	VFMADD231PD  Z23, Z24, Z5
+	VBROADCASTSD (R12)(CX*2), Z24
+	VFMADD231PD  Z21, Z24, Z6
+	VFMADD231PD  Z22, Z24, Z7
+	VFMADD231PD  Z23, Z24, Z8
+	VBROADCASTSD (R12)(DX*1), Z24
+	VFMADD231PD  Z21, Z24, Z9
+	VFMADD231PD  Z22, Z24, Z10
+	VFMADD231PD  Z23, Z24, Z11
+	VBROADCASTSD (R13), Z24
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	VFMADD231PD  Z23, Z24, Z14
+	VBROADCASTSD (R13)(CX*1), Z24
+	VFMADD231PD  Z21, Z24, Z15
+	VFMADD231PD  Z22, Z24, Z16
+	VFMADD231PD  Z23, Z24, Z17
+	VBROADCASTSD (R13)(CX*2), Z24
+	VFMADD231PD  Z21, Z24, Z18
+	VFMADD231PD  Z22, Z24, Z19
+	VFMADD231PD  Z23, Z24, Z20
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop69
+	MOVQ         256(SP), R11
+	CMPQ         248(SP), $0x00
+	JEQ          skip70
+	MOVQ         AX, R12
+	VADDPD       (R12), Z0, Z0
+	VADDPD       64(R12), Z1, Z1
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z2, Z2
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z3, Z3
+	VADDPD       64(R12), Z4, Z4
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z5, Z5
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z6, Z6
+	VADDPD       64(R12), Z7, Z7
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z8, Z8
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z9, Z9
+	VADDPD       64(R12), Z10, Z10
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z11, Z11
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z12, Z12
+	VADDPD       64(R12), Z13, Z13
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z14, Z14
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z15, Z15
+	VADDPD       64(R12), Z16, Z16
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z17, Z17
+	ADDQ         216(SP), R12
+	VADDPD       (R12), Z18, Z18
+	VADDPD       64(R12), Z19, Z19
+	VMOVUPD.Z    (R12)(R11*1), K1, Z21
+	VADDPD       Z21, Z20, Z20
+	ADDQ         216(SP), R12
+
+skip70:
+	VMOVUPD Z0, (AX)
+	VMOVUPD Z1, 64(AX)
+	VMOVUPD Z2, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z3, (AX)
+	VMOVUPD Z4, 64(AX)
+	VMOVUPD Z5, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z6, (AX)
+	VMOVUPD Z7, 64(AX)
+	VMOVUPD Z8, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z9, (AX)
+	VMOVUPD Z10, 64(AX)
+	VMOVUPD Z11, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z12, (AX)
+	VMOVUPD Z13, 64(AX)
+	VMOVUPD Z14, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z15, (AX)
+	VMOVUPD Z16, 64(AX)
+	VMOVUPD Z17, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	VMOVUPD Z18, (AX)
+	VMOVUPD Z19, 64(AX)
+	VMOVUPD Z20, K1, (AX)(R11*1)
+	ADDQ    216(SP), AX
+	SUBQ    $0x07, R9
+	JZ      done63
+	IMUL3Q  $0x07, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
+
+skip68:
 	CMPQ   R11, $0x06
-	JLT    skip53
+	JLT    skip71
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3860,9 +4544,9 @@ skip52:
 	VXORPD Z17, Z17, Z17
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop54:
+loop72:
 	VMOVUPD      (DI)(R11*1), Z18
 	VMOVUPD      64(DI)(R11*1), Z19
 	VMOVUPD.Z    (R10)(R11*1), K1, Z20
@@ -3878,24 +4562,25 @@ loop54:
 	VFMADD231PD  Z18, Z21, Z6
 	VFMADD231PD  Z19, Z21, Z7
 	VFMADD231PD  Z20, Z21, Z8
-	VBROADCASTSD (R12)(SI*1), Z21
+	VBROADCASTSD (R12)(DX*1), Z21
 	VFMADD231PD  Z18, Z21, Z9
 	VFMADD231PD  Z19, Z21, Z10
 	VFMADD231PD  Z20, Z21, Z11
-	VBROADCASTSD (R12)(CX*4), Z21
+	VBROADCASTSD (R13), Z21
 	VFMADD231PD  Z18, Z21, Z12
 	VFMADD231PD  Z19, Z21, Z13
 	VFMADD231PD  Z20, Z21, Z14
-	VBROADCASTSD (R12)(R13*1), Z21
+	VBROADCASTSD (R13)(CX*1), Z21
 	VFMADD231PD  Z18, Z21, Z15
 	VFMADD231PD  Z19, Z21, Z16
 	VFMADD231PD  Z20, Z21, Z17
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop54
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop72
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip55
+	JEQ          skip73
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -3928,7 +4613,7 @@ loop54:
 	VADDPD       Z18, Z17, Z17
 	ADDQ         216(SP), R12
 
-skip55:
+skip73:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
@@ -3954,18 +4639,14 @@ skip55:
 	VMOVUPD Z17, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x06, R9
-	JZ      done51
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x06, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip53:
+skip71:
 	CMPQ   R11, $0x05
-	JLT    skip56
+	JLT    skip74
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -3983,8 +4664,9 @@ skip53:
 	VXORPD Z14, Z14, Z14
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop57:
+loop75:
 	VMOVUPD      (DI)(R11*1), Z15
 	VMOVUPD      64(DI)(R11*1), Z16
 	VMOVUPD.Z    (R10)(R11*1), K1, Z17
@@ -4000,20 +4682,21 @@ loop57:
 	VFMADD231PD  Z15, Z18, Z6
 	VFMADD231PD  Z16, Z18, Z7
 	VFMADD231PD  Z17, Z18, Z8
-	VBROADCASTSD (R12)(SI*1), Z18
+	VBROADCASTSD (R12)(DX*1), Z18
 	VFMADD231PD  Z15, Z18, Z9
 	VFMADD231PD  Z16, Z18, Z10
 	VFMADD231PD  Z17, Z18, Z11
-	VBROADCASTSD (R12)(CX*4), Z18
+	VBROADCASTSD (R13), Z18
 	VFMADD231PD  Z15, Z18, Z12
 	VFMADD231PD  Z16, Z18, Z13
 	VFMADD231PD  Z17, Z18, Z14
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop57
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop75
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip58
+	JEQ          skip76
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4041,7 +4724,7 @@ loop57:
 	VADDPD       Z15, Z14, Z14
 	ADDQ         216(SP), R12
 
-skip58:
+skip76:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
@@ -4063,17 +4746,14 @@ skip58:
 	VMOVUPD Z14, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x05, R9
-	JZ      done51
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x05, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip56:
+skip74:
 	CMPQ   R11, $0x04
-	JLT    skip59
+	JLT    skip77
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4089,7 +4769,7 @@ skip56:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop60:
+loop78:
 	VMOVUPD      (DI)(R11*1), Z12
 	VMOVUPD      64(DI)(R11*1), Z13
 	VMOVUPD.Z    (R10)(R11*1), K1, Z14
@@ -4105,16 +4785,16 @@ loop60:
 	VFMADD231PD  Z12, Z15, Z6
 	VFMADD231PD  Z13, Z15, Z7
 	VFMADD231PD  Z14, Z15, Z8
-	VBROADCASTSD (R12)(SI*1), Z15
+	VBROADCASTSD (R12)(DX*1), Z15
 	VFMADD231PD  Z12, Z15, Z9
 	VFMADD231PD  Z13, Z15, Z10
 	VFMADD231PD  Z14, Z15, Z11
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop60
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop78
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip61
+	JEQ          skip79
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4137,7 +4817,7 @@ loop60:
 	VADDPD       Z12, Z11, Z11
 	ADDQ         216(SP), R12
 
-skip61:
+skip79:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
@@ -4155,16 +4835,14 @@ skip61:
 	VMOVUPD Z11, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x04, R9
-	JZ      done51
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip59:
+skip77:
 	CMPQ   R11, $0x03
-	JLT    skip62
+	JLT    skip80
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4177,7 +4855,7 @@ skip59:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop63:
+loop81:
 	VMOVUPD      (DI)(R11*1), Z9
 	VMOVUPD      64(DI)(R11*1), Z10
 	VMOVUPD.Z    (R10)(R11*1), K1, Z11
@@ -4193,12 +4871,12 @@ loop63:
 	VFMADD231PD  Z9, Z12, Z6
 	VFMADD231PD  Z10, Z12, Z7
 	VFMADD231PD  Z11, Z12, Z8
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop63
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop81
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip64
+	JEQ          skip82
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4216,7 +4894,7 @@ loop63:
 	VADDPD       Z9, Z8, Z8
 	ADDQ         216(SP), R12
 
-skip64:
+skip82:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
@@ -4230,15 +4908,14 @@ skip64:
 	VMOVUPD Z8, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x03, R9
-	JZ      done51
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip62:
+skip80:
 	CMPQ   R11, $0x02
-	JLT    skip65
+	JLT    skip83
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4248,7 +4925,7 @@ skip62:
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop66:
+loop84:
 	VMOVUPD      (DI)(R11*1), Z6
 	VMOVUPD      64(DI)(R11*1), Z7
 	VMOVUPD.Z    (R10)(R11*1), K1, Z8
@@ -4260,12 +4937,12 @@ loop66:
 	VFMADD231PD  Z6, Z9, Z3
 	VFMADD231PD  Z7, Z9, Z4
 	VFMADD231PD  Z8, Z9, Z5
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop66
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop84
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip67
+	JEQ          skip85
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4278,7 +4955,7 @@ loop66:
 	VADDPD       Z6, Z5, Z5
 	ADDQ         216(SP), R12
 
-skip67:
+skip85:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
@@ -4288,21 +4965,21 @@ skip67:
 	VMOVUPD Z5, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x02, R9
-	JZ      done51
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip65:
+skip83:
 	CMPQ   R11, $0x01
-	JLT    skip68
+	JLT    skip86
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
 	MOVQ   264(SP), R11
 	MOVQ   R8, R12
 
-loop69:
+loop87:
 	VMOVUPD      (DI)(R11*1), Z3
 	VMOVUPD      64(DI)(R11*1), Z4
 	VMOVUPD.Z    (R10)(R11*1), K1, Z5
@@ -4310,12 +4987,12 @@ loop69:
 	VFMADD231PD  Z3, Z6, Z0
 	VFMADD231PD  Z4, Z6, Z1
 	VFMADD231PD  Z5, Z6, Z2
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop69
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop87
 	MOVQ         256(SP), R11
 	CMPQ         248(SP), $0x00
-	JEQ          skip70
+	JEQ          skip88
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4323,28 +5000,29 @@ loop69:
 	VADDPD       Z3, Z2, Z2
 	ADDQ         216(SP), R12
 
-skip70:
+skip88:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, K1, (AX)(R11*1)
 	ADDQ    216(SP), AX
 	SUBQ    $0x01, R9
-	JZ      done51
-	ADDQ    CX, R8
-	JMP     rows50
+	JZ      done63
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
+	JMP     rows62
 
-skip68:
-done51:
+skip86:
+done63:
 	MOVQ 224(SP), AX
 	ADDQ AX, 272(SP)
 	MOVQ 232(SP), AX
 	ADDQ AX, 280(SP)
 	ADDQ 240(SP), DI
 	DECQ 200(SP)
-	JNZ  loop49
+	JNZ  loop61
 	JMP  done1
 
-skip48:
+skip60:
 	MOVQ     layout_cols+0(AX), CX
 	MOVQ     CX, 288(SP)
 	MOVQ     layout_n+0(AX), CX
@@ -4376,13 +5054,13 @@ skip48:
 	MOVQ     CX, 352(SP)
 	MOVQ     layout_aRow+0(AX), CX
 	SHLQ     $0x03, CX
-	MOVQ     layout_aCol+0(AX), DX
-	SHLQ     $0x03, DX
-	MOVQ     layout_bRow+0(AX), BX
+	LEAQ     (CX)(CX*2), DX
+	MOVQ     layout_aCol+0(AX), BX
 	SHLQ     $0x03, BX
-	LEAQ     (CX)(CX*2), SI
+	MOVQ     layout_bRow+0(AX), SI
+	SHLQ     $0x03, SI
 	MOVQ     layout_inner+0(AX), AX
-	IMULQ    BX, AX
+	IMULQ    SI, AX
 	MOVQ     b_base+56(FP), DI
 	LEAQ     (DI)(AX*1), DI
 	NEGQ     AX
@@ -4392,23 +5070,23 @@ skip48:
 	MOVQ     a_base+32(FP), AX
 	MOVQ     AX, 376(SP)
 
-loop71:
+loop89:
 	MOVQ 368(SP), AX
 	MOVQ 376(SP), R8
 	MOVQ 304(SP), R9
 	MOVQ 352(SP), R10
 	ADDQ DI, R10
 
-rows72:
+rows90:
 	MOVQ R9, R11
 	CMPQ R11, $0x06
-	JLE  skip74
+	JLE  skip92
 	INCQ R11
 	SHRQ $0x01, R11
 
-skip74:
+skip92:
 	CMPQ   R11, $0x06
-	JLT    skip75
+	JLT    skip93
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4435,9 +5113,9 @@ skip74:
 	VXORPD Z23, Z23, Z23
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
-	LEAQ   (CX)(CX*4), R13
+	LEAQ   (R12)(CX*4), R13
 
-loop76:
+loop94:
 	VMOVUPD      (DI)(R11*1), Z24
 	VMOVUPD      64(DI)(R11*1), Z25
 	VMOVUPD      128(DI)(R11*1), Z26
@@ -4457,27 +5135,28 @@ loop76:
 	VFMADD231PD  Z25, Z28, Z9
 	VFMADD231PD  Z26, Z28, Z10
 	VFMADD231PD  Z27, Z28, Z11
-	VBROADCASTSD (R12)(SI*1), Z28
+	VBROADCASTSD (R12)(DX*1), Z28
 	VFMADD231PD  Z24, Z28, Z12
 	VFMADD231PD  Z25, Z28, Z13
 	VFMADD231PD  Z26, Z28, Z14
 	VFMADD231PD  Z27, Z28, Z15
-	VBROADCASTSD (R12)(CX*4), Z28
+	VBROADCASTSD (R13), Z28
 	VFMADD231PD  Z24, Z28, Z16
 	VFMADD231PD  Z25, Z28, Z17
 	VFMADD231PD  Z26, Z28, Z18
 	VFMADD231PD  Z27, Z28, Z19
-	VBROADCASTSD (R12)(R13*1), Z28
+	VBROADCASTSD (R13)(CX*1), Z28
 	VFMADD231PD  Z24, Z28, Z20
 	VFMADD231PD  Z25, Z28, Z21
 	VFMADD231PD  Z26, Z28, Z22
 	VFMADD231PD  Z27, Z28, Z23
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop76
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop94
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip77
+	JEQ          skip95
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4516,7 +5195,7 @@ loop76:
 	VADDPD       Z24, Z23, Z23
 	ADDQ         312(SP), R12
 
-skip77:
+skip95:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
@@ -4548,18 +5227,14 @@ skip77:
 	VMOVUPD Z23, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x06, R9
-	JZ      done73
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x06, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip75:
+skip93:
 	CMPQ   R11, $0x05
-	JLT    skip78
+	JLT    skip96
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4582,8 +5257,9 @@ skip75:
 	VXORPD Z19, Z19, Z19
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
+	LEAQ   (R12)(CX*4), R13
 
-loop79:
+loop97:
 	VMOVUPD      (DI)(R11*1), Z20
 	VMOVUPD      64(DI)(R11*1), Z21
 	VMOVUPD      128(DI)(R11*1), Z22
@@ -4603,22 +5279,23 @@ loop79:
 	VFMADD231PD  Z21, Z24, Z9
 	VFMADD231PD  Z22, Z24, Z10
 	VFMADD231PD  Z23, Z24, Z11
-	VBROADCASTSD (R12)(SI*1), Z24
+	VBROADCASTSD (R12)(DX*1), Z24
 	VFMADD231PD  Z20, Z24, Z12
 	VFMADD231PD  Z21, Z24, Z13
 	VFMADD231PD  Z22, Z24, Z14
 	VFMADD231PD  Z23, Z24, Z15
-	VBROADCASTSD (R12)(CX*4), Z24
+	VBROADCASTSD (R13), Z24
 	VFMADD231PD  Z20, Z24, Z16
 	VFMADD231PD  Z21, Z24, Z17
 	VFMADD231PD  Z22, Z24, Z18
 	VFMADD231PD  Z23, Z24, Z19
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop79
+	ADDQ         BX, R12
+	ADDQ         BX, R13
+	ADDQ         SI, R11
+	JNZ          loop97
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip80
+	JEQ          skip98
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4651,7 +5328,7 @@ loop79:
 	VADDPD       Z20, Z19, Z19
 	ADDQ         312(SP), R12
 
-skip80:
+skip98:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
@@ -4678,17 +5355,14 @@ skip80:
 	VMOVUPD Z19, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x05, R9
-	JZ      done73
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x05, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip78:
+skip96:
 	CMPQ   R11, $0x04
-	JLT    skip81
+	JLT    skip99
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4708,7 +5382,7 @@ skip78:
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
 
-loop82:
+loop100:
 	VMOVUPD      (DI)(R11*1), Z16
 	VMOVUPD      64(DI)(R11*1), Z17
 	VMOVUPD      128(DI)(R11*1), Z18
@@ -4728,17 +5402,17 @@ loop82:
 	VFMADD231PD  Z17, Z20, Z9
 	VFMADD231PD  Z18, Z20, Z10
 	VFMADD231PD  Z19, Z20, Z11
-	VBROADCASTSD (R12)(SI*1), Z20
+	VBROADCASTSD (R12)(DX*1), Z20
 	VFMADD231PD  Z16, Z20, Z12
 	VFMADD231PD  Z17, Z20, Z13
 	VFMADD231PD  Z18, Z20, Z14
 	VFMADD231PD  Z19, Z20, Z15
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop82
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop100
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip83
+	JEQ          skip101
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4765,7 +5439,7 @@ loop82:
 	VADDPD       Z16, Z15, Z15
 	ADDQ         312(SP), R12
 
-skip83:
+skip101:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
@@ -4787,16 +5461,14 @@ skip83:
 	VMOVUPD Z15, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x04, R9
-	JZ      done73
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x04, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip81:
+skip99:
 	CMPQ   R11, $0x03
-	JLT    skip84
+	JLT    skip102
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4812,7 +5484,7 @@ skip81:
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
 
-loop85:
+loop103:
 	VMOVUPD      (DI)(R11*1), Z12
 	VMOVUPD      64(DI)(R11*1), Z13
 	VMOVUPD      128(DI)(R11*1), Z14
@@ -4832,12 +5504,12 @@ loop85:
 	VFMADD231PD  Z13, Z16, Z9
 	VFMADD231PD  Z14, Z16, Z10
 	VFMADD231PD  Z15, Z16, Z11
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop85
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop103
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip86
+	JEQ          skip104
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4858,7 +5530,7 @@ loop85:
 	VADDPD       Z12, Z11, Z11
 	ADDQ         312(SP), R12
 
-skip86:
+skip104:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
@@ -4875,15 +5547,14 @@ skip86:
 	VMOVUPD Z11, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x03, R9
-	JZ      done73
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x03, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip84:
+skip102:
 	CMPQ   R11, $0x02
-	JLT    skip87
+	JLT    skip105
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4895,7 +5566,7 @@ skip84:
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
 
-loop88:
+loop106:
 	VMOVUPD      (DI)(R11*1), Z8
 	VMOVUPD      64(DI)(R11*1), Z9
 	VMOVUPD      128(DI)(R11*1), Z10
@@ -4910,12 +5581,12 @@ loop88:
 	VFMADD231PD  Z9, Z12, Z5
 	VFMADD231PD  Z10, Z12, Z6
 	VFMADD231PD  Z11, Z12, Z7
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop88
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop106
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip89
+	JEQ          skip107
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4930,7 +5601,7 @@ loop88:
 	VADDPD       Z8, Z7, Z7
 	ADDQ         312(SP), R12
 
-skip89:
+skip107:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
@@ -4942,14 +5613,14 @@ skip89:
 	VMOVUPD Z7, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x02, R9
-	JZ      done73
-	ADDQ    CX, R8
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x02, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip87:
+skip105:
 	CMPQ   R11, $0x01
-	JLT    skip90
+	JLT    skip108
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -4957,7 +5628,7 @@ skip87:
 	MOVQ   360(SP), R11
 	MOVQ   R8, R12
 
-loop91:
+loop109:
 	VMOVUPD      (DI)(R11*1), Z4
 	VMOVUPD      64(DI)(R11*1), Z5
 	VMOVUPD      128(DI)(R11*1), Z6
@@ -4967,12 +5638,12 @@ loop91:
 	VFMADD231PD  Z5, Z8, Z1
 	VFMADD231PD  Z6, Z8, Z2
 	VFMADD231PD  Z7, Z8, Z3
-	ADDQ         DX, R12
-	ADDQ         BX, R11
-	JNZ          loop91
+	ADDQ         BX, R12
+	ADDQ         SI, R11
+	JNZ          loop109
 	MOVQ         352(SP), R11
 	CMPQ         344(SP), $0x00
-	JEQ          skip92
+	JEQ          skip110
 	MOVQ         AX, R12
 	VADDPD       (R12), Z0, Z0
 	VADDPD       64(R12), Z1, Z1
@@ -4981,26 +5652,27 @@ loop91:
 	VADDPD       Z4, Z3, Z3
 	ADDQ         312(SP), R12
 
-skip92:
+skip110:
 	VMOVUPD Z0, (AX)
 	VMOVUPD Z1, 64(AX)
 	VMOVUPD Z2, 128(AX)
 	VMOVUPD Z3, K1, (AX)(R11*1)
 	ADDQ    312(SP), AX
 	SUBQ    $0x01, R9
-	JZ      done73
-	ADDQ    CX, R8
-	JMP     rows72
+	JZ      done91
+	IMUL3Q  $0x01, CX, R11
+	ADDQ    R11, R8
+	JMP     rows90
 
-skip90:
-done73:
+skip108:
+done91:
 	MOVQ 320(SP), AX
 	ADDQ AX, 368(SP)
 	MOVQ 328(SP), AX
 	ADDQ AX, 376(SP)
 	ADDQ 336(SP), DI
 	DECQ 296(SP)
-	JNZ  loop71
+	JNZ  loop89
 
 done1:
 	VZEROUPPER
@@ -5105,6 +5777,521 @@ skip7:
 skip1:
 	VZEROUPPER
 	RET
+
+// func transposeBlocksAVX512(dst []float64, x []float64, n int, rows int, cols int, dstStride int, stride int)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·transposeBlocksAVX512(SB), NOSPLIT, $32-88
+	MOVQ    dstStride+72(FP), AX
+	SHLQ    $0x03, AX
+	LEAQ    (AX)(AX*2), CX
+	MOVQ    stride+80(FP), DX
+	SHLQ    $0x03, DX
+	LEAQ    (DX)(DX*2), BX
+	MOVQ    dst_base+0(FP), SI
+	MOVQ    SI, (SP)
+	MOVQ    x_base+24(FP), SI
+	MOVQ    SI, 8(SP)
+	MOVQ    rows+56(FP), SI
+	CMPQ    SI, cols+64(FP)
+	CMOVQGT cols+64(FP), SI
+	CMPQ    SI, $0x08
+	JGE     skip2
+	MOVQ    n+48(FP), SI
+	MOVQ    SI, 16(SP)
+	CMPQ    16(SP), $0x00
+	JLE     skip3
+
+loop4:
+	MOVQ (SP), SI
+	MOVQ 8(SP), DI
+	MOVQ cols+64(FP), R8
+
+block5:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ rows+56(FP), R11
+
+block7:
+	VBROADCASTF128 (R10), Y0
+	VINSERTF128    $0x01, (R10)(DX*2), Y0, Y0
+	VBROADCASTF128 (R10)(DX*1), Y1
+	VINSERTF128    $0x01, (R10)(BX*1), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 16(R10), Y1
+	VINSERTF128    $0x01, 16(R10)(DX*2), Y1, Y1
+	VBROADCASTF128 16(R10)(DX*1), Y3
+	VINSERTF128    $0x01, 16(R10)(BX*1), Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VMOVUPD        Y2, (R9)
+	VMOVUPD        Y0, (R9)(AX*1)
+	VMOVUPD        Y4, (R9)(AX*2)
+	VMOVUPD        Y1, (R9)(CX*1)
+	SUBQ           $0x04, R11
+	JLE            done8
+	MOVQ           $0x00000004, R12
+	CMPQ           R11, R12
+	CMOVQLT        R11, R12
+	LEAQ           (R9)(R12*8), R9
+	IMULQ          DX, R12
+	ADDQ           R12, R10
+	JMP            block7
+
+done8:
+	SUBQ    $0x04, R8
+	JLE     done6
+	MOVQ    $0x00000004, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	LEAQ    (DI)(R9*8), DI
+	IMULQ   AX, R9
+	ADDQ    R9, SI
+	JMP     block5
+
+done6:
+	MOVQ  cols+64(FP), SI
+	IMULQ AX, SI
+	ADDQ  SI, (SP)
+	MOVQ  rows+56(FP), SI
+	IMULQ DX, SI
+	ADDQ  SI, 8(SP)
+	DECQ  16(SP)
+	JNZ   loop4
+
+skip3:
+	JMP join1
+
+skip2:
+	MOVQ n+48(FP), SI
+	MOVQ SI, 24(SP)
+	CMPQ 24(SP), $0x00
+	JLE  skip9
+
+loop10:
+	MOVQ (SP), SI
+	MOVQ 8(SP), DI
+	MOVQ cols+64(FP), R8
+
+block11:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ rows+56(FP), R11
+
+block13:
+	LEAQ            (R10)(DX*4), R12
+	VBROADCASTF64X4 (R10), Z0
+	VINSERTF64X4    $0x01, (R12), Z0, Z0
+	VBROADCASTF64X4 (R10)(DX*1), Z1
+	VINSERTF64X4    $0x01, (R12)(DX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 (R10)(DX*2), Z1
+	VINSERTF64X4    $0x01, (R12)(DX*2), Z1, Z1
+	VBROADCASTF64X4 (R10)(BX*1), Z3
+	VINSERTF64X4    $0x01, (R12)(BX*1), Z3, Z3
+	VUNPCKLPD       Z3, Z1, Z4
+	VUNPCKHPD       Z3, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z3
+	VPERMI2PD       Z4, Z2, Z3
+	VMOVUPD         low<>+0(SB), Z5
+	VPERMI2PD       Z1, Z0, Z5
+	VMOVUPD         high<>+0(SB), Z6
+	VPERMI2PD       Z4, Z2, Z6
+	VMOVUPD         high<>+0(SB), Z2
+	VPERMI2PD       Z1, Z0, Z2
+	VBROADCASTF64X4 32(R10), Z0
+	VINSERTF64X4    $0x01, 32(R12), Z0, Z0
+	VBROADCASTF64X4 32(R10)(DX*1), Z1
+	VINSERTF64X4    $0x01, 32(R12)(DX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 32(R10)(DX*2), Z1
+	VINSERTF64X4    $0x01, 32(R12)(DX*2), Z1, Z1
+	VBROADCASTF64X4 32(R10)(BX*1), Z7
+	VINSERTF64X4    $0x01, 32(R12)(BX*1), Z7, Z7
+	VUNPCKLPD       Z7, Z1, Z8
+	VUNPCKHPD       Z7, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z7
+	VPERMI2PD       Z8, Z4, Z7
+	VMOVUPD         low<>+0(SB), Z9
+	VPERMI2PD       Z1, Z0, Z9
+	VMOVUPD         high<>+0(SB), Z10
+	VPERMI2PD       Z8, Z4, Z10
+	VMOVUPD         high<>+0(SB), Z4
+	VPERMI2PD       Z1, Z0, Z4
+	LEAQ            (R9)(AX*4), R12
+	VMOVUPD         Z3, (R9)
+	VMOVUPD         Z5, (R9)(AX*1)
+	VMOVUPD         Z6, (R9)(AX*2)
+	VMOVUPD         Z2, (R9)(CX*1)
+	VMOVUPD         Z7, (R12)
+	VMOVUPD         Z9, (R12)(AX*1)
+	VMOVUPD         Z10, (R12)(AX*2)
+	VMOVUPD         Z4, (R12)(CX*1)
+	SUBQ            $0x08, R11
+	JLE             done14
+	MOVQ            $0x00000008, R12
+	CMPQ            R11, R12
+	CMOVQLT         R11, R12
+	LEAQ            (R9)(R12*8), R9
+	IMULQ           DX, R12
+	ADDQ            R12, R10
+	JMP             block13
+
+done14:
+	SUBQ    $0x08, R8
+	JLE     done12
+	MOVQ    $0x00000008, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	LEAQ    (DI)(R9*8), DI
+	IMULQ   AX, R9
+	ADDQ    R9, SI
+	JMP     block11
+
+done12:
+	MOVQ  cols+64(FP), SI
+	IMULQ AX, SI
+	ADDQ  SI, (SP)
+	MOVQ  rows+56(FP), SI
+	IMULQ DX, SI
+	ADDQ  SI, 8(SP)
+	DECQ  24(SP)
+	JNZ   loop10
+
+skip9:
+join1:
+	VZEROUPPER
+	RET
+
+DATA low<>+0(SB)/8, $0x0000000000000000
+DATA low<>+8(SB)/8, $0x0000000000000001
+DATA low<>+16(SB)/8, $0x0000000000000008
+DATA low<>+24(SB)/8, $0x0000000000000009
+DATA low<>+32(SB)/8, $0x0000000000000004
+DATA low<>+40(SB)/8, $0x0000000000000005
+DATA low<>+48(SB)/8, $0x000000000000000c
+DATA low<>+56(SB)/8, $0x000000000000000d
+GLOBL low<>(SB), RODATA|NOPTR, $64
+
+DATA high<>+0(SB)/8, $0x0000000000000002
+DATA high<>+8(SB)/8, $0x0000000000000003
+DATA high<>+16(SB)/8, $0x000000000000000a
+DATA high<>+24(SB)/8, $0x000000000000000b
+DATA high<>+32(SB)/8, $0x0000000000000006
+DATA high<>+40(SB)/8, $0x0000000000000007
+DATA high<>+48(SB)/8, $0x000000000000000e
+DATA high<>+56(SB)/8, $0x000000000000000f
+GLOBL high<>(SB), RODATA|NOPTR, $64
+
+// func mirrorAVX512(x []float64, n int, d int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·mirrorAVX512(SB), NOSPLIT, $0-40
+	MOVQ x_base+0(FP), AX
+	MOVQ d+32(FP), CX
+	SHLQ $0x03, CX
+	LEAQ (CX)(CX*2), DX
+	MOVQ d+32(FP), BX
+	MOVQ d+32(FP), SI
+	ANDQ $0x04, SI
+	SHLQ $0x03, SI
+	SUBQ SI, BX
+	CMPQ BX, $0x08
+	JGE  skip2
+	MOVQ n+24(FP), BX
+	CMPQ BX, $0x00
+	JLE  skip3
+
+loop4:
+	MOVQ AX, SI
+	MOVQ $0x00000000, DI
+	MOVQ d+32(FP), R8
+	ANDQ $-4, R8
+	JZ   skip5
+
+loop6:
+	MOVQ AX, R9
+	MOVQ SI, R10
+	CMPQ R9, R10
+	JEQ  skip7
+
+loop8:
+	VBROADCASTF128 (R9), Y0
+	VINSERTF128    $0x01, (R9)(CX*2), Y0, Y0
+	VBROADCASTF128 (R9)(CX*1), Y1
+	VINSERTF128    $0x01, (R9)(DX*1), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y0
+	VBROADCASTF128 16(R9), Y1
+	VINSERTF128    $0x01, 16(R9)(CX*2), Y1, Y1
+	VBROADCASTF128 16(R9)(CX*1), Y3
+	VINSERTF128    $0x01, 16(R9)(DX*1), Y3, Y3
+	VUNPCKLPD      Y3, Y1, Y4
+	VUNPCKHPD      Y3, Y1, Y1
+	VMOVUPD        Y2, (R10)
+	VMOVUPD        Y0, (R10)(CX*1)
+	VMOVUPD        Y4, (R10)(CX*2)
+	VMOVUPD        Y1, (R10)(DX*1)
+	ADDQ           $0x20, R9
+	LEAQ           (R10)(CX*4), R10
+	CMPQ           R9, R10
+	JNE            loop8
+
+skip7:
+	MOVQ (R9)(CX*1), R10
+	MOVQ R10, 8(R9)
+	MOVQ (R9)(CX*2), R10
+	MOVQ R10, 16(R9)
+	MOVQ 8(R9)(CX*2), R10
+	MOVQ R10, 16(R9)(CX*1)
+	MOVQ (R9)(DX*1), R10
+	MOVQ R10, 24(R9)
+	MOVQ 8(R9)(DX*1), R10
+	MOVQ R10, 24(R9)(CX*1)
+	MOVQ 16(R9)(DX*1), R10
+	MOVQ R10, 24(R9)(CX*2)
+	LEAQ (AX)(CX*4), AX
+	ADDQ $0x20, SI
+	ADDQ $0x04, DI
+	CMPQ DI, R8
+	JLT  loop6
+
+skip5:
+	MOVQ d+32(FP), R9
+	SUBQ R8, R9
+	CMPQ R9, $0x00
+	JLE  skip9
+
+loop10:
+	MOVQ AX, R8
+	MOVQ SI, R10
+	MOVQ DI, R11
+	CMPQ R11, $0x00
+	JLE  skip11
+
+loop12:
+	MOVQ (R8), R12
+	MOVQ R12, (R10)
+	ADDQ $0x08, R8
+	ADDQ CX, R10
+	DECQ R11
+	JNZ  loop12
+
+skip11:
+	ADDQ CX, AX
+	ADDQ $0x08, SI
+	INCQ DI
+	DECQ R9
+	JNZ  loop10
+
+skip9:
+	DECQ BX
+	JNZ  loop4
+
+skip3:
+	JMP join1
+
+skip2:
+	MOVQ n+24(FP), BX
+	CMPQ BX, $0x00
+	JLE  skip13
+
+loop14:
+	MOVQ AX, SI
+	MOVQ $0x00000000, DI
+	MOVQ d+32(FP), R8
+	ANDQ $-8, R8
+	JZ   skip15
+
+loop16:
+	MOVQ AX, R9
+	MOVQ SI, R10
+	CMPQ R9, R10
+	JEQ  skip17
+
+loop18:
+	LEAQ            (R9)(CX*4), R11
+	VBROADCASTF64X4 (R9), Z0
+	VINSERTF64X4    $0x01, (R11), Z0, Z0
+	VBROADCASTF64X4 (R9)(CX*1), Z1
+	VINSERTF64X4    $0x01, (R11)(CX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 (R9)(CX*2), Z1
+	VINSERTF64X4    $0x01, (R11)(CX*2), Z1, Z1
+	VBROADCASTF64X4 (R9)(DX*1), Z3
+	VINSERTF64X4    $0x01, (R11)(DX*1), Z3, Z3
+	VUNPCKLPD       Z3, Z1, Z4
+	VUNPCKHPD       Z3, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z3
+	VPERMI2PD       Z4, Z2, Z3
+	VMOVUPD         low<>+0(SB), Z5
+	VPERMI2PD       Z1, Z0, Z5
+	VMOVUPD         high<>+0(SB), Z6
+	VPERMI2PD       Z4, Z2, Z6
+	VMOVUPD         high<>+0(SB), Z2
+	VPERMI2PD       Z1, Z0, Z2
+	VBROADCASTF64X4 32(R9), Z0
+	VINSERTF64X4    $0x01, 32(R11), Z0, Z0
+	VBROADCASTF64X4 32(R9)(CX*1), Z1
+	VINSERTF64X4    $0x01, 32(R11)(CX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 32(R9)(CX*2), Z1
+	VINSERTF64X4    $0x01, 32(R11)(CX*2), Z1, Z1
+	VBROADCASTF64X4 32(R9)(DX*1), Z7
+	VINSERTF64X4    $0x01, 32(R11)(DX*1), Z7, Z7
+	VUNPCKLPD       Z7, Z1, Z8
+	VUNPCKHPD       Z7, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z7
+	VPERMI2PD       Z8, Z4, Z7
+	VMOVUPD         low<>+0(SB), Z9
+	VPERMI2PD       Z1, Z0, Z9
+	VMOVUPD         high<>+0(SB), Z10
+	VPERMI2PD       Z8, Z4, Z10
+	VMOVUPD         high<>+0(SB), Z4
+	VPERMI2PD       Z1, Z0, Z4
+	LEAQ            (R10)(CX*4), R11
+	VMOVUPD         Z3, (R10)
+	VMOVUPD         Z5, (R10)(CX*1)
+	VMOVUPD         Z6, (R10)(CX*2)
+	VMOVUPD         Z2, (R10)(DX*1)
+	VMOVUPD         Z7, (R11)
+	VMOVUPD         Z9, (R11)(CX*1)
+	VMOVUPD         Z10, (R11)(CX*2)
+	VMOVUPD         Z4, (R11)(DX*1)
+	ADDQ            $0x40, R9
+	LEAQ            (R10)(CX*8), R10
+	CMPQ            R9, R10
+	JNE             loop18
+
+skip17:
+	LEAQ            (R9)(CX*4), R10
+	VBROADCASTF64X4 (R9), Z0
+	VINSERTF64X4    $0x01, (R10), Z0, Z0
+	VBROADCASTF64X4 (R9)(CX*1), Z1
+	VINSERTF64X4    $0x01, (R10)(CX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 (R9)(CX*2), Z1
+	VINSERTF64X4    $0x01, (R10)(CX*2), Z1, Z1
+	VBROADCASTF64X4 (R9)(DX*1), Z3
+	VINSERTF64X4    $0x01, (R10)(DX*1), Z3, Z3
+	VUNPCKLPD       Z3, Z1, Z4
+	VUNPCKHPD       Z3, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z3
+	VPERMI2PD       Z4, Z2, Z3
+	VMOVUPD         low<>+0(SB), Z5
+	VPERMI2PD       Z1, Z0, Z5
+	VMOVUPD         high<>+0(SB), Z6
+	VPERMI2PD       Z4, Z2, Z6
+	VMOVUPD         high<>+0(SB), Z2
+	VPERMI2PD       Z1, Z0, Z2
+	VBROADCASTF64X4 32(R9), Z0
+	VINSERTF64X4    $0x01, 32(R10), Z0, Z0
+	VBROADCASTF64X4 32(R9)(CX*1), Z1
+	VINSERTF64X4    $0x01, 32(R10)(CX*1), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z4
+	VUNPCKHPD       Z1, Z0, Z0
+	VBROADCASTF64X4 32(R9)(CX*2), Z1
+	VINSERTF64X4    $0x01, 32(R10)(CX*2), Z1, Z1
+	VBROADCASTF64X4 32(R9)(DX*1), Z7
+	VINSERTF64X4    $0x01, 32(R10)(DX*1), Z7, Z7
+	VUNPCKLPD       Z7, Z1, Z8
+	VUNPCKHPD       Z7, Z1, Z1
+	VMOVUPD         low<>+0(SB), Z7
+	VPERMI2PD       Z8, Z4, Z7
+	VMOVUPD         low<>+0(SB), Z9
+	VPERMI2PD       Z1, Z0, Z9
+	VMOVUPD         high<>+0(SB), Z10
+	VPERMI2PD       Z8, Z4, Z10
+	VMOVUPD         high<>+0(SB), Z4
+	VPERMI2PD       Z1, Z0, Z4
+	KMOVB           first1<>+0(SB), K1
+	VMOVUPD         (R9), K1, Z3
+	KMOVB           first2<>+0(SB), K1
+	VMOVUPD         (R9)(CX*1), K1, Z5
+	KMOVB           first3<>+0(SB), K1
+	VMOVUPD         (R9)(CX*2), K1, Z6
+	KMOVB           first4<>+0(SB), K1
+	VMOVUPD         (R9)(DX*1), K1, Z2
+	KMOVB           first5<>+0(SB), K1
+	VMOVUPD         (R10), K1, Z7
+	KMOVB           first6<>+0(SB), K1
+	VMOVUPD         (R10)(CX*1), K1, Z9
+	KMOVB           first7<>+0(SB), K1
+	VMOVUPD         (R10)(CX*2), K1, Z10
+	VMOVUPD         Z3, (R9)
+	VMOVUPD         Z5, (R9)(CX*1)
+	VMOVUPD         Z6, (R9)(CX*2)
+	VMOVUPD         Z2, (R9)(DX*1)
+	VMOVUPD         Z7, (R10)
+	VMOVUPD         Z9, (R10)(CX*1)
+	VMOVUPD         Z10, (R10)(CX*2)
+	LEAQ            (AX)(CX*8), AX
+	ADDQ            $0x40, SI
+	ADDQ            $0x08, DI
+	CMPQ            DI, R8
+	JLT             loop16
+
+skip15:
+	MOVQ d+32(FP), R9
+	SUBQ R8, R9
+	CMPQ R9, $0x00
+	JLE  skip19
+
+loop20:
+	MOVQ AX, R8
+	MOVQ SI, R10
+	MOVQ DI, R11
+	CMPQ R11, $0x00
+	JLE  skip21
+
+loop22:
+	MOVQ (R8), R12
+	MOVQ R12, (R10)
+	ADDQ $0x08, R8
+	ADDQ CX, R10
+	DECQ R11
+	JNZ  loop22
+
+skip21:
+	ADDQ CX, AX
+	ADDQ $0x08, SI
+	INCQ DI
+	DECQ R9
+	JNZ  loop20
+
+skip19:
+	DECQ BX
+	JNZ  loop14
+
+skip13:
+join1:
+	VZEROUPPER
+	RET
+
+DATA first1<>+0(SB)/8, $0x0000000000000001
+GLOBL first1<>(SB), RODATA|NOPTR, $8
+
+DATA first2<>+0(SB)/8, $0x0000000000000003
+GLOBL first2<>(SB), RODATA|NOPTR, $8
+
+DATA first3<>+0(SB)/8, $0x0000000000000007
+GLOBL first3<>(SB), RODATA|NOPTR, $8
+
+DATA first4<>+0(SB)/8, $0x000000000000000f
+GLOBL first4<>(SB), RODATA|NOPTR, $8
+
+DATA first5<>+0(SB)/8, $0x000000000000001f
+GLOBL first5<>(SB), RODATA|NOPTR, $8
+
+DATA first6<>+0(SB)/8, $0x000000000000003f
+GLOBL first6<>(SB), RODATA|NOPTR, $8
+
+DATA first7<>+0(SB)/8, $0x000000000000007f
+GLOBL first7<>(SB), RODATA|NOPTR, $8
 
 // func jacobiScaleAVX512(a []float64, scales []float64, lanes int)
 // Requires: AVX, AVX512DQ, AVX512F

@@ -308,9 +308,14 @@ func pack(dst, x []float64, rows, cols, stride int) {
 //go:noescape
 func transposeBlocksAVX2(dst, x []float64, n, rows, cols, dstStride, stride int)
 
+//go:noescape
+func transposeBlocksAVX512(dst, x []float64, n, rows, cols, dstStride, stride int)
+
 func transposeBlocks(dst, x []float64, n, rows, cols, dstStride, stride int) {
 	switch path {
-	case avx2, avx512:
+	case avx512:
+		transposeBlocksAVX512(dst, x, n, rows, cols, dstStride, stride)
+	case avx2:
 		transposeBlocksAVX2(dst, x, n, rows, cols, dstStride, stride)
 	default:
 		transposeBlocksGo(dst, x, n, rows, cols, dstStride, stride)
@@ -320,9 +325,14 @@ func transposeBlocks(dst, x []float64, n, rows, cols, dstStride, stride int) {
 //go:noescape
 func mirrorAVX2(x []float64, n, d int)
 
+//go:noescape
+func mirrorAVX512(x []float64, n, d int)
+
 func mirror(x []float64, n, d int) {
 	switch path {
-	case avx2, avx512:
+	case avx512:
+		mirrorAVX512(x, n, d)
+	case avx2:
 		mirrorAVX2(x, n, d)
 	default:
 		mirrorGo(x, n, d)

@@ -7,46 +7,34 @@ import "runtime"
 func panelGo(p *layout, c, a, b []float64) {
 	for t := range p.n {
 		c, a, b := c[t*p.cStep:], a[t*p.aStep:], b[t*p.bStep:]
-		for i := 0; i < p.rows; i += 2 {
-			next := min(i+1, p.rows-1) // an odd last row is its own partner
-			upper, lower := c[i*p.cRow:][:p.cols], c[next*p.cRow:][:p.cols]
-			j := 0
-			for ; j+4 <= p.cols; j += 4 {
-				p.tile((*[4]float64)(upper[j:]), (*[4]float64)(lower[j:]), a[i*p.aRow:], b[j:], (next-i)*p.aRow)
-			}
-			for ; j < p.cols; j++ {
-				var u, v float64
-				for k := range p.inner {
-					y := b[k*p.bRow+j]
-					u += a[i*p.aRow+k*p.aCol] * y
-					v += a[next*p.aRow+k*p.aCol] * y
-				}
+		// A tile is 3×2, the most that amd64's registers hold. At an edge it repeats a row or column.
+		for i0 := 0; i0 < p.rows; i0 += 3 {
+			i1, i2 := min(i0+1, p.rows-1), min(i0+2, p.rows-1)
+			a2 := a[i2*p.aRow:][:(p.inner-1)*p.aCol+1]
+			a0, a1 := a[i0*p.aRow:][:len(a2)], a[i1*p.aRow:][:len(a2)]
+			c0, c1, c2 := c[i0*p.cRow:][:p.cols], c[i1*p.cRow:][:p.cols], c[i2*p.cRow:][:p.cols]
+			for j0 := 0; j0 < p.cols; j0 += 2 {
+				j1 := min(j0+1, p.cols-1)
+				u0, v0, u1, v1, u2, v2 := tile(a0, a1, a2, b[j0:], b[j1:], uint(p.aCol), uint(p.bRow))
 				if p.add {
-					u, v = u+upper[j], v+lower[j]
+					u0, v0, u1, v1, u2, v2 = u0+c0[j0], v0+c0[j1], u1+c1[j0], v1+c1[j1], u2+c2[j0], v2+c2[j1]
 				}
-				upper[j], lower[j] = u, v
+				c0[j0], c0[j1], c1[j0], c1[j1], c2[j0], c2[j1] = u0, v0, u1, v1, u2, v2
 			}
 		}
 	}
 }
 
-// tile computes four entries in each of two rows, whose rows of A are below apart.
-func (p *layout) tile(upper, lower *[4]float64, a, b []float64, below int) {
-	var u0, u1, u2, u3, v0, v1, v2, v3 float64
-	aCol, bRow := p.aCol, p.bRow
-	for i, k, end := 0, 0, p.inner*bRow; k < end; i, k = i+aCol, k+bRow {
-		row, x, y := b[k:k+4:k+4], a[i], a[i+below]
-		u0, v0 = u0+x*row[0], v0+y*row[0]
-		u1, v1 = u1+x*row[1], v1+y*row[1]
-		u2, v2 = u2+x*row[2], v2+y*row[2]
-		u3, v3 = u3+x*row[3], v3+y*row[3]
+// tile multiplies three rows of A by two columns of B.
+func tile(a0, a1, a2, b0, b1 []float64, aCol, bRow uint) (u0, v0, u1, v1, u2, v2 float64) {
+	a1, a2, b0 = a1[:len(a0)], a2[:len(a0)], b0[:len(b1)]
+	for i, k := uint(0), uint(0); i < uint(len(a0)); i, k = i+aCol, k+bRow {
+		u, v := b0[k], b1[k]
+		u0, v0 = u0+a0[i]*u, v0+a0[i]*v
+		u1, v1 = u1+a1[i]*u, v1+a1[i]*v
+		u2, v2 = u2+a2[i]*u, v2+a2[i]*v
 	}
-	if p.add {
-		u0, u1, u2, u3 = u0+upper[0], u1+upper[1], u2+upper[2], u3+upper[3]
-		v0, v1, v2, v3 = v0+lower[0], v1+lower[1], v2+lower[2], v3+lower[3]
-	}
-	upper[0], upper[1], upper[2], upper[3] = u0, u1, u2, u3
-	lower[0], lower[1], lower[2], lower[3] = v0, v1, v2, v3
+	return u0, v0, u1, v1, u2, v2
 }
 
 func mul2x2Go(p *Product, c, a, b []float64) {

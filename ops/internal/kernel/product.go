@@ -91,7 +91,7 @@ type layout struct {
 // tiling cuts B into strips of at most width columns and depth rows, which fit in the first-level
 // cache. Of a symmetric result, the first stair rows of a strip stop after stair columns.
 var tiling = [...]struct{ lanes, width, depth, stair int }{
-	avx512: {8, 32, 128, 16},
+	avx512: {8, 32, 128, 8},
 	avx2:   {4, 12, 256, 8},
 	plain:  {4, 8, 256, 4},
 }

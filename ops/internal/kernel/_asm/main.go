@@ -48,8 +48,8 @@ var kernels = []kernel{
 	{name: "mul2x2", signature: "(p *Product, c, a, b []float64)", emit: mul2x2, narrow: true},
 	{name: "peak", signature: "(rounds int)", emit: peak},
 	{name: "pack", signature: "(dst, x []float64, rows, cols, stride int)", emit: pack},
-	{name: "transposeBlocks", signature: "(dst, x []float64, n, rows, cols, dstStride, stride int)", emit: transposeBlocks, narrow: true},
-	{name: "mirror", signature: "(x []float64, n, d int)", emit: mirror, narrow: true},
+	{name: "transposeBlocks", signature: "(dst, x []float64, n, rows, cols, dstStride, stride int)", emit: transposeBlocks},
+	{name: "mirror", signature: "(x []float64, n, d int)", emit: mirror},
 
 	{name: "jacobiScale", signature: "(a, scales []float64, lanes int)", emit: jacobiScale},
 	{name: "jacobiSweep", signature: "(work []float64, plan []uint16, step, pairs, lanes int) bool", emit: jacobiSweep},

@@ -32,20 +32,23 @@ type strip struct {
 	vectors, tallest int
 	mask             Op
 
-	c, a, b, bLast          reg.Register // b points past its last row, and bLast to that row's last vector
-	aRow, aRow3, aCol, bRow reg.Register // strides in bytes
-	rows                    reg.Register
-	cRow, last, depth, add  Mem
-	cLeft                   Mem // where the batch loop's next matrices start
-	aLeft                   Mem
-	count, height, cols     Mem
-	cStep, aStep, bStep     Mem
+	c, a, b, bLast         reg.Register // b points past its last row, and bLast to that row's last vector
+	aCol, bRow             reg.Register // strides in bytes
+	aRows                  grid
+	rows                   reg.Register
+	cRow, last, depth, add Mem
+	cLeft                  Mem // where the batch loop's next matrices start
+	aLeft                  Mem
+	count, height, cols    Mem
+	cStep, aStep, bStep    Mem
 }
 
 func newStrip(g *gen, p reg.Register, vectors int) *strip {
 	s := &strip{gen: g, vectors: vectors, tallest: 6}
 	if !g.wide() && vectors == 3 {
 		s.tallest = 4
+	} else if g.wide() && vectors < 4 || vectors == 1 {
+		s.tallest = 8
 	}
 	get := func(name string) Mem { return field(p, "layout_"+name) }
 	s.cols, s.count, s.height = g.local(g.gp(get("cols"))), g.local(g.gp(get("n"))), g.local(g.gp(get("rows")))
@@ -65,8 +68,7 @@ func newStrip(g *gen, p reg.Register, vectors int) *strip {
 	}
 	s.last = g.local(g.bytes(last))
 
-	s.aRow, s.aCol, s.bRow = g.bytes(get("aRow")), g.bytes(get("aCol")), g.bytes(get("bRow"))
-	s.aRow3 = g.lea(at(s.aRow).Idx(s.aRow, 2))
+	s.aRows, s.aCol, s.bRow = g.grid(get("aRow")), g.bytes(get("aCol")), g.bytes(get("bRow"))
 	depth := g.gp(get("inner"))
 	g.IMULQ(s.bRow, depth)
 	s.b = g.lea(at(g.pointer("b")).Idx(depth, 1))
@@ -106,9 +108,9 @@ func (s *strip) tiles() {
 			s.unrolled(s.vectors, func() { s.tile(h) })
 			s.SUBQ(Imm(uint64(h)), s.rows)
 			s.JZ(done)
-			for range h {
-				s.ADDQ(s.aRow, s.a)
-			}
+			down := s.GP64()
+			s.IMUL3Q(Imm(uint64(h)), s.aRows.stride, down)
+			s.ADDQ(down, s.a)
 			s.JMP(next)
 		})
 	}
@@ -122,16 +124,15 @@ func (s *strip) tile(height int) {
 		sums[i] = s.zero()
 	}
 	k, a := s.gp(s.depth), s.gp(s.a)
-	column := []Mem{at(a), at(a).Idx(s.aRow, 1), at(a).Idx(s.aRow, 2), at(a).Idx(s.aRow3, 1), at(a).Idx(s.aRow, 4)}
-	if height == 6 {
-		column = append(column, at(a).Idx(s.lea(at(s.aRow).Idx(s.aRow, 4)), 1))
-	}
+	column := s.aRows.rows(a, height)
 	s.repeat(func() {
 		b := s.load(s.row(at(s.b).Idx(k, 1), at(s.bLast).Idx(k, 1)))
 		for i, sum := range sums {
 			s.addMul(sum, s.same(s.broadcast(column[i])), b)
 		}
-		s.ADDQ(s.aCol, a)
+		for i := 0; i < height; i += 4 {
+			s.ADDQ(s.aCol, column[i].Base)
+		}
 		s.ADDQ(s.bRow, k)
 	}, s.JNZ)
 
