@@ -16,10 +16,13 @@ import (
 // Settings are an optimizer's settings by name: its fields, in lower case.
 type Settings map[string]float64
 
-// String lists the settings as in "rate 0.25, bound 2, decay 0.1".
+// String lists the settings that are not zero, as in "rate 0.25, bound 2, decay 0.1".
 func (s Settings) String() string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if s[name] == 0 {
+			continue
+		}
 		at := len(parts)
 		if name == "rate" {
 			at = 0

@@ -63,10 +63,11 @@ func (g *grid) solver(at cell) model.Tunable {
 // starts returns the cells to climb from. With noise there are two valleys: a short fixed step, and a
 // long one that decays quickly.
 func (g *grid) starts() []cell {
-	if len(g.axes) > 1 && g.axes[1].setting == "decay" {
-		return []cell{{}, {12, 8}}
+	var decaying cell
+	for i, a := range g.axes {
+		decaying[i] = map[string]int{"rate": 12, "decay": 8, "bound": 1}[a.setting]
 	}
-	return []cell{{}}
+	return []cell{{}, decaying}
 }
 
 // around returns the neighbours of a cell, at the axes' strides divided by fineness. The first has a

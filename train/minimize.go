@@ -77,6 +77,10 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	}
 	r := Result{StartLoss: it.Loss(), Optimizer: o.Optimizer}
 	r.read(it)
+	converged := it.Converged()
+	if converged {
+		o.Steps = 1 // of the probe, which can learn nothing here
+	}
 
 	if r.Optimizer, err = withRate(ctx, p, o); err != nil {
 		if ctx.Err() == nil {
@@ -89,7 +93,7 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if it.Converged() {
+	if converged {
 		r.Stop = model.Converged
 		return r, nil
 	}

@@ -48,8 +48,13 @@ func tryRate(ctx context.Context, p tasks.Problem, o Options, solver model.Tunab
 	if err != nil {
 		return probed{}, err
 	}
-	stop, err := r.until(ctx, cmp.Or(o.Steps, probeSteps), nil)
-	return probed{rate, r.loss(stop), r.it.Moved()}, cmp.Or(err, ctx.Err())
+	// A run that swings to and fro can end well by luck, so the worst of its last few points counts.
+	steps, worst, stop := cmp.Or(o.Steps, probeSteps), math.Inf(-1), model.StepLimit
+	for step := steps - min(2, steps/10); step <= steps && stop == model.StepLimit && err == nil; step++ {
+		stop, err = r.until(ctx, step, nil)
+		worst = max(worst, r.loss(stop))
+	}
+	return probed{rate, worst, r.it.Moved()}, cmp.Or(err, ctx.Err())
 }
 
 // guessRate returns a power of two near the step size whose first step has length one.
@@ -97,8 +102,12 @@ func withRate(ctx context.Context, p tasks.Problem, o Options) (model.Optimizer,
 	for limit, steps := o.Steps, probeSteps; ; steps *= 4 {
 		o.Steps = min(steps, limit)
 		best, err := probe(ctx, p, o)
-		if err != nil || best.moved < travelling || steps >= limit {
+		switch {
+		case err != nil || steps >= limit:
 			return setRate(solver, best.rate), err
+		case best.moved < travelling:
+			// The best rate of a short run is often on the edge of stability, which a longer run would cross.
+			return setRate(solver, best.rate/2), nil
 		}
 	}
 }

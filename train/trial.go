@@ -65,8 +65,8 @@ func (c *contest) trial(ctx context.Context, solver model.Optimizer, seed uint64
 		return trial{}, err
 	}
 	t, err := c.record(ctx, solver, seed, steps)
-	if err != nil {
-		return trial{}, err
+	if err != nil || key == "" {
+		return t, err
 	}
 	return t, c.log.add(key, t)
 }

@@ -11,17 +11,19 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
 const trialsVersion = 1
 
-// A trialLog keeps finished trials in a file, one line of JSON each. It only appends, so a crash or a
-// full disk can spoil no more than the last line, and that trial is then run again. Nil keeps nothing.
+// A trialLog keeps finished trials, and writes each to a file as a line of JSON. It only appends, so a crash
+// or a full disk can spoil no more than the last line, and that trial is then run again.
 type trialLog struct {
-	file   *os.File
-	trials map[string]trial // those that the file held at first
+	mutex  sync.Mutex
+	trials map[string]trial
+	file   *os.File // may be nil
 }
 
 type trialLine struct {
@@ -31,15 +33,16 @@ type trialLine struct {
 }
 
 func openTrials(path string) (*trialLog, error) {
+	l := &trialLog{trials: map[string]trial{}}
 	if path == "" {
-		return nil, nil
+		return l, nil
 	}
 	folder := os.MkdirAll(filepath.Dir(path), 0o777)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, spd.Inputf("cannot keep the trials: %w", cmp.Or(folder, err))
 	}
-	l := &trialLog{file, map[string]trial{}}
+	l.file = file
 	if err := l.read(); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
@@ -73,15 +76,16 @@ func (l *trialLog) read() error {
 
 // find returns the trial of a key, which must have n records.
 func (l *trialLog) find(key string, n int) (trial, bool) {
-	if l == nil || key == "" {
-		return trial{}, false
-	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
 	t := l.trials[digest(key)]
 	return t, len(t.Loss) == n && len(t.Evaluations) == n && len(t.Seconds) == n
 }
 
 func (l *trialLog) add(key string, t trial) error {
-	if l == nil || key == "" {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.trials[digest(key)] = t; l.file == nil {
 		return nil
 	}
 	if err := json.NewEncoder(l.file).Encode(trialLine{trialsVersion, digest(key), t}); err != nil {
@@ -91,7 +95,7 @@ func (l *trialLog) add(key string, t trial) error {
 }
 
 func (l *trialLog) close() error {
-	if l == nil {
+	if l.file == nil {
 		return nil
 	}
 	return l.file.Close()

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	finalists = 4    // the best cells on the first seed, which then run on all seeds
+	maxRivals = 8    // the cells that run on all seeds in one round
 	finest    = 4    // the ratio of a grid's first strides to its last
 	sameGap   = 1e-3 // in log10: a smaller gain does not widen the grid, or a plateau would never end
 )
@@ -19,6 +19,7 @@ const (
 type score struct {
 	logGap float64 // the measure; +Inf for a run that diverged
 	steps  float64 // breaks the tie between runs that both converged
+	worst  float64 // the measure on the worst seed, where the others are medians
 }
 
 func (s score) compare(t score) int {
@@ -39,7 +40,7 @@ type search struct {
 }
 
 // tune returns the entrant's baseline at its best settings. It climbs on the first seed alone, and lets the
-// median over all seeds choose among the best few. The winner has had all its neighbours tried.
+// median over all seeds choose among those that might be best. The winner has had all its neighbours tried.
 func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error) {
 	first := &search{c, e, 1, nil, map[cell]score{}}
 	all := &search{c, e, c.Seeds, nil, map[cell]score{}}
@@ -56,18 +57,24 @@ func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error)
 			return nil, err
 		}
 	}
-	for {
-		if err := all.try(ctx, first.best(finalists)...); err != nil {
+	winner := first.best(1)[0]
+	for settled := false; !settled; {
+		if err := cmp.Or(all.try(ctx, winner), first.try(ctx, e.grid.around(winner, finest)...)); err != nil {
 			return nil, err
 		}
-		winner, known := all.best(1)[0], len(first.tried)
-		if err := first.try(ctx, e.grid.around(winner, finest)...); err != nil {
+		// A rival is worth the other seeds if on the first it did no worse than the winner did on any.
+		rivals := slices.DeleteFunc(first.best(len(first.tried)), func(at cell) bool {
+			return slices.Contains(all.tried, at) || first.scores[at].logGap > all.scores[winner].worst
+		})
+		if err := all.try(ctx, rivals[:min(len(rivals), maxRivals)]...); err != nil {
 			return nil, err
 		}
-		if len(first.tried) == known || !first.scores[first.best(1)[0]].beats(first.scores[winner]) {
-			return e.grid.solver(winner), nil
+		next := all.best(1)[0]
+		if settled = !all.scores[next].beats(all.scores[winner]); !settled {
+			winner = next
 		}
 	}
+	return e.grid.solver(winner), nil
 }
 
 // climb moves to the best neighbour until none is better.
@@ -127,16 +134,15 @@ func (s *search) score(ctx context.Context, at cell) (score, error) {
 	if err != nil {
 		return score{}, err
 	}
-	return score{
-		median(runs, func(t trial) float64 {
-			switch {
-			case t.Stop == model.Diverged:
-				return math.Inf(1)
-			case m.MeanLogGap:
-				return meanLogGap(steps, t.Loss, s.optimum)
-			}
-			return math.Log10(gap(t.Loss[0], s.optimum))
-		}),
-		median(runs, func(t trial) float64 { return float64(t.Taken) }),
-	}, nil
+	measure := func(t trial) float64 {
+		switch {
+		case t.Stop == model.Diverged:
+			return math.Inf(1)
+		case m.MeanLogGap:
+			return meanLogGap(steps, t.Loss, s.optimum)
+		}
+		return math.Log10(gap(t.Loss[0], s.optimum))
+	}
+	worst := slices.MaxFunc(runs, func(a, b trial) int { return cmp.Compare(measure(a), measure(b)) })
+	return score{median(runs, measure), median(runs, func(t trial) float64 { return float64(t.Taken) }), measure(worst)}, nil
 }

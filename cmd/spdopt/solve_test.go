@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// untrainedWeights saves a frame optimizer for matrices of one size.
+func untrainedWeights(t *testing.T, dim int) string {
+	o, err := model.NewLearned(model.Architecture{Name: model.Frame, Dim: dim, Rate: 0.01}, 1)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "a,b.safetensors")
+	require.NoError(t, o.Save(path))
+	return path
+}
+
+func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
+	dir := t.TempDir()
+	data, labels, out := filepath.Join(dir, "x.npy"), filepath.Join(dir, "y.csv"), filepath.Join(dir, "new", "M.npy")
+	require.NoError(t, dataset.WriteNPY(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
+	require.NoError(t, os.WriteFile(labels, []byte("label\nright\nleft\nright\nleft\n"), 0o600))
+	for _, start := range []string{"identity", "data"} {
+		var r solveResult
+		spdoptJSON(t, &r, "solve", "--task", "clustering", "--data", data, "--labels", labels, "--test-data", data, "--test-labels", labels,
+			"--solver", "rlbfgs", "--start", start, "--out", out)
+		assert.Equal(t, model.Converged, r.Stop)
+		assert.Equal(t, []string{"left", "right"}, r.Classes)
+		assert.InDelta(t, r.Loss, *r.TestLoss, 1e-14)
+		assert.Equal(t, start == "data", r.StartLoss < 1)
+		centres, err := dataset.ReadArray(out)
+		require.NoError(t, err)
+		assert.Equal(t, []int{2, 1, 1}, centres.Shape)
+		assert.InEpsilonSlice(t, []float64{2e-26, 6e-26}, centres.Data, 1e-8)
+	}
+}
+
+func TestSolveWithEverySolver(t *testing.T) {
+	for _, solver := range append(model.Names(), untrainedWeights(t, 3), "") {
+		var r solveResult
+		spdoptJSON(t, &r, "solve", "--task", "nearness", "--dim", "3", "--steps", "200", "--solver", solver)
+		assert.Less(t, r.Loss, r.StartLoss/100, solver)
+	}
+}
+
+func TestSolveThatDivergesExitsWith1AndKeepsTheLastFinitePoint(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "M.npy")
+	out := spdopt(t, "solve", "--task", "nearness", "--dim", "3", "--solver", "rsgd", "--lr", "1e4", "--bound", "inf", "--out", path, "--json")
+	assert.Equal(t, cli.ExitFailed, out.Code)
+	var r solveResult
+	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &r))
+	assert.Equal(t, model.Diverged, r.Stop)
+	m, err := dataset.ReadArray(path)
+	require.NoError(t, err)
+	assert.Equal(t, []int{3, 3}, m.Shape)
+	assert.NoError(t, spd.Validate(batch.Of(m.Data, 1, 3, 3)))
+}
+
+func TestSolveAndCompareSayThatTheyWereInterrupted(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, command := range []string{"solve", "compare"} {
+		out := cli.Capture(ctx, "spdopt", &commands{}, []string{command, "--task", "nearness", "--out", filepath.Join(t.TempDir(), "out")})
+		assert.Equal(t, cli.ExitFailed, out.Code)
+		assert.Contains(t, out.Stderr, "interrupted")
+	}
+}
+
+func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
+	weights := untrainedWeights(t, 3)
+	for want, args := range map[string][]string{
+		"choose one of":          {"solve", "--solver", "sgd"},
+		"no such file":           {"solve", "--solver", "missing.safetensors"},
+		"trained on 3×3":         {"solve", "--solver", weights},
+		"rcg has no setting --l": {"solve", "--solver", "rcg", "--lr", "1"},
+		"no setting --momentum":  {"solve", "--solver", "rsgd", "--momentum", "0.5"},
+		"--lr is 0":              {"solve", "--solver", "rsgd", "--lr", "0"},
+		"the rate is NaN":        {"solve", "--solver", "rsgd", "--lr", "nan"},
+		"whole number":           {"solve", "--solver", "rsrg", "--epoch", "1.5"},
+		"--steps is 0":           {"solve", "--steps", "0"},
+		"--max-memory":           {"solve", "--dim", "200", "--max-memory", "16MiB"},
+		"M.npy":                  {"solve", "--out", filepath.Join(weights, "M.npy")},
+		"--seeds is 0":           {"compare", "--seeds", "0"},
+		`no solver "adam"`:       {"compare", "--solvers", "rsgd,adam"},
+		"problem's are 8×8":      {"compare", "--optimizer", weights, "--out", t.TempDir()},
+		"compare.json":           {"compare", "--out", weights},
+	} {
+		out := spdopt(t, slices.Concat(args, []string{"--task", "nearness"})...)
+		assert.Equal(t, cli.ExitInput, out.Code, want)
+		assert.Contains(t, out.Stderr, want)
+	}
+}
