@@ -56,6 +56,13 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 			}
 		}
 	case BuresWasserstein:
+		order := byFallingVariance(y)
+		if lx, errX = factorize(ctx, permuted(x, order)); errX != nil {
+			return nil, errX
+		}
+		if ly, errY = factorize(ctx, permuted(y, order)); errY != nil {
+			return nil, errY
+		}
 		measure = func(c *chunk, j int, out []float64) {
 			c.align(lx, ly.Slice(j, j+1))
 			gaps(out, c.b, ly.At(j))

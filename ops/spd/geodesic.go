@@ -116,13 +116,12 @@ func relativeOf(x, y mat.Symmetric) (frame, eigen, error) {
 // one, so that nothing is lost where the two matrices are in different units.
 func relative(x, y batch.Matrices) (frame, eigen, error) {
 	d := x.Rows
-	ratio, order := make([]float64, d), make([]int, d)
+	ratio := make([]float64, d)
 	for j := range d {
-		ratio[j], order[j] = math.Log(y.Data[j*d+j])-math.Log(x.Data[j*d+j]), j
+		ratio[j] = math.Log(x.Data[j*d+j]) - math.Log(y.Data[j*d+j])
 	}
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(ratio[j], ratio[i]) })
 	p := like(x)
-	for i, j := range order {
+	for i, j := range argsort(ratio) {
 		p.Data[i*d+j] = 1
 	}
 	lx, ly := like(x), like(x)

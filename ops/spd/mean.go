@@ -63,7 +63,7 @@ func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, err
 		return MeanResult{}, fmt.Errorf("the start: %w", err)
 	}
 	if o.Metric == BuresWasserstein {
-		return wassersteinMean(ctx, l, start, o)
+		return wassersteinMean(ctx, x, gram(start), o)
 	}
 	return newtonMean(ctx, l, start, o)
 }

@@ -1,8 +1,10 @@
 package spd
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -21,7 +23,13 @@ func (c *chunk) align(factors, a batch.Matrices) {
 
 // wassersteinMean aligns the factors with the mean's and averages them, again and again. This is the fixed
 // point of Álvarez-Esteban et al., and gradient descent with unit steps.
-func wassersteinMean(ctx context.Context, l, a batch.Matrices, o MeanOptions) (MeanResult, error) {
+func wassersteinMean(ctx context.Context, x, start batch.Matrices, o MeanOptions) (MeanResult, error) {
+	order := byFallingVariance(x)
+	l, errX := factorize(ctx, permuted(x, order))
+	a := like(start)
+	if err := cmp.Or(errX, batch.Cholesky(a, permuted(start, order))); err != nil {
+		return MeanResult{}, err
+	}
 	var r MeanResult
 	d, cost := l.Rows, make([]float64, l.N)
 	least, sinceLeast := math.Inf(1), 0
@@ -50,9 +58,45 @@ func wassersteinMean(ctx context.Context, l, a batch.Matrices, o MeanOptions) (M
 		}
 		r.Converged = r.Residual <= o.Tolerance || sinceLeast > 3 && r.Residual < roundingLimit
 		if r.Converged || r.Steps == o.MaxSteps {
-			r.Matrix, r.Variance = gram(a).Sym(0), floats.Sum(cost)
+			r.Matrix, r.Variance = permuted(gram(a), argsort(order)).Sym(0), floats.Sum(cost)
 			return r, nil
 		}
 		floats.Add(a.Data, step.Data)
 	}
+}
+
+// byFallingVariance orders the channels so that products of Cholesky factors are graded, from large to
+// small, which keeps a channel in small units from being rounded away.
+func byFallingVariance(x batch.Matrices) []int {
+	size := make([]float64, x.Rows)
+	for i := range x.N {
+		for j := range size {
+			size[j] = min(size[j], -x.At(i)[j*x.Rows+j])
+		}
+	}
+	return argsort(size)
+}
+
+// argsort lists the places of the values from the least up. It inverts a permutation.
+func argsort[T cmp.Ordered](values []T) []int {
+	order := make([]int, len(values))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(values[i], values[j]) })
+	return order
+}
+
+// permuted returns the matrices with their channels in the given order.
+func permuted(x batch.Matrices, order []int) batch.Matrices {
+	out, d := like(x), x.Rows
+	for k := range x.N {
+		to, from := out.At(k), x.At(k)
+		for i, p := range order {
+			for j, q := range order {
+				to[i*d+j] = from[p*d+q]
+			}
+		}
+	}
+	return out
 }
