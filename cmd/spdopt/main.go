@@ -15,6 +15,7 @@ type commands struct {
 	Kmeans   kmeansCmd   `cmd:"" help:"Cluster matrices by k-means."`
 	Tangent  tangentCmd  `cmd:"" help:"Turn matrices into tangent-space features."`
 	Metric   metricCmd   `cmd:"" help:"Learn a Mahalanobis metric from labels or pairs."`
+	Gmm      gmmCmd      `cmd:"" help:"Fit a mixture of Gaussians."`
 	Predict  predictCmd  `cmd:"" help:"Apply a saved model to new data."`
 
 	Solve   solveCmd   `cmd:"" help:"Minimise a task's loss with one solver."`

@@ -47,6 +47,8 @@ func (c predictCmd) Run(env *cli.Env) error {
 		return c.classifier(env, m)
 	case *estimate.Tangent:
 		return c.tangent(env, m)
+	case *estimate.Mixture:
+		return c.mixture(env, m)
 	case *estimate.Mahalanobis:
 		return c.metric(env, m)
 	}

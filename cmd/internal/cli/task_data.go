@@ -213,10 +213,7 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 		if test, err = t.readTable(env, t.TestData, t.TestLabels, "--test-labels"); err != nil {
 			return train, test, err
 		}
-		if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
-			return train, test, spd.Inputf("%s: the table has %d features, but %s has %d", t.TestData, got, t.Data, want)
-		}
-		test, err = test.Reorder(train.Columns)
+		test, err = MatchColumns(test, train)
 		return train, test, About(t.TestData, err)
 	case !o.HoldOut:
 		return train, test, nil
@@ -243,4 +240,12 @@ func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, err
 		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
+}
+
+// MatchColumns gives a test table the columns of the training table, in the same order.
+func MatchColumns(test, train dataset.Table) (dataset.Table, error) {
+	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
+		return test, spd.Inputf("the table has %d features, but the training table has %d", got, want)
+	}
+	return test.Reorder(train.Columns)
 }
