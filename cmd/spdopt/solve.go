@@ -15,7 +15,6 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -26,7 +25,7 @@ type solveCmd struct {
 	Start     startFlag     `enum:"identity,data" default:"identity" help:"Start at the identity, or at a point taken from the data."`
 	TimeLimit time.Duration `placeholder:"TIME" help:"Stop after this long, such as 30s."`
 	Tolerance float64       `placeholder:"X" help:"Stop at this gradient norm. Default: a test that does not depend on the loss's scale."`
-	Out       string        `placeholder:"FILE" help:"Save the matrix as .npy; for clustering, the centres in label order."`
+	Out       string        `placeholder:"FILE" help:"Save the matrix as .npy or .csv; for clustering, the centres in label order, as .npy."`
 
 	LR       *float64 `group:"Fixed-step solvers:" name:"lr" placeholder:"X" help:"The step size. Default: found by a short probe."`
 	Decay    *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Divide the step size by 1 + X·step. Default: 0."`
@@ -67,10 +66,11 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if c.Steps < 1 {
 		return spd.Inputf("--steps is %d; it must be 1 or more", c.Steps)
 	}
-	if c.Out != "" {
-		if err := dataset.CheckWritable(c.Out); err != nil {
-			return err
-		}
+	if err := checkOutputs([]string{c.Task.Data, c.Task.Labels, c.Task.TestData, c.Task.TestLabels, c.Solver}, c.Out); err != nil {
+		return err
+	}
+	if err := checkStackOutput(c.Out); err != nil && c.Task.Name == "clustering" {
+		return err
 	}
 	data, err := c.Task.Load(env, cli.TaskOptions{})
 	if err != nil {
@@ -152,15 +152,10 @@ func runMemory(p tasks.Problem) float64 {
 }
 
 func (c solveCmd) save(x tasks.Point) error {
-	if c.Out == "" {
-		return nil
+	if c.Task.Name == "clustering" {
+		return writeStack(c.Out, x.Matrices)
 	}
-	m := x.Matrices
-	shape := []int{m.N, m.Rows, m.Cols}
-	if c.Task.Name != "clustering" {
-		shape = shape[1:]
-	}
-	return dataset.WriteNPY(c.Out, dataset.Array{Shape: shape, Data: m.Data})
+	return writeArray(c.Out, x.Matrices.Sym(0))
 }
 
 func (c solveCmd) report(env *cli.Env, data cli.TaskData, r train.Result) error {
