@@ -118,7 +118,7 @@ func readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l lab
 	if l.x, err = readMatrices(env, path); err != nil {
 		return l, err
 	}
-	labels, err := cli.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)
+	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)
 	if err != nil {
 		return l, err
 	}

@@ -137,7 +137,7 @@ func readLabelledTable(env *cli.Env, path, column, labelFile string) (dataset.Ta
 	if err != nil {
 		return t, err
 	}
-	t.Labels, err = cli.LabelsOf(path, labelFile, t.Labels, t.Rows.RawMatrix().Rows)
+	t.Labels, err = env.LabelsOf(path, labelFile, t.Labels, t.Rows.RawMatrix().Rows)
 	return t, err
 }
 

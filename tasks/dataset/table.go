@@ -184,7 +184,8 @@ func (t Table) Take(rows []int) Table {
 }
 
 // Reorder puts the columns in the order of another table's, such as the one a model was fitted on.
-// Names match in any case. If either table has no names, the columns stay as they are.
+// Names match in any case, and with spaces for underscores. If either table has no names,
+// the columns stay as they are.
 func (t Table) Reorder(columns []string) (Table, error) {
 	if t.Columns == nil || columns == nil || slices.Equal(t.Columns, columns) {
 		return t, nil
@@ -196,6 +197,11 @@ func (t Table) Reorder(columns []string) (Table, error) {
 	ordered, unused := mat.NewDense(n, d, nil), slices.Clone(t.Columns)
 	for to, name := range columns {
 		from := indexFold(unused, name)
+		if from < 0 {
+			from = slices.IndexFunc(unused, func(other string) bool {
+				return strings.EqualFold(strings.ReplaceAll(other, " ", "_"), strings.ReplaceAll(name, " ", "_"))
+			})
+		}
 		if from < 0 {
 			return Table{}, spd.Inputf("the table %w", noColumn(name, t.Columns))
 		}

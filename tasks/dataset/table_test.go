@@ -134,6 +134,10 @@ func TestReorderAndTake(t *testing.T) {
 	assert.Equal(t, []string{"é y"}, ordered.Labels.Strings())
 	_, err = table.Reorder([]string{"a", "c"})
 	refused(t, err, `no column "c"`)
+	table.Columns = []string{"Petal Width", "b"}
+	ordered, err = table.Reorder([]string{"b", "petal_width"})
+	require.NoError(t, err)
+	assert.Equal(t, []float64{-2, 1.5}, ordered.Rows.RawRowView(0))
 }
 
 func TestEmbeddedDigitsAreThePublishedOnes(t *testing.T) {

@@ -48,7 +48,7 @@ func describe(path string) (info dataset.Info) {
 }
 
 // LabelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
-func LabelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
+func (e *Env) LabelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
 	isLabels := func(key string) bool { return slices.Contains([]string{"y", "labels", "label"}, strings.ToLower(key)) }
 	if file == "" && slices.ContainsFunc(describe(data).Keys, isLabels) {
 		file = data
@@ -56,7 +56,7 @@ func LabelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, e
 	if file == "" {
 		return own, nil
 	}
-	if l, err = dataset.ReadLabels(file); err != nil {
+	if l, err = e.ReadLabels(file); err != nil {
 		return l, err
 	}
 	return l, About(file, l.CheckLen(n))
@@ -133,7 +133,7 @@ func readStack(env *Env, path, labels, flag string) (s dataset.Stack, err error)
 	if s.Matrices, err = dataset.ReadMatrices(path); err != nil {
 		return s, err
 	}
-	if s.Labels, err = LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
+	if s.Labels, err = env.LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
 		env.Notef("%s: without %s, all matrices are of one class", path, flag)
 		s.Labels = dataset.Labels{Class: make([]int, s.Matrices.N), Names: []string{"all"}}
 	}
@@ -226,17 +226,14 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 }
 
 func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, error) {
-	table, err := dataset.ReadTable(path, t.LabelColumn)
+	table, err := env.ReadTable(path, t.LabelColumn)
 	if err != nil {
 		return table, err
-	}
-	for _, note := range table.Notes {
-		env.Notef("%s", note)
 	}
 	if labels != "" && table.Labels.Class != nil {
 		env.Notef("%s: the labels of %s are used, not the table's own", path, labels)
 	}
-	if table.Labels, err = LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
+	if table.Labels, err = env.LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
 		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
