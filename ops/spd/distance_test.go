@@ -116,7 +116,13 @@ func TestHardCase5ChannelsInDifferentUnits(t *testing.T) {
 			near(t, converged(t, points, o).Matrix, moved(inverse, converged(t, mixed, o).Matrix), 1e-9, metric)
 		}
 		for _, metric := range metrics {
-			assert.NoError(t, Validate(stack(converged(t, mixed, MeanOptions{Metric: metric}).Matrix)), metric)
+			r, err := Mean(t.Context(), stack(mixed...), MeanOptions{Metric: metric})
+			if metric == LogEuclidean && err != nil {
+				refused(t, err, "same units")
+				continue
+			}
+			require.True(t, r.Converged, metric)
+			assert.NoError(t, Validate(stack(r.Matrix)), metric)
 		}
 	})
 }

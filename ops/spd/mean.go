@@ -117,7 +117,14 @@ func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanR
 	}
 	mean, variance := flatMean(logs, w)
 	e, err := eigenOf(mean)
-	return MeanResult{Matrix: e.exp(1).Sym(0), Variance: variance, Converged: true}, err
+	if err != nil {
+		return MeanResult{}, err
+	}
+	// The logarithms hold each direction to within rounding, so channels 1e16 times weaker than others are lost.
+	if mean = e.exp(1); Validate(mean) != nil {
+		return MeanResult{}, errTooFar
+	}
+	return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
 }
 
 // logarithms returns logm(L L') for each factor.
