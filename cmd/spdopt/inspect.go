@@ -68,12 +68,12 @@ func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error 
 		return err
 	}
 	found.Format, found.Type, found.Shape = info.Format, info.Type, info.Shape
-	switch {
-	case info.Format == "safetensors":
+	switch info.Format {
+	case "safetensors":
 		return found.archive(path)
-	case info.Format == "text":
+	case "text":
 		return found.text(env, path, c.LabelColumn)
-	case info.Format == "npz":
+	case "npz":
 		for _, key := range info.Keys {
 			member := inspection{Name: key}
 			if err := c.inspect(env, path+":"+key, &member); err != nil {
