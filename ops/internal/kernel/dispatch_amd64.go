@@ -175,40 +175,6 @@ func tanh(dst, x []float64) {
 }
 
 //go:noescape
-func sigmoidOfSumAVX2(dst, a, b []float64)
-
-//go:noescape
-func sigmoidOfSumAVX512(dst, a, b []float64)
-
-func sigmoidOfSum(dst, a, b []float64) {
-	switch path {
-	case avx512:
-		sigmoidOfSumAVX512(dst, a, b)
-	case avx2:
-		sigmoidOfSumAVX2(dst, a, b)
-	default:
-		sigmoidOfSumGo(dst, a, b)
-	}
-}
-
-//go:noescape
-func tanhOfSumAVX2(dst, a, b []float64)
-
-//go:noescape
-func tanhOfSumAVX512(dst, a, b []float64)
-
-func tanhOfSum(dst, a, b []float64) {
-	switch path {
-	case avx512:
-		tanhOfSumAVX512(dst, a, b)
-	case avx2:
-		tanhOfSumAVX2(dst, a, b)
-	default:
-		tanhOfSumGo(dst, a, b)
-	}
-}
-
-//go:noescape
 func cellAVX2(c, h, tanhC, gates, cPrev []float64)
 
 //go:noescape

@@ -44,14 +44,6 @@ func tanh(dst, x []float64) {
 	tanhGo(dst, x)
 }
 
-func sigmoidOfSum(dst, a, b []float64) {
-	sigmoidOfSumGo(dst, a, b)
-}
-
-func tanhOfSum(dst, a, b []float64) {
-	tanhOfSumGo(dst, a, b)
-}
-
 func cell(c, h, tanhC, gates, cPrev []float64) {
 	cellGo(c, h, tanhC, gates, cPrev)
 }

@@ -69,22 +69,15 @@ func (r *series) combine(terms int) {
 // commuting multiplies n d×d matrices whose products are symmetric.
 type commuting struct{ n, d int }
 
-func (m commuting) product(add bool) Product {
-	return Product{N: m.n, Rows: m.d, Cols: m.d, Inner: m.d, Add: add, Symmetric: true}
-}
-
 func (m commuting) mul(c, a, b []float64, add bool) {
-	p := m.product(add)
+	p := Product{N: m.n, Rows: m.d, Cols: m.d, Inner: m.d, Add: add, Symmetric: true}
 	p.Mul(c, a, b)
 }
 
 // derive is the product rule, da·b + a·db. Only the sum is symmetric.
 func (m commuting) derive(c, a, da, b, db []float64, add bool) {
-	if p := m.product(add); m.d == 2 {
-		p.Mul(c, da, b)
-	} else {
-		p.multiply(c, da, b)
-	}
+	p := Product{N: m.n, Rows: m.d, Cols: m.d, Inner: m.d, Add: add, Symmetric: true, Unfinished: true}
+	p.Mul(c, da, b)
 	m.mul(c, a, db, true)
 }
 

@@ -5,23 +5,19 @@ package kernel
 //
 //	c = σ(z₀) ⊙ cPrev + σ(z₁) ⊙ tanh(z₃)
 //	h = σ(z₂) ⊙ tanh(c)
+//
+// If zx already holds the sum, zh is nil.
 func LSTM(gates, c, h, tanhC, zx, zh, cPrev []float64) {
 	n := len(c)
-	need(4*n, gates, zx, zh)
+	need(4*n, gates, zx)
 	need(n, h, tanhC, cPrev)
-	sigmoidOfSum(gates[:3*n], zx, zh)
-	tanhOfSum(gates[3*n:4*n], zx[3*n:], zh[3*n:])
+	if zh != nil {
+		Add(gates[:4*n], zx, zh)
+		zx = gates
+	}
+	sigmoid(gates[:3*n], zx[:3*n])
+	tanh(gates[3*n:4*n], zx[3*n:4*n])
 	cell(c, h, tanhC, gates, cPrev)
-}
-
-func sigmoidOfSumGo(dst, a, b []float64) {
-	addGo(dst, a, b)
-	sigmoidGo(dst, dst)
-}
-
-func tanhOfSumGo(dst, a, b []float64) {
-	addGo(dst, a, b)
-	tanhGo(dst, dst)
 }
 
 func cellGo(c, h, tanhC, gates, cPrev []float64) {

@@ -7,6 +7,7 @@ type Product struct {
 	TransA, TransB            bool // the operand is stored transposed
 	Add                       bool // add to C
 	Symmetric                 bool // compute the lower triangle of C, and mirror it
+	Unfinished                bool // put the mirroring off, as another symmetric product will be added
 }
 
 // Mul computes the products. The result c shares no memory with a or b.
@@ -22,12 +23,8 @@ func (p *Product) Mul(c, a, b []float64) {
 		mul2x2(p, c, a, b)
 		return
 	}
-	if n := p.N * p.Inner; p.Rows == 1 && p.Cols == 1 && n > 0 && !p.Add && (p.N == 1 || !p.SharedC && !p.SharedA && !p.SharedB) {
-		DotEach(c[:p.N], a[:n], b[:n])
-		return
-	}
 	p.multiply(c, a, b)
-	if p.Symmetric {
+	if p.Symmetric && !p.Unfinished {
 		mirror(c, results, p.Rows)
 	}
 }

@@ -38,7 +38,7 @@ func (p *Product) byDefinition(c, a, b []float64) {
 func checkProduct(t *testing.T, r *rand.Rand, n, rows, cols, inner, options int) {
 	t.Helper()
 	set := func(bit int) bool { return options>>bit&1 == 1 }
-	p := Product{n, rows, cols, inner, set(0), set(1), set(2), set(3), set(4), set(5), set(6) && rows == cols}
+	p := Product{n, rows, cols, inner, set(0), set(1), set(2), set(3), set(4), set(5), set(6) && rows == cols, false}
 	a, b := normal(r, p.count(p.SharedA)*rows*inner), normal(r, p.count(p.SharedB)*inner*cols)
 	got := junk(t, p.count(p.SharedC)*rows*cols)
 	want := make([]float64, len(got))

@@ -29,10 +29,6 @@ func each(f func(*gen, vec) vec) func(*gen) {
 	}
 }
 
-func ofSum(f func(*gen, vec) vec) func(*gen) {
-	return func(g *gen) { pairwise(g, g.chains(), func(a, b vec) vec { return f(g, g.add(a, b)) }) }
-}
-
 // split writes exp(rate·x) as 2ᵏ (p+q)/(p−q), and returns k plus rounder. The ratio q/p is the
 // sixth convergent of the continued fraction of tanh, at half of what is left of rate·x, and is
 // off by less than 1e-18. Sigmoid and tanh must divide anyway, so the fraction costs them about

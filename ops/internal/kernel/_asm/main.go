@@ -39,8 +39,6 @@ var kernels = []kernel{
 	{name: "log", signature: "(dst, x []float64)", emit: each((*gen).log)},
 	{name: "sigmoid", signature: "(dst, x []float64)", emit: each((*gen).sigmoid)},
 	{name: "tanh", signature: "(dst, x []float64)", emit: each((*gen).tanh)},
-	{name: "sigmoidOfSum", signature: "(dst, a, b []float64)", emit: ofSum((*gen).sigmoid)},
-	{name: "tanhOfSum", signature: "(dst, a, b []float64)", emit: ofSum((*gen).tanh)},
 	{name: "cell", signature: "(c, h, tanhC, gates, cPrev []float64)", emit: cell},
 	{name: "cellBackward", signature: "(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64)", emit: cellBackward},
 
