@@ -19,7 +19,7 @@ const gates = 4
 // matrices, of shape [n, d, d]. Gate k is driven by wx[k]'·x·wx[k] + wh[k]'·h·wh[k], which keeps them
 // symmetric. [GateWeights] makes wx and wh.
 func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
-	return alg.LSTM(alg.Congruences(x, wx), alg.Congruences(h, wh), c)
+	return alg.MatrixLSTM(wx, wh, x, c, h)
 }
 
 // vectorLSTM is the conventional cell, on the entries of the matrices as one long vector.

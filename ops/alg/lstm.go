@@ -1,6 +1,8 @@
 package alg
 
 import (
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/internal/kernel"
@@ -30,27 +32,81 @@ func LSTM(zx, zh, c *G.Node) (cNext, hNext *G.Node) {
 	return results[0], results[1]
 }
 
+// MatrixLSTM is [LSTM] of the [Congruences] of x with wx and of h with wh, as one op. The
+// pre-activations and their gradients then never leave the cache.
+func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
+	const name, planes = "matrix lstm", 4
+	lc := squareLayout(name, c)
+	for _, pair := range [][2]*G.Node{{x, wx}, {h, wh}} {
+		l := squareLayout(name, pair[0])
+		mustFit(l.n == lc.n && layoutOf(name, pair[1]) == layout{planes, l.rows, lc.rows}, name, wx, wh, x, c, h)
+	}
+	x, h = Sym(x), Sym(h)
+	ofX, ofH, state := newSandwich(x, wx, planes), newSandwich(h, wh, planes), op.Like(c)
+
+	back := func(out, grad []*G.Node) []*G.Node {
+		operands, cell := cellGradient(out[2], out[3], c, grad[0], grad[1])
+		symmetric := op.Like(c, operands...)
+		return op.Apply(op.Def{
+			Name:    name + " gradient",
+			Results: slices.Concat(sandwichGradients(x, wx), sandwichGradients(h, wh), []op.Result{symmetric}),
+			Run: func(out, in [][]float64) error {
+				dz := borrow(planes * lc.size())
+				defer dz.release()
+				cell(dz.data, out[4], in[4:])
+				if !symmetric.Symmetric {
+					kernel.Symmetrize(dz.data, dz.data, planes*lc.n, lc.rows)
+				}
+				ofX.backward(out[0], out[1], in[0], in[1], dz.data)
+				ofH.backward(out[2], out[3], in[2], in[3], dz.data)
+				return nil
+			},
+		}, append([]*G.Node{x, wx, h, wh}, operands...)...)
+	}
+	results := op.Apply(op.Def{
+		Name:    name,
+		Results: []op.Result{state, state, {Shape: []int{planes, lc.n, lc.rows, lc.rows}, Symmetric: true}, state},
+		Run: func(out, in [][]float64) error {
+			z := borrow(planes * lc.size())
+			defer z.release()
+			for k := range planes {
+				ofX.forward(k, z.data, in[0], in[1], false, true)
+				ofH.forward(k, z.data, in[2], in[3], true, false)
+			}
+			kernel.LSTM(out[2], out[0], out[1], out[3], z.data, nil, in[4])
+			return nil
+		},
+		Back: back,
+	}, x, wx, h, wh, c)
+	return results[0], results[1]
+}
+
 // lstmGradient gives the gradients of the pre-activations and of the old state. dc or dh may be nil.
 func lstmGradient(gates, tanhC, c, dc, dh *G.Node) []*G.Node {
+	operands, cell := cellGradient(gates, tanhC, c, dc, dh)
+	return op.Apply(op.Def{
+		Name:    "lstm gradient",
+		Results: []op.Result{op.Like(gates, operands...), op.Like(c, operands...)},
+		Run:     func(out, in [][]float64) error { cell(out[0], out[1], in); return nil },
+	}, operands...)
+}
+
+// cellGradient lists the nodes that the elementwise backward pass reads, and gives that pass.
+func cellGradient(gates, tanhC, c, dc, dh *G.Node) ([]*G.Node, func(dz, dcPrev []float64, in [][]float64)) {
 	operands := []*G.Node{gates, tanhC, c}
 	for _, grad := range []*G.Node{dc, dh} {
 		if grad != nil {
 			operands = append(operands, grad)
 		}
 	}
-	return op.Apply(op.Def{
-		Name:    "lstm gradient",
-		Results: []op.Result{op.Like(gates, operands...), op.Like(c, operands...)},
-		Run: func(out, in [][]float64) error {
-			var dcData, dhData []float64
-			if dc != nil {
-				dcData = in[3]
-			}
-			if dh != nil {
-				dhData = in[len(in)-1]
-			}
-			kernel.LSTMBackward(out[0], out[1], dcData, dhData, in[0], in[1], in[2])
-			return nil
-		},
-	}, operands...)
+	return operands, func(dz, dcPrev []float64, in [][]float64) {
+		var dcData, dhData []float64
+		if dc != nil {
+			dcData = in[3]
+		}
+		if dh != nil {
+			dhData = in[len(in)-1]
+		}
+		kernel.LSTMBackward(dz, dcPrev, dcData, dhData, in[0], in[1], in[2])
+	}
 }

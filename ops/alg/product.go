@@ -95,7 +95,7 @@ func Congruence(x, w *G.Node) *G.Node {
 }
 
 // Congruences is w[k]' sym(x) w[k] for each of the K matrices of w and each of the n of x, with
-// shape [K, n, ...]. With K = 4 it is one input's share of a matrix LSTM's gates.
+// shape [K, n, ...].
 func Congruences(x, w *G.Node) *G.Node {
 	lx, lw := squareLayout("congruences", x), layoutOf("congruences", w)
 	mustFit(lw.rows == lx.rows, "congruences", x, w)
@@ -103,43 +103,72 @@ func Congruences(x, w *G.Node) *G.Node {
 }
 
 func congruences(x, w *G.Node, planes int, shape []int) *G.Node {
-	lx, lw := layoutOf("", x), layoutOf("", w)
-	lw.n /= planes
-	ly, lq := layout{lx.n, lw.cols, lw.cols}, layout{lx.n, lw.rows, lw.cols}
-	plane := func(l layout, data []float64, k int) batch.Matrices { return l.of(data[k*l.size():]) }
-
-	// With q = w dy, the gradients are q w' and 2 x q.
-	backward := func(out, in [][]float64) error {
-		s := borrow(lq.size() + lx.size())
-		defer s.release()
-		q, term := lq.of(s.data), lx.of(s.data[lq.size():])
-		for k := range planes {
-			wk := plane(lw, in[1], k)
-			batch.Mul(q, wk, plane(ly, in[2], k))
-			if dx := out[0]; dx != nil && k == 0 {
-				batch.MulSym(lx.of(dx), q, wk.T())
-			} else if dx != nil {
-				batch.MulSym(term, q, wk.T())
-				kernel.Add(dx, dx, term.Data)
-			}
-			if dw := out[1]; dw != nil {
-				dwk := plane(lw, dw, k)
-				batch.Mul(dwk, lx.of(in[0]), q)
-				kernel.Scale(dwk.Data, 2, dwk.Data)
-			}
-		}
-		return nil
-	}
+	c := newSandwich(x, w, planes)
 	return single("congruence", op.Result{Shape: shape, Symmetric: true},
 		func(out []float64, in [][]float64) {
 			for k := range planes {
-				batch.Congruence(plane(ly, out, k), lx.of(in[0]), plane(lw, in[1], k))
+				c.forward(k, out, in[0], in[1], false, false)
 			}
 		},
 		func(_, grad *G.Node) []*G.Node {
-			return op.Apply(op.Def{Name: "congruence gradient", Run: backward, Results: []op.Result{
-				{Shape: x.Shape(), Symmetric: true, Optional: true},
-				{Shape: w.Shape(), Optional: true},
-			}}, x, w, Sym(grad))
+			return op.Apply(op.Def{
+				Name: "congruence gradient", Results: sandwichGradients(x, w),
+				Run: func(out, in [][]float64) error { c.backward(out[0], out[1], in[0], in[1], in[2]); return nil },
+			}, x, w, Sym(grad))
 		}, x, w)
+}
+
+// A sandwich computes y[k] = w[k]' x w[k] for n symmetric matrices x. Each plane w[k] is one rows×cols
+// matrix, or one for each x.
+type sandwich struct {
+	planes, n, rows, cols int
+	shared                bool
+}
+
+func newSandwich(x, w *G.Node, planes int) sandwich {
+	lw := layoutOf("", w)
+	return sandwich{planes, layoutOf("", x).n, lw.rows, lw.cols, lw.n == planes}
+}
+
+func sandwichGradients(x, w *G.Node) []op.Result {
+	return []op.Result{{Shape: x.Shape(), Symmetric: true, Optional: true}, {Shape: w.Shape(), Optional: true}}
+}
+
+func (s *sandwich) plane(k int, data []float64) []float64 {
+	size := len(data) / s.planes
+	return data[k*size:][:size]
+}
+
+// forward stores or adds plane k of y. If it is unfinished, another must be added.
+func (s *sandwich) forward(k int, y, x, w []float64, add, unfinished bool) {
+	p := kernel.Product{
+		N: s.n, Rows: s.cols, Cols: s.cols, Inner: s.rows,
+		SharedA: s.shared, TransA: true, Add: add, Unfinished: unfinished,
+	}
+	p.Congruence(s.plane(k, y), x, s.plane(k, w))
+}
+
+// backward takes a symmetric dy. With q = w dy, the gradients are q w' and 2 x q; either may be nil.
+func (s *sandwich) backward(dx, dw, x, w, dy []float64) {
+	if dx == nil && dw == nil {
+		return
+	}
+	work := borrow(len(x) + s.n*s.rows*s.cols)
+	defer work.release()
+	twice, q := work.data[:len(x)], work.data[len(x):]
+	kernel.Scale(twice, 2, x)
+	toQ := kernel.Product{N: s.n, Rows: s.rows, Cols: s.cols, Inner: s.cols, SharedA: s.shared}
+	toX := kernel.Product{N: s.n, Rows: s.rows, Cols: s.rows, Inner: s.cols, SharedB: s.shared, TransB: true, Symmetric: true}
+	toW := kernel.Product{N: s.n, Rows: s.rows, Cols: s.cols, Inner: s.rows, SharedC: s.shared, TransA: true}
+	for k := range s.planes {
+		wk := s.plane(k, w)
+		toQ.Mul(q, wk, s.plane(k, dy))
+		if dx != nil {
+			toX.Add, toX.Unfinished = k > 0, k < s.planes-1
+			toX.Mul(dx, q, wk)
+		}
+		if dw != nil {
+			toW.Mul(s.plane(k, dw), twice, q)
+		}
+	}
 }
