@@ -50,7 +50,6 @@ func gmml(s, d batch.Matrices, t, shrinkage float64) (*mat.SymDense, []int, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	// Dividing by the level keeps S⁻¹ and D, as seen from one another, in range.
 	w := batch.New(1, s.Rows, s.Rows)
 	batch.InvertLower(w, r.factor)
 	m, err := spd.Geodesic(product(w.T(), w, batch.MulSym).Sym(0), r.d.Sym(0), t)
@@ -70,7 +69,9 @@ type regular struct {
 
 func regularize(s, d batch.Matrices, shrinkage float64) (regular, error) {
 	n := s.Rows
-	r := regular{level: cmp.Or(mat.Trace(s.Sym(0)), mat.Trace(d.Sym(0)), float64(n)) / float64(n), factor: batch.New(1, n, n)}
+	// Where similar rows are equal, S is rounding error and gives no scale.
+	trace := max(mat.Trace(s.Sym(0)), 1e-3*mat.Trace(d.Sym(0)))
+	r := regular{level: cmp.Or(trace/float64(n), 1), factor: batch.New(1, n, n)}
 	pair := batch.Of(slices.Concat(s.Data, d.Data), 2, n, n)
 	floats.Scale(1/math.Abs(r.level), pair.Data)
 	s, r.d = pair.Slice(0, 1), pair.Slice(1, 2)
