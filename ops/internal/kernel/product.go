@@ -23,6 +23,10 @@ func (p *Product) Mul(c, a, b []float64) {
 		mul2x2(p, c, a, b)
 		return
 	}
+	if n := p.N * p.Inner; p.Rows == 1 && p.Cols == 1 && n > 0 && !p.Add && (p.N == 1 || !p.SharedC && !p.SharedA && !p.SharedB) {
+		DotEach(c[:p.N], a[:n], b[:n])
+		return
+	}
 	p.multiply(c, a, b)
 	if p.Symmetric && !p.Unfinished {
 		mirror(c, results, p.Rows)
