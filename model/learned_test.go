@@ -1,0 +1,181 @@
+package model_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+var architectures = map[string]model.Architecture{
+	"paper":        {Name: model.Paper, Dim: 3, Rate: 0.01, Scale: 0.1},
+	"frame":        {Name: model.Frame, Dim: 3, Rate: 0.01, Scale: 0.1},
+	"conventional": {Name: model.Frame, Dim: 3, Rate: 0.01, Conventional: true},
+	"no skip":      {Name: model.Paper, Dim: 3, Rate: 0.01, NoSkip: true},
+	"general":      {Name: model.General},
+}
+
+func eachArchitecture(t *testing.T, test func(*testing.T, *model.Learned)) {
+	for name, a := range architectures {
+		t.Run(name, func(t *testing.T) {
+			o, err := model.NewLearned(a, 1)
+			require.NoError(t, err)
+			test(t, o)
+		})
+	}
+}
+
+func smallNearness(t *testing.T) tasks.Family {
+	f, err := tasks.Nearness(tasks.NearnessOptions{Dim: 3, Members: 2, Batch: 16})
+	require.NoError(t, err)
+	return f
+}
+
+// unrollFromI takes six steps on the mini-batches that a run with seed 0 sees.
+func unrollFromI(t *testing.T, rule graph.Rule, f tasks.Family) func() (*graph.Unroll, graph.Outcome) {
+	u, err := graph.NewUnroll(rule, graph.UnrollOptions{Problems: 2, Dim: 3, Steps: 6, Loss: func(t int) alg.LossFunc {
+		return func(loss []float64, grad, m batch.Matrices) {
+			f.Draw(tasks.Key(0, uint64(t)))(loss, grad, m, []int{0, 1})
+		}
+	}})
+	require.NoError(t, err)
+	return func() (*graph.Unroll, graph.Outcome) {
+		copy(u.Factor.Data, batch.Identity(2, 3).Data)
+		for _, part := range u.State {
+			clear(part)
+		}
+		outcome, err := u.Run()
+		require.NoError(t, err)
+		return u, outcome
+	}
+}
+
+// linear has a gradient that does not depend on the point, so that holding it constant is exact.
+func linear(f tasks.Family) tasks.Family {
+	f.Draw = func(key uint64) tasks.Losses {
+		return func(loss []float64, grad, m batch.Matrices, members []int) {
+			for i, k := range members {
+				v := float64(tasks.Key(key, uint64(k))%7) / 7
+				copy(grad.At(i), []float64{3, v, 0, v, 2, -1, 0, -1, 1 + v})
+				loss[i] = floats.Dot(grad.At(i), m.At(i))
+			}
+		}
+	}
+	return f
+}
+
+func TestUnrollAgainstFiniteDifferences(t *testing.T) {
+	eachArchitecture(t, func(t *testing.T, o *model.Learned) {
+		rule, _ := o.Rule()
+		f := linear(smallNearness(t))
+		if o.Name() == model.General {
+			// Its meta-gradient passes through the inner gradient, so the loss may be curved. The cell's
+			// inputs are constants to it, so only the weights of the first, which is 1, may be other than 0.
+			f = smallNearness(t)
+			for _, w := range rule.Weights {
+				if units := w.Shape[len(w.Shape)-1]; w.Name == "cell.x" || w.Name == "out.x" {
+					for rows := range slices.Chunk(w.Data, w.Shape[len(w.Shape)-2]*units) {
+						clear(rows[units:])
+					}
+				}
+			}
+		}
+		run, random := unrollFromI(t, rule, f), rand.New(rand.NewPCG(1, 2))
+		for i, w := range rule.Weights {
+			const h = 1e-5
+			direction, before := make([]float64, len(w.Data)), slices.Clone(w.Data)
+			for j := range direction {
+				direction[j] = random.NormFloat64() / math.Sqrt(float64(len(direction)))
+			}
+			_, here := run()
+			slope := floats.Dot(here.Gradients[i], direction)
+			floats.AddScaledTo(w.Data, before, h, direction)
+			_, ahead := run()
+			floats.AddScaledTo(w.Data, before, -h, direction)
+			_, behind := run()
+			copy(w.Data, before)
+			assert.NotZero(t, slope, w.Name)
+			assert.InDelta(t, (ahead.Objective-behind.Objective)/(2*h), slope, 1e-8+1e-6*math.Abs(slope), w.Name)
+		}
+	})
+}
+
+func TestGoldenFilesAndUnrollOnNarrowerKernels(t *testing.T) {
+	for _, path := range []string{"avx2", "go"} {
+		command := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^(TestGoldenFiles|TestUnrollAgainstFiniteDifferences)$")
+		command.Env = append(os.Environ(), "SPDOPT_KERNEL="+path)
+		output, err := command.CombinedOutput()
+		assert.NoError(t, err, "%s: %s", path, output)
+	}
+}
+
+func pointAfter(t *testing.T, o model.Optimizer, p tasks.Problem, steps int) []float64 {
+	it, err := model.NewIterate(p, tasks.Point{}, 0)
+	require.NoError(t, err)
+	step, err := o.Start(it)
+	require.NoError(t, err)
+	for range steps {
+		require.NoError(t, it.Advance(step))
+	}
+	return it.Point().Matrices.Data
+}
+
+func TestRunningAnOptimizerTakesTheStepsThatItWasTrainedOn(t *testing.T) {
+	eachArchitecture(t, func(t *testing.T, o *model.Learned) {
+		f := smallNearness(t)
+		rule, _ := o.Rule()
+		u, _ := unrollFromI(t, rule, f)()
+		want := u.Factor.Clone()
+		batch.MulSym(want, u.Factor, u.Factor.T())
+		assert.InDeltaSlice(t, want.Data, pointAfter(t, o, f.Problem(), 6), 1e-11)
+	})
+}
+
+func TestWeightsSurviveAFile(t *testing.T) {
+	eachArchitecture(t, func(t *testing.T, o *model.Learned) {
+		path := filepath.Join(t.TempDir(), "weights.safetensors")
+		require.NoError(t, o.Save(path))
+		loaded, err := model.Load(path)
+		require.NoError(t, err)
+		assert.Equal(t, o.Architecture(), loaded.Architecture())
+		assert.Equal(t, o.Weights(), loaded.Weights())
+
+		require.NoError(t, os.Truncate(path, 1500))
+		_, err = model.Load(path)
+		assert.ErrorIs(t, err, spd.ErrInput)
+	})
+}
+
+func TestWeightsOfAnotherSizeAreRefused(t *testing.T) {
+	o, err := model.NewLearned(model.Architecture{Name: model.Frame, Dim: 4, Rate: 1}, 1)
+	require.NoError(t, err)
+	it, err := model.NewIterate(smallNearness(t).Problem(), tasks.Point{}, 0)
+	require.NoError(t, err)
+	_, err = o.Start(it)
+	require.ErrorIs(t, err, spd.ErrInput)
+	assert.ErrorContains(t, err, "trained on 4×4 matrices, and the problem's are 3×3")
+}
+
+func TestBadArchitecturesAreRefused(t *testing.T) {
+	for _, a := range []model.Architecture{
+		{}, {Name: "lstm"}, {Name: model.Frame, Rate: 1}, {Name: model.Paper, Dim: 2}, {Name: model.General, Dim: 2},
+		{Name: model.Frame, Dim: 2, Rate: math.NaN()}, {Name: model.Frame, Dim: 100, Rate: 1, Conventional: true},
+	} {
+		_, err := model.NewLearned(a, 1)
+		assert.ErrorIs(t, err, spd.ErrInput, "%+v", a)
+	}
+}
