@@ -21,7 +21,7 @@ type gmmCmd struct {
 	Components  int     `required:"" short:"k" placeholder:"K" help:"Number of Gaussians."`
 	Solver      string  `enum:"rlbfgs,rcg,em,rcg-plain,cg-cholesky" default:"rlbfgs" help:"rlbfgs or rcg on the geodesically convex form, or em. To compare with: rcg-plain (without that form) and cg-cholesky (CG on LL')."`
 	Penalty     float64 `placeholder:"X" help:"Keep components from collapsing by giving each X more rows, spread like the whole table; 0.01 is usual (default: none)."`
-	Starts      int     `default:"10" help:"Number of k-means++ starts."`
+	Starts      int     `default:"8" help:"Number of k-means++ starts."`
 	Steps       int     `default:"2000" help:"Most steps of the solver."`
 	Tolerance   float64 `default:"1e-6" help:"Stop when a step gains less than this in mean log-likelihood."`
 	TestData    string  `placeholder:"FILE" help:"Held-out rows, whose log-likelihood is reported too."`

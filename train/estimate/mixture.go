@@ -35,8 +35,9 @@ type GaussianMixture struct {
 	// weight. It keeps components from collapsing; 0.01 is usual. By default there is none.
 	Penalty float64
 
-	// Starts is the number of k-means++ starts; by default 10. If there are several, each gets a short run
-	// of EM on a sample, and the solver goes on from the best that does not collapse.
+	// Starts is the number of k-means++ starts; by default 8. If there are several, each gets a short run
+	// of EM on a sample. The solver goes on from the best three that do not collapse, or from two if they
+	// reach the same maximum.
 	Starts int
 
 	Tolerance float64 // the least gain of a step in mean log-likelihood; by default 1e-6
@@ -87,7 +88,7 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 		notef("left out what is a linear combination of earlier columns: %s", o.list(r.Dependent))
 	}
 	if r.Collapsed > 0 {
-		notef("a component collapsed in the best %d of %d starts, so this fit is from the next; a penalty such as 0.01 prevents that", r.Collapsed, settings.Starts)
+		notef("a component collapsed in %d of the starts, which were given up; a penalty such as 0.01 prevents that", r.Collapsed)
 	}
 	if last := len(r.Weights) - 1; last > 0 && r.Weights[last]*float64(n) < 2*float64(len(r.Kept)) {
 		notef("component %d rests on %.3g rows, which is few for a covariance of size %d; consider fewer components", last, r.Weights[last]*float64(n), len(r.Kept))
@@ -117,7 +118,7 @@ func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
 		err = spd.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
 	}
 	return gmm.Options{
-		Components: o.Components, Starts: cmp.Or(o.Starts, 10), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
+		Components: o.Components, Starts: cmp.Or(o.Starts, 8), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
 		Penalty: o.Penalty, Tolerance: cmp.Or(o.Tolerance, 1e-6), Seed: o.Seed, OnStep: o.OnStep,
 	}, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -14,6 +15,9 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 )
+
+// finalists is the most starts that the solver runs to the end.
+const finalists = 3
 
 // solvers are those other than EM, by name.
 var solvers = map[string]struct {
@@ -57,26 +61,42 @@ func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	if rows := distinctRows(s.x, o.Components); rows < o.Components {
 		return Result{}, spd.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
 	}
-	all := s.objective(s.x, o.Penalty)
 	starts, err := s.starts(ctx, o)
 	if err != nil {
 		return Result{}, err
 	}
+	return s.best(ctx, starts, o)
+}
+
+// best runs the solver from each start in turn, until two runs agree on the highest maximum or enough
+// have ended. A run that collapses does not count.
+func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, error) {
+	r := Result{Kept: s.kept, Constant: s.constant, Dependent: s.dependent}
+	highest, same := math.Inf(-1), 100*o.Tolerance
 	var first *collapse
 	for i, start := range starts {
 		w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
-		e, err := s.solve(ctx, all, start, o.Solver, w)
+		e, err := s.solve(ctx, s.objective(s.x, o.Penalty), start, o.Solver, w)
 		if c, ok := errors.AsType[*collapse](err); ok {
 			first = cmp.Or(first, c)
+			r.Collapsed++
 			continue
-		}
-		if err != nil {
+		} else if err != nil {
 			return Result{}, err
 		}
-		return Result{e.heaviestFirst(), s.kept, s.constant, s.dependent, e.logLikelihood, w.steps(), w.converged, i}, nil
+		agrees := math.Abs(e.value-highest) <= same
+		if !agrees && e.value > highest {
+			highest, r.Model, r.LogLikelihood, r.Steps, r.Converged = e.value, e.heaviestFirst(), e.logLikelihood, w.steps(), w.converged
+		}
+		if agrees || i+1-r.Collapsed == finalists {
+			break
+		}
 	}
-	first.column = s.kept[first.column]
-	return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no other start did better; use fewer components, or a penalty such as 0.01", first)
+	if r.Collapsed == len(starts) {
+		first.column = s.kept[first.column]
+		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and every start ended in a collapse; use fewer components, or a penalty", first)
+	}
+	return r, nil
 }
 
 func (s *survey) objective(x *mat.Dense, penalty float64) *objective {

@@ -20,7 +20,7 @@ const (
 	maxBlocks   = 64
 	// negligible is the responsibility below which a row is left out of a component's sums. With many
 	// columns that is most rows, and what they would add is far below any tolerance.
-	negligible = 1e-12
+	negligible = 1e-9
 )
 
 // A pass evaluates a model on all rows. Threads take blocks of rows, and work through them in chunks.
