@@ -20,15 +20,17 @@ const (
 
 // The parts of general's state.
 const (
-	stateStep     = iota // s, the step before
-	stateDrift           // v, a slow sum of the gradient steps
-	stateGradient        // the gradient before
-	stateLogRate         // log η, in units of the first gradient's norm
-	stateSettled         // k: log η moves by 1/(1+k) of what the cell asks for
+	stateStep      = iota // s, the step before
+	stateDrift            // v, a slow sum of the gradient steps
+	stateDirection        // w of the step before
+	stateLogRate          // log η, in units of the first gradient's norm
+	stateSettled          // k: log η moves by 1/(1+k) of what the cell asks for
 	stateCell
 	stateHidden
-	stateFast // three parts that only the features read: see observe
-	stateSlow
+	stateWhitener // P; this and the rest are constants to the meta-gradient
+	stateGradient // the direction of g in the step before
+	stateWhitened // and that of PgP
+	stateMean     // a running mean of the direction of g
 	stateNumbers
 	stateParts
 )
@@ -37,9 +39,10 @@ const (
 const (
 	outRate     = iota // moves log η
 	outSettle          // keeps k, or resets it
+	outWhiten          // chooses between g and PgP
+	outTrace           // scales the multiple of I in g apart from the rest
 	outGain            // scales this step's η
-	outChange          // mixes in the change of gradient
-	outTrace           // scales the multiple of I in the gradient apart from the rest
+	outChange          // mixes in the change of w
 	outMomentum        // keeps s
 	outMemory          // keeps v
 	outDrift           // mixes in v
@@ -47,13 +50,13 @@ const (
 )
 
 // generalRule is an LSTM that reads invariant numbers about the run and mixes a few tangent vectors into
-// the step. With g the gradient in the frame, y its change, and the cell's outputs by name:
+// the step. With g the gradient in the frame, P the whitener, and the cell's outputs by name:
 //
 //	k ← σ(settle)·(k + 1)
 //	log η += 2.5·tanh(rate)/(1 + k)
-//	u = −η·(g + (exp(trace) − 1)·(tr g/d)·I)
-//	v ← σ(memory)·v + u
-//	s ← bound(exp(gain)·(u − η·tanh(change)·y) + σ(momentum)·s + σ(drift)·v)
+//	w = σ(whiten)·PgP + σ(−whiten)·(g + (exp(trace) − 1)·(tr g/d)·I)
+//	v ← σ(memory)·v − η·w
+//	s ← bound(−η·exp(gain)·(w + tanh(change)·(w − w₋)) + σ(momentum)·s + σ(drift)·v)
 //
 // The counter k lets η follow a gradient that changes tenfold in a step, and yet decay as smoothly as 1/t
 // once noise rules.
@@ -79,33 +82,36 @@ func generalRule() graph.Rule {
 }
 
 func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
-	w, old, next := in.Weights, in.State, make([]*G.Node, stateParts)
-	seen := observe(in.Frame, old)
-	next[stateFast], next[stateSlow], next[stateNumbers] = seen.fast, seen.slow, seen.numbers
+	weights, old, next, g := in.Weights, in.State, make([]*G.Node, stateParts), in.Frame
+	whitener := plusIdentity(old[stateWhitener])
+	whitened := alg.Congruence(g, whitener)
+	x, unit := observe(g, whitened, whitener, old, next)
 	next[stateCell], next[stateHidden] = alg.LSTM(
-		alg.Mul(seen.features, w["cell.x"]), alg.Mul(old[stateHidden], w["cell.h"]), old[stateCell])
+		alg.Mul(x, weights["cell.x"]), alg.Mul(old[stateHidden], weights["cell.h"]), old[stateCell])
 
-	raw := alg.Transpose(alg.Add(alg.Mul(seen.features, w["out.x"]), alg.Mul(next[stateHidden], w["out.h"])))
-	sigmoid, tanh, exp := alg.Sigmoid(raw), alg.Tanh(raw), alg.Exp(raw)
+	raw := alg.Transpose(alg.Add(alg.Mul(x, weights["out.x"]), alg.Mul(next[stateHidden], weights["out.h"])))
+	each := func(f func(*G.Node) *G.Node) func(int) *G.Node {
+		all := f(raw)
+		return func(output int) *G.Node { return alg.Index(all, output) }
+	}
+	sigmoid, tanh, exp := each(alg.Sigmoid), each(alg.Tanh), each(alg.Exp)
 
-	next[stateSettled] = alg.Hadamard(alg.Index(sigmoid, outSettle), alg.Shift(1, old[stateSettled]))
-	pace := alg.Divide(alg.Index(tanh, outRate), alg.Shift(1, next[stateSettled]))
+	next[stateSettled] = alg.Hadamard(sigmoid(outSettle), alg.Shift(1, old[stateSettled]))
+	pace := alg.Divide(tanh(outRate), alg.Shift(1, next[stateSettled]))
 	next[stateLogRate] = alg.Add(old[stateLogRate], alg.Scale(fastestRate, pace))
-	rate := alg.Hadamard(seen.unit, alg.Exp(next[stateLogRate])) // −η
-	gain := alg.Index(exp, outGain)
-	change := alg.Hadamard(rate, alg.Hadamard(gain, alg.Index(tanh, outChange)))
+	rate := alg.Hadamard(unit, alg.Exp(next[stateLogRate])) // −η
+	gain := alg.Hadamard(rate, exp(outGain))
+	change := alg.Hadamard(gain, tanh(outChange))
 
-	g := in.Frame
-	u := alg.ScaleEach(rate, alg.ScaleTrace(alg.Index(exp, outTrace), g))
-	next[stateDrift] = alg.Add(alg.ScaleEach(alg.Index(sigmoid, outMemory), old[stateDrift]), u)
-	step := alg.Bound(alg.Mix(
-		gain, u,
-		change, g,
-		alg.Scale(-1, change), old[stateGradient],
-		alg.Index(sigmoid, outMomentum), old[stateStep],
-		alg.Index(sigmoid, outDrift), next[stateDrift]), generalBound)
-	next[stateStep], next[stateGradient] = step, g
-	return step, next
+	whiten := sigmoid(outWhiten)
+	w := alg.Mix(whiten, whitened, alg.Shift(1, alg.Scale(-1, whiten)), alg.ScaleTrace(exp(outTrace), g))
+	next[stateDirection], next[stateDrift] = w, alg.Mix(sigmoid(outMemory), old[stateDrift], rate, w)
+	next[stateStep] = alg.Bound(alg.Mix(
+		alg.Add(gain, change), w,
+		alg.Scale(-1, change), old[stateDirection],
+		sigmoid(outMomentum), old[stateStep],
+		sigmoid(outDrift), next[stateDrift]), generalBound)
+	return next[stateStep], next
 }
 
 // generalWeights start the optimizer as a simple hand-made one, which raises η while successive gradients

@@ -14,7 +14,7 @@ import (
 const (
 	featureOne  = 0 // the constant 1, which carries the biases
 	featureTurn = 1 // the cosine between this gradient and the one before
-	features    = 30
+	features    = 32
 )
 
 // The numbers that the features remember.
@@ -26,50 +26,57 @@ const (
 	numberSlowLevel
 	numberTrace   // the share of I in the gradient before
 	numberTurn    // a running mean of the cosine between successive gradients
-	numberDescent // a running mean of the cosine between the gradient and the slow mean of its direction
+	numberDescent // a running mean of the cosine between the gradient and the mean of its direction
 	numbers
 )
 
-// observation is what general sees of a step. All of it is constant to the meta-gradient.
-type observation struct {
-	features   *G.Node // [n, features]
-	unit       *G.Node // [n]: minus the step size at log η = 0
-	fast, slow *G.Node // running means of the gradient's direction
-	numbers    *G.Node
-}
-
-// observe describes each problem by numbers that change with neither the scale of the loss nor the frame.
-func observe(g *G.Node, state []*G.Node) observation {
+// observe describes each problem by features that change with neither the scale of the loss nor the frame.
+// It also gives minus the step size at log η = 0, and fills in next from stateWhitener on. All of these are
+// constant to the meta-gradient.
+func observe(g, whitened, whitener *G.Node, old, next []*G.Node) (x, unit *G.Node) {
+	const extra = stateParts // the operands and the results have the places of the state, and then more
 	n, d := g.Shape()[0], g.Shape()[1]
-	direction, square := batch.New(n, d, d), batch.New(n, d, d)
-	norms := make([]float64, n)
-	results := op.Apply(op.Def{
-		Name: "observe", Constant: true,
-		Results: []op.Result{{Shape: []int{n, features}}, {Shape: []int{n}}, op.Like(g), op.Like(g), op.Like(state[stateNumbers])},
+	square, views := batch.New(n, d, d), make([]problemView, n)
+	results := []op.Result{{Shape: []int{n, features}}, {Shape: []int{n}}}
+	for _, part := range old[stateWhitener:] {
+		results = append(results, op.Like(part))
+	}
+	nodes := op.Apply(op.Def{
+		Name: "observe", Constant: true, Results: results,
 		Run: func(out, in [][]float64) error {
-			for i := range n {
-				gradient := in[0][i*d*d:][:d*d]
-				norms[i] = length(gradient)
-				floats.ScaleTo(direction.At(i), 1/max(norms[i], tiny), gradient)
-			}
-			batch.MulSym(square, direction, direction)
-			for i := range n {
-				matrix := func(all []float64) []float64 { return all[i*d*d:][:d*d] }
-				p := problemView{
-					d: d, norm: norms[i], g: direction.At(i), square: square.At(i),
-					step: matrix(in[1]), drift: matrix(in[2]), before: matrix(in[3]), fast: matrix(in[4]), slow: matrix(in[5]),
-					logRate: in[6][i], settled: in[7][i], numbers: out[4][i*numbers:][:numbers],
+			stack := func(data []float64) batch.Matrices { return batch.Of(data, n, d, d) }
+			result := func(part int) []float64 { return out[2+part-stateWhitener] }
+			copy(result(stateNumbers), in[stateNumbers])
+			for i := range views {
+				p, at := &views[i], func(data []float64) []float64 { return data[i*d*d:][:d*d] }
+				*p = problemView{
+					d: d, g: at(result(stateGradient)), whitened: at(result(stateWhitened)), whitener: at(in[extra+2]),
+					gBefore: at(in[stateGradient]), whitenedBefore: at(in[stateWhitened]), mean: at(in[stateMean]),
+					step: at(in[stateStep]), drift: at(in[stateDrift]),
+					logRate: in[stateLogRate][i], settled: in[stateSettled][i],
+					numbers: result(stateNumbers)[i*numbers:][:numbers],
 				}
-				copy(p.numbers, in[8][i*numbers:])
-				out[1][i] = -p.describe((*[features]float64)(out[0][i*features:]))
-				blend(matrix(out[2]), p.fast, p.g, 0.3)
-				blend(matrix(out[3]), p.slow, p.g, 0.05)
+				p.norm, p.whitenedNorm = normalise(p.g, at(in[extra])), normalise(p.whitened, at(in[extra+1]))
+				floats.AddScaled(floats.ScaleTo(at(result(stateMean)), 0.95, p.mean), 0.05, p.g)
+			}
+			batch.MulSym(square, stack(result(stateWhitened)), stack(result(stateWhitened)))
+			for i := range views {
+				p := &views[i]
+				size, pace := p.describe((*[features]float64)(out[0][i*features:]), length(square.At(i)))
+				out[1][i] = -size
+				whitenerChange(square.Slice(i, i+1), p.whitener, pace, max(p.whitenedNorm, tiny)/max(p.norm, tiny))
+			}
+			batch.Congruence(stack(result(stateWhitener)), stack(in[extra+2]), square)
+			for i := range n {
+				addIdentity(result(stateWhitener)[i*d*d:], d, -1)
 			}
 			return nil
 		},
-	}, g, state[stateStep], state[stateDrift], state[stateGradient], state[stateFast], state[stateSlow],
-		state[stateLogRate], state[stateSettled], state[stateNumbers])
-	return observation{op.Stop(results[0]), op.Stop(results[1]), op.Stop(results[2]), op.Stop(results[3]), op.Stop(results[4])}
+	}, append(old[:extra:extra], g, whitened, whitener)...)
+	for i, node := range nodes[2:] {
+		next[stateWhitener+i] = op.Stop(node)
+	}
+	return op.Stop(nodes[0]), op.Stop(nodes[1])
 }
 
 // tiny stands in for a norm of zero.
@@ -77,62 +84,64 @@ const tiny = 1e-300
 
 // problemView is one problem's gradient and state.
 type problemView struct {
-	d                               int
-	norm                            float64   // of the gradient
-	g, square                       []float64 // its direction, and the square of that
-	step, drift, before, fast, slow []float64
-	logRate, settled                float64
-	numbers                         []float64
+	d                                    int
+	norm, whitenedNorm                   float64   // of g and of PgP
+	g, whitened, gBefore, whitenedBefore []float64 // directions, of length 1
+	whitener, mean, step, drift          []float64
+	logRate, settled                     float64
+	numbers                              []float64
 }
 
-// describe writes the features, updates the numbers, and returns the step size at log η = 0.
-func (p problemView) describe(x *[features]float64) float64 {
+// describe writes the features and updates the numbers. It returns the step size at log η = 0, and how
+// fast the whitener should change: as a running mean would, and faster while the point moves.
+func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, pace float64) {
 	m, root := p.numbers, math.Sqrt(float64(p.d))
-	if p.norm < tiny && m[numberSteps] == 0 {
-		clear(x[:])
-		return 0
-	}
-	logNorm := math.Log(max(p.norm, tiny))
-	if m[numberSteps] == 0 {
+	t, logNorm := m[numberSteps], math.Log(max(p.norm, tiny))
+	if t == 0 {
+		if p.norm < tiny {
+			clear(x[:])
+			return 0, 0
+		}
 		m[numberFirstNorm] = p.norm
 		m[numberLogNorm], m[numberFastLevel], m[numberSlowLevel] = logNorm, logNorm, logNorm
 	}
-	unit := firstStep * root / m[numberFirstNorm]
-	reach := max(unit*p.norm*math.Exp(p.logRate), tiny) // the length of a plain gradient step
+	unit = firstStep * root / m[numberFirstNorm]
+	logReach := math.Log(unit) + logNorm + p.logRate // the length of a plain gradient step
 
-	step, drift, before := max(length(p.step), tiny), max(length(p.drift), tiny), max(length(p.before), tiny)
-	fast, slow := length(p.fast), length(p.slow)
-	turn := floats.Dot(p.g, p.before) / before
-	along, alongBefore := floats.Dot(p.g, p.step)/step, floats.Dot(p.before, p.step)/before/step
-	descent := floats.Dot(p.g, p.slow) / max(slow, tiny)
-	ratio := min(before/max(p.norm, tiny), 1e100)
-	change := math.Sqrt(max(1-2*ratio*turn+ratio*ratio, 1e-12)) // |y|/|g|
+	step, drift, mean := max(length(p.step), tiny), max(length(p.drift), tiny), max(length(p.mean), tiny)
+	turn, descent := floats.Dot(p.g, p.gBefore), floats.Dot(p.g, p.mean)/mean
+	along, alongBefore := floats.Dot(p.g, p.step)/step, floats.Dot(p.gBefore, p.step)/step
+	ratio := math.Exp(min(m[numberLogNorm]-logNorm, 200))
+	change := math.Sqrt(max(1-2*ratio*turn+ratio*ratio, 1e-12)) // |g − g₋|/|g|
+	whitenedTurn := floats.Dot(p.whitened, p.whitenedBefore)
 	var trace, traceStep float64
 	for i := range p.d {
 		trace += p.g[i*p.d+i] / root
 		traceStep += p.step[i*p.d+i] / root / step
 	}
-	t := m[numberSteps]
 	*x = [features]float64{
 		featureOne: 1, featureTurn: turn,
-		along, alongBefore, descent,
-		floats.Dot(p.g, p.fast) / max(fast, tiny),
+		// Cosines, and the same magnified, since in many dimensions a small one is telling.
+		whitenedTurn, along, alongBefore, descent,
+		floats.Dot(p.whitened, p.step) / step,
 		floats.Dot(p.g, p.drift) / drift,
+		floats.Dot(p.g, p.whitened),
 		(along - ratio*alongBefore) / change,
-		squash(8 * along), squash(8 * descent), squash(8 * m[numberTurn]), squash(8 * m[numberDescent]),
-		2*fast - 1, 4*slow - 1,
+		squash(8 * along), squash(8 * whitenedTurn), squash(8 * m[numberTurn]), squash(8 * m[numberDescent]),
+		4*mean - 1,
+		// Ratios of lengths.
 		2 * squash((logNorm-m[numberLogNorm])/2),
 		squash(logNorm - m[numberFastLevel]),
 		squash((m[numberFastLevel] - m[numberSlowLevel]) / 2),
-		squash(math.Log(reach*change/step) / 2),
-		squash(math.Log(reach/root) / 3),
+		squash((logReach + math.Log(change/step)) / 2),
+		squash((logReach - math.Log(root)) / 3),
 		squash(math.Log(step/root) / 3),
-		squash(math.Log(drift/reach) / 3),
+		squash((math.Log(drift) - logReach) / 3),
+		// The shape of the gradient.
 		math.Abs(trace), trace * m[numberTrace], trace * traceStep,
-		length(p.square),
-		1 / root,
-		1 / (1 + t), 1 / (1 + t/20), 1 / (1 + t/200),
-		squash(math.Log1p(p.settled) / 3),
+		peakedness, squash(math.Log(length(p.whitener)/root) / 2), 1 / root,
+		// Time.
+		1 / (1 + t), 1 / (1 + t/20), 1 / (1 + t/200), squash(math.Log1p(p.settled) / 3),
 	}
 	m[numberSteps]++
 	m[numberLogNorm], m[numberTrace] = logNorm, trace
@@ -140,7 +149,7 @@ func (p problemView) describe(x *[features]float64) float64 {
 	m[numberSlowLevel] += 0.05 * (logNorm - m[numberSlowLevel])
 	m[numberTurn] += 0.1 * (turn - m[numberTurn])
 	m[numberDescent] += 0.05 * (descent - m[numberDescent])
-	return unit
+	return unit, min(0.3, 1.5/(t+8)+0.5*step/root)
 }
 
 // squash is close to x near 0, and to ±1 far from it.
@@ -157,7 +166,9 @@ func length(x []float64) float64 {
 	return floats.Norm(x, 2)
 }
 
-// blend sets dst to a running mean moved towards x.
-func blend(dst, mean, x []float64, share float64) {
-	floats.AddScaled(floats.ScaleTo(dst, 1-share, mean), share, x)
+// normalise sets direction to x at length 1, or to zero, and returns the length of x.
+func normalise(direction, x []float64) float64 {
+	norm := length(x)
+	floats.ScaleTo(direction, 1/max(norm, tiny), x)
+	return norm
 }

@@ -26,7 +26,7 @@ func For(task, arch string) train.MetaOptions {
 
 // Pretraining returns the settings that make the shipped general optimizer.
 func Pretraining() train.MetaOptions {
-	return train.MetaOptions{Iters: 4000, Unroll: 25, Horizon: 100, Longest: 1600, Problems: 128, Rate: 3e-3, FullLoss: true}
+	return train.MetaOptions{Iters: 4000, Unroll: 30, Horizon: 120, Longest: 1920, Problems: 60, Rate: 3e-3, FullLoss: true}
 }
 
 // Memory estimates the bytes that meta-training needs at matrix size d, the data aside.

@@ -17,8 +17,8 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// dims has the size of each family. Small sizes repeat because they are cheap.
-var dims = []int{1, 2, 3, 3, 5, 5, 5, 8, 8, 8, 12, 12, 16, 16, 24, 40}
+// dims has the size of each family. A size that repeats has more of the problems.
+var dims = []int{1, 2, 3, 5, 8, 8, 12, 16, 22, 32}
 
 // Families returns a family for each size, with the given number of members. Their mini-batches give the
 // noisy gradients, and their full losses are scores for train.MetaOptions.FullLoss.
