@@ -36,8 +36,8 @@ type GaussianMixture struct {
 	Penalty float64
 
 	// Starts is the number of k-means++ starts; by default 8. If there are several, each gets a short run
-	// of EM on a sample. The solver goes on from the best three that do not collapse, or from two if they
-	// reach the same maximum.
+	// of EM on a sample. The solver goes on from the best two that do not collapse, or from all of them
+	// if there are at most 8,192 rows.
 	Starts int
 
 	Tolerance float64 // the least gain of a step in mean log-likelihood; by default 1e-6

@@ -16,8 +16,9 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// finalists is the most starts that the solver runs to the end.
-const finalists = 3
+// finalists is the number of starts that the solver runs to the end on a large table. A sample tells
+// poor starts from good ones, but not which good one leads highest.
+const finalists = 2
 
 // solvers are those other than EM, by name.
 var solvers = map[string]struct {
@@ -68,11 +69,11 @@ func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	return s.best(ctx, starts, o)
 }
 
-// best runs the solver from each start in turn, until two runs agree on the highest maximum or enough
-// have ended. A run that collapses does not count.
+// best runs the solver from each start in turn, and keeps the highest maximum. A run that collapses is
+// not counted among the finalists.
 func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, error) {
 	r := Result{Kept: s.kept, Constant: s.constant, Dependent: s.dependent}
-	highest, same := math.Inf(-1), 100*o.Tolerance
+	highest := math.Inf(-1)
 	var first *collapse
 	for i, start := range starts {
 		w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
@@ -84,17 +85,16 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 		} else if err != nil {
 			return Result{}, err
 		}
-		agrees := math.Abs(e.value-highest) <= same
-		if !agrees && e.value > highest {
+		if e.value > highest+o.Tolerance {
 			highest, r.Model, r.LogLikelihood, r.Steps, r.Converged = e.value, e.heaviestFirst(), e.logLikelihood, w.steps(), w.converged
 		}
-		if agrees || i+1-r.Collapsed == finalists {
+		if s.x.RawMatrix().Rows > smallTable && i+1-r.Collapsed == finalists {
 			break
 		}
 	}
 	if r.Collapsed == len(starts) {
 		first.column = s.kept[first.column]
-		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and every start ended in a collapse; use fewer components, or a penalty", first)
+		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; use fewer components, or a penalty", first)
 	}
 	return r, nil
 }

@@ -57,7 +57,9 @@ func (m Model) Score(ctx context.Context, x *mat.Dense) (component []int, logDen
 	n, _ := x.Dims()
 	component, logDensity = make([]int, n), make([]float64, n)
 	err = newPass(m, x).run(ctx, func(_ int, c *chunk) {
-		copy(component[c.from:], c.best)
+		for i := range c.total {
+			component[c.from+i] = floats.MaxIdx(c.share[i*len(m.Weights):][:len(m.Weights)])
+		}
 		copy(logDensity[c.from:], c.logDensity)
 	})
 	return component, logDensity, err

@@ -103,7 +103,7 @@ type chunk struct {
 	share      []float64 // for each row, the components' responsibilities times its total
 	total      []float64
 	logDensity []float64
-	best       []int
+	listed     []int
 	moment     []float64
 }
 
@@ -125,18 +125,17 @@ func (c *chunk) evaluate(p *pass, from, rows int) {
 	batch.Mul(batch.Of(z, 1, rows, k*width), batch.Of(y, 1, rows, width), p.frames)
 	batch.Mul(batch.Of(share, rows*k, 1, 1), batch.Of(z, rows*k, 1, width), batch.Of(z, rows*k, width, 1))
 
-	top, best, total := resize(&c.logDensity, rows), resize(&c.best, rows), resize(&c.total, rows)
+	top, total := resize(&c.logDensity, rows), resize(&c.total, rows)
 	for i := range rows {
-		row, most, at := share[i*k:][:k], math.Inf(-1), 0
+		row, most := share[i*k:][:k], math.Inf(-1)
 		for j, offset := range p.offset {
-			if row[j] = offset - row[j]/2; row[j] > most {
-				most, at = row[j], j
-			}
+			row[j] = offset - row[j]/2
+			most = max(most, row[j])
 		}
 		for j, v := range row {
 			row[j] = max(v-most, -100) // an exponential that underflows is slow
 		}
-		top[i], best[i] = most, at
+		top[i] = most
 	}
 	batch.Exp(share, share)
 	for i := range total {
@@ -150,12 +149,16 @@ func (c *chunk) addMoments(sums batch.Matrices) {
 	k, width := sums.N, sums.Rows
 	moment := batch.Of(resize(&c.moment, width*width), 1, width, width)
 	for j := range k {
-		rows := 0
-		for i, total := range c.total {
-			if share := c.share[i*k+j]; share > negligible {
-				floats.ScaleTo(c.y[rows*width:][:width], math.Sqrt(share/total), c.z[(i*k+j)*width:][:width])
+		// List the rows first: a branch around the work itself would be mispredicted.
+		listed, rows := resize(&c.listed, len(c.total)), 0
+		for i := range listed {
+			listed[rows] = i
+			if c.share[i*k+j] > negligible {
 				rows++
 			}
+		}
+		for to, i := range listed[:rows] {
+			floats.ScaleTo(c.y[to*width:][:width], math.Sqrt(c.share[i*k+j]/c.total[i]), c.z[(i*k+j)*width:][:width])
 		}
 		if rows > 0 {
 			scaled := batch.Of(c.y[:rows*width], 1, rows, width)

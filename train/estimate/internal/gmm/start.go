@@ -15,12 +15,17 @@ import (
 
 const (
 	lloydSteps = 10
+	// smallTable is the most rows that are not worth sampling.
+	smallTable = 8192
 	// startPenalty keeps a component alive while it has few rows: at its start, and on a sample.
 	startPenalty = 0.01
 )
 
 // sampleRows is how many rows are enough to find a start, and to tell a good one from a poor one.
-func sampleRows(n, d, k int) int { return min(n, max(8192, 40*k*(d+1))) }
+func sampleRows(n, d, k int) int {
+	least := k * (d + 1) // for covariances of full rank
+	return min(n, max(smallTable, 4*least, min(40*least, n/8)))
+}
 
 // sample returns that many random rows of x, or x itself.
 func sample(x *mat.Dense, rows int, random *rand.Rand) *mat.Dense {
