@@ -4438,19 +4438,21 @@ TEXT ·jacobiSweepAVX2(SB), NOSPLIT, $0-73
 	LEAQ (CX)(BX*2), BX
 	CMPQ lanes+64(FP), $0x04
 	JLE  skip2
+	CMPQ lanes+64(FP), $0x08
+	JLE  skip4
 
-loop3:
+loop5:
 	MOVWQZX     (CX), SI
 	MOVWQZX     2(CX), DI
 	MOVWQZX     4(CX), R8
-	VMOVUPD     (AX)(SI*8), Y0
-	VMOVUPD     32(AX)(SI*8), Y1
-	VMOVUPD     64(AX)(SI*8), Y2
-	VMOVUPD     96(AX)(SI*8), Y3
-	VMULPD      (AX)(DI*8), Y0, Y0
-	VMULPD      32(AX)(DI*8), Y1, Y1
-	VMULPD      64(AX)(DI*8), Y2, Y2
-	VMULPD      96(AX)(DI*8), Y3, Y3
+	VMOVUPD     (AX)(SI*4), Y0
+	VMOVUPD     32(AX)(SI*4), Y1
+	VMOVUPD     64(AX)(SI*4), Y2
+	VMOVUPD     96(AX)(SI*4), Y3
+	VMULPD      (AX)(DI*4), Y0, Y0
+	VMULPD      32(AX)(DI*4), Y1, Y1
+	VMULPD      64(AX)(DI*4), Y2, Y2
+	VMULPD      96(AX)(DI*4), Y3, Y3
 	VANDPD      x7fffffffffffffff<>+0(SB), Y0, Y0
 	VANDPD      x7fffffffffffffff<>+0(SB), Y1, Y1
 	VANDPD      x7fffffffffffffff<>+0(SB), Y2, Y2
@@ -4460,14 +4462,14 @@ loop3:
 	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y1
 	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y2
 	VFMADD213PD x03f0000000000000<>+0(SB), Y4, Y3
-	VMOVUPD     (AX)(R8*8), Y4
-	VMOVUPD     32(AX)(R8*8), Y5
-	VMOVUPD     64(AX)(R8*8), Y6
-	VMOVUPD     96(AX)(R8*8), Y7
-	VMULPD      (AX)(R8*8), Y4, Y4
-	VMULPD      32(AX)(R8*8), Y5, Y5
-	VMULPD      64(AX)(R8*8), Y6, Y6
-	VMULPD      96(AX)(R8*8), Y7, Y7
+	VMOVUPD     (AX)(R8*4), Y4
+	VMOVUPD     32(AX)(R8*4), Y5
+	VMOVUPD     64(AX)(R8*4), Y6
+	VMOVUPD     96(AX)(R8*4), Y7
+	VMULPD      (AX)(R8*4), Y4, Y4
+	VMULPD      32(AX)(R8*4), Y5, Y5
+	VMULPD      64(AX)(R8*4), Y6, Y6
+	VMULPD      96(AX)(R8*4), Y7, Y7
 	VCMPPD      $0x1e, Y0, Y4, Y0
 	VCMPPD      $0x1e, Y1, Y5, Y1
 	VCMPPD      $0x1e, Y2, Y6, Y2
@@ -4476,12 +4478,12 @@ loop3:
 	VORPD       Y2, Y4, Y4
 	VORPD       Y3, Y4, Y4
 	VTESTPD     Y4, Y4
-	JZ          skip4
+	JZ          skip6
 	MOVQ        $0x00000001, DX
 	VXORPD      Y4, Y4, Y4
-	VBLENDVPD   Y0, (AX)(R8*8), Y4, Y4
-	VMOVUPD     (AX)(DI*8), Y5
-	VSUBPD      (AX)(SI*8), Y5, Y5
+	VBLENDVPD   Y0, (AX)(R8*4), Y4, Y4
+	VMOVUPD     (AX)(DI*4), Y5
+	VSUBPD      (AX)(SI*4), Y5, Y5
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
 	VBLENDVPD   Y0, Y5, Y6, Y5
 	VADDPD      Y4, Y4, Y6
@@ -4503,18 +4505,18 @@ loop3:
 	VMULPD      Y8, Y5, Y5
 	VMULPD      Y8, Y4, Y4
 	VMULPD      Y5, Y4, Y4
-	VMOVUPD     (AX)(SI*8), Y6
+	VMOVUPD     (AX)(SI*4), Y6
 	VSUBPD      Y4, Y6, Y6
-	VMOVUPD     Y6, (AX)(SI*8)
-	VADDPD      (AX)(DI*8), Y4, Y4
-	VMOVUPD     Y4, (AX)(DI*8)
+	VMOVUPD     Y6, (AX)(SI*4)
+	VADDPD      (AX)(DI*4), Y4, Y4
+	VMOVUPD     Y4, (AX)(DI*4)
 	VMULPD      Y8, Y7, Y4
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
 	VBLENDVPD   Y0, Y4, Y6, Y0
 	VXORPD      Y4, Y4, Y4
-	VBLENDVPD   Y1, 32(AX)(R8*8), Y4, Y4
-	VMOVUPD     32(AX)(DI*8), Y6
-	VSUBPD      32(AX)(SI*8), Y6, Y6
+	VBLENDVPD   Y1, 32(AX)(R8*4), Y4, Y4
+	VMOVUPD     32(AX)(DI*4), Y6
+	VSUBPD      32(AX)(SI*4), Y6, Y6
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
 	VBLENDVPD   Y1, Y6, Y7, Y6
 	VADDPD      Y4, Y4, Y7
@@ -4536,18 +4538,18 @@ loop3:
 	VMULPD      Y9, Y6, Y6
 	VMULPD      Y9, Y4, Y4
 	VMULPD      Y6, Y4, Y4
-	VMOVUPD     32(AX)(SI*8), Y7
+	VMOVUPD     32(AX)(SI*4), Y7
 	VSUBPD      Y4, Y7, Y7
-	VMOVUPD     Y7, 32(AX)(SI*8)
-	VADDPD      32(AX)(DI*8), Y4, Y4
-	VMOVUPD     Y4, 32(AX)(DI*8)
+	VMOVUPD     Y7, 32(AX)(SI*4)
+	VADDPD      32(AX)(DI*4), Y4, Y4
+	VMOVUPD     Y4, 32(AX)(DI*4)
 	VMULPD      Y9, Y8, Y4
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
 	VBLENDVPD   Y1, Y4, Y7, Y1
 	VXORPD      Y4, Y4, Y4
-	VBLENDVPD   Y2, 64(AX)(R8*8), Y4, Y4
-	VMOVUPD     64(AX)(DI*8), Y7
-	VSUBPD      64(AX)(SI*8), Y7, Y7
+	VBLENDVPD   Y2, 64(AX)(R8*4), Y4, Y4
+	VMOVUPD     64(AX)(DI*4), Y7
+	VSUBPD      64(AX)(SI*4), Y7, Y7
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
 	VBLENDVPD   Y2, Y7, Y8, Y7
 	VADDPD      Y4, Y4, Y8
@@ -4569,18 +4571,18 @@ loop3:
 	VMULPD      Y10, Y7, Y7
 	VMULPD      Y10, Y4, Y4
 	VMULPD      Y7, Y4, Y4
-	VMOVUPD     64(AX)(SI*8), Y8
+	VMOVUPD     64(AX)(SI*4), Y8
 	VSUBPD      Y4, Y8, Y8
-	VMOVUPD     Y8, 64(AX)(SI*8)
-	VADDPD      64(AX)(DI*8), Y4, Y4
-	VMOVUPD     Y4, 64(AX)(DI*8)
+	VMOVUPD     Y8, 64(AX)(SI*4)
+	VADDPD      64(AX)(DI*4), Y4, Y4
+	VMOVUPD     Y4, 64(AX)(DI*4)
 	VMULPD      Y10, Y9, Y4
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
 	VBLENDVPD   Y2, Y4, Y8, Y2
 	VXORPD      Y4, Y4, Y4
-	VBLENDVPD   Y3, 96(AX)(R8*8), Y4, Y4
-	VMOVUPD     96(AX)(DI*8), Y8
-	VSUBPD      96(AX)(SI*8), Y8, Y8
+	VBLENDVPD   Y3, 96(AX)(R8*4), Y4, Y4
+	VMOVUPD     96(AX)(DI*4), Y8
+	VSUBPD      96(AX)(SI*4), Y8, Y8
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
 	VBLENDVPD   Y3, Y8, Y9, Y8
 	VADDPD      Y4, Y4, Y9
@@ -4602,94 +4604,226 @@ loop3:
 	VMULPD      Y11, Y8, Y8
 	VMULPD      Y11, Y4, Y4
 	VMULPD      Y8, Y4, Y4
-	VMOVUPD     96(AX)(SI*8), Y9
+	VMOVUPD     96(AX)(SI*4), Y9
 	VSUBPD      Y4, Y9, Y9
-	VMOVUPD     Y9, 96(AX)(SI*8)
-	VADDPD      96(AX)(DI*8), Y4, Y4
-	VMOVUPD     Y4, 96(AX)(DI*8)
+	VMOVUPD     Y9, 96(AX)(SI*4)
+	VADDPD      96(AX)(DI*4), Y4, Y4
+	VMOVUPD     Y4, 96(AX)(DI*4)
 	VMULPD      Y11, Y10, Y4
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y9
 	VBLENDVPD   Y3, Y4, Y9, Y3
 	LEAQ        6(CX), SI
 	MOVQ        pairs+56(FP), DI
 	CMPQ        DI, $0x00
-	JLE         skip5
+	JLE         skip7
 
-loop6:
+loop8:
 	MOVWQZX      (SI), R9
 	MOVWQZX      2(SI), R10
-	VMOVUPD      (AX)(R9*8), Y4
-	VMOVUPD      (AX)(R10*8), Y9
+	VMOVUPD      (AX)(R9*4), Y4
+	VMOVUPD      (AX)(R10*4), Y9
 	VMULPD       Y4, Y0, Y10
 	VFNMADD231PD Y9, Y5, Y10
-	VMOVUPD      Y10, (AX)(R9*8)
+	VMOVUPD      Y10, (AX)(R9*4)
 	VMULPD       Y4, Y5, Y4
 	VFMADD231PD  Y9, Y0, Y4
-	VMOVUPD      Y4, (AX)(R10*8)
-	VMOVUPD      32(AX)(R9*8), Y4
-	VMOVUPD      32(AX)(R10*8), Y9
+	VMOVUPD      Y4, (AX)(R10*4)
+	VMOVUPD      32(AX)(R9*4), Y4
+	VMOVUPD      32(AX)(R10*4), Y9
 	VMULPD       Y4, Y1, Y10
 	VFNMADD231PD Y9, Y6, Y10
-	VMOVUPD      Y10, 32(AX)(R9*8)
+	VMOVUPD      Y10, 32(AX)(R9*4)
 	VMULPD       Y4, Y6, Y4
 	VFMADD231PD  Y9, Y1, Y4
-	VMOVUPD      Y4, 32(AX)(R10*8)
-	VMOVUPD      64(AX)(R9*8), Y4
-	VMOVUPD      64(AX)(R10*8), Y9
+	VMOVUPD      Y4, 32(AX)(R10*4)
+	VMOVUPD      64(AX)(R9*4), Y4
+	VMOVUPD      64(AX)(R10*4), Y9
 	VMULPD       Y4, Y2, Y10
 	VFNMADD231PD Y9, Y7, Y10
-	VMOVUPD      Y10, 64(AX)(R9*8)
+	VMOVUPD      Y10, 64(AX)(R9*4)
 	VMULPD       Y4, Y7, Y4
 	VFMADD231PD  Y9, Y2, Y4
-	VMOVUPD      Y4, 64(AX)(R10*8)
-	VMOVUPD      96(AX)(R9*8), Y4
-	VMOVUPD      96(AX)(R10*8), Y9
+	VMOVUPD      Y4, 64(AX)(R10*4)
+	VMOVUPD      96(AX)(R9*4), Y4
+	VMOVUPD      96(AX)(R10*4), Y9
 	VMULPD       Y4, Y3, Y10
 	VFNMADD231PD Y9, Y8, Y10
-	VMOVUPD      Y10, 96(AX)(R9*8)
+	VMOVUPD      Y10, 96(AX)(R9*4)
 	VMULPD       Y4, Y8, Y4
 	VFMADD231PD  Y9, Y3, Y4
-	VMOVUPD      Y4, 96(AX)(R10*8)
+	VMOVUPD      Y4, 96(AX)(R10*4)
 	ADDQ         $0x04, SI
 	DECQ         DI
-	JNZ          loop6
+	JNZ          loop8
 
-skip5:
-skip4:
+skip7:
+skip6:
 	VXORPD  Y0, Y0, Y0
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y1, Y1, Y1
 	VXORPD  Y1, Y1, Y1
-	VMOVUPD Y0, (AX)(R8*8)
-	VMOVUPD Y0, 32(AX)(R8*8)
-	VMOVUPD Y0, 64(AX)(R8*8)
-	VMOVUPD Y0, 96(AX)(R8*8)
+	VMOVUPD Y0, (AX)(R8*4)
+	VMOVUPD Y0, 32(AX)(R8*4)
+	VMOVUPD Y0, 64(AX)(R8*4)
+	VMOVUPD Y0, 96(AX)(R8*4)
 	MOVQ    step+48(FP), SI
 	LEAQ    (CX)(SI*2), CX
 	CMPQ    CX, BX
-	JCS     loop3
-	JMP     join1
+	JCS     loop5
+	JMP     join3
 
-skip2:
-loop7:
+skip4:
+loop9:
 	MOVWQZX     (CX), SI
 	MOVWQZX     2(CX), DI
 	MOVWQZX     4(CX), R8
-	VMOVUPD     (AX)(SI*8), Y0
-	VMULPD      (AX)(DI*8), Y0, Y0
+	VMOVUPD     (AX)(SI*4), Y0
+	VMOVUPD     32(AX)(SI*4), Y1
+	VMULPD      (AX)(DI*4), Y0, Y0
+	VMULPD      32(AX)(DI*4), Y1, Y1
+	VANDPD      x7fffffffffffffff<>+0(SB), Y0, Y0
+	VANDPD      x7fffffffffffffff<>+0(SB), Y1, Y1
+	VMOVUPD     x3950000000000000<>+0(SB), Y2
+	VFMADD213PD x03f0000000000000<>+0(SB), Y2, Y0
+	VFMADD213PD x03f0000000000000<>+0(SB), Y2, Y1
+	VMOVUPD     (AX)(R8*4), Y2
+	VMOVUPD     32(AX)(R8*4), Y3
+	VMULPD      (AX)(R8*4), Y2, Y2
+	VMULPD      32(AX)(R8*4), Y3, Y3
+	VCMPPD      $0x1e, Y0, Y2, Y0
+	VCMPPD      $0x1e, Y1, Y3, Y1
+	VORPD       Y1, Y0, Y2
+	VTESTPD     Y2, Y2
+	JZ          skip10
+	MOVQ        $0x00000001, DX
+	VXORPD      Y2, Y2, Y2
+	VBLENDVPD   Y0, (AX)(R8*4), Y2, Y2
+	VMOVUPD     (AX)(DI*4), Y3
+	VSUBPD      (AX)(SI*4), Y3, Y3
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y4
+	VBLENDVPD   Y0, Y3, Y4, Y3
+	VADDPD      Y2, Y2, Y4
+	VMULPD      Y4, Y4, Y4
+	VFMADD231PD Y3, Y3, Y4
+	VSQRTPD     Y4, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y5
+	VDIVPD      Y4, Y5, Y4
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y5
+	VANDPD      x7fffffffffffffff<>+0(SB), Y3, Y6
+	VMULPD      x3fe0000000000000<>+0(SB), Y6, Y6
+	VFMADD231PD Y4, Y6, Y5
+	VSQRTPD     Y5, Y6
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y7
+	VDIVPD      Y6, Y7, Y6
+	VANDPD      x8000000000000000<>+0(SB), Y3, Y3
+	VXORPD      Y3, Y2, Y3
+	VMULPD      Y4, Y3, Y3
+	VMULPD      Y6, Y3, Y3
+	VMULPD      Y6, Y2, Y2
+	VMULPD      Y3, Y2, Y2
+	VMOVUPD     (AX)(SI*4), Y4
+	VSUBPD      Y2, Y4, Y4
+	VMOVUPD     Y4, (AX)(SI*4)
+	VADDPD      (AX)(DI*4), Y2, Y2
+	VMOVUPD     Y2, (AX)(DI*4)
+	VMULPD      Y6, Y5, Y2
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y4
+	VBLENDVPD   Y0, Y2, Y4, Y0
+	VXORPD      Y2, Y2, Y2
+	VBLENDVPD   Y1, 32(AX)(R8*4), Y2, Y2
+	VMOVUPD     32(AX)(DI*4), Y4
+	VSUBPD      32(AX)(SI*4), Y4, Y4
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y5
+	VBLENDVPD   Y1, Y4, Y5, Y4
+	VADDPD      Y2, Y2, Y5
+	VMULPD      Y5, Y5, Y5
+	VFMADD231PD Y4, Y4, Y5
+	VSQRTPD     Y5, Y5
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y6
+	VDIVPD      Y5, Y6, Y5
+	VMOVUPD     x3fe0000000000000<>+0(SB), Y6
+	VANDPD      x7fffffffffffffff<>+0(SB), Y4, Y7
+	VMULPD      x3fe0000000000000<>+0(SB), Y7, Y7
+	VFMADD231PD Y5, Y7, Y6
+	VSQRTPD     Y6, Y7
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y8
+	VDIVPD      Y7, Y8, Y7
+	VANDPD      x8000000000000000<>+0(SB), Y4, Y4
+	VXORPD      Y4, Y2, Y4
+	VMULPD      Y5, Y4, Y4
+	VMULPD      Y7, Y4, Y4
+	VMULPD      Y7, Y2, Y2
+	VMULPD      Y4, Y2, Y2
+	VMOVUPD     32(AX)(SI*4), Y5
+	VSUBPD      Y2, Y5, Y5
+	VMOVUPD     Y5, 32(AX)(SI*4)
+	VADDPD      32(AX)(DI*4), Y2, Y2
+	VMOVUPD     Y2, 32(AX)(DI*4)
+	VMULPD      Y7, Y6, Y2
+	VMOVUPD     x3ff0000000000000<>+0(SB), Y5
+	VBLENDVPD   Y1, Y2, Y5, Y1
+	LEAQ        6(CX), SI
+	MOVQ        pairs+56(FP), DI
+	CMPQ        DI, $0x00
+	JLE         skip11
+
+loop12:
+	MOVWQZX      (SI), R9
+	MOVWQZX      2(SI), R10
+	VMOVUPD      (AX)(R9*4), Y2
+	VMOVUPD      (AX)(R10*4), Y5
+	VMULPD       Y2, Y0, Y6
+	VFNMADD231PD Y5, Y3, Y6
+	VMOVUPD      Y6, (AX)(R9*4)
+	VMULPD       Y2, Y3, Y2
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPD      Y2, (AX)(R10*4)
+	VMOVUPD      32(AX)(R9*4), Y2
+	VMOVUPD      32(AX)(R10*4), Y5
+	VMULPD       Y2, Y1, Y6
+	VFNMADD231PD Y5, Y4, Y6
+	VMOVUPD      Y6, 32(AX)(R9*4)
+	VMULPD       Y2, Y4, Y2
+	VFMADD231PD  Y5, Y1, Y2
+	VMOVUPD      Y2, 32(AX)(R10*4)
+	ADDQ         $0x04, SI
+	DECQ         DI
+	JNZ          loop12
+
+skip11:
+skip10:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VMOVUPD Y0, (AX)(R8*4)
+	VMOVUPD Y0, 32(AX)(R8*4)
+	MOVQ    step+48(FP), SI
+	LEAQ    (CX)(SI*2), CX
+	CMPQ    CX, BX
+	JCS     loop9
+
+join3:
+	JMP join1
+
+skip2:
+loop13:
+	MOVWQZX     (CX), SI
+	MOVWQZX     2(CX), DI
+	MOVWQZX     4(CX), R8
+	VMOVUPD     (AX)(SI*4), Y0
+	VMULPD      (AX)(DI*4), Y0, Y0
 	VANDPD      x7fffffffffffffff<>+0(SB), Y0, Y0
 	VMOVUPD     x3950000000000000<>+0(SB), Y1
 	VFMADD213PD x03f0000000000000<>+0(SB), Y1, Y0
-	VMOVUPD     (AX)(R8*8), Y1
-	VMULPD      (AX)(R8*8), Y1, Y1
+	VMOVUPD     (AX)(R8*4), Y1
+	VMULPD      (AX)(R8*4), Y1, Y1
 	VCMPPD      $0x1e, Y0, Y1, Y0
 	VTESTPD     Y0, Y0
-	JZ          skip8
+	JZ          skip14
 	MOVQ        $0x00000001, DX
 	VXORPD      Y1, Y1, Y1
-	VBLENDVPD   Y0, (AX)(R8*8), Y1, Y1
-	VMOVUPD     (AX)(DI*8), Y2
-	VSUBPD      (AX)(SI*8), Y2, Y2
+	VBLENDVPD   Y0, (AX)(R8*4), Y1, Y1
+	VMOVUPD     (AX)(DI*4), Y2
+	VSUBPD      (AX)(SI*4), Y2, Y2
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y3
 	VBLENDVPD   Y0, Y2, Y3, Y2
 	VADDPD      Y1, Y1, Y3
@@ -4711,42 +4845,42 @@ loop7:
 	VMULPD      Y5, Y2, Y2
 	VMULPD      Y5, Y1, Y1
 	VMULPD      Y2, Y1, Y1
-	VMOVUPD     (AX)(SI*8), Y3
+	VMOVUPD     (AX)(SI*4), Y3
 	VSUBPD      Y1, Y3, Y3
-	VMOVUPD     Y3, (AX)(SI*8)
-	VADDPD      (AX)(DI*8), Y1, Y1
-	VMOVUPD     Y1, (AX)(DI*8)
+	VMOVUPD     Y3, (AX)(SI*4)
+	VADDPD      (AX)(DI*4), Y1, Y1
+	VMOVUPD     Y1, (AX)(DI*4)
 	VMULPD      Y5, Y4, Y1
 	VMOVUPD     x3ff0000000000000<>+0(SB), Y3
 	VBLENDVPD   Y0, Y1, Y3, Y0
 	LEAQ        6(CX), SI
 	MOVQ        pairs+56(FP), DI
 	CMPQ        DI, $0x00
-	JLE         skip9
+	JLE         skip15
 
-loop10:
+loop16:
 	MOVWQZX      (SI), R9
 	MOVWQZX      2(SI), R10
-	VMOVUPD      (AX)(R9*8), Y1
-	VMOVUPD      (AX)(R10*8), Y3
+	VMOVUPD      (AX)(R9*4), Y1
+	VMOVUPD      (AX)(R10*4), Y3
 	VMULPD       Y1, Y0, Y4
 	VFNMADD231PD Y3, Y2, Y4
-	VMOVUPD      Y4, (AX)(R9*8)
+	VMOVUPD      Y4, (AX)(R9*4)
 	VMULPD       Y1, Y2, Y1
 	VFMADD231PD  Y3, Y0, Y1
-	VMOVUPD      Y1, (AX)(R10*8)
+	VMOVUPD      Y1, (AX)(R10*4)
 	ADDQ         $0x04, SI
 	DECQ         DI
-	JNZ          loop10
+	JNZ          loop16
 
-skip9:
-skip8:
+skip15:
+skip14:
 	VXORPD  Y0, Y0, Y0
-	VMOVUPD Y0, (AX)(R8*8)
+	VMOVUPD Y0, (AX)(R8*4)
 	MOVQ    step+48(FP), SI
 	LEAQ    (CX)(SI*2), CX
 	CMPQ    CX, BX
-	JCS     loop7
+	JCS     loop13
 
 join1:
 	MOVB DL, ret+72(FP)

@@ -3,7 +3,7 @@ package kernel
 import "math"
 
 const (
-	scalarLimit = 16 // up to this size, rows are too short for vectors to pay
+	scalarLimit = 20 // up to this size, rows are too short for vectors to pay
 	factorRows  = 6  // rows that take what they need of all earlier rows in one product
 )
 
@@ -88,7 +88,7 @@ func InvertLower(dst, l []float64, n, d int) {
 	need(n*size, dst, l)
 	clear(dst[:n*size])
 	for t := range n {
-		if w, x := dst[t*size:][:size], l[t*size:][:size]; d <= scalarLimit/2 {
+		if w, x := dst[t*size:][:size], l[t*size:][:size]; d <= scalarLimit {
 			invertSmall(w, x, d)
 		} else {
 			invertRows(w, x, d)

@@ -2,24 +2,26 @@ package kernel
 
 import (
 	"math"
+	"slices"
 	"sync"
 )
 
-// Jacobi's method works on jacobiLanes matrices at once. An entry is that many consecutive values,
-// one from each matrix, so that every step is the same arithmetic in all vector lanes. It finds the
+// Jacobi's method works on as many matrices at once as four registers have lanes. An entry is one
+// value from each matrix, so that every step is the same arithmetic in all vector lanes. It finds the
 // small eigenvalues of a badly scaled positive definite matrix to full relative accuracy.
 const (
-	jacobiLanes = 16
+	twinLanes   = 16 // the matrices that the Go twins take at once
+	planUnit    = 32 // offsets for each entry, so that an offset times the lanes of a register is in bytes
 	jacobiLimit = 12 // the largest size for which it is the faster method
 	maxSweeps   = 60 // ten is usual
 )
 
-// jacobiPlans has for each size the rotations of one sweep, as offsets into the matrix followed by
-// its vectors: the entries pp, qq and pq, then the pairs of entries to rotate, the matrix's first.
+// jacobiPlans has for each size the rotations of one sweep, as offsets into
+// the matrix followed by its vectors: the entries pp, qq and pq, then the pairs of entries to rotate, the matrix's first.
 // The order is a round-robin tournament, in which consecutive rotations do not wait for each other.
 var jacobiPlans = sync.OnceValue(func() (plans [jacobiLimit + 1][]uint16) {
 	for d := 2; d <= jacobiLimit; d++ {
-		entry := func(i, j int) uint16 { return uint16((i*d + j) * jacobiLanes) }
+		entry := func(i, j int) uint16 { return uint16((i*d + j) * planUnit) }
 		lower := func(i, j int) uint16 { return entry(max(i, j), min(i, j)) }
 		rounds := d - 1 + d%2
 		for round := range rounds {
@@ -44,7 +46,7 @@ var jacobiPlans = sync.OnceValue(func() (plans [jacobiLimit + 1][]uint16) {
 })
 
 func jacobi(s *scratch, out spectra, a []float64, n int) {
-	const lanes = jacobiLanes
+	lanes := 4 * tiling[path].lanes
 	d, size := out.d, out.d*out.d
 	work, values, scales := s.take(2*size*lanes), s.take(d*lanes), s.take(lanes)
 	matrix, vectors := work[:size*lanes], work[size*lanes:]
@@ -61,7 +63,7 @@ func jacobi(s *scratch, out spectra, a []float64, n int) {
 		jacobiScale(matrix, scales, count)
 		clear(vectors[:cols*d*lanes])
 		for i := range cols {
-			*(*[lanes]float64)(vectors[i*(d+1)*lanes:]) = ones
+			copy(vectors[i*(d+1)*lanes:], ones[:lanes])
 		}
 		for sweep := 0; d > 1 && sweep < maxSweeps && jacobiSweep(work, plan, 4*d-1, d-2+cols, count); sweep++ {
 		}
@@ -81,18 +83,18 @@ func jacobi(s *scratch, out spectra, a []float64, n int) {
 	}
 }
 
-var ones = [jacobiLanes]float64{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}
+var ones = slices.Repeat([]float64{1}, 4*tiling[avx512].lanes)
 
 // jacobiScaleGo divides each matrix by the power of two of its largest entry, which is infinite if
 // any entry is not finite. It also turns −0 into 0, whose sign would choose a rotation's direction.
 func jacobiScaleGo(a, scales []float64, lanes int) {
 	for l := range lanes {
 		most := uint64(1 << 52)
-		for i := l; i < len(a); i += jacobiLanes {
+		for i := l; i < len(a); i += twinLanes {
 			most = max(most, math.Float64bits(a[i])&(0x7ff<<52))
 		}
 		scales[l] = math.Float64frombits(most)
-		for i, inverse := l, 1/scales[l]; i < len(a); i += jacobiLanes {
+		for i, inverse := l, 1/scales[l]; i < len(a); i += twinLanes {
 			a[i] = a[i]*inverse + 0
 		}
 	}
@@ -102,9 +104,9 @@ func jacobiScaleGo(a, scales []float64, lanes int) {
 func jacobiSweepGo(work []float64, plan []uint16, step, pairs, lanes int) (rotated bool) {
 	for ; len(plan) > 0; plan = plan[step:] {
 		for l := range lanes {
-			w := work[l:]
-			pp, qq, off := w[plan[0]], w[plan[1]], w[plan[2]]
-			w[plan[2]] = 0
+			at := func(offset uint16) *float64 { return &work[int(offset)*twinLanes/planUnit+l] }
+			pp, qq, off := *at(plan[0]), *at(plan[1]), *at(plan[2])
+			*at(plan[2]) = 0
 			if !(off*off > math.Abs(pp*qq)*negligible+tiny) {
 				continue
 			}
@@ -113,9 +115,9 @@ func jacobiSweepGo(work []float64, plan []uint16, step, pairs, lanes int) (rotat
 			t := 2 * off / (gap + math.Copysign(math.Sqrt(gap*gap+4*off*off), gap))
 			c := 1 / math.Sqrt(1+t*t)
 			s := t * c
-			w[plan[0]], w[plan[1]] = pp-t*off, qq+t*off
+			*at(plan[0]), *at(plan[1]) = pp-t*off, qq+t*off
 			for pair := plan[3:][:2*pairs]; len(pair) > 1; pair = pair[2:] {
-				x, y := &w[pair[0]], &w[pair[1]]
+				x, y := at(pair[0]), at(pair[1])
 				*x, *y = c**x-s**y, s**x+c**y
 			}
 		}
@@ -128,10 +130,10 @@ func jacobiSortGo(values, vectors []float64, d, cols, lanes int) {
 	for pass := d - 1; pass > 0; pass-- {
 		for i := range pass {
 			for l := range lanes {
-				if v := values[i*jacobiLanes+l:]; v[jacobiLanes] < v[0] {
-					v[0], v[jacobiLanes] = v[jacobiLanes], v[0]
+				if v := values[i*twinLanes+l:]; v[twinLanes] < v[0] {
+					v[0], v[twinLanes] = v[twinLanes], v[0]
 					for k := i * cols; k < (i+1)*cols; k++ {
-						p, q := k*jacobiLanes+l, (k+cols)*jacobiLanes+l
+						p, q := k*twinLanes+l, (k+cols)*twinLanes+l
 						vectors[p], vectors[q] = vectors[q], vectors[p]
 					}
 				}

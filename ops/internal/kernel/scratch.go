@@ -9,6 +9,9 @@ import (
 // operands stay in the first-level cache together.
 const cacheFloats = 1024
 
+// largeCacheFloats is about half of the second-level cache.
+const largeCacheFloats = 1 << 16
+
 // chunk is the number of matrices of the given size to take at a time.
 func chunk(size int) int {
 	if size >= cacheFloats {

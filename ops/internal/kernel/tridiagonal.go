@@ -35,110 +35,36 @@ const (
 )
 
 func tridiagonal(s *scratch, out spectra, a []float64, n int) {
-	const cached = 1 << 16 // values of a group's vectors
 	d := out.d
 	stride := roundUp(d, 8) | 8 // an odd number of cache lines spreads the rows over the cache
-	group := min(n, chaseLanes)
-	var matrices [chaseLanes]reduced
-	if out.vectors != nil {
-		group = min(group, max(1, cached/(d*stride)))
-		for i := range group {
-			matrices[i].z = s.take(d * stride)
-		}
+	size := d * stride
+	group := min(n, chaseLanes, max(1, largeCacheFloats/size))
+	h := householder{
+		d: d, stride: stride, a: s.take(group * size), q: s.take(group * size),
+		tau: s.take(d * chaseLanes), work: s.take(3 * group * d),
 	}
-	h := householder{d: d, stride: stride, a: s.take(d * stride), q: s.take(d * stride), tau: s.take(d), rows: s.take(3 * stride)}
 	rows := unsafe.Slice((*band)(unsafe.Pointer(&s.take(d * 4 * chaseLanes)[0])), d)
+	var matrices [chaseLanes]reduced
 	for from := 0; from < n; from += group {
-		part := matrices[:min(group, n-from)]
-		clear(rows)
+		h.n = min(group, n-from)
+		part := matrices[:h.n]
 		for lane := range part {
-			m := &part[lane]
-			*m = reduced{z: m.z, exponent: h.load(a[(from+lane)*d*d:][:d*d])}
-			if m.failed = m.exponent > 1023; !m.failed {
-				h.reduce(rows, lane)
-				h.accumulate(m.z)
+			exponent := h.load(lane, a[(from+lane)*d*d:][:d*d])
+			part[lane] = reduced{exponent: exponent, failed: exponent > 1023}
+			if out.vectors != nil {
+				part[lane].z = h.a[lane*size:][:size]
 			}
+		}
+		clear(rows)
+		h.reduce(rows)
+		if out.vectors != nil {
+			h.accumulate()
 		}
 		diagonalize(part, rows, stride)
 		for lane := range part {
 			part[lane].store(out.from(from+lane), rows, lane, stride, h.tau)
 		}
 	}
-}
-
-// householder reduces one matrix a, from the last row up. Row k is left holding reflection k, which
-// is I − tau[k]·v vᵀ on the first k coordinates.
-type householder struct {
-	d, stride       int
-	a, q, tau, rows []float64
-}
-
-// load copies x with its largest entry scaled to about 1. The exponent is 1024 if x is not finite.
-func (h *householder) load(x []float64) (exponent int) {
-	full := h.q[:len(x)]
-	copy(full, x)
-	exponent = normalize(full)
-	mirror(full, 1, h.d)
-	for i := range h.d {
-		copy(h.a[i*h.stride:], full[i*h.d:][:h.d])
-	}
-	return exponent
-}
-
-// times sets dst to vᵀ m, for the leading block of m.
-func (h *householder) times(dst, v, m []float64) {
-	l := layout{n: 1, rows: 1, cols: len(v), inner: len(v), aCol: 1, bRow: h.stride}
-	l.mul(dst, v, m)
-}
-
-// update adds to the leading k×k block of m the outer products of rank rows of left and of right.
-func (h *householder) update(m, left, right []float64, k, rank int) {
-	l := layout{n: 1, rows: k, cols: k, inner: rank, cRow: h.stride, aRow: 1, aCol: h.stride, bRow: h.stride, add: true}
-	l.mul(m, left, right)
-}
-
-func (h *householder) reduce(rows []band, lane int) {
-	for k := h.d - 1; k > 0; k-- {
-		v := h.a[k*h.stride:][:k]
-		alpha, rest := v[k-1], Dot(v[:k-1], v)
-		rows[k].d[lane], rows[k-1].e[lane], h.tau[k] = h.a[k*h.stride+k], alpha, 0
-		if rest <= tiny {
-			continue
-		}
-		beta := -math.Copysign(math.Sqrt(alpha*alpha+rest), alpha)
-		tau := 1 / (beta * (beta - alpha))
-		rows[k-1].e[lane], v[k-1], h.tau[k] = beta, alpha-beta, tau
-
-		// The block becomes A + v wᵀ + w vᵀ, from the rows v, w, v.
-		w := h.rows[h.stride:][:k]
-		copy(h.rows, v)
-		copy(h.rows[2*h.stride:], v)
-		h.times(w, v, h.a)
-		axpy(w, -tau/2*Dot(w, v), v)
-		Scale(w, -tau, w)
-		h.update(h.a, h.rows, h.rows[h.stride:], k, 2)
-	}
-	rows[0].d[lane] = h.a[0]
-}
-
-// accumulate sets z, unless it is nil, to the product of the reflections.
-func (h *householder) accumulate(z []float64) {
-	if z == nil {
-		return
-	}
-	clear(z)
-	clear(h.q)
-	for i := range h.d {
-		h.q[i*h.stride+i] = 1
-	}
-	for k := 2; k < h.d; k++ {
-		if v, w := h.a[k*h.stride:][:k], h.rows[:k]; h.tau[k] != 0 {
-			h.times(w, v, h.q)
-			Scale(w, -h.tau[k], w)
-			h.update(h.q, v, w, k, 1)
-		}
-	}
-	transpose(z, h.q, 1, h.d, h.d, h.stride, h.stride)
 }
 
 func diagonalize(matrices []reduced, rows []band, stride int) {
@@ -179,18 +105,20 @@ func (m *reduced) aim(rows []band, lane int) bool {
 		if m.steps > patientSteps {
 			floor = negligible
 		}
-		high, above := m.low, rows[m.low].d[lane]
-		for ; high < len(rows)-1; high++ {
-			e, below := rows[high].e[lane], rows[high+1].d[lane]
-			if e*e <= math.Abs(above*below)*negligible+floor {
-				break
+		splits := func(i int) bool {
+			e := rows[i].e[lane]
+			return e*e <= math.Abs(rows[i].d[lane]*rows[i+1].d[lane])*negligible+floor
+		}
+		if splits(m.low) {
+			continue
+		}
+		// A step across a split is only wasted, so the search for one waits until progress is slow.
+		if m.high <= m.low || m.steps >= 3 {
+			for m.high = m.low + 1; m.high < len(rows)-1 && !splits(m.high); m.high++ {
 			}
-			above = below
 		}
-		if high > m.low {
-			m.high, m.steps, m.failed = high, m.steps+1, m.steps > maxSteps
-			return true
-		}
+		m.steps, m.failed = m.steps+1, m.steps > maxSteps
+		return true
 	}
 	return false
 }

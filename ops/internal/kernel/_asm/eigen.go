@@ -7,13 +7,13 @@ import (
 
 // These repeat constants of the kernel package, which explains them.
 const (
-	jacobiLanes = 16
-	chaseLanes  = 8
-	negligible  = 0x1p-106
-	tiny        = 0x1p-960
-
-	entryBytes = 8 * jacobiLanes
+	chaseLanes = 8
+	negligible = 0x1p-106
+	tiny       = 0x1p-960
 )
+
+// entryBytes is the size of one entry of the matrices that Jacobi's method takes together.
+func (g *gen) entryBytes() int { return 4 * 8 * g.lanes }
 
 // rsqrt is 1/√x for a normal x. AVX-512 refines a 14-bit estimate by a series, and so keeps clear
 // of the slow divider.
@@ -44,8 +44,8 @@ func jacobiScale(g *gen) {
 		p, left := g.gp(a), g.gp(g.length("a"))
 		g.repeat(func() {
 			body(g.memory(at(p)))
-			g.ADDQ(U32(entryBytes), p)
-			g.SUBQ(Imm(jacobiLanes), left)
+			g.ADDQ(U32(g.entryBytes()), p)
+			g.SUBQ(Imm(uint64(g.entryBytes()/8)), left)
 		}, g.JGT)
 	}
 	g.eachVector([]reg.Register{a, scales}, func() {
@@ -63,7 +63,7 @@ func jacobiSweep(g *gen) {
 	entry := func(p reg.Register, i int) vec {
 		offset := g.GP64()
 		g.MOVWQZX(at(p).Offset(2*i), offset)
-		return g.memory(at(work).Idx(offset, 8))
+		return g.memory(at(work).Idx(offset, uint8(g.lanes)))
 	}
 	sweep := func() {
 		g.repeat(func() {
@@ -74,7 +74,14 @@ func jacobiSweep(g *gen) {
 			g.unless(g.JZ, func() {
 				g.MOVQ(U32(1), rotated)
 				c, s := make(vec, g.unroll), make(vec, g.unroll)
-				g.singly(func(i int) { c[i], s[i] = g.angle(pp[i:i+1], qq[i:i+1], pq[i:i+1], active[i:i+1]) })
+				if g.wide() {
+					c, s = g.angle(pp, qq, pq, active)
+				} else {
+					g.singly(func(i int) {
+						cosine, sine := g.angle(pp[i:i+1], qq[i:i+1], pq[i:i+1], active[i:i+1])
+						c[i], s[i] = cosine[0], sine[0]
+					})
+				}
 				pair := g.lea(at(plan).Offset(6))
 				g.times(g.gp(g.arg("pairs")), func() {
 					x, y := entry(pair, 0), entry(pair, 1)
@@ -92,7 +99,10 @@ func jacobiSweep(g *gen) {
 		}, g.JCS)
 	}
 	g.CMPQ(g.arg("lanes"), Imm(uint64(g.lanes)))
-	g.either(g.JLE, sweep, func() { g.unrolled(jacobiLanes/g.lanes, sweep) })
+	g.either(g.JLE, sweep, func() {
+		g.CMPQ(g.arg("lanes"), Imm(uint64(2*g.lanes)))
+		g.either(g.JLE, func() { g.unrolled(2, sweep) }, func() { g.unrolled(4, sweep) })
+	})
 	g.MOVB(rotated.(reg.GPVirtual).As8(), address(g.ReturnIndex(0)))
 }
 
@@ -129,7 +139,7 @@ func (g *gen) joinMasks(wide func(a, b, dst Op), narrow func(...Op), a, b Op) Op
 
 // angle finds the rotation that removes pq, and updates the diagonal entries pp and qq in memory.
 // An inactive lane gets exactly the identity.
-func (g *gen) angle(pp, qq, pq, active vec) (c, s Op) {
+func (g *gen) angle(pp, qq, pq, active vec) (c, s vec) {
 	off := g.choose(active, pq, g.zero())
 	gap := g.choose(active, g.sub(qq, pp), g.constant(1))
 	twice := g.add(off, off)
@@ -140,13 +150,13 @@ func (g *gen) angle(pp, qq, pq, active vec) (c, s Op) {
 	shift := g.mul(g.mul(off, secant), sine)
 	g.set(pp, g.sub(pp, shift))
 	g.set(qq, g.add(shift, qq))
-	return g.choose(active, g.mul(square, secant), g.constant(1))[0], sine[0]
+	return g.choose(active, g.mul(square, secant), g.constant(1)), sine
 }
 
 func jacobiSort(g *gen) {
 	values, vectors := g.pointer("values"), g.pointer("vectors")
 	row := g.gp(g.arg("cols"))
-	g.IMUL3Q(U32(entryBytes), row, row)
+	g.IMUL3Q(U32(g.entryBytes()), row, row)
 	exchange := func(swap vec, p, q Mem) {
 		x, y := g.copy(g.memory(p)), g.copy(g.memory(q))
 		g.set(g.memory(p), g.choose(swap, y, x))
@@ -158,14 +168,14 @@ func jacobiSort(g *gen) {
 		g.times(passes, func() {
 			value, upper := g.gp(values), g.gp(vectors)
 			g.times(g.gp(passes), func() {
-				next := at(value).Offset(entryBytes)
+				next := at(value).Offset(g.entryBytes())
 				swap := g.compare(g.memory(next), less, g.memory(at(value)))
 				exchange(swap, at(value), next)
 				g.times(g.gp(g.arg("cols")), func() {
 					exchange(swap, at(upper), at(upper).Idx(row, 1))
-					g.ADDQ(U32(entryBytes), upper)
+					g.ADDQ(U32(g.entryBytes()), upper)
 				})
-				g.ADDQ(U32(entryBytes), value)
+				g.ADDQ(U32(g.entryBytes()), value)
 			})
 		})
 	})
