@@ -204,16 +204,7 @@ func (q *logQueue) flush(loss []float64, logSum batch.Matrices) {
 		l := logs[from*d : (from+run.n)*d]
 		loss[run.centre] += floats.Dot(l, l)
 		if vectors.Data != nil {
-			// All the run's eigenvectors as the rows of one matrix V: the sum is V' diag(l) V.
-			v := batch.Of(vectors.Slice(from, from+run.n).Data, 1, len(l), d)
-			scaled := batch.Of(q.whitened.Data[:len(v.Data)], 1, len(l), d)
-			for r, f := range l {
-				to, vector := scaled.Data[r*d:(r+1)*d], v.Data[r*d:(r+1)*d]
-				for j := range to {
-					to[j] = f * vector[j]
-				}
-			}
-			batch.MulSym(q.sum, v.T(), scaled)
+			batch.Spectral(q.sum, vectors.Slice(from, from+run.n), l)
 			floats.Add(logSum.At(run.centre), q.sum.Data)
 		}
 		from += run.n

@@ -32,6 +32,11 @@ func batched(d int, shared []float64) map[string]func(dst, x []float64, n int) {
 			p := Product{N: n, Rows: d, Cols: d, Inner: d, SharedA: true, TransA: true}
 			p.Congruence(dst, x, shared)
 		},
+		"dot": func(dst, x []float64, n int) {
+			p := Product{N: n, Rows: 1, Cols: 1, Inner: d * d, SharedA: true, SharedB: n == 1, SharedC: n == 1}
+			p.Mul(values, shared, x)
+			ScaleEach(dst, values[:n], x)
+		},
 		"symmetrize":      func(dst, x []float64, n int) { Symmetrize(dst, x, n, d) },
 		"expm":            func(dst, x []float64, n int) { Expm(dst, x, n, d) },
 		"expm derivative": func(dst, x []float64, n int) { ExpmDerivative(dst, x, x, n, d) },

@@ -23,13 +23,24 @@ func (p *Product) Mul(c, a, b []float64) {
 		mul2x2(p, c, a, b)
 		return
 	}
-	if n := p.N * p.Inner; p.Rows == 1 && p.Cols == 1 && n > 0 && !p.Add && (p.N == 1 || !p.SharedC && !p.SharedA && !p.SharedB) {
-		DotEach(c[:p.N], a[:n], b[:n])
+	if p.Rows == 1 && p.Cols == 1 && !p.Add && results == p.N {
+		p.dots(c[:p.N], a, b)
 		return
 	}
 	p.multiply(c, a, b)
 	if p.Symmetric && !p.Unfinished {
 		mirror(c, results, p.Rows)
+	}
+}
+
+// dots computes products of a row and a column, of which a panel would use one lane.
+func (p *Product) dots(c, a, b []float64) {
+	if !p.SharedA && !p.SharedB {
+		dotEach(c, a, b, p.Inner)
+		return
+	}
+	for i := range c {
+		dotEach(c[i:i+1], a[i*step(p.SharedA, p.Inner):], b[i*step(p.SharedB, p.Inner):], p.Inner)
 	}
 }
 

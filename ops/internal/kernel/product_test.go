@@ -57,6 +57,7 @@ func TestProductsMatchTheirDefinition(t *testing.T) {
 			for _, d := range sizes(9, 0, 13, 19) {
 				checkProduct(t, r, r.IntN(5), d, d, d, options)
 			}
+			checkProduct(t, r, r.IntN(4), 1, 1, r.IntN(40), options)
 			checkProduct(t, r, 37, 2, 2, 2, options)
 			checkProduct(t, r, 90, 5, 5, 5, options)
 			checkProduct(t, r, 3, 3, 3, 300, options)
