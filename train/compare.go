@@ -63,7 +63,7 @@ func (m Measure) String() string {
 const (
 	maxCompareSteps = 10_000_000
 	maxSeeds        = 1000
-	referenceSteps  = 1000 // of the run that finds an optimum which has no closed form
+	referenceSteps  = 500 // of the run that finds an optimum which has no closed form
 )
 
 // Compare sets solvers side by side on p. It finds the optimum, tunes each baseline's step size, decay,

@@ -78,10 +78,7 @@ func (g *grid) around(at cell, fineness int) []cell {
 		next := at
 		next[0] += rate
 		next[i] += move
-		for j, a := range g.axes {
-			next[j] = min(max(next[j], a.low), a.high)
-		}
-		cells = append(cells, next)
+		cells = append(cells, g.clip(next))
 	}
 	for i, a := range g.axes {
 		move := max(1, a.stride/fineness)
@@ -97,4 +94,11 @@ func (g *grid) around(at cell, fineness int) []cell {
 		}
 	}
 	return cells
+}
+
+func (g *grid) clip(at cell) cell {
+	for i, a := range g.axes {
+		at[i] = min(max(at[i], a.low), a.high)
+	}
+	return at
 }

@@ -87,7 +87,15 @@ func (s *search) climb(ctx context.Context, at cell, fineness int) error {
 		next := slices.MinFunc(cells, s.order)
 		switch {
 		case s.scores[next].beats(s.scores[at]):
-			at = next
+			// The first guess can be far off. Going on along the step sizes costs one trial a move.
+			for s.scores[next].beats(s.scores[at]) {
+				move := next[0] - at[0]
+				at, next[0] = next, next[0]+move
+				next = s.entry.grid.clip(next)
+				if err := s.try(ctx, next); err != nil {
+					return err
+				}
+			}
 		case math.IsInf(s.scores[at].logGap, 1) && cells[0] != at: // all diverged: only shorter steps can help
 			at = cells[0]
 		default:
@@ -128,7 +136,8 @@ func (s *search) score(ctx context.Context, at cell) (score, error) {
 	m := s.entry.measure
 	steps := []int{m.Step}
 	if m.MeanLogGap {
-		steps = logSpaced(m.Step)
+		// The first few steps weigh little in the mean, and each look at the full loss may cost many steps.
+		steps = slices.DeleteFunc(logSpaced(m.Step), func(step int) bool { return step > 0 && 20*step < m.Step })
 	}
 	runs, err := s.trials(ctx, s.entry, s.entry.grid.solver(at), s.seeds, steps)
 	if err != nil {
