@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -87,17 +88,13 @@ func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
 	truth := direct.Matrix.RawSymmetric().Data
 	row := chart.Row{{XLabel: "steps", YLabel: "relative error", LogY: true}, {XLabel: "milliseconds", YLabel: "relative error", LogY: true}}
 	for _, method := range []spd.SqrtMethod{spd.SqrtFixedPoint, spd.SqrtGradient} {
-		var steps, times, errs []float64
-		var elapsed time.Duration
-		o, resumed := c.options(method), time.Now()
-		o.Observe = func(step int, root *mat.SymDense) {
-			elapsed += time.Since(resumed)
-			steps, times = append(steps, float64(step)), append(times, 1000*elapsed.Seconds())
-			errs = append(errs, floats.Distance(root.RawSymmetric().Data, truth, 2)/floats.Norm(truth, 2))
-			resumed = time.Now()
-		}
-		if _, err := spd.Sqrt(env.Context, a, o); err != nil {
+		times, errs, err := traceRoot(env.Context, a, truth, c.options(method))
+		if err != nil {
 			return cli.About(c.Matrix, err)
+		}
+		steps := make([]float64, len(errs))
+		for i := range steps {
+			steps[i] = float64(i)
 		}
 		row[0].Lines = append(row[0].Lines, chart.Line{Name: string(method), X: steps, Y: errs})
 		row[1].Lines = append(row[1].Lines, chart.Line{Name: string(method), X: times, Y: errs})
@@ -106,4 +103,23 @@ func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
 		return dataset.WriteFile(c.Plot, row.PNG())
 	}
 	return dataset.WriteFile(c.Plot, []byte(row.SVG()))
+}
+
+// traceRoot returns the milliseconds and the relative error at each step. A step counts for the least of its
+// three timings, which leaves out what else the machine was doing.
+func traceRoot(ctx context.Context, a *mat.SymDense, truth []float64, o spd.SqrtOptions) (times, errs []float64, err error) {
+	var resumed time.Time
+	o.Observe = func(step int, root *mat.SymDense) {
+		took := 1000 * time.Since(resumed).Seconds()
+		if step == len(times) {
+			times = append(times, took)
+			errs = append(errs, floats.Distance(root.RawSymmetric().Data, truth, 2)/floats.Norm(truth, 2))
+		}
+		times[step], resumed = min(times[step], took), time.Now()
+	}
+	for run := 0; run < 3 && err == nil; run++ {
+		resumed = time.Now()
+		_, err = spd.Sqrt(ctx, a, o)
+	}
+	return floats.CumSum(times, times), errs, err
 }
