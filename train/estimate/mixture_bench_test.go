@@ -1,3 +1,5 @@
+//go:build unix
+
 package estimate_test
 
 import (
@@ -8,9 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -51,21 +55,38 @@ func imagePatches(tb testing.TB, n int) *mat.Dense {
 	return x
 }
 
-// separated returns n rows from k spherical Gaussians of equal weight and unit variance in d columns, whose
-// means are separation·√d apart.
-func separated(n, d, k int, separation float64) *mat.Dense {
+// simulated returns 40,000 rows from five Gaussians of equal weight in 20 columns. Each has random axes,
+// with standard deviations from 1 to 10, and their means are separation·√(tr Σ) apart.
+func simulated(separation float64) *mat.Dense {
+	const n, d, k = 40_000, 20, 5
 	x, random := mat.NewDense(n, d, nil), rand.New(rand.NewPCG(1, 2))
-	for i := range n {
-		row := x.RawRowView(i)
-		for j := range row {
-			row[j] = random.NormFloat64()
+	deviations := floats.LogSpan(make([]float64, d), 1, 10)
+	for c := range k {
+		z := mat.NewDense(n/k+d, d, nil)
+		z.Apply(func(_, j int, _ float64) float64 { return deviations[j] * random.NormFloat64() }, z)
+		var (
+			qr   mat.QR
+			axes mat.Dense
+		)
+		qr.Factorize(z.Slice(0, d, 0, d))
+		qr.QTo(&axes)
+		rows := x.Slice(c*n/k, (c+1)*n/k, 0, d).(*mat.Dense)
+		rows.Mul(z.Slice(d, n/k+d, 0, d), &axes)
+		for i := range n / k {
+			rows.RawRowView(i)[c] += separation * floats.Norm(deviations, 2) / math.Sqrt2
 		}
-		row[i%k] += separation * math.Sqrt(float64(d)/2)
 	}
 	return x
 }
 
+func cpuSeconds(b *testing.B) float64 {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
+}
+
 func benchmarkFit(b *testing.B, o estimate.GaussianMixture, x *mat.Dense) (m *estimate.Mixture) {
+	start := cpuSeconds(b)
 	for b.Loop() {
 		var err error
 		m, err = o.Fit(b.Context(), x)
@@ -74,7 +95,8 @@ func benchmarkFit(b *testing.B, o estimate.GaussianMixture, x *mat.Dense) (m *es
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s")
 	b.ReportMetric(float64(m.Steps), "steps")
-	b.ReportMetric(m.LogLikelihood, "log-likelihood")
+	b.ReportMetric((cpuSeconds(b)-start)/float64(b.N), "cpu-s")
+	b.ReportMetric(1000*m.LogLikelihood, "log-likelihood/1000rows")
 	return m
 }
 
@@ -133,10 +155,11 @@ func BenchmarkMixtureTables(b *testing.B) {
 		}
 	}
 	for _, separation := range []float64{0.2, 1, 5} {
-		row(fmt.Sprintf("separation=%g", separation), separated(40_000, 20, 5, separation), 5, "em", "cg-cholesky", "rlbfgs")
+		row(fmt.Sprintf("cholesky/separation=%g", separation), simulated(separation), 5, "em", "cg-cholesky")
 	}
-	x := imagePatches(b, patchRows)
+	few, all := imagePatches(b, patchRows/10), imagePatches(b, patchRows)
 	for _, k := range []int{2, 5, 10} {
-		row(fmt.Sprintf("K=%d", k), x, k, "em", "rcg-plain", "rcg", "rlbfgs")
+		row(fmt.Sprintf("plain/K=%d", k), few, k, "em", "rcg-plain", "rcg")
+		row(fmt.Sprintf("reformulated/K=%d", k), all, k, "em", "rcg", "rlbfgs")
 	}
 }

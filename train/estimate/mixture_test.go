@@ -45,6 +45,20 @@ func mappedRows(x *mat.Dense, d int, f func(row []float64, j int) float64) *mat.
 	return y
 }
 
+// separated returns n rows from k spherical Gaussians of equal weight and unit variance in d columns, whose
+// means are separation·√d apart.
+func separated(n, d, k int, separation float64) *mat.Dense {
+	x, random := mat.NewDense(n, d, nil), rand.New(rand.NewPCG(1, 2))
+	for i := range n {
+		row := x.RawRowView(i)
+		for j := range row {
+			row[j] = random.NormFloat64()
+		}
+		row[i%k] += separation * math.Sqrt(float64(d)/2)
+	}
+	return x
+}
+
 func oneColumn(values ...float64) *mat.Dense { return mat.NewDense(len(values), 1, values) }
 
 func TestEverySolverReachesAStationaryMixture(t *testing.T) {
