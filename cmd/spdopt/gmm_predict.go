@@ -34,6 +34,9 @@ func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
 	if r.Components, r.LogDensities, err = m.Predict(env.Context, table.Rows); err != nil {
 		return cli.About(c.Data, err)
 	}
+	if unused := table.Rows.RawMatrix().Cols - len(m.Kept()); unused > 0 {
+		env.Notef("the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused)
+	}
 	r.Rows, r.LogLikelihood = len(r.Components), stat.Mean(r.LogDensities, nil)
 	var text strings.Builder
 	switch {

@@ -54,7 +54,10 @@ func (s *survey) start(ctx context.Context, o *objective, k int, random *rand.Ra
 	}
 	centres := seeds(ctx, rows, k, random)
 	cluster := make([]int, n)
-	for step := 0; step < lloydSteps && ctx.Err() == nil && lloyd(cluster, centres, rows); step++ {
+	for range lloydSteps {
+		if ctx.Err() != nil || !lloyd(cluster, centres, rows) {
+			break
+		}
 	}
 
 	// The moments of each cluster, in the frame of the whole.
