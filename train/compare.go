@@ -63,7 +63,6 @@ func (m Measure) String() string {
 const (
 	maxCompareSteps = 10_000_000
 	maxSeeds        = 1000
-	referenceSteps  = 500 // of the run that finds an optimum which has no closed form
 )
 
 // Compare sets solvers side by side on p. It finds the optimum, tunes each baseline's step size, decay,
@@ -184,8 +183,8 @@ func (c *contest) run(ctx context.Context) (*Comparison, error) {
 		return nil, err
 	}
 	if !exact {
-		for _, t := range slices.Concat(runs...) {
-			c.optimum = min(c.optimum, slices.Min(t.Loss))
+		if err := c.lowerOptimum(ctx, runs); err != nil {
+			return nil, err
 		}
 	}
 	result := &Comparison{Problem: c.problem.Name, Optimum: c.optimum, Exact: exact, Seeds: c.Seeds, measures: c.Measures}
@@ -193,20 +192,6 @@ func (c *contest) run(ctx context.Context) (*Comparison, error) {
 		result.Solvers = append(result.Solvers, c.summarise(e, steps, runs[i]))
 	}
 	return result, nil
-}
-
-// findOptimum takes the problem's own optimum, which is exact, or else that of a long run of RLBFGS.
-func (c *contest) findOptimum(ctx context.Context) (exact bool, err error) {
-	if c.problem.Optimum != nil {
-		if c.optimum = c.problem.Optimum(); finite(c.optimum) {
-			return true, nil
-		}
-	}
-	t, err := c.trial(ctx, model.RLBFGS{}, c.Seed, []int{max(referenceSteps, 2*c.Steps)})
-	if err == nil {
-		c.optimum = t.Loss[0]
-	}
-	return false, err
 }
 
 // recorded returns the steps after which the final runs take the full loss.

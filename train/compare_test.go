@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -101,6 +102,22 @@ func TestCurvesAreMediansOfTheRunsThatMinimizeMakes(t *testing.T) {
 	assert.InDelta(t, means[1], s.MeanLogGap, 1e-9)
 	assert.Equal(t, 24, s.Evaluations[12])
 	assert.Empty(t, s.TunedFor)
+}
+
+func TestTheOptimumIsSoughtAgainFromARunThatPassesIt(t *testing.T) {
+	// In u = log M the loss u²(u − 4)²/8 − u/4 has a minimum near 0, where descent ends, and a lower one near 4.
+	loss := func(u float64) float64 { return u*u*(u-4)*(u-4)/8 - u/4 }
+	p := tasks.Func(1, func(m, grad *mat.SymDense) float64 {
+		u := math.Log(m.At(0, 0))
+		if grad != nil {
+			grad.SetSym(0, 0, (u*(u-4)*(u-2)/2-0.25)/m.At(0, 0))
+		}
+		return loss(u)
+	})
+	near := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RLBFGS{}}, Steps: 1})
+	assert.InDelta(t, loss(0.066), near.Optimum, 1e-5)
+	far := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 15, Bound: math.Inf(1)}}, Steps: 1})
+	assert.InDelta(t, loss(4.06), far.Optimum, 1e-5)
 }
 
 func TestCostlyProblemsAreRecordedAtLogSpacedSteps(t *testing.T) {
