@@ -111,12 +111,31 @@ func BenchmarkMul(b *testing.B) {
 	}
 }
 
-// BenchmarkGram counts the operations of a full product.
+// BenchmarkGram, like BenchmarkCongruence, counts the operations of full products.
 func BenchmarkGram(b *testing.B) {
 	stacks(benchSizes, func(name string, s stack) {
 		p, gram := Product{N: s.n, Rows: s.d, Cols: s.d, Inner: s.d, TransB: true, Symmetric: true}, mat.NewSymDense(s.d, nil)
 		race(b, name, s.n, 2*s.d*s.d*s.d, func() { p.Mul(s.dst, s.x, s.x) },
 			s.each(func(_, x *mat.Dense, _ *mat.SymDense) { gram.SymOuterK(1, x) }))
+	})
+}
+
+func BenchmarkCongruence(b *testing.B) {
+	stacks(benchSizes, func(name string, s stack) {
+		p := Product{N: s.n, Rows: s.d, Cols: s.d, Inner: s.d, SharedA: true, TransA: true}
+		w, half := mat.NewDense(s.d, s.d, s.x[:s.d*s.d]), mat.NewDense(s.d, s.d, nil)
+		race(b, name, s.n, 4*s.d*s.d*s.d, func() { p.Congruence(s.dst, s.x, s.x) },
+			s.each(func(dst, x *mat.Dense, _ *mat.SymDense) {
+				half.Mul(x, w)
+				dst.Mul(w.T(), half)
+			}))
+	})
+}
+
+func BenchmarkTranspose(b *testing.B) {
+	stacks(benchSizes, func(name string, s stack) {
+		race(b, name, s.n, 0, func() { Transpose(s.dst, s.x, s.n, s.d, s.d) },
+			s.each(func(dst, x *mat.Dense, _ *mat.SymDense) { dst.Copy(x.T()) }))
 	})
 }
 

@@ -2,41 +2,6 @@ package kernel
 
 import "math"
 
-// The Taylor polynomial of degree 18 takes five products (Bader, Blanes and Casas, "Computing the
-// matrix exponential with an optimized Taylor polynomial approximation", 2019). With each factor a
-// combination of the powers X, X², X³, X⁶ and I,
-//
-//	ninth = left·right + ninth₀,  exp X ≈ (ninth + offset)·ninth + result₀.
-const (
-	planeLeft = iota
-	planeRight
-	planeNinth
-	planeOffset
-	planeResult
-	planes
-)
-
-// reach is the spectral radius up to which the polynomial is exact in float64.
-const reach = 1.09
-
-// moved is the paper's constant term of ninth₀. Moving it out makes exp 0 exactly I.
-const moved = -9.04316832390810593223e-02
-
-var taylor = [planes * planes]float64{
-	-1.00365581030144618291e-01, -8.02924648241156932449e-03, -8.92138498045729985177e-04, 0, 0,
-	0, -9.23364619367118555360e-02, -1.69364939002081722752e-02, -1.40086798182036094347e-05, 0,
-	-6.76404519071381882256e-02, 6.75961301770459654925e-02, 2.95552570429315521194e-02, -1.39180257516060693404e-05, 0,
-
-	1.68015813878906206114e+00, 5.71779846478865511061e-02, -6.98210122488052056106e-03, 3.34975017086070470649e-05,
-	-1.09676396052962061844e+01 + 2*moved,
-
-	3.97849749499645077844e-01 + moved*1.68015813878906206114e+00,
-	1.36783778460411720168e+00 + moved*5.71779846478865511061e-02,
-	4.98289622525382669416e-01 - moved*6.98210122488052056106e-03,
-	-6.37898194594723280150e-04 + moved*3.34975017086070470649e-05,
-	1,
-}
-
 // A series is the powers and the factors of the polynomial, or their derivatives, for a few matrices.
 type series struct {
 	powers, factors []float64
@@ -57,13 +22,13 @@ func newSeries(s *scratch, size int) series {
 func (r *series) power(i int) []float64  { return r.powers[i*r.stride:][:r.size] }
 func (r *series) factor(i int) []float64 { return r.factors[i*r.stride:][:r.size] }
 
-// combine forms the factors from the first terms powers, as one wide product.
-func (r *series) combine(terms int) {
+// combine forms the factors from the powers, first and up, as one wide product.
+func (r *series) combine(t *taylor, first int) {
 	width := tiling[path].width
 	panel(&layout{
-		n: (r.size + width - 1) / width, rows: planes, cols: width, inner: terms,
+		n: (r.size + width - 1) / width, rows: planes, cols: width, inner: t.powers - first,
 		cRow: r.stride, cStep: width, aRow: planes, aCol: 1, bRow: r.stride, bStep: width,
-	}, r.factors, taylor[:], r.powers)
+	}, r.factors, t.coefficients[first:], r.powers[first*r.stride:])
 }
 
 // commuting multiplies n d×d matrices whose products are symmetric.
@@ -106,26 +71,32 @@ func expm(dst, x, e []float64, n, d int) {
 		dv = newSeries(s, count*size)
 	}
 	v.size = count * size
-	setIdentity(v.power(planes-1), d)
+	setIdentity(v.power(0), d)
 	for from := 0; from < n; from += count {
 		m := commuting{min(count, n-from), d}
 		v.size, dv.size = m.n*size, m.n*size
 		out := dst[from*size:][:v.size]
-		copy(v.power(0), x[from*size:])
+		copy(v.power(1), x[from*size:])
+		m.mul(v.power(2), v.power(1), v.power(1), false)
+		DotEach(halvings[:m.n], v.power(2), v.power(2))
+		t := &degree18
+		if chunk(2*size) == 1 { // matrices taken together share a degree, which must not depend on the others
+			t = cheapest(halvings[0])
+		}
 		halved := v.halve(m, halvings[:m.n])
-		v.expand(m)
+		v.expand(m, t)
 		if e == nil || halved {
-			m.mul(v.factor(planeResult), v.factor(planeOffset), v.factor(planeNinth), true)
+			m.mul(v.factor(planeResult), v.factor(planeOffset), v.factor(planeInner), true)
 		}
 		if e == nil {
 			copy(out, v.factor(planeResult))
 		} else {
-			copy(dv.power(0), e[from*size:])
-			dv.differentiate(m, &v)
+			copy(dv.power(1), e[from*size:])
+			dv.differentiate(m, t, &v)
 			copy(out, dv.factor(planeResult))
 		}
 		for i := 0; halved && i < m.n; i++ {
-			square(out[i*size:][:size], v.factor(planeResult)[i*size:][:size], v.power(0)[:size], d, int(halvings[i]), e != nil)
+			square(out[i*size:][:size], v.factor(planeResult)[i*size:][:size], v.power(1)[:size], d, int(halvings[i]), e != nil)
 		}
 	}
 }
@@ -139,24 +110,24 @@ func setIdentity(x []float64, d int) {
 	}
 }
 
-// halve forms X², and halves each X until ‖X²‖_F^½, a bound on its spectral radius, is within reach.
+// halve halves each X until it is within reach. It is given each ‖X²‖_F², and leaves the count there.
 func (r *series) halve(m commuting, halvings []float64) (halved bool) {
-	m.mul(r.power(1), r.power(0), r.power(0), false)
-	DotEach(halvings, r.power(1), r.power(1))
 	size := m.d * m.d
 	for i, quartic := range halvings {
 		halvings[i] = 0
-		if quartic <= reach*reach*reach*reach {
+		if degree18.reaches(quartic) {
 			continue
 		}
-		x, xx := r.power(0)[i*size:][:size], r.power(1)[i*size:][:size]
+		x, xx := r.power(1)[i*size:][:size], r.power(2)[i*size:][:size]
 		shift := 0
 		if !(quartic <= math.MaxFloat64) {
-			shift = normalize(x)
+			if shift = normalize(x); shift > 1023 {
+				continue // no number of squarings mends a NaN
+			}
 			commuting{1, m.d}.mul(xx, x, x, false)
 			quartic = Dot(xx, xx)
 		}
-		_, more := math.Frexp(math.Sqrt(math.Sqrt(quartic)) / reach)
+		_, more := math.Frexp(math.Sqrt(math.Sqrt(quartic)) / degree18.reach)
 		f := math.Ldexp(1, -more)
 		Scale(x, f, x)
 		Scale(xx, f*f, xx)
@@ -177,25 +148,30 @@ func normalize(x []float64) (exponent int) {
 	return exponent
 }
 
+// madeOf says which two powers give each of X², X³ and X⁶.
+var madeOf = [planes][2]int{2: {1, 1}, 3: {2, 1}, 4: {3, 3}}
+
 // expand goes on from X and X² to the two factors of the last product.
-func (r *series) expand(m commuting) {
-	m.mul(r.power(2), r.power(1), r.power(0), false)
-	m.mul(r.power(3), r.power(2), r.power(2), false)
-	r.combine(planes)
-	m.mul(r.factor(planeNinth), r.factor(planeLeft), r.factor(planeRight), true)
-	add(r.factor(planeOffset), r.factor(planeOffset), r.factor(planeNinth))
+func (r *series) expand(m commuting, t *taylor) {
+	for i := 3; i < t.powers; i++ {
+		m.mul(r.power(i), r.power(madeOf[i][0]), r.power(madeOf[i][1]), false)
+	}
+	r.combine(t, 0)
+	m.mul(r.factor(planeInner), r.factor(planeLeft), r.factor(planeRight), true)
+	add(r.factor(planeOffset), r.factor(planeOffset), r.factor(planeInner))
 }
 
-// differentiate follows each step that made v, from the direction in the first plane.
-func (r *series) differentiate(m commuting, v *series) {
-	for i, of := range [...][2]int{{0, 0}, {1, 0}, {2, 2}} {
-		m.derive(r.power(i+1), v.power(of[0]), r.power(of[0]), v.power(of[1]), r.power(of[1]), false)
+// differentiate follows each step that made v, from the direction in the place of X.
+func (r *series) differentiate(m commuting, t *taylor, v *series) {
+	for i := 2; i < t.powers; i++ {
+		a, b := madeOf[i][0], madeOf[i][1]
+		m.derive(r.power(i), v.power(a), r.power(a), v.power(b), r.power(b), false)
 	}
-	r.combine(planes - 1)
+	r.combine(t, 1)
 	product := func(c, a, b int) { m.derive(r.factor(c), v.factor(a), r.factor(a), v.factor(b), r.factor(b), true) }
-	product(planeNinth, planeLeft, planeRight)
-	add(r.factor(planeOffset), r.factor(planeOffset), r.factor(planeNinth))
-	product(planeResult, planeOffset, planeNinth)
+	product(planeInner, planeLeft, planeRight)
+	add(r.factor(planeOffset), r.factor(planeOffset), r.factor(planeInner))
+	product(planeResult, planeOffset, planeInner)
 }
 
 // square undoes the halvings of one matrix, whose exponential so far is value. The result out is that

@@ -26,7 +26,7 @@ func expmDerivative(q *mat.Dense, values, e []float64) []float64 {
 }
 
 func TestExpmAndItsDerivativeMatchTheSpectrum(t *testing.T) {
-	radii := []float64{0, 1e-200, 1e-9, 0.1, 0.7, 1.08, 1.1, 2, 9, 100}
+	radii := []float64{0, 1e-200, 1e-9, 0.037, 0.1, 0.235, 0.7, 1.08, 1.1, 2, 9, 100}
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for _, d := range sizes(20, 32, 45) {
 			n, size, q := len(radii), d*d, orthogonal(r, d)
