@@ -16,6 +16,10 @@ const (
 	generalBound = 3
 	firstStep    = 0.5 // the root mean square eigenvalue of the first step, before the cell's say
 	fastestRate  = 2.5 // the most that log η changes in a step
+
+	// loudest limits what one step of one problem adds to the meta-gradient. Near the edge of stability
+	// its share can be a million times the usual, and of either sign.
+	loudest = 20
 )
 
 // The parts of general's state.
@@ -89,7 +93,8 @@ func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
 	next[stateCell], next[stateHidden] = alg.LSTM(
 		alg.Mul(x, weights["cell.x"]), alg.Mul(old[stateHidden], weights["cell.h"]), old[stateCell])
 
-	raw := alg.Transpose(alg.Add(alg.Mul(x, weights["out.x"]), alg.Mul(next[stateHidden], weights["out.h"])))
+	raw := alg.Add(alg.Mul(x, weights["out.x"]), alg.Mul(next[stateHidden], weights["out.h"]))
+	raw = alg.Transpose(alg.ClipGradient(raw, loudest))
 	each := func(f func(*G.Node) *G.Node) func(int) *G.Node {
 		all := f(raw)
 		return func(output int) *G.Node { return alg.Index(all, output) }

@@ -14,7 +14,7 @@ import (
 const (
 	featureOne  = 0 // the constant 1, which carries the biases
 	featureTurn = 1 // the cosine between this gradient and the one before
-	features    = 32
+	features    = 36
 )
 
 // The numbers that the features remember.
@@ -24,9 +24,12 @@ const (
 	numberLogNorm   // of the gradient before, and two running means of it
 	numberFastLevel
 	numberSlowLevel
-	numberTrace   // the share of I in the gradient before
-	numberTurn    // a running mean of the cosine between successive gradients
-	numberDescent // a running mean of the cosine between the gradient and the mean of its direction
+	numberTrace     // the share of I in the gradient before
+	numberTurn      // a running mean of the cosine between successive gradients
+	numberDescent   // a running mean of the cosine between the gradient and the mean of its direction
+	numberSecants   // the weight of the secants so far, and their weighted means:
+	numberCurvature // of the logarithm of |g − g₋|/|s|
+	numberIsotropy  // of the cosine between g − g₋ and s
 	numbers
 )
 
@@ -114,6 +117,17 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 	ratio := math.Exp(min(m[numberLogNorm]-logNorm, 200))
 	change := math.Sqrt(max(1-2*ratio*turn+ratio*ratio, 1e-12)) // |g − g₋|/|g|
 	whitenedTurn := floats.Dot(p.whitened, p.whitenedBefore)
+	secant := min(max((along-ratio*alongBefore)/change, -1), 1)
+	if step > tiny {
+		// Long steps measure the curvature through the noise, but only near where they were taken.
+		far := step / root
+		weight := min(far*far*far, 1)
+		m[numberSecants] = m[numberSecants]*math.Exp(-2*far) + weight
+		share := weight / max(m[numberSecants], tiny)
+		m[numberCurvature] += share * (logReach - p.logRate + math.Log(change/step) - m[numberCurvature])
+		m[numberIsotropy] += share * (secant - m[numberIsotropy])
+	}
+	newton := p.logRate + m[numberCurvature] // log η, where Newton's step would have 0
 	var trace, traceStep float64
 	for i := range p.d {
 		trace += p.g[i*p.d+i] / root
@@ -126,7 +140,7 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 		floats.Dot(p.whitened, p.step) / step,
 		floats.Dot(p.g, p.drift) / drift,
 		floats.Dot(p.g, p.whitened),
-		(along - ratio*alongBefore) / change,
+		secant, m[numberIsotropy], squash(math.Log(1.001-m[numberIsotropy])/3 + 1),
 		squash(8 * along), squash(8 * whitenedTurn), squash(8 * m[numberTurn]), squash(8 * m[numberDescent]),
 		4*mean - 1,
 		// Ratios of lengths.
@@ -137,6 +151,7 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 		squash((logReach - math.Log(root)) / 3),
 		squash(math.Log(step/root) / 3),
 		squash((math.Log(drift) - logReach) / 3),
+		2 * squash(newton/4), 2 * squash((newton+math.Log1p(t))/2),
 		// The shape of the gradient.
 		math.Abs(trace), trace * m[numberTrace], trace * traceStep,
 		peakedness, squash(math.Log(length(p.whitener)/root) / 2), 1 / root,

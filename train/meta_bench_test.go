@@ -1,8 +1,12 @@
 package train
 
 import (
+	"bytes"
+	"encoding/json"
 	"math"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,13 +22,14 @@ type benchCase struct {
 	name       string
 	d, m, n    int
 	makeFamily func(d, m, n int) (tasks.Family, error)
+	lossFlops  float64 // of the products in one evaluation of one problem
 }
 
 var benchCases = []benchCase{
-	{"nearness-2", 2, 128, 256, randomNearness},
-	{"clustering-5", 5, 20, 512, randomClustering},
-	{"nearness-32", 32, 128, 256, randomNearness},
-	{"similarity-128", 128, 12, 160, randomSimilarity},
+	{"nearness-2", 2, 128, 256, randomNearness, 6 * 2 * 2 * 2},
+	{"clustering-5", 5, 20, 512, randomClustering, 26 * 4 * 5 * 5 * 5},
+	{"nearness-32", 32, 128, 256, randomNearness, 6 * 32 * 32 * 32},
+	{"similarity-128", 128, 12, 160, randomSimilarity, 3 * 160 * 128 * (160 + 128)},
 }
 
 func randomNearness(d, m, n int) (tasks.Family, error) {
@@ -60,7 +65,30 @@ func cycle(n, classes int) []int {
 	return class
 }
 
-// BenchmarkMetaStep times whole meta-steps: drawing batches, forward, backward, Adam and the pool.
+// flops counts a meta-step's matrix products, a symmetric one as half. Each step of each problem has about
+// 84 of size d, forward and backward: 64 in the cells, 12 in the bound and the retraction, and 8 elsewhere.
+func (c benchCase) flops() float64 {
+	return float64(c.m) * (5*84*2*math.Pow(float64(c.d), 3) + 6*c.lossFlops)
+}
+
+// peerMilliseconds runs the same meta-step in PyTorch and in JAX, and returns each one's median time.
+func peerMilliseconds(b *testing.B, python, name, arch string) map[string]float64 {
+	output, err := exec.CommandContext(b.Context(), python, "../testdata/peer.py", "bench", "--cases", name, "--archs", arch).Output()
+	require.NoError(b, err)
+	times := map[string]float64{}
+	for line := range bytes.Lines(output) {
+		var result struct {
+			Backend string
+			Time    float64 `json:"ms_per_meta_step"`
+		}
+		require.NoError(b, json.Unmarshal(line, &result))
+		times[result.Backend] = result.Time
+	}
+	return times
+}
+
+// BenchmarkMetaStep times whole meta-steps: drawing batches, forward, backward, Adam and the pool. Where
+// SPDOPT_PYTHON names a Python with PyTorch and JAX, it runs them next, and gives the ratio to the faster.
 func BenchmarkMetaStep(b *testing.B) {
 	for _, c := range benchCases {
 		for _, arch := range []string{model.Paper, model.Frame} {
@@ -80,6 +108,15 @@ func BenchmarkMetaStep(b *testing.B) {
 					require.NoError(b, m.advance())
 				}
 				require.Zero(b, m.Skipped)
+				ours := b.Elapsed().Seconds() * 1e3 / float64(b.N)
+				b.ReportMetric(ours, "ms/op")
+				b.ReportMetric(c.flops()/ours/1e6, "GFLOP/s")
+				if python := os.Getenv("SPDOPT_PYTHON"); python != "" {
+					peer := peerMilliseconds(b, python, c.name, arch)
+					b.ReportMetric(peer["torch"], "torch-ms")
+					b.ReportMetric(peer["jax"], "jax-ms")
+					b.ReportMetric(min(peer["torch"], peer["jax"])/ours, "times-faster")
+				}
 			})
 		}
 	}

@@ -25,8 +25,14 @@ func (r report) gradient() []float64 { return r[2:] }
 func (r report) finite() bool        { return math.Abs(r[0])+r[1] < math.MaxFloat64 }
 
 // shardSize is the most problems in a shard: as many as keep an op's operands in cache, while leaving work
-// for two threads. It must not depend on the machine, because it fixes the order of the sums.
-func shardSize(d, m int) int { return max(1, min(2048/(d*d), 64, (m+1)/2)) }
+// for several threads. It must not depend on the machine, because it fixes the order of the sums.
+func shardSize(d, m int) int {
+	least := 4
+	if d < 12 { // the machine's cost for each node outweighs the arithmetic of a smaller shard
+		least = 2
+	}
+	return max(1, min(8192/(d*d), 64, (m+least-1)/least))
+}
 
 // cutShards divides the problems among the families, and each family's into shards of nearly equal size.
 func (m *metaRun) cutShards() {

@@ -35,11 +35,8 @@ func (c *command) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	data, err := c.Task.Load(env, cli.TaskOptions{HoldOut: true, Members: recipe.NearnessMembers})
+	data, err := c.load(env, o)
 	if err != nil {
-		return err
-	}
-	if err := env.CheckMemory(recipe.Memory(c.architecture(), data.Family.Dim, runtime.GOMAXPROCS(0), o)); err != nil {
 		return err
 	}
 	r := report{Task: c.Task.Name, Description: data.Description}
@@ -86,6 +83,27 @@ func (c *command) Run(env *cli.Env) error {
 		}
 	}
 	return env.Result(r, r.String())
+}
+
+// load poses the task, unless training on it would not fit in memory. Where a flag gives the matrix size,
+// that is known before any data is made or read.
+func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, err error) {
+	fits := func(dim int) error {
+		return env.CheckMemory(recipe.Memory(c.architecture(), dim, runtime.GOMAXPROCS(0), o))
+	}
+	dim := 1
+	if c.Task.Dim != nil && *c.Task.Dim <= tasks.MaxDim {
+		dim = max(dim, *c.Task.Dim)
+	}
+	if err := fits(dim); err != nil {
+		return data, err
+	}
+	// Large random problems are slow to make, and differ little from each other.
+	members := min(recipe.NearnessMembers, max(16, 1<<19/(dim*dim)))
+	if data, err = c.Task.Load(env, cli.TaskOptions{HoldOut: true, Members: members}); err != nil {
+		return data, err
+	}
+	return data, fits(data.Family.Dim)
 }
 
 // start returns the optimizer before training.

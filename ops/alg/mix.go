@@ -1,6 +1,9 @@
 package alg
 
 import (
+	"math"
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/internal/kernel"
@@ -87,4 +90,19 @@ func identity(x *G.Node) *G.Node {
 			return nil
 		},
 	}, x)[0]
+}
+
+// ClipGradient is x, but each slice of its gradient along the first axis is cut back to the given norm.
+func ClipGradient(x *G.Node, limit float64) *G.Node {
+	clip := func(out []float64, in [][]float64) {
+		copy(out, in[0])
+		for slice := range slices.Chunk(out, size(x)/x.Shape()[0]) {
+			if norm := math.Sqrt(kernel.Dot(slice, slice)); norm > limit {
+				kernel.Scale(slice, limit/norm, slice)
+			}
+		}
+	}
+	return single("clip gradient", op.Like(x),
+		func(out []float64, in [][]float64) { copy(out, in[0]) },
+		func(_, grad *G.Node) []*G.Node { return []*G.Node{single("clip", op.Like(grad), clip, nil, grad)} }, x)
 }

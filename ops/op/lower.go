@@ -197,7 +197,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 			memory[x] = make([]float64, n)
 		}
 		o.store(memory[x])
-		l.ops = append(l.ops, o)
+		l.ops, o.wired = append(l.ops, o), true
 		for i, operand := range o.operands {
 			o.in[i] = o.reads[i].of(memory[operand])
 			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {

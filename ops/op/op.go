@@ -121,6 +121,7 @@ type instance struct {
 
 	value   G.Value
 	in, out [][]float64
+	wired   bool  // in is set for good, as in a lowered graph
 	failure error // Gorgonia's wrapping hides an error from errors.Is, so it is kept here too
 }
 
@@ -185,8 +186,10 @@ func (o *instance) Do(values ...G.Value) (_ G.Value, err error) {
 	if o.value == nil {
 		o.store(make([]float64, size(o.shape)))
 	}
-	for i, v := range values {
-		o.in[i] = o.reads[i].of(floats(v))
+	if !o.wired {
+		for i, v := range values {
+			o.in[i] = o.reads[i].of(floats(v))
+		}
 	}
 	return o.value, o.Run(o.out, o.in)
 }

@@ -34,7 +34,7 @@ func Memory(a model.Architecture, d, threads int, o train.MetaOptions) float64 {
 	const (
 		stepValues = 48   // matrices that the backward pass keeps of one step of one problem
 		poolValues = 60   // of one problem: its pool entries, and two copies while they are saved
-		shardCells = 2048 // the entries in a shard's stack of small matrices
+		shardCells = 8192 // the entries in a shard's stack of small matrices
 	)
 	matrix, problems := float64(d)*float64(d), float64(o.Problems)
 	weights := 17 * matrix

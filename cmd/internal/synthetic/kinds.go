@@ -10,7 +10,7 @@ import (
 
 // kinds lists the losses, each as often as its share of the problems.
 var kinds = []func(d int, r source) loss{
-	likelihood, twoSided, distance, distance, residual, residual, quadratic, margins, margins, margins,
+	likelihood, twoSided, distance, distance, distance, residual, residual, residual, quadratic, margins, margins, margins,
 }
 
 // likelihood is that of a Gaussian with precision M: tr(MC) − log det M.
@@ -68,15 +68,20 @@ func distance(d int, r source) loss {
 // residual is mean |P(M − I)Qx|², a least-squares problem that every mini-batch solves exactly.
 // With P = Q⁻¹ it is metric nearness, and with P = Q the regression of squared distances.
 func residual(d int, r source) loss {
-	vectors, logs := batch.Identity(1, d), r.spectrum(d, r.logUniform(0.3, 6))
-	if r.chance(0.3) {
+	vectors, logs := batch.Identity(1, d), r.spectrum(d, r.logUniform(0.7, 7))
+	if r.chance(0.2) {
 		vectors = r.orthogonal(d)
 	}
 	p, q := batch.New(1, d, d), batch.New(1, d, d)
 	batch.Spectral(q, vectors, exps(logs))
-	floats.Scale([]float64{-1, -1, 0, 0.5}[r.IntN(4)], logs)
+	var start []float64
+	if r.chance(0.5) { // where Q is the scale of the data, and nobody has allowed for it
+		start = floats.ScaleTo(make([]float64, d), 2, logs)
+		floats.AddConst(2*r.NormFloat64()-2*logs[d-1]*r.Float64()*1.3, start)
+	}
+	floats.Scale([]float64{-1, -1, -1, 0, 0.5}[r.IntN(5)], logs)
 	batch.Spectral(p, vectors, exps(logs))
-	return loss{noiseless: true, excess: func(s *scratch, grad, m batch.Matrices) float64 {
+	return loss{noiseless: true, start: start, excess: func(s *scratch, grad, m batch.Matrices) float64 {
 		floats.SubTo(s.a.Data, m.Data, s.identity.Data)
 		batch.Mul(s.b, p, s.a)
 		batch.Mul(s.a, s.b, q)

@@ -55,11 +55,16 @@ type loss struct {
 	excess func(s *scratch, grad, m batch.Matrices) float64
 	// noiseless says that every mini-batch has the same optimum.
 	noiseless bool
+	// start, if it is not nil, has the logarithms of the start's eigenvalues.
+	start []float64
 }
 
 func newProblem(d int, r source) problem {
 	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(r), stretch: make([]float64, d*d)}
-	logs := r.start(d)
+	logs := p.start
+	if logs == nil {
+		logs = r.start(d)
+	}
 	for i := range p.stretch {
 		p.stretch[i] = math.Exp((logs[i/d] + logs[i%d]) / 2)
 	}
@@ -97,17 +102,16 @@ func (f *family) losses(key *uint64) tasks.Losses {
 	}
 }
 
-// score is a power of the excess loss, with its derivative. The meta-objective is its logarithm, so the
-// power is the problem's weight. Without noise a run gains many more orders of magnitude than with it,
-// and at equal weights those problems would drown the rest.
+// score is an increasing function of the excess loss, with its derivative. The meta-objective is its
+// logarithm. Without noise a run gains many more orders of magnitude than with it, and so does one that
+// starts far off; those beyond the first few near the optimum count less, or they would drown the rest.
 func (p *problem) score(excess float64) (score, slope float64) {
-	const rounding = 1e-12
-	power := 1.0
-	if p.noiseless || p.noise.samples == 0 {
-		power = 0.25
-	}
+	const rounding, near, far, discount = 1e-12, 1e-2, 1e4, 0.8
 	excess = max(excess, 0) + rounding
-	score = math.Pow(excess, power)
+	score, power := excess*math.Pow(1+excess/far, -discount), 1-discount*excess/(excess+far)
+	if p.noiseless || p.noise.samples == 0 {
+		score, power = score*math.Pow(1+near/excess, discount), power-discount*near/(excess+near)
+	}
 	return score, power * score / excess
 }
 

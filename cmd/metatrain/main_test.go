@@ -1,0 +1,149 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/model/archive"
+)
+
+// asCommand makes the test binary act as metatrain, for the tests that need a process.
+const asCommand = "METATRAIN_TEST_COMMAND"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+func capture(t *testing.T, flags string, more ...string) cli.Output {
+	return cli.Capture(t.Context(), name, &command{}, append(strings.Fields(flags), more...))
+}
+
+// trainIn runs the command into a folder, and returns its report.
+func trainIn(t *testing.T, folder, flags string, more ...string) report {
+	out := capture(t, flags, append(more, "--out", folder, "--json")...)
+	require.Equal(t, cli.ExitDone, out.Code, out.Stderr)
+	var r report
+	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &r))
+	return r
+}
+
+func weightsIn(t *testing.T, folder string) []float64 {
+	o, err := model.Load(filepath.Join(folder, optimizerFile))
+	require.NoError(t, err)
+	return o.Weights()
+}
+
+// process is a started command.
+type process struct {
+	*exec.Cmd
+	output strings.Builder
+}
+
+func launch(t *testing.T, words ...string) *process {
+	p := &process{Cmd: exec.CommandContext(t.Context(), words[0], words[1:]...)}
+	p.Env, p.Stdout, p.Stderr = append(os.Environ(), asCommand+"=1"), &p.output, &p.output
+	require.NoError(t, p.Start())
+	return p
+}
+
+func commandLine(folder, flags string) []string {
+	return slices.Concat([]string{os.Args[0]}, strings.Fields(flags), []string{"--out", folder})
+}
+
+func awaitCheckpoint(t *testing.T, folder string) {
+	require.Eventually(t, func() bool {
+		var saved struct{ Step int }
+		f, err := archive.Read(filepath.Join(folder, checkpointFile))
+		return err == nil && json.Unmarshal(f.Settings, &saved) == nil && saved.Step > 0
+	}, time.Minute, 2*time.Millisecond)
+}
+
+// The main job, at a third of its length.
+func TestBeatsTunedRSGDOnHeldOutDigits(t *testing.T) {
+	folder := t.TempDir()
+	solvers := trainIn(t, folder, "--iters 500").Comparison.Solvers
+	assert.Less(t, solvers[0].LossAt(10), 0.95*solvers[1].LossAt(10))
+	assert.Less(t, solvers[0].LossAt(100), 1.05*solvers[2].LossAt(100))
+	for _, file := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {
+		assert.FileExists(t, filepath.Join(folder, file))
+	}
+}
+
+func TestKilledOrInterruptedRunsResumeToTheSameBits(t *testing.T) {
+	const flags = "--task clustering --batch 30 --iters 400 --horizon 20 --checkpoint-every 20"
+	whole := t.TempDir()
+	trainIn(t, whole, flags+" --threads 1")
+	for _, signal := range []os.Signal{os.Kill, os.Interrupt} {
+		folder := t.TempDir()
+		p := launch(t, commandLine(folder, flags)...)
+		awaitCheckpoint(t, folder)
+		require.NoError(t, p.Process.Signal(signal))
+		require.Error(t, p.Wait())
+		if signal == os.Interrupt {
+			assert.Contains(t, p.output.String(), "run the same command to go on")
+			weightsIn(t, folder)
+		}
+		assert.Positive(t, trainIn(t, folder, flags+" --threads 2").ResumedFrom)
+		assert.Equal(t, weightsIn(t, whole), weightsIn(t, folder), signal)
+	}
+}
+
+func TestEveryArchitectureAndAblationTrains(t *testing.T) {
+	const task = "--task nearness --dim 2 --horizon 10 --problems 4 --no-eval "
+	for _, flags := range []string{
+		"--arch paper", "--arch general", "--retraction spectral", "--retraction eigen", "--no-pool", "--no-skip", "--conventional-lstm",
+	} {
+		folder := t.TempDir()
+		trainIn(t, folder, task+flags+" --iters 0")
+		untrained := weightsIn(t, folder)
+		assert.Zero(t, trainIn(t, folder, task+flags+" --iters 3").Skipped, flags)
+		assert.NotEqual(t, untrained, weightsIn(t, folder), flags)
+	}
+}
+
+func TestGeneralIsPretrainedFromNothingAndFineTunedFromTheShippedWeights(t *testing.T) {
+	shipped, err := model.Pretrained()
+	require.NoError(t, err)
+	fresh, tuned, again := t.TempDir(), t.TempDir(), t.TempDir()
+	assert.Equal(t, "general", trainIn(t, fresh, "--arch general --iters 2 --unroll 2 --horizon 4 --no-eval").Task)
+	assert.NotEqual(t, shipped.Weights(), weightsIn(t, fresh))
+	trainIn(t, tuned, "--arch general --task similarity --iters 0 --no-eval")
+	assert.Equal(t, shipped.Weights(), weightsIn(t, tuned))
+	trainIn(t, again, "--arch general --task similarity --iters 0 --no-eval --from", filepath.Join(fresh, optimizerFile))
+	assert.Equal(t, weightsIn(t, fresh), weightsIn(t, again))
+}
+
+func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
+	used := t.TempDir()
+	trainIn(t, used, "--task nearness --dim 2 --iters 2 --no-eval")
+	for flags, want := range map[string]string{
+		"--iters=-1":                "--iters is -1",
+		"--unroll 0":                "--unroll is 0",
+		"--unroll 9 --horizon 8":    "more than the --horizon",
+		"--problems 0":              "--problems is 0",
+		"--lr NaN":                  "--lr is NaN",
+		"--arch lstm":               "--arch",
+		"--arch general --no-skip":  "general has none",
+		"--max-memory 3MiB":         "--max-memory",
+		"--task nearness --dim 3":   "other settings",
+		"--task nearness --dim 4000": "--max-memory",
+	} {
+		out := capture(t, flags, "--out", used)
+		assert.Equal(t, cli.ExitInput, out.Code, flags)
+		assert.Contains(t, out.Stderr, want, flags)
+	}
+}
