@@ -65,7 +65,8 @@ func jacobi(s *scratch, out spectra, a []float64, n int) {
 		for i := range cols {
 			copy(vectors[i*(d+1)*lanes:], ones[:lanes])
 		}
-		for sweep := 0; d > 1 && sweep < maxSweeps && jacobiSweep(work, plan, 4*d-1, d-2+cols, count); sweep++ {
+		for sweep, rotated := 0, d > 1; rotated && sweep < maxSweeps; sweep++ {
+			rotated = jacobiSweep(work, plan, 4*d-1, d-2+cols, count)
 		}
 		for i := range d {
 			hadamard(values[i*lanes:][:lanes], matrix[i*(d+1)*lanes:], scales)

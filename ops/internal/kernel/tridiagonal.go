@@ -114,7 +114,9 @@ func (m *reduced) aim(rows []band, lane int) bool {
 		}
 		// A step across a split is only wasted, so the search for one waits until progress is slow.
 		if m.high <= m.low || m.steps >= 3 {
-			for m.high = m.low + 1; m.high < len(rows)-1 && !splits(m.high); m.high++ {
+			m.high = m.low + 1
+			for m.high < len(rows)-1 && !splits(m.high) {
+				m.high++
 			}
 		}
 		m.steps, m.failed = m.steps+1, m.steps > maxSteps
