@@ -9,7 +9,7 @@ import (
 )
 
 // Default names the optimizer that runs where none is chosen.
-const Default = "rlbfgs"
+const Default = General
 
 // registry has a line for each optimizer that can be asked for by name.
 var registry = map[string]func() (Optimizer, error){
@@ -21,6 +21,7 @@ var registry = map[string]func() (Optimizer, error){
 	"rgd":    plain(RGD{}),
 	"rcg":    plain(RCG{}),
 	"rlbfgs": plain(RLBFGS{}),
+	General:  func() (Optimizer, error) { return Pretrained() },
 }
 
 func plain(o Optimizer) func() (Optimizer, error) {
