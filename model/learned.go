@@ -33,6 +33,13 @@ type Architecture struct {
 	// Zero means 1.
 	Scale float64 `json:"scale,omitempty"`
 
+	// Bound is the radius of the step bound, as in [RSGD]. Zero means 2.
+	Bound float64 `json:"bound,omitempty"`
+
+	// Memory, up to 1, multiplies the direction cell's memory at each step. The gates have no bias, so near
+	// an optimum they stand at 1/2, and without this no momentum can fade faster. Zero means 1.
+	Memory float64 `json:"memory,omitempty"`
+
 	// Two of the paper's ablations: an LSTM on the vectorised matrix, and no path for the gradient past the cell.
 	Conventional bool `json:"conventional,omitempty"`
 	NoSkip       bool `json:"no_skip,omitempty"`

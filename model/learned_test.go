@@ -174,6 +174,7 @@ func TestBadArchitecturesAreRefused(t *testing.T) {
 	for _, a := range []model.Architecture{
 		{}, {Name: "lstm"}, {Name: model.Frame, Rate: 1}, {Name: model.Paper, Dim: 2}, {Name: model.General, Dim: 2},
 		{Name: model.Frame, Dim: 2, Rate: math.NaN()}, {Name: model.Frame, Dim: 100, Rate: 1, Conventional: true},
+		{Name: model.Frame, Dim: 2, Rate: 1, Bound: -1}, {Name: model.Frame, Dim: 2, Rate: 1, Memory: 2},
 	} {
 		_, err := model.NewLearned(a, 1)
 		assert.ErrorIs(t, err, spd.ErrInput, "%+v", a)

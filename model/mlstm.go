@@ -2,8 +2,10 @@ package model
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
@@ -23,6 +25,8 @@ func (a Architecture) checkMLSTM() error {
 		return spd.Inputf("the %s optimizer's matrix size is %d; it must be from 1 to %d", a.Name, a.Dim, tasks.MaxDim)
 	case !(a.Rate > 0 && a.Scale >= 0 && isFinite(a.Rate+a.Scale)):
 		return spd.Inputf("the %s optimizer's Rate is %g and its Scale %g; both must be positive and finite", a.Name, a.Rate, a.Scale)
+	case !(a.Bound >= 0 && isFinite(a.Bound) && a.Memory >= 0 && a.Memory <= 1):
+		return spd.Inputf("the %s optimizer's Bound is %g and its Memory %g; both must be positive and finite, and Memory at most 1", a.Name, a.Bound, a.Memory)
 	case a.Conventional && a.Dim > maxConventionalDim:
 		return spd.Inputf("a conventional LSTM has 16·d⁴ weights, too many at d = %d; the limit is d = %d", a.Dim, maxConventionalDim)
 	}
@@ -72,6 +76,9 @@ func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Nod
 	if scale != 1 {
 		x = alg.Scale(scale, x)
 	}
+	if a.Memory != 0 {
+		cs = alg.Scale(a.Memory, cs)
+	}
 	cl, hl = cell(w["l.x"], w["l.h"], x, cl, hl)
 	cs, hs = cell(w["s.x"], w["s.h"], x, cs, hs)
 
@@ -89,24 +96,40 @@ func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Nod
 		step = alg.Congruence(direction, w["ws"])
 		state = []*G.Node{cl, hl, cs, hs}
 	}
-	return alg.Bound(alg.ScaleEach(rate, step), defaultBound), state
+	return alg.Bound(alg.ScaleEach(rate, step), cmp.Or(a.Bound, defaultBound)), state
 }
 
 // mlstmWeights start the optimizer close to RSGD with the step size Rate.
 func (a Architecture) mlstmWeights(seed uint64) []float64 {
-	gain := 0.3
-	if a.Name == Paper {
-		gain = 0.03
-	}
-	size := a.Dim
+	// The matrix cell applies a gain twice.
+	size, power := a.Dim, 1.0
 	if a.Conventional {
-		// The matrix cell applies its gain twice.
-		size, gain = a.Dim*a.Dim, gain*gain
+		size, power = a.Dim*a.Dim, 2
 	}
-	return slices.Concat(
-		GateWeights("l.x", size, 1, seed).Data, GateWeights("l.h", size, 1, seed).Data,
-		GateWeights("s.x", size, gain, seed).Data, GateWeights("s.h", size, gain, seed).Data,
-		batch.Identity(1, a.Dim).Data,
-		normalWeight("w", 0.3/float64(a.Dim), seed, a.Dim).Data,
-		[]float64{0})
+	last := slices.Concat(batch.Identity(1, a.Dim).Data, make([]float64, a.Dim+1))
+	w := last[a.Dim*a.Dim:]
+	if a.Name == Paper {
+		gain := math.Pow(0.03, power)
+		copy(w, normalWeight("w", 0.3/float64(a.Dim), seed, a.Dim).Data)
+		return slices.Concat(
+			GateWeights("l.x", size, 1, seed).Data, GateWeights("l.h", size, 1, seed).Data,
+			GateWeights("s.x", size, gain, seed).Data, GateWeights("s.h", size, gain, seed).Data, last)
+	}
+	cells := batch.Identity(len(frameGains), size)
+	for k, gain := range frameGains {
+		floats.Scale(math.Pow(gain, power), cells.At(k))
+	}
+	w[0] = 0.7
+	return append(cells.Data, last...)
+}
+
+// frameGains make the first gate weights of [Frame] multiples of I. Random rotations would scramble the
+// gradient, and training seldom undoes that. With these, the direction cell is momentum from the start. The
+// other cell is a clock: its feedback is just under √2, where a state would sustain itself, so the mark of
+// the first gradients fades slowly, and the step size with it.
+var frameGains = []float64{
+	0.3, 0.3, 0.3, 0.3, // l.x
+	0.3, 0.3, 0.3, 1.35, // l.h
+	0.3, 0.3, 0.3, 0.8, // s.x
+	0.2, 0.2, 0.2, 0.2, // s.h
 }

@@ -34,6 +34,14 @@ type MetaOptions struct {
 	// whose full loss is cheap.
 	FullLoss bool
 
+	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes
+	// for a constant. That costs two more gradients a step, and shows training what overshooting costs.
+	SecondOrder bool
+
+	// GainsOnly trains one factor for each weight matrix, and not its entries. It suits families in which
+	// no direction is special, where the entries could learn only noise.
+	GainsOnly bool
+
 	// Retraction is [graph.Frame] if nil.
 	Retraction graph.Retraction
 
@@ -177,6 +185,7 @@ type metaProgress struct {
 func newMetaRun(start *model.Learned, families []tasks.Family, o MetaOptions) *metaRun {
 	m := &metaRun{options: o, start: start, families: families, savedStep: -1, nextSave: time.Now().Add(checkpointPeriod)}
 	m.rule, m.weights = start.Rule()
+	m.rule.SecondOrder = m.rule.SecondOrder || o.SecondOrder
 	m.adam = newAdam(len(m.weights))
 	m.cutShards()
 	return m
@@ -218,6 +227,9 @@ func (m *metaRun) learn() (float64, error) {
 	if math.IsNaN(objective) {
 		m.Skipped++
 		return objective, nil
+	}
+	if m.options.GainsOnly {
+		m.keepGains(m.adam.gradient)
 	}
 	const floor = 0.02
 	decay := floor + (1-floor)*(1+math.Cos(math.Pi*float64(m.Step)/float64(m.options.Iters)))/2

@@ -63,3 +63,21 @@ func (a *adam) update(weights []float64, rate float64, t int) {
 		weights[i] -= rate * mean[i] / (math.Sqrt(square[i]) + 1e-12)
 	}
 }
+
+// keepGains projects each matrix or vector of the gradient on the same one of the first weights, unless
+// that is zero.
+func (m *metaRun) keepGains(gradient []float64) {
+	first, _ := m.start.Rule()
+	for _, w := range first.Weights {
+		size := 1
+		for _, n := range w.Shape[max(0, len(w.Shape)-2):] {
+			size *= n
+		}
+		for along := range slices.Chunk(w.Data, size) {
+			if square := floats.Dot(along, along); square > 0 {
+				floats.ScaleTo(gradient[:size], floats.Dot(gradient[:size], along)/square, along)
+			}
+			gradient = gradient[size:]
+		}
+	}
+}

@@ -41,6 +41,7 @@ func (m *metaRun) settings() map[string]string {
 		"architecture": a.Name, "matrix size": a.Dim, "conventional LSTM": a.Conventional, "no skip": a.NoSkip,
 		"unroll": o.Unroll, "horizon": o.Horizon, "longest horizon": o.Longest, "problems": o.Problems,
 		"learning rate": o.Rate, "seed": o.Seed, "no pool": o.NoPool, "full loss": o.FullLoss,
+		"second order": o.SecondOrder, "gains only": o.GainsOnly, "bound": a.Bound, "memory": a.Memory,
 		"task and data": fmt.Sprintf("%.8x", data.Sum(nil)), "untrained optimizer": m.startDigest(),
 	} {
 		settings[name] = fmt.Sprint(value)

@@ -25,7 +25,11 @@ func Untrained(ctx context.Context, a model.Architecture, f tasks.Family, seed u
 		if err != nil {
 			return nil, err
 		}
-		a.Rate, a.Scale = cmp.Or(a.Rate, best/4), cmp.Or(a.Scale, best)
+		rate, scale := best/4, best
+		if a.Name == model.Frame {
+			scale = 8 * best // its gates start with small gains
+		}
+		a.Rate, a.Scale = cmp.Or(a.Rate, rate), cmp.Or(a.Scale, scale)
 	}
 	return model.NewLearned(a, seed)
 }

@@ -63,7 +63,7 @@ func (c *command) AfterApply(parsed *kong.Context) error {
 func (c *command) pretrains() bool { return c.Arch == model.General && !c.hasTask }
 
 func (c *command) architecture() model.Architecture {
-	return model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip}
+	return recipe.Architecture(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
 }
 
 var retractions = map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen}

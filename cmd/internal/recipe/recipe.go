@@ -21,7 +21,30 @@ func For(task, arch string) train.MetaOptions {
 	case "clustering":
 		o.Problems = 20
 	}
+	if arch == model.Paper {
+		return o
+	}
+	o.SecondOrder = true
+	if task == "nearness" {
+		// The problems are turned at random, so no direction is special.
+		o.Problems, o.Rate, o.GainsOnly, o.FullLoss = 8, 1e-2, true, true
+	} else {
+		// Noise calls for a step size that falls, and the gain from that shows only over more steps.
+		o.Iters, o.Unroll, o.Problems = 800, 10, o.Problems/2
+	}
 	return o
+}
+
+// Architecture returns a with the settings that suit a task.
+func Architecture(task string, a model.Architecture) model.Architecture {
+	switch {
+	case a.Name != model.Frame:
+	case task == "nearness":
+		a.Memory = 0.3 // it is well conditioned, so momentum should be short
+	default:
+		a.Bound = 3 // the optimum is far from I
+	}
+	return a
 }
 
 // Pretraining returns the settings that make the shipped general optimizer.
