@@ -18,9 +18,10 @@ type commands struct {
 	Gmm      gmmCmd      `cmd:"" help:"Fit a mixture of Gaussians."`
 	Predict  predictCmd  `cmd:"" help:"Apply a saved model to new data."`
 
-	Solve   solveCmd   `cmd:"" help:"Minimise a task's loss with one solver."`
-	Compare compareCmd `cmd:"" help:"Tune the solvers on a task and compare them."`
-	Inspect inspectCmd `cmd:"" help:"Show what a data file or a saved file holds."`
+	Solve       solveCmd       `cmd:"" help:"Minimise a task's loss with one solver."`
+	Compare     compareCmd     `cmd:"" help:"Tune the solvers on a task and compare them."`
+	Experiments experimentsCmd `cmd:"" help:"Repeat the experiments of the paper on learned optimizers."`
+	Inspect     inspectCmd     `cmd:"" help:"Show what a data file or a saved file holds."`
 }
 
 func (commands) Help() string {
