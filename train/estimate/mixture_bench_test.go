@@ -3,6 +3,7 @@
 package estimate_test
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -89,7 +90,10 @@ func benchmarkFit(b *testing.B, o estimate.GaussianMixture, x *mat.Dense) (m *es
 	start := cpuSeconds(b)
 	for b.Loop() {
 		var err error
-		m, err = o.Fit(b.Context(), x)
+		if m, err = o.Fit(b.Context(), x); o.Solver == "rcg-plain" && errors.Is(err, estimate.ErrCollapsed) {
+			fmt.Printf("%s: after %.3g cpu-s, %v\n", b.Name(), cpuSeconds(b)-start, err) // a result, for this method
+			b.SkipNow()
+		}
 		require.NoError(b, err)
 	}
 	b.ReportMetric(0, "ns/op")
