@@ -46,6 +46,7 @@ const (
 	outWhiten          // chooses between g and PgP
 	outTrace           // scales the multiple of I in g apart from the rest
 	outGain            // scales this step's η
+	outAverage         // chooses between that and the step size of a running mean
 	outChange          // mixes in the change of w
 	outMomentum        // keeps s
 	outMemory          // keeps v
@@ -60,10 +61,12 @@ const (
 //	log η += 2.5·tanh(rate)/(1 + k)
 //	w = σ(whiten)·PgP + σ(−whiten)·(g + (exp(trace) − 1)·(tr g/d)·I)
 //	v ← σ(memory)·v − η·w
-//	s ← bound(−η·exp(gain)·(w + tanh(change)·(w − w₋)) + σ(momentum)·s + σ(drift)·v)
+//	u = −η·exp(gain)·(w + tanh(change)·(w − w₋)) + σ(momentum)·s + σ(drift)·v
+//	s ← bound(σ(−3·average)·u − σ(3·average)·g/(h·n))
 //
 // The counter k lets η follow a gradient that changes tenfold in a step, and yet decay as smoothly as 1/t
-// once noise rules.
+// once noise rules. Where the curvature h is the same in all directions, as in a mean, nothing beats the
+// step 1/(h·n) after n steps near the optimum; the cell has only to recognise that case.
 func generalRule() graph.Rule {
 	return graph.Rule{
 		Weights: []graph.Weight{
@@ -89,7 +92,7 @@ func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
 	weights, old, next, g := in.Weights, in.State, make([]*G.Node, stateParts), in.Frame
 	whitener := plusIdentity(old[stateWhitener])
 	whitened := alg.Congruence(g, whitener)
-	x, unit := observe(g, whitened, whitener, old, next)
+	x, unit, averaging := observe(g, whitened, whitener, old, next)
 	next[stateCell], next[stateHidden] = alg.LSTM(
 		alg.Mul(x, weights["cell.x"]), alg.Mul(old[stateHidden], weights["cell.h"]), old[stateCell])
 
@@ -109,15 +112,19 @@ func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
 	change := alg.Hadamard(gain, tanh(outChange))
 
 	whiten := sigmoid(outWhiten)
-	w := alg.Mix(whiten, whitened, alg.Shift(1, alg.Scale(-1, whiten)), alg.ScaleTrace(exp(outTrace), g))
+	w := alg.Mix(whiten, whitened, complement(whiten), alg.ScaleTrace(exp(outTrace), g))
 	next[stateDirection], next[stateDrift] = w, alg.Mix(sigmoid(outMemory), old[stateDrift], rate, w)
-	next[stateStep] = alg.Bound(alg.Mix(
+	u := alg.Mix(
 		alg.Add(gain, change), w,
 		alg.Scale(-1, change), old[stateDirection],
 		sigmoid(outMomentum), old[stateStep],
-		sigmoid(outDrift), next[stateDrift]), generalBound)
+		sigmoid(outDrift), next[stateDrift])
+	average := alg.Sigmoid(alg.Scale(3, alg.Index(raw, outAverage)))
+	next[stateStep] = alg.Bound(alg.Mix(complement(average), u, alg.Hadamard(average, averaging), g), generalBound)
 	return next[stateStep], next
 }
+
+func complement(share *G.Node) *G.Node { return alg.Shift(1, alg.Scale(-1, share)) }
 
 // generalWeights start the optimizer as a simple hand-made one, which raises η while successive gradients
 // agree and lowers it when they do not.
@@ -130,6 +137,7 @@ func generalWeights(seed uint64) []float64 {
 	out := newWeight("out.x", features, outputs)
 	out.Data[featureTurn*outputs+outRate] = 0.5
 	bias := out.Data[featureOne*outputs:]
-	bias[outMomentum], bias[outMemory], bias[outDrift] = -1, 1, -4
+	bias[outMomentum], bias[outMemory], bias[outDrift], bias[outAverage] = -1, 1, -4, -1
+	out.Data[featureAnisotropy*outputs+outAverage] = -2
 	return slices.Concat(x.Data, h.Data, out.Data, normalWeight("out.h", 0.01, seed, generalUnits, outputs).Data)
 }

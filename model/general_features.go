@@ -6,15 +6,17 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
 // The inputs of general's cell: see problemView.describe for the rest.
 const (
-	featureOne  = 0 // the constant 1, which carries the biases
-	featureTurn = 1 // the cosine between this gradient and the one before
-	features    = 36
+	featureOne        = 0 // the constant 1, which carries the biases
+	featureTurn       = 1 // the cosine between this gradient and the one before
+	featureAnisotropy = 2 // negative where the long steps found the same curvature in all directions
+	features          = 36
 )
 
 // The numbers that the features remember.
@@ -30,17 +32,18 @@ const (
 	numberSecants   // the weight of the secants so far, and their weighted means:
 	numberCurvature // of the logarithm of |g − g₋|/|s|
 	numberIsotropy  // of the cosine between g − g₋ and s
+	numberArrival   // of the time
 	numbers
 )
 
 // observe describes each problem by features that change with neither the scale of the loss nor the frame.
-// It also gives minus the step size at log η = 0, and fills in next from stateWhitener on. All of these are
-// constant to the meta-gradient.
-func observe(g, whitened, whitener *G.Node, old, next []*G.Node) (x, unit *G.Node) {
+// It also gives minus two step sizes, that at log η = 0 and that of a running mean, and fills in next from
+// stateWhitener on. All of these are constant to the meta-gradient.
+func observe(g, whitened, whitener *G.Node, old, next []*G.Node) (x, unit, averaging *G.Node) {
 	const extra = stateParts // the operands and the results have the places of the state, and then more
 	n, d := g.Shape()[0], g.Shape()[1]
 	square, views := batch.New(n, d, d), make([]problemView, n)
-	results := []op.Result{{Shape: []int{n, features}}, {Shape: []int{n}}}
+	results := []op.Result{{Shape: []int{n, features}}, {Shape: []int{2, n}}}
 	for _, part := range old[stateWhitener:] {
 		results = append(results, op.Like(part))
 	}
@@ -60,13 +63,14 @@ func observe(g, whitened, whitener *G.Node, old, next []*G.Node) (x, unit *G.Nod
 					numbers: result(stateNumbers)[i*numbers:][:numbers],
 				}
 				p.norm, p.whitenedNorm = normalise(p.g, at(in[extra])), normalise(p.whitened, at(in[extra+1]))
-				floats.AddScaled(floats.ScaleTo(at(result(stateMean)), 0.95, p.mean), 0.05, p.g)
+				batch.Scale(at(result(stateMean)), 0.95, p.mean)
+				batch.AddScaled(at(result(stateMean)), 0.05, p.g)
 			}
 			batch.MulSym(square, stack(result(stateWhitened)), stack(result(stateWhitened)))
 			for i := range views {
 				p := &views[i]
-				size, pace := p.describe((*[features]float64)(out[0][i*features:]), length(square.At(i)))
-				out[1][i] = -size
+				unit, averaging, pace := p.describe((*[features]float64)(out[0][i*features:]), length(square.At(i)))
+				out[1][i], out[1][n+i] = -unit, -averaging
 				whitenerChange(square.Slice(i, i+1), p.whitener, pace, max(p.whitenedNorm, tiny)/max(p.norm, tiny))
 			}
 			batch.Congruence(stack(result(stateWhitener)), stack(in[extra+2]), square)
@@ -79,7 +83,8 @@ func observe(g, whitened, whitener *G.Node, old, next []*G.Node) (x, unit *G.Nod
 	for i, node := range nodes[2:] {
 		next[stateWhitener+i] = op.Stop(node)
 	}
-	return op.Stop(nodes[0]), op.Stop(nodes[1])
+	rates := op.Stop(nodes[1])
+	return op.Stop(nodes[0]), alg.Index(rates, 0), alg.Index(rates, 1)
 }
 
 // tiny stands in for a norm of zero.
@@ -95,15 +100,15 @@ type problemView struct {
 	numbers                              []float64
 }
 
-// describe writes the features and updates the numbers. It returns the step size at log η = 0, and how
+// describe writes the features and updates the numbers. It returns the two step sizes, and how
 // fast the whitener should change: as a running mean would, and faster while the point moves.
-func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, pace float64) {
+func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, averaging, pace float64) {
 	m, root := p.numbers, math.Sqrt(float64(p.d))
 	t, logNorm := m[numberSteps], math.Log(max(p.norm, tiny))
 	if t == 0 {
 		if p.norm < tiny {
 			clear(x[:])
-			return 0, 0
+			return 0, 0, 0
 		}
 		m[numberFirstNorm] = p.norm
 		m[numberLogNorm], m[numberFastLevel], m[numberSlowLevel] = logNorm, logNorm, logNorm
@@ -112,11 +117,11 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 	logReach := math.Log(unit) + logNorm + p.logRate // the length of a plain gradient step
 
 	step, drift, mean := max(length(p.step), tiny), max(length(p.drift), tiny), max(length(p.mean), tiny)
-	turn, descent := floats.Dot(p.g, p.gBefore), floats.Dot(p.g, p.mean)/mean
-	along, alongBefore := floats.Dot(p.g, p.step)/step, floats.Dot(p.gBefore, p.step)/step
+	turn, descent := batch.Dot(p.g, p.gBefore), batch.Dot(p.g, p.mean)/mean
+	along, alongBefore := batch.Dot(p.g, p.step)/step, batch.Dot(p.gBefore, p.step)/step
 	ratio := math.Exp(min(m[numberLogNorm]-logNorm, 200))
 	change := math.Sqrt(max(1-2*ratio*turn+ratio*ratio, 1e-12)) // |g − g₋|/|g|
-	whitenedTurn := floats.Dot(p.whitened, p.whitenedBefore)
+	whitenedTurn := batch.Dot(p.whitened, p.whitenedBefore)
 	secant := min(max((along-ratio*alongBefore)/change, -1), 1)
 	if step > tiny {
 		// Long steps measure the curvature through the noise, but only near where they were taken.
@@ -126,21 +131,23 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 		share := weight / max(m[numberSecants], tiny)
 		m[numberCurvature] += share * (logReach - p.logRate + math.Log(change/step) - m[numberCurvature])
 		m[numberIsotropy] += share * (secant - m[numberIsotropy])
+		m[numberArrival] += share * (t - m[numberArrival])
 	}
 	newton := p.logRate + m[numberCurvature] // log η, where Newton's step would have 0
+	near := max(1, t-m[numberArrival])
 	var trace, traceStep float64
 	for i := range p.d {
 		trace += p.g[i*p.d+i] / root
 		traceStep += p.step[i*p.d+i] / root / step
 	}
 	*x = [features]float64{
-		featureOne: 1, featureTurn: turn,
+		featureOne: 1, featureTurn: turn, featureAnisotropy: squash(math.Log(1.0001-m[numberIsotropy])/3 + 1),
 		// Cosines, and the same magnified, since in many dimensions a small one is telling.
 		whitenedTurn, along, alongBefore, descent,
-		floats.Dot(p.whitened, p.step) / step,
-		floats.Dot(p.g, p.drift) / drift,
-		floats.Dot(p.g, p.whitened),
-		secant, m[numberIsotropy], squash(math.Log(1.001-m[numberIsotropy])/3 + 1),
+		batch.Dot(p.whitened, p.step) / step,
+		batch.Dot(p.g, p.drift) / drift,
+		batch.Dot(p.g, p.whitened),
+		secant, m[numberIsotropy],
 		squash(8 * along), squash(8 * whitenedTurn), squash(8 * m[numberTurn]), squash(8 * m[numberDescent]),
 		4*mean - 1,
 		// Ratios of lengths.
@@ -151,7 +158,7 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 		squash((logReach - math.Log(root)) / 3),
 		squash(math.Log(step/root) / 3),
 		squash((math.Log(drift) - logReach) / 3),
-		2 * squash(newton/4), 2 * squash((newton+math.Log1p(t))/2),
+		2 * squash(newton/4), 2 * squash((newton+math.Log(near))/2),
 		// The shape of the gradient.
 		math.Abs(trace), trace * m[numberTrace], trace * traceStep,
 		peakedness, squash(math.Log(length(p.whitener)/root) / 2), 1 / root,
@@ -164,7 +171,9 @@ func (p *problemView) describe(x *[features]float64, peakedness float64) (unit, 
 	m[numberSlowLevel] += 0.05 * (logNorm - m[numberSlowLevel])
 	m[numberTurn] += 0.1 * (turn - m[numberTurn])
 	m[numberDescent] += 0.05 * (descent - m[numberDescent])
-	return unit, min(0.3, 1.5/(t+8)+0.5*step/root)
+	// A running mean is never much faster than η, whatever an outdated curvature says.
+	averaging = unit * math.Exp(min(-m[numberCurvature]-math.Log(near), p.logRate+5))
+	return unit, averaging, min(0.3, 1.5/(t+8)+0.5*step/root)
 }
 
 // squash is close to x near 0, and to ±1 far from it.
@@ -175,7 +184,7 @@ func squash(x float64) float64 {
 
 // length is the Euclidean norm. It takes the slow, scaled sum only where the plain one is out of range.
 func length(x []float64) float64 {
-	if square := floats.Dot(x, x); square > 1e-200 && square < 1e200 {
+	if square := batch.Dot(x, x); square > 1e-200 && square < 1e200 {
 		return math.Sqrt(square)
 	}
 	return floats.Norm(x, 2)
@@ -184,6 +193,6 @@ func length(x []float64) float64 {
 // normalise sets direction to x at length 1, or to zero, and returns the length of x.
 func normalise(direction, x []float64) float64 {
 	norm := length(x)
-	floats.ScaleTo(direction, 1/max(norm, tiny), x)
+	batch.Scale(direction, 1/max(norm, tiny), x)
 	return norm
 }

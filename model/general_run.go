@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -72,22 +73,36 @@ func (r *generalRun) offDiagonal(visit func(k int, upper, lower *float64)) {
 	}
 }
 
-// stepFrom sets step from the gradient, which may be the same memory. A matrix whose gradient is zero
-// stays where it is, whatever its momentum; one whose state has overflowed stays too, and starts afresh.
+// stepFrom sets step from the gradient, which may be the same memory. A matrix whose gradient is zero sits
+// the step out, momentum and all. One whose state has overflowed stays where it is, and starts afresh.
 func stepFrom(s *graph.Stepper, step, gradient batch.Matrices) error {
+	stateOf := func(k int) [][]float64 {
+		parts := make([][]float64, len(s.State))
+		for i, all := range s.State {
+			parts[i] = all[k*len(all)/step.N:][:len(all)/step.N]
+		}
+		return parts
+	}
+	resting := map[int][]float64{}
+	for k := range step.N {
+		if isZero(gradient.At(k)) {
+			resting[k] = slices.Concat(stateOf(k)...)
+		}
+	}
 	proposed, err := s.Step(batch.Matrices{}, batch.Matrices{}, gradient)
 	if err != nil {
 		return err
 	}
 	for k := range step.N {
-		if !isZero(gradient.At(k)) && allFinite(proposed.At(k)) {
+		kept, rests := resting[k]
+		if !rests && isFinite(batch.Dot(proposed.At(k), proposed.At(k))) {
 			copy(step.At(k), proposed.At(k))
 			continue
 		}
 		clear(step.At(k))
-		for _, part := range s.State {
-			size := len(part) / step.N
-			clear(part[k*size:][:size])
+		for _, part := range stateOf(k) {
+			clear(part)
+			kept = kept[copy(part, kept):]
 		}
 	}
 	return nil
@@ -102,7 +117,7 @@ func isZero(x []float64) bool {
 	return true
 }
 
-// backOff replaces the last step by a shorter one, and lowers η to match.
+// backOff replaces the last step by a shorter one, and lowers the step sizes to match.
 func (r *generalRun) backOff() error {
 	for {
 		moved := r.it.Undo()
@@ -118,6 +133,9 @@ func (r *generalRun) backOff() error {
 				floats.Scale(retreat, s.State[stateStep])
 				floats.Scale(retreat, s.State[stateDrift])
 				floats.AddConst(math.Log(retreat), s.State[stateLogRate])
+				for k := range s.State[stateLogRate] {
+					s.State[stateNumbers][k*numbers+numberCurvature] -= math.Log(retreat)
+				}
 			}
 		}
 		if r.it.Move(r.step.Point) {

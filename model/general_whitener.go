@@ -3,7 +3,6 @@ package model
 import (
 	"math"
 
-	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/batch"
@@ -44,10 +43,10 @@ func addIdentity(m []float64, d int, c float64) {
 func whitenerChange(square batch.Matrices, whitener []float64, pace, gain float64) {
 	d, f := square.Rows, square.Data
 	leak := 1 / (whitenerCap * float64(d))
-	level := floats.Dot(f, f) + leak*floats.Dot(f, whitener)
-	floats.AddScaled(f, leak, whitener)
+	level := batch.Dot(f, f) + leak*batch.Dot(f, whitener)
+	batch.AddScaled(f, leak, whitener)
 	pace /= length(f)
 	size := math.Pow(min(max(gain, 1e-4), 1e4), -0.125)
-	floats.Scale(-pace*size, f)
+	batch.Scale(f, -pace*size, f)
 	addIdentity(f, d, size*(1+pace*level))
 }

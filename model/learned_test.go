@@ -78,19 +78,35 @@ func linear(f tasks.Family) tasks.Family {
 	return f
 }
 
+func raised(f tasks.Family, by float64) tasks.Family {
+	draw := f.Draw
+	f.Draw = func(key uint64) tasks.Losses {
+		return func(loss []float64, grad, m batch.Matrices, members []int) {
+			draw(key)(loss, grad, m, members)
+			floats.AddConst(by, loss)
+		}
+	}
+	return f
+}
+
 func TestUnrollAgainstFiniteDifferences(t *testing.T) {
 	eachArchitecture(t, func(t *testing.T, o *model.Learned) {
 		rule, _ := o.Rule()
 		f := linear(smallNearness(t))
 		if o.Name() == model.General {
-			// Its meta-gradient passes through the inner gradient, so the loss may be curved. The cell's
-			// inputs are constants to it, so only the weights of the first, which is 1, may be other than 0.
-			f = smallNearness(t)
+			// Its meta-gradient passes through the inner gradient, so the loss may be curved. What it observes
+			// is constant to it, so that must have no effect: the cell reads only its first input, which is 1,
+			// and the whitened gradient and the running mean are shut out.
+			// Raising the loss keeps the slope of its logarithm below where it is clipped.
+			f = raised(smallNearness(t), 30)
 			for _, w := range rule.Weights {
 				if units := w.Shape[len(w.Shape)-1]; w.Name == "cell.x" || w.Name == "out.x" {
 					for rows := range slices.Chunk(w.Data, w.Shape[len(w.Shape)-2]*units) {
 						clear(rows[units:])
 					}
+				}
+				if w.Name == "out.x" {
+					w.Data[model.OutWhiten], w.Data[model.OutAverage] = -40, -40
 				}
 			}
 		}

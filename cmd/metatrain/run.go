@@ -43,7 +43,10 @@ func (c *command) Run(env *cli.Env) error {
 	families := []tasks.Family{data.Family}
 	if c.pretrains() {
 		r.Task, r.Description = model.General, "synthetic problems"
-		families, o.Validation = synthetic.Families(1000, o.Seed), synthetic.Families(20, ^o.Seed)
+		families = synthetic.Families(1000, o.Seed)
+		for k := range uint64(2) {
+			o.Validation = append(o.Validation, synthetic.Families(20, tasks.Key(o.Seed, k))...)
+		}
 	}
 	start, err := c.start(env.Context, data.Family)
 	if err != nil {

@@ -1,6 +1,10 @@
 package batch
 
-import "github.com/spdopt/spdopt/ops/internal/kernel"
+import (
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/internal/kernel"
+)
 
 // Expm sets dst to the matrix exponentials of the symmetric x, by products alone.
 func Expm(dst, x Matrices) {
@@ -19,6 +23,30 @@ func Exp(dst, x []float64) { kernel.Exp(dst, x) }
 
 // Log sets dst to the natural logarithm of each value of x. The two may be the same slice.
 func Log(dst, x []float64) { kernel.Log(dst, x) }
+
+// Dot returns the inner product of a and b, which is the Frobenius product of two matrices' values.
+func Dot(a, b []float64) float64 {
+	mustMatch(a, b)
+	return kernel.Dot(a, b)
+}
+
+// Scale sets dst to alpha x. The two may be the same slice.
+func Scale(dst []float64, alpha float64, x []float64) {
+	mustMatch(dst, x)
+	kernel.Scale(dst, alpha, x)
+}
+
+// AddScaled adds alpha x to dst.
+func AddScaled(dst []float64, alpha float64, x []float64) {
+	mustMatch(dst, x)
+	kernel.Axpy(dst, alpha, x)
+}
+
+func mustMatch(a, b []float64) {
+	if len(a) != len(b) {
+		panic(mat.ErrShape)
+	}
+}
 
 // Kernel names the implementation in use: "avx512", "avx2" or "go". It is the widest that the
 // processor runs, unless the environment variable SPDOPT_KERNEL names a narrower one.

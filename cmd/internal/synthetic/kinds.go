@@ -68,7 +68,7 @@ func distance(d int, r source) loss {
 // residual is mean |P(M − I)Qx|², a least-squares problem that every mini-batch solves exactly.
 // With P = Q⁻¹ it is metric nearness, and with P = Q the regression of squared distances.
 func residual(d int, r source) loss {
-	vectors, logs := batch.Identity(1, d), r.spectrum(d, r.logUniform(0.7, 7))
+	vectors, logs := batch.Identity(1, d), r.spectrum(d, r.logUniform(1, 7))
 	if r.chance(0.2) {
 		vectors = r.orthogonal(d)
 	}

@@ -53,10 +53,14 @@ func margins(d int, r source) loss {
 	}
 	batch.InvertLower(s.b, s.a)
 	batch.Mul(s.rows, p.x, s.b.T())
-	if copy(p.x.Data, s.rows.Data); r.chance(0.5) {
+	if copy(p.x.Data, s.rows.Data); r.chance(0.7) {
 		batch.Mul(p.x, s.rows, r.orthogonal(d))
 	}
-	return loss{excess: func(s *scratch, grad, m batch.Matrices) float64 {
+	var start []float64
+	if r.chance(0.5) { // features in any units
+		start = r.centred(d, 5+25*r.Float64(), 3*r.NormFloat64())
+	}
+	return loss{start: start, excess: func(s *scratch, grad, m batch.Matrices) float64 {
 		value := p.mean(s, grad, m) + level*floats.Dot(m.Data, s.moment.Data)
 		floats.AddScaled(grad.Data, level, s.moment.Data)
 		return value - least

@@ -61,12 +61,17 @@ func (r source) start(d int) []float64 {
 		floats.Scale(r.logUniform(1e-3, 0.3), logs)
 		return logs
 	}
-	logs := r.spectrum(d, r.logUniform(1, 25))
 	shift := 2.5 * r.NormFloat64()
 	if r.chance(0.15) {
 		shift = 12 * r.NormFloat64()
 	}
-	floats.AddConst(shift-floats.Sum(logs)/float64(d), logs)
+	return r.centred(d, r.logUniform(1, 25), shift)
+}
+
+// centred is a spectrum with the given mean.
+func (r source) centred(d int, width, mean float64) []float64 {
+	logs := r.spectrum(d, width)
+	floats.AddConst(mean-floats.Sum(logs)/float64(d), logs)
 	return logs
 }
 

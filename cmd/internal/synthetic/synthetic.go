@@ -18,7 +18,7 @@ import (
 )
 
 // dims has the size of each family. A size that repeats has more of the problems.
-var dims = []int{1, 2, 3, 5, 8, 8, 12, 16, 22, 32}
+var dims = []int{1, 2, 3, 5, 8, 8, 12, 16, 24, 32, 64}
 
 // Families returns a family for each size, with the given number of members. Their mini-batches give the
 // noisy gradients, and their full losses are scores for train.MetaOptions.FullLoss.

@@ -1,0 +1,3 @@
+package model
+
+const OutWhiten, OutAverage = outWhiten, outAverage
