@@ -76,7 +76,7 @@ type MetaResult struct {
 }
 
 // A Validation is the score of the weights after a meta-step: the mean, over whole runs and their steps,
-// of the logarithm of the full loss.
+// of the logarithm of the full loss, or of its gap to a known optimum. Less is better.
 type Validation struct {
 	Step  int     `json:"step"`
 	Score float64 `json:"score"`

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	validationMembers = 20 // the most of each family, which are shared between its runs
+	validationMembers = 20  // the most of each family, which are shared between its runs
+	validationWhole   = 100 // the most members of a family that is scored as a whole, by its gap
 	validationRuns    = 2
 	validationLooks   = 10  // at the full loss, in each run
 	failedScore       = 710 // the logarithm of the largest float64
@@ -33,8 +34,13 @@ func (m *metaRun) validate() error {
 	scores := make([]float64, len(o.Validation)*validationRuns)
 	err = m.spread(len(scores), func(_ *worker, i int) (err error) {
 		f, half := o.Validation[i/validationRuns], i%validationRuns
+		seed := tasks.Key(o.Seed, validating, uint64(i))
+		if f.Optimum != nil && f.Members <= validationWhole && f.Optimum() > f.Floor {
+			scores[i], err = scoreGap(optimizer, f.Problem(), o.Horizon, seed)
+			return err
+		}
 		from, to := part(half, validationRuns, min(f.Members, validationMembers))
-		scores[i], err = scoreRun(optimizer, someOf(f, from, max(to, from+1)), o.Horizon, tasks.Key(o.Seed, validating, uint64(i)))
+		scores[i], err = scoreRun(optimizer, someOf(f, from, max(to, from+1)), o.Horizon, seed)
 		return err
 	})
 	if err != nil {
@@ -50,30 +56,42 @@ func (m *metaRun) validate() error {
 	return nil
 }
 
-// scoreRun runs an optimizer on all of a family, and returns the mean log loss at evenly spaced steps.
+// scoreRun runs an optimizer on all of a family, and returns the mean log loss of its members.
 func scoreRun(optimizer model.Optimizer, f tasks.Family, steps int, seed uint64) (float64, error) {
-	r, err := newRun(f.Problem(), optimizer, tasks.Point{}, seed)
-	if err != nil {
-		return 0, err
-	}
-	var logs []float64
-	members, loss, stop := sequence(0, f.Members), make([]float64, f.Members), model.StepLimit
-	for look := 1; look <= validationLooks; look++ {
+	members, losses := sequence(0, f.Members), make([]float64, f.Members)
+	scores, err := lookAtRun(optimizer, f.Problem(), steps, seed, func(it *model.Iterate) (mean float64) {
+		f.Full(losses, batch.Matrices{}, it.Point().Matrices, members)
+		for _, loss := range losses {
+			mean += math.Log(max(loss-f.Floor, 0)+graph.LossFloor) / float64(f.Members)
+		}
+		return mean
+	})
+	return stat.Mean(scores, nil), err
+}
+
+// scoreGap is scoreRun for a problem whose least loss is known and well above zero, where the logarithm of
+// the loss hardly tells a precise end from a rough one. It scores the gap, half at the last step.
+func scoreGap(optimizer model.Optimizer, p tasks.Problem, steps int, seed uint64) (float64, error) {
+	optimum := p.Optimum()
+	scores, err := lookAtRun(optimizer, p, steps, seed, func(it *model.Iterate) float64 { return math.Log(gap(it.Loss(), optimum)) })
+	return (stat.Mean(scores, nil) + scores[len(scores)-1]) / 2, err
+}
+
+// lookAtRun scores a run at evenly spaced steps.
+func lookAtRun(optimizer model.Optimizer, p tasks.Problem, steps int, seed uint64, score func(*model.Iterate) float64) ([]float64, error) {
+	scores := slices.Repeat([]float64{failedScore}, validationLooks)
+	r, err := newRun(p, optimizer, tasks.Point{}, seed)
+	stop := model.StepLimit
+	for look := 0; look < len(scores) && err == nil && stop != model.Diverged; look++ {
 		if stop == model.StepLimit {
 			// A validation is part of a meta-step, and is not cut short.
-			if stop, err = r.until(context.Background(), look*steps/validationLooks, nil); err != nil {
-				return 0, err
-			}
-			f.Full(loss, batch.Matrices{}, r.it.Point().Matrices, members)
+			stop, err = r.until(context.Background(), (look+1)*steps/len(scores), nil)
 		}
-		for _, v := range loss {
-			if v = math.Log(max(v-f.Floor, 0) + graph.LossFloor); stop == model.Diverged || !(v < failedScore) {
-				v = failedScore
-			}
-			logs = append(logs, v)
+		if v := score(r.it); stop != model.Diverged && v < failedScore {
+			scores[look] = v
 		}
 	}
-	return stat.Mean(logs, nil), nil
+	return scores, err
 }
 
 // someOf is a range of a family's members, for runs on all of them at once.

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train"
+)
+
+func TestBothArchitecturesFindTheKylbergMeans(t *testing.T) {
+	const folder = "../../../shared/data/restricted/kylberg20"
+	if _, err := os.Stat(folder); err != nil {
+		t.Skip("the Kylberg descriptors, which may not be redistributed, are not beside the checkout")
+	}
+	data, labels := filepath.Join(folder, "train_x.npy"), filepath.Join(folder, "train_y.npy")
+	x, err := dataset.ReadMatrices(data)
+	require.NoError(t, err)
+	classes, err := dataset.ReadLabels(labels)
+	require.NoError(t, err)
+	family, err := tasks.Clustering(x, classes.Class, 512)
+	require.NoError(t, err)
+
+	for _, arch := range []string{model.Paper, model.Frame} {
+		lossesAfter := func(flags string) (early, late float64) {
+			out := t.TempDir()
+			trainIn(t, out, "--task clustering --arch "+arch+flags, "--data", data, "--labels", labels, "--test-data", data, "--test-labels", labels)
+			optimizer, err := model.Load(filepath.Join(out, optimizerFile))
+			require.NoError(t, err)
+			r, err := train.Minimize(t.Context(), family.Problem(), train.Options{Optimizer: optimizer, Steps: 100, OnStep: func(it *model.Iterate) {
+				if it.Steps() == 10 {
+					early = it.Loss()
+				}
+			}})
+			require.NoError(t, err)
+			return early, r.Loss
+		}
+		untrained, _ := lossesAfter(" --iters 0 --no-eval")
+		early, late := lossesAfter("")
+		t.Logf("%s: %.6g at step 10 (untrained %.6g), %.6g at step 100", arch, early, untrained, late)
+		assert.Less(t, early, untrained, arch)
+		assert.LessOrEqual(t, late, 0.2359, arch)
+	}
+}
