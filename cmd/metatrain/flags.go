@@ -25,6 +25,7 @@ type command struct {
 	Horizon         *int     `placeholder:"TAU" help:"Steps after which a problem starts again from I."`
 	Problems        *int     `placeholder:"M" help:"Problems in a meta-step."`
 	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
+	SecondOrder     *bool    `negatable:"" help:"Pass the meta-gradient of frame through the inner gradient, at two more gradients a step. The default suits the task."`
 	Retraction      string   `enum:"frame,spectral,eigen" default:"frame" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen)."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
@@ -87,6 +88,11 @@ func (c *command) options() (train.MetaOptions, error) {
 	}
 	if c.Arch == model.General && (c.ConventionalLSTM || c.NoSkip) {
 		return o, spd.Inputf("--conventional-lstm and --no-skip change the matrix LSTMs, and general has none; use --arch frame or paper")
+	}
+	if c.SecondOrder != nil {
+		if o.SecondOrder = *c.SecondOrder; c.Arch != model.Frame {
+			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and general always")
+		}
 	}
 	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster
 	err := cmp.Or(

@@ -131,15 +131,15 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 	used := t.TempDir()
 	trainIn(t, used, "--task nearness --dim 2 --iters 2 --no-eval")
 	for flags, want := range map[string]string{
-		"--iters=-1":                "--iters is -1",
-		"--unroll 0":                "--unroll is 0",
-		"--unroll 9 --horizon 8":    "more than the --horizon",
-		"--problems 0":              "--problems is 0",
-		"--lr NaN":                  "--lr is NaN",
-		"--arch lstm":               "--arch",
-		"--arch general --no-skip":  "general has none",
-		"--max-memory 3MiB":         "--max-memory",
-		"--task nearness --dim 3":   "other settings",
+		"--iters=-1":                 "--iters is -1",
+		"--unroll 0":                 "--unroll is 0",
+		"--unroll 9 --horizon 8":     "more than the --horizon",
+		"--problems 0":               "--problems is 0",
+		"--lr NaN":                   "--lr is NaN",
+		"--arch lstm":                "--arch",
+		"--arch general --no-skip":   "general has none",
+		"--max-memory 3MiB":          "--max-memory",
+		"--task nearness --dim 3":    "other settings",
 		"--task nearness --dim 4000": "--max-memory",
 	} {
 		out := capture(t, flags, "--out", used)

@@ -53,7 +53,7 @@ func (l *lab) clustering() error {
 func (l *lab) similarityOnMNIST() error {
 	p, err := mnist(l.env.Context, l.mnist(), quickOr(l, 8, 128), quickOr(l, 16, 160), quickOr(l, 300, math.MaxInt))
 	if err == nil {
-		_, err = l.run(study{name: "MNIST", problems: p, iters: 300})
+		_, err = l.run(study{name: "MNIST", problems: p, iters: 600})
 	}
 	return err
 }
