@@ -120,7 +120,6 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 		"Gram":              func(o *operands) *G.Node { return alg.Gram(o.any(o.n, o.d, 3)) },
 		"Congruence":        func(o *operands) *G.Node { return alg.Congruence(o.square(), o.square()) },
 		"Congruence shared": func(o *operands) *G.Node { return alg.Congruence(o.square(), o.any(o.d, 1)) },
-		"Congruences":       func(o *operands) *G.Node { return alg.Congruences(o.square(), o.any(4, o.d, o.d)) },
 		"Bound":             func(o *operands) *G.Node { return alg.Bound(alg.Scale(3, o.square()), 2) },
 		"Expm by products":  func(o *operands) *G.Node { return alg.Expm(o.square()) },
 		"LSTM": func(o *operands) *G.Node {

@@ -32,8 +32,8 @@ func LSTM(zx, zh, c *G.Node) (cNext, hNext *G.Node) {
 	return results[0], results[1]
 }
 
-// MatrixLSTM is [LSTM] of the [Congruences] of x with wx and of h with wh, as one op. The
-// pre-activations and their gradients then never leave the cache.
+// MatrixLSTM is an [LSTM] whose gate k is driven by the [Congruence] of x with wx[k] plus that of h
+// with wh[k]. As it is one op, the pre-activations and their gradients never leave the cache.
 func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	const name, planes = "matrix lstm", 4
 	lc := squareLayout(name, c)

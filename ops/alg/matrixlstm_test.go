@@ -15,7 +15,11 @@ import (
 // Nothing here is symmetric, and x has another size than the state.
 func TestMatrixLSTMMatchesItsParts(t *testing.T) {
 	parts := func(wx, wh, x, c, h *G.Node) (*G.Node, *G.Node) {
-		return alg.LSTM(alg.Congruences(x, wx), alg.Congruences(h, wh), c)
+		z := func(k int) *G.Node {
+			return alg.Add(alg.Congruence(x, alg.Index(wx, k)), alg.Congruence(h, alg.Index(wh, k)))
+		}
+		c = alg.Add(alg.Hadamard(alg.Sigmoid(z(0)), c), alg.Hadamard(alg.Sigmoid(z(1)), alg.Tanh(z(3))))
+		return c, alg.Hadamard(alg.Sigmoid(z(2)), alg.Tanh(c))
 	}
 	for _, s := range [][3]int{{1, 1, 1}, {3, 2, 2}, {2, 3, 5}, {2, 19, 18}} {
 		n, in, d := s[0], s[1], s[2]

@@ -91,25 +91,10 @@ func Gram(a *G.Node) *G.Node {
 func Congruence(x, w *G.Node) *G.Node {
 	lx, lw := squareLayout("congruence", x), layoutOf("congruence", w)
 	mustFit(lw.rows == lx.rows && (lw.n == lx.n || lw.n == 1), "congruence", x, w)
-	return congruences(Sym(x), w, 1, resized(x, lw.cols, lw.cols))
-}
-
-// Congruences is w[k]' sym(x) w[k] for each of the K matrices of w and each of the n of x, with
-// shape [K, n, ...].
-func Congruences(x, w *G.Node) *G.Node {
-	lx, lw := squareLayout("congruences", x), layoutOf("congruences", w)
-	mustFit(lw.rows == lx.rows, "congruences", x, w)
-	return congruences(Sym(x), w, lw.n, append([]int{lw.n}, resized(x, lw.cols, lw.cols)...))
-}
-
-func congruences(x, w *G.Node, planes int, shape []int) *G.Node {
-	c := newSandwich(x, w, planes)
-	return single("congruence", op.Result{Shape: shape, Symmetric: true},
-		func(out []float64, in [][]float64) {
-			for k := range planes {
-				c.forward(k, out, in[0], in[1], false, false)
-			}
-		},
+	x = Sym(x)
+	c := newSandwich(x, w, 1)
+	return single("congruence", op.Result{Shape: resized(x, lw.cols, lw.cols), Symmetric: true},
+		func(out []float64, in [][]float64) { c.forward(0, out, in[0], in[1], false, false) },
 		func(_, grad *G.Node) []*G.Node {
 			return op.Apply(op.Def{
 				Name: "congruence gradient", Results: sandwichGradients(x, w),

@@ -49,7 +49,7 @@ func Architecture(task string, a model.Architecture) model.Architecture {
 
 // Pretraining returns the settings that make the shipped general optimizer.
 func Pretraining() train.MetaOptions {
-	return train.MetaOptions{Iters: 5000, Unroll: 30, Horizon: 120, Longest: 1920, Problems: 66, Rate: 2e-3, FullLoss: true}
+	return train.MetaOptions{Iters: 3200, Unroll: 30, Horizon: 120, Longest: 1920, Problems: 66, Rate: 2e-3, FullLoss: true}
 }
 
 // Memory estimates the bytes that meta-training needs at matrix size d, the data aside.

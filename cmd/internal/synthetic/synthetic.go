@@ -17,8 +17,9 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// dims has the size of each family. A size that repeats has more of the problems.
-var dims = []int{1, 2, 3, 5, 8, 8, 12, 16, 24, 32, 64}
+// dims has the size of each family. A size that repeats has more of the problems. The costly ones come
+// first, so that the threads finish together.
+var dims = []int{64, 32, 24, 16, 12, 8, 8, 5, 3, 2, 1}
 
 // Families returns a family for each size, with the given number of members. Their mini-batches give the
 // noisy gradients, and their full losses are scores for train.MetaOptions.FullLoss.
