@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -204,20 +205,15 @@ func (t pairTable) meanOf(batches [][]int) *contrast {
 	return c
 }
 
-// start returns the multiple of the identity at which the mean squared distance between rows is 1.
+// start returns the diagonal metric that gives each feature an equal share of a mean squared distance of 1,
+// whatever its unit.
 func (t pairTable) start() Point {
 	n, d := t.rows.Rows, t.rows.Cols
-	mean, variance := make([]float64, d), 0.0
-	for i := range n {
-		floats.AddScaled(mean, 1/float64(n), row(t.rows, i))
-	}
-	for i := range n {
-		distance := floats.Distance(row(t.rows, i), mean, 2)
-		variance += distance * distance / float64(n)
-	}
-	start := batch.Identity(1, d)
-	if scale := 1 / (2 * variance); !math.IsInf(scale, 0) {
-		floats.Scale(scale, start.Data)
+	start, rows, column := batch.Identity(1, d), mat.NewDense(n, d, t.rows.Data), make([]float64, n)
+	for j := range d {
+		if weight := 1 / (2 * float64(d) * stat.PopVariance(mat.Col(column, j, rows), nil)); weight < math.MaxFloat64 {
+			start.Data[j*d+j] = weight
+		}
 	}
 	return Point{Matrices: start}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -118,6 +119,21 @@ func TestTheOptimumIsSoughtAgainFromARunThatPassesIt(t *testing.T) {
 	assert.InDelta(t, loss(0.066), near.Optimum, 1e-5)
 	far := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 15, Bound: math.Inf(1)}}, Steps: 1})
 	assert.InDelta(t, loss(4.06), far.Optimum, 1e-5)
+}
+
+// A metric can undo any change of units, so the least loss does not depend on them.
+func TestTheOptimumOfBadlyScaledFeatures(t *testing.T) {
+	wine, err := dataset.ReadTable("../testdata/wine.csv", "")
+	require.NoError(t, err)
+	optimum := func(unit func(column int) float64) float64 {
+		var rows mat.Dense
+		rows.Apply(func(_, j int, v float64) float64 { return v * unit(j) / wine.Rows.At(0, j) }, wine.Rows)
+		f, err := tasks.Similarity(&rows, wine.Labels.Class, 160)
+		require.NoError(t, err)
+		return compared(t, f.Problem(), train.CompareOptions{Solvers: []model.Optimizer{model.RGD{}}, Steps: 1}).Optimum
+	}
+	even := optimum(func(int) float64 { return 1 })
+	assert.InEpsilon(t, even, optimum(func(j int) float64 { return math.Pow(10, float64(j%7-3)) }), 0.01)
 }
 
 func TestCostlyProblemsAreRecordedAtLogSpacedSteps(t *testing.T) {

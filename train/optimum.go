@@ -23,7 +23,16 @@ func (c *contest) findOptimum(ctx context.Context) (exact bool, err error) {
 		c.optimum = t.Loss[0]
 		return false, nil
 	}
-	if c.optimum, err = c.descend(ctx, c.Start); err != nil {
+	from := c.Start
+	if c.problem.Start != nil { // from I, features in small units may never come into play
+		from = c.problem.Start()
+	}
+	if c.problem.Draw != nil { // on correlated features, cheap steps get far closer than RLBFGS does alone
+		if r, err := Minimize(ctx, c.problem, Options{Steps: 1000, Start: from}); err == nil {
+			from = r.Point
+		}
+	}
+	if c.optimum, err = c.descend(ctx, from); err != nil {
 		return false, err
 	}
 	return false, c.log.add(key, trial{Loss: []float64{c.optimum}, Evaluations: []int{0}, Seconds: []float64{0}})
@@ -57,7 +66,7 @@ func (c *contest) lowerOptimum(ctx context.Context, runs [][]trial) error {
 // begins by moving the matrices towards their diagonals, less each time, which frees those eigenvalues.
 func (c *contest) descend(ctx context.Context, from tasks.Point) (float64, error) {
 	least := math.Inf(1)
-	for _, share := range []float64{1e-2, 1e-3, 1e-4, 1e-5, 0} {
+	for _, share := range []float64{1e-1, 1e-2, 1e-3, 1e-4, 0} {
 		r, err := Minimize(ctx, c.problem, Options{Optimizer: model.RLBFGS{}, Steps: max(100, c.Steps), Start: from})
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			if finite(least) && ctx.Err() == nil { // the loss is not defined at the moved matrices

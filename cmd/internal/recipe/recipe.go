@@ -24,7 +24,7 @@ func For(task, arch string) train.MetaOptions {
 	if arch == model.Paper {
 		return o
 	}
-	o.SecondOrder = true
+	o.SecondOrder = task != "clustering" // there gradients are the whole cost, and two more gain little
 	if task == "nearness" {
 		// The problems are turned at random, so no direction is special.
 		o.Problems, o.Rate, o.GainsOnly, o.FullLoss = 8, 1e-2, true, true

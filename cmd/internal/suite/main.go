@@ -30,7 +30,7 @@ const (
 )
 
 type command struct {
-	Data      string         `required:"" placeholder:"DIR" help:"Folder of the data sets, as for spdopt experiments."`
+	Data      string         `required:"" placeholder:"DIR" help:"Folder of the data sets, with open and restricted in it; problems.go names the files."`
 	MNIST     string         `name:"mnist" placeholder:"DIR" help:"Folder of MNIST's four IDX files."`
 	Optimizer string         `placeholder:"WEIGHTS" help:"Measure these weights in place of the shipped ones."`
 	Only      *regexp.Regexp `placeholder:"REGEXP" help:"Run the problems whose names match."`
