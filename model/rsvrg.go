@@ -25,7 +25,9 @@ func (o RSVRG) Settings() Settings {
 }
 
 // With implements [Tunable].
-func (RSVRG) With(s Settings) Tunable { return RSVRG{s["rate"], s["decay"], s["bound"], int(s["epoch"])} }
+func (RSVRG) With(s Settings) Tunable {
+	return RSVRG{s["rate"], s["decay"], s["bound"], int(s["epoch"])}
+}
 
 // Start implements [Optimizer].
 func (o RSVRG) Start(it *Iterate) (Step, error) {

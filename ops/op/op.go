@@ -247,7 +247,7 @@ func (o *instance) CallsExtern() bool     { return false }
 func (o *instance) OverwritesInput() int  { return -1 }
 func (o *instance) String() string        { return o.Name }
 
-// Recover, when deferred, stores in *err the panic that building a node raised.
+// Recover stores in *err the panic that building a node raised. It must be deferred.
 func Recover(err *error) {
 	switch r := recover().(type) {
 	case nil:
