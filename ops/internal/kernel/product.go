@@ -132,10 +132,6 @@ func (l *layout) blocks(c, a, b []float64, transB, lower bool) {
 		packed = s.take(count * min(l.inner, t.depth) * t.width)
 	}
 	for first := 0; first < l.n; first += count {
-		if packed != nil && l.cols > 64 && path != plain {
-			warm(a[first*l.aStep:][:l.rows*l.inner])
-			warm(b[first*l.bStep:][:l.inner*l.cols])
-		}
 		for k := 0; k < l.inner; {
 			part := *l
 			part.n, part.inner, part.add = min(count, l.n-first), share(l.inner-k, t.depth, 4), l.add || k > 0
@@ -162,14 +158,6 @@ func (l *layout) blocks(c, a, b []float64, transB, lower bool) {
 			}
 			k += part.inner
 		}
-	}
-}
-
-// warm brings an operand that fits into the second-level cache. Reading it straight through is several
-// times faster than missing the cache strip by strip.
-func warm(x []float64) {
-	if len(x) <= largeCacheFloats {
-		Dot(x, x)
 	}
 }
 
