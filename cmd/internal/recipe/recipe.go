@@ -30,7 +30,7 @@ func For(task, arch string) train.MetaOptions {
 		o.Problems, o.Rate, o.GainsOnly, o.FullLoss = 8, 1e-2, true, true
 	} else {
 		// Noise calls for a step size that falls, and the gain from that shows only over more steps.
-		o.Iters, o.Unroll, o.Problems = 800, 10, o.Problems/2
+		o.Iters, o.Unroll, o.Problems = 600, 10, o.Problems/2
 	}
 	return o
 }
