@@ -73,6 +73,7 @@ func (r Row) render(newCanvas func(w, h vg.Length) vg.CanvasWriterTo) []byte {
 	}
 	left := vg.Length(len(r))*panelWidth + padding
 	size := legend.Rectangle(draw.Canvas{}).Size()
+	size.X *= 1.2 // a viewer that lacks the font takes a wider one
 	image := newCanvas(left+size.X+padding, max(panelHeight, size.Y+4*padding))
 	canvas := draw.New(image)
 	canvas.SetColor(color.White)
