@@ -30,7 +30,7 @@ func vectorLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 
 // GateWeights returns random orthogonal d×d matrices for the four gates of a [MatrixLSTM], that of the
 // candidate gate multiplied by gain. A small gain starts the cell's output near zero. The weights depend
-// on the name as well as the seed.
+// on the name as well as the seed. It panics unless d is positive.
 func GateWeights(name string, d int, gain float64, seed uint64) graph.Weight {
 	w, random := newWeight(name, gates, d, d), weightSource(name, seed)
 	for k := range gates {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spdopt/spdopt/graph"
@@ -93,6 +94,9 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 		}
 		weights = append(weights, w.Data...)
 	}
+	if _, err := graph.NewStepper(r, 1, cmp.Or(dim, 2)); err != nil {
+		return nil, spd.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
+	}
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
 }
 
@@ -140,6 +144,9 @@ func (o *Learned) over(weights []float64) graph.Rule {
 
 // Fits reports, as an input error, that the weights are for another matrix size than dim.
 func (o *Learned) Fits(dim int) error {
+	if o == nil || o.rule.Update == nil {
+		return spd.Inputf("the learned optimizer is empty; get one from model.Load, model.Compose or train.Untrained")
+	}
 	if d := o.architecture.Dim; d != 0 && d != dim {
 		return spd.Inputf("this %s optimizer was trained on %d×%d matrices, and the problem's are %d×%d; "+
 			"train one at that size, or use the solver %s, which fits any", o.Name(), d, d, dim, dim, General)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/model"
@@ -19,6 +20,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train"
 )
 
 var architectures = map[string]model.Architecture{
@@ -194,5 +196,26 @@ func TestBadArchitecturesAreRefused(t *testing.T) {
 	} {
 		_, err := model.NewLearned(a, 1)
 		assert.ErrorIs(t, err, spd.ErrInput, "%+v", a)
+	}
+}
+
+func TestMistakesInARuleAreRefusedWhenItIsComposed(t *testing.T) {
+	for name, update := range map[string]func(graph.Inputs) *G.Node{
+		"a misspelt weight": func(in graph.Inputs) *G.Node { return alg.Mul(in.Frame, in.Weights["x"]) },
+		"undeclared state":  func(in graph.Inputs) *G.Node { return in.State[0] },
+		"another size":      func(in graph.Inputs) *G.Node { return alg.Mul(in.Frame, alg.Index(in.Weights["w"], 0)) },
+	} {
+		_, err := model.Compose("mine", 3, graph.Rule{
+			Weights: []graph.Weight{model.GateWeights("w", 2, 1, 1)},
+			Update:  func(in graph.Inputs) (*G.Node, []*G.Node) { return update(in), nil },
+		})
+		assert.ErrorIs(t, err, spd.ErrInput, name)
+	}
+}
+
+func TestAnEmptyOptimizerIsRefused(t *testing.T) {
+	for _, o := range []*model.Learned{nil, {}} {
+		_, err := train.Minimize(t.Context(), nearnessProblem(t, 2, 1), train.Options{Optimizer: o})
+		assert.ErrorIs(t, err, spd.ErrInput)
 	}
 }

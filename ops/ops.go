@@ -11,7 +11,6 @@
 package ops
 
 import (
-	"fmt"
 	"math"
 
 	G "gorgonia.org/gorgonia"
@@ -33,10 +32,13 @@ type eigensystem struct {
 func (e eigensystem) of(data []float64) batch.Matrices { return batch.Of(data, e.n, e.d, e.d) }
 
 func decompose(name string, x *G.Node) eigensystem {
+	if x == nil || x.Dtype() != G.Float64 {
+		panic(spd.Inputf("%s needs a node of float64", name))
+	}
 	shape := x.Shape()
 	last := len(shape) - 1
 	if last < 1 || shape[last] != shape[last-1] {
-		panic(fmt.Errorf("%s: shape %v is not a square matrix or a batch of them", name, shape))
+		panic(spd.Inputf("%s: shape %v is not a square matrix or a batch of them", name, shape))
 	}
 	d := shape[last]
 	e := eigensystem{n: shape.TotalSize() / (d * d), d: d}

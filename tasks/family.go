@@ -40,6 +40,7 @@ type Family struct {
 	Floor float64
 
 	// Fingerprint is a digest of the data, by which a training run refuses to resume on other data.
+	// If it is empty, each member's full loss at one point serves.
 	Fingerprint string
 
 	// Start, if given, returns a new starting point taken from the data, with a matrix for each member.

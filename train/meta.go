@@ -111,7 +111,7 @@ func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o 
 		}
 	}
 	weights := m.weights
-	if result.BestStep = m.Step; m.best != nil && !o.NoValidation {
+	if result.BestStep = m.Step; m.best != nil && (!o.NoValidation || m.Step == result.ResumedFrom) {
 		weights, result.BestStep = m.best, m.BestStep
 	}
 	result.Steps, result.Skipped, result.Validations = m.Step, m.Skipped, m.Validations
@@ -170,6 +170,7 @@ type metaRun struct {
 	pool    []float64 // every shard's runs in progress
 	reports []float64 // every shard's report of the last meta-step
 
+	settings  map[string]string // of the checkpoint
 	savedStep int
 	nextSave  time.Time
 }

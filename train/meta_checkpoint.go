@@ -14,11 +14,13 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
 )
 
 const (
 	checkpointKind    = "checkpoint"
 	checkpointVersion = 1
+	dataSetting       = "task and data"
 	checkpointPeriod  = 4 * time.Second
 	checkpointShare   = 25 // a run spends at most one part in this many on checkpoints by the clock
 )
@@ -29,12 +31,12 @@ type checkpoint struct {
 	Settings map[string]string `json:"settings"`
 }
 
-// settings lists what a run must share with the checkpoint that it resumes.
-func (m *metaRun) settings() map[string]string {
+// listSettings lists what a run must share with the checkpoint that it resumes.
+func (m *metaRun) listSettings() map[string]string {
 	o, a := &m.options, m.start.Architecture()
 	data := sha256.New()
 	for _, f := range m.families {
-		fmt.Fprintln(data, f.Name, f.Dim, f.Members, f.Batch, f.Floor, f.Fingerprint)
+		fmt.Fprintln(data, f.Name, f.Dim, f.Members, f.Batch, f.Floor, fingerprint(f))
 	}
 	settings := map[string]string{}
 	for name, value := range map[string]any{
@@ -42,11 +44,28 @@ func (m *metaRun) settings() map[string]string {
 		"unroll": o.Unroll, "horizon": o.Horizon, "longest horizon": o.Longest, "problems": o.Problems,
 		"learning rate": o.Rate, "seed": o.Seed, "no pool": o.NoPool, "full loss": o.FullLoss,
 		"second order": o.SecondOrder, "gains only": o.GainsOnly, "bound": a.Bound, "memory": a.Memory,
-		"task and data": fmt.Sprintf("%.8x", data.Sum(nil)), "untrained optimizer": m.startDigest(),
+		dataSetting: fmt.Sprintf("%.8x", data.Sum(nil)), "untrained optimizer": m.startDigest(),
 	} {
 		settings[name] = fmt.Sprint(value)
 	}
 	return settings
+}
+
+// fingerprint identifies a family's data. One that has no fingerprint is known by its losses at a point
+// with no symmetry, so that problems that are rotations of each other differ too.
+func fingerprint(f tasks.Family) string {
+	if f.Fingerprint != "" {
+		return f.Fingerprint
+	}
+	point, loss, id := batch.Identity(1, f.Dim), make([]float64, 1), []byte{}
+	for i := range point.Data {
+		point.Data[i] += 0.1 / float64(1+i/f.Dim+i%f.Dim) // a Hilbert matrix, which is positive definite
+	}
+	for member := range f.Members {
+		f.Full(loss, batch.Matrices{}, point, []int{member})
+		id = fmt.Appendf(id, "%.6g ", loss[0])
+	}
+	return string(id)
 }
 
 // startDigest identifies the optimizer before training. It reads the weights in single precision, as
@@ -87,7 +106,7 @@ func (m *metaRun) save() error {
 	if m.options.Cluster.Rank() != 0 {
 		return nil
 	}
-	f, err := archive.New(checkpointKind, checkpointVersion, checkpoint{m.metaProgress, m.settings()})
+	f, err := archive.New(checkpointKind, checkpointVersion, checkpoint{m.metaProgress, m.settings})
 	if err != nil {
 		return err
 	}
@@ -99,6 +118,9 @@ func (m *metaRun) save() error {
 
 // resume loads the checkpoint, if there is one, and checks that all ranks then stand at the same place.
 func (m *metaRun) resume() error {
+	if m.options.Checkpoint != "" || m.options.Cluster.Size() > 1 {
+		m.settings = m.listSettings()
+	}
 	if m.options.Checkpoint != "" {
 		f, err := archive.Read(m.options.Checkpoint)
 		if err == nil {
@@ -116,9 +138,11 @@ func (m *metaRun) restore(f *archive.File) error {
 	if err := f.Decode(checkpointKind, checkpointVersion, &saved); err != nil {
 		return err
 	}
-	settings := m.settings()
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if was, is := saved.Settings[name], settings[name]; was != is {
+	for _, name := range slices.Sorted(maps.Keys(m.settings)) {
+		switch was, is := saved.Settings[name], m.settings[name]; {
+		case was != is && name == dataSetting:
+			return f.Errorf("is from a run with another task, other data or another batch size; repeat its settings, or train in another place")
+		case was != is:
 			return f.Errorf("is from a run with other settings (%s: %s there, %s here); repeat its settings, or train in another place", name, was, is)
 		}
 	}
@@ -145,7 +169,7 @@ func (m *metaRun) compareRanks() error {
 	if o.Cluster.Size() == 1 {
 		return nil
 	}
-	facts := m.settings()
+	facts := maps.Clone(m.settings)
 	facts["kernel path (set SPDOPT_KERNEL to one that all run)"] = batch.Kernel()
 	facts["meta-steps"] = fmt.Sprint(o.Iters)
 	facts["validation"] = fmt.Sprint(o.NoValidation, len(o.Validation))

@@ -158,7 +158,7 @@ func TestCheckpointOfOtherSettingsIsRefused(t *testing.T) {
 	c.run()
 	for want, change := range map[string]func(*metaCase){
 		"unroll: 3 there, 4 here": func(c *metaCase) { c.options.Unroll = 4 },
-		"task and data":           func(c *metaCase) { c.family.Fingerprint = "other" },
+		"other data":              func(c *metaCase) { c.family.Fingerprint = "other" },
 		"has done 30 meta-steps":  func(c *metaCase) { c.options.Iters = 29 },
 	} {
 		other := c
@@ -174,6 +174,18 @@ func TestCheckpointOfOtherSettingsIsRefused(t *testing.T) {
 	require.NoError(t, os.Truncate(c.options.Checkpoint, 3000))
 	_, err := c.try(t.Context())
 	assert.ErrorIs(t, err, spd.ErrInput)
+}
+
+func TestCheckpointOfAnotherFamilyWithoutAFingerprintIsRefused(t *testing.T) {
+	c := newMetaCase(t, model.Frame, 2)
+	c.options.Checkpoint, c.family.Fingerprint = filepath.Join(t.TempDir(), "checkpoint"), ""
+	c.run()
+	assert.Equal(t, 30, c.run().ResumedFrom)
+	other, err := tasks.Nearness(tasks.NearnessOptions{Dim: 2, Members: 20, Batch: 32, Seed: 1})
+	require.NoError(t, err)
+	c.family, c.family.Fingerprint = other, ""
+	_, err = c.try(t.Context())
+	assert.ErrorContains(t, err, "other data")
 }
 
 func TestNonFiniteMetaStepsNeverReachTheWeights(t *testing.T) {

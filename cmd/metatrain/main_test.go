@@ -147,3 +147,13 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 		assert.Contains(t, out.Stderr, want, flags)
 	}
 }
+
+func TestAFinishedRunKeepsItsBestWeightsAndPlotWithoutEvaluation(t *testing.T) {
+	const flags = "--task nearness --dim 2 --iters 3 --lr 1e6"
+	folder := t.TempDir()
+	require.Zero(t, trainIn(t, folder, flags).BestStep)
+	best := weightsIn(t, folder)
+	trainIn(t, folder, flags+" --no-eval")
+	assert.Equal(t, best, weightsIn(t, folder))
+	assert.FileExists(t, filepath.Join(folder, plotFile))
+}

@@ -56,8 +56,10 @@ func (r *report) write() error {
 	plot := filepath.Join(r.Folder, plotFile)
 	if r.Comparison != nil {
 		err = dataset.WriteFile(plot, []byte(r.Comparison.SVG()))
-	} else if err = os.Remove(plot); errors.Is(err, fs.ErrNotExist) {
-		err = nil
+	} else if r.Steps > r.ResumedFrom {
+		if err = os.Remove(plot); errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
 	}
 	return errors.Join(err, dataset.WriteFile(filepath.Join(r.Folder, reportFile), text))
 }

@@ -39,6 +39,7 @@ func (c *command) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	data.WarnOfUnits(env, "standardise the columns first")
 	r := report{Task: c.Task.Name, Description: data.Description}
 	families := []tasks.Family{data.Family}
 	if c.pretrains() {

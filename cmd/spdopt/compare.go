@@ -51,6 +51,9 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if data.HeldOut != nil {
 		data.Family, data.Description = *data.HeldOut, data.Description+"; compared on the test data"
 	}
+	if c.Start != "data" {
+		data.WarnOfUnits(env, "try --start data")
+	}
 	p := data.Family.Problem()
 	if err := env.CheckMemory(runMemory(p) * float64(runtime.GOMAXPROCS(0))); err != nil {
 		return err

@@ -180,7 +180,8 @@ func (c solveCmd) report(env *cli.Env, data cli.TaskData, r train.Result) error 
 	case r.Stop == model.Stalled:
 		env.Warnf("the line search finds no lower loss, although the gradient does not vanish")
 	}
-	if r.Guarded {
+	far := c.Start != "data" && data.WarnOfUnits(env, "try --start data")
+	if r.Guarded && !far {
 		env.Warnf("the least loss lies at a singular matrix; the result was held just positive definite")
 	}
 	if err := env.Result(result, text); err != nil {

@@ -102,3 +102,9 @@ func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
 		assert.Contains(t, out.Stderr, want)
 	}
 }
+
+func TestSolveWarnsOfUnitsUnlessItStartsFromTheData(t *testing.T) {
+	args := []string{"solve", "--data", "../../testdata/wine.csv", "--steps", "5", "--out", filepath.Join(t.TempDir(), "M.npy")}
+	assert.Regexp(t, "feature 13 .* --start data", spdopt(t, args...).Stderr)
+	assert.Empty(t, spdopt(t, append(args, "--start", "data")...).Stderr)
+}

@@ -133,7 +133,7 @@ func leaf(x *G.Node) []float64 {
 	case x.Value() == nil:
 		panic(fmt.Errorf("%s has no value", x.Name()))
 	case x.Op() != nil && x.Dims() > 0:
-		panic(errors.New("tensor constants that print alike become one node; use a named input"))
+		panic(errors.New("tensor constants that print alike become one node; make an input with op.Input in place of NewConstant"))
 	case x.Op() == nil && strings.HasSuffix(x.Name(), "()"):
 		panic(errors.New("inputs of one shape and no name become one node; give each a unique name"))
 	}

@@ -77,6 +77,8 @@ func (s source) table(labelColumn string) (Table, error) {
 			a.Data[i] /= 255
 		}
 		t.Notes = []string{"divided the pixels by 255"}
+	} else if len(a.Shape) == 3 && a.Shape[1] == a.Shape[2] {
+		t.Notes = []string{fmt.Sprintf("read each %d×%[1]d matrix as a row of %d plain features, not as an SPD matrix", a.Shape[1], columns)}
 	}
 	return t, nil
 }

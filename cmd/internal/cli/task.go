@@ -39,6 +39,22 @@ type TaskData struct {
 	Description string        // such as "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160"
 }
 
+// WarnOfUnits says, with a remedy, if the features' units put a good metric far from I. A run from there
+// can lose a feature for good, as its gradient fades with its weight.
+func (d TaskData) WarnOfUnits(env *Env, remedy string) (warned bool) {
+	if d.Family.Name != "similarity" {
+		return false
+	}
+	start := d.Family.Start().Matrices
+	for j := range start.Rows {
+		if weight := start.Data[j*start.Rows+j]; weight < 1e-4 || weight > 1e4 {
+			env.Warnf("feature %d calls for a weight near %.0e, and a run from I can end well above the least loss; %s", j+1, weight, remedy)
+			return true
+		}
+	}
+	return false
+}
+
 // Load checks the flags, reads the data and poses the task.
 func (t Task) Load(env *Env, o TaskOptions) (TaskData, error) {
 	if err := t.check(); err != nil {
