@@ -72,10 +72,10 @@ func awaitCheckpoint(t *testing.T, folder string) {
 	}, time.Minute, 2*time.Millisecond)
 }
 
-// The main job, at a third of its length.
+// The main job, at half its length.
 func TestBeatsTunedRSGDOnHeldOutDigits(t *testing.T) {
 	folder := t.TempDir()
-	solvers := trainIn(t, folder, "--iters 500").Comparison.Solvers
+	solvers := trainIn(t, folder, "--iters 300").Comparison.Solvers
 	assert.Less(t, solvers[0].LossAt(10), 0.95*solvers[1].LossAt(10))
 	assert.Less(t, solvers[0].LossAt(100), 1.05*solvers[2].LossAt(100))
 	for _, file := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {

@@ -24,13 +24,14 @@ func For(task, arch string) train.MetaOptions {
 	if arch == model.Paper {
 		return o
 	}
-	o.SecondOrder = task != "clustering" // there gradients are the whole cost, and two more gain little
-	if task == "nearness" {
-		// The problems are turned at random, so no direction is special.
+	// On the last two, noise calls for a step size that falls, and the gain from that shows only over more steps.
+	switch o.SecondOrder = true; task {
+	case "nearness": // the problems are turned at random, so no direction is special
 		o.Problems, o.Rate, o.GainsOnly, o.FullLoss = 8, 1e-2, true, true
-	} else {
-		// Noise calls for a step size that falls, and the gain from that shows only over more steps.
-		o.Iters, o.Unroll, o.Problems = 600, 10, o.Problems/2
+	case "clustering":
+		o.Iters, o.Unroll, o.Problems = 800, 10, 10
+	default:
+		o.Iters, o.Unroll, o.Problems = 600, 10, 6
 	}
 	return o
 }
