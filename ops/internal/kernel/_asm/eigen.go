@@ -1,7 +1,7 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is meant to read as assembly
 	"github.com/mmcloughlin/avo/reg"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/mmcloughlin/avo/attr"
-	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is meant to read as assembly
 	"github.com/mmcloughlin/avo/reg"
 )
 
