@@ -47,7 +47,7 @@ func (r *report) fill(o train.MetaOptions, result train.MetaResult, elapsed time
 	r.Skipped, r.Validations = result.Skipped, result.Validations
 }
 
-// write saves the report and the plot. With no comparison, it removes the plot of earlier weights.
+// write saves the report and the plot. If the weights have moved on with no comparison, it removes their old plot.
 func (r *report) write() error {
 	text, err := cli.MarshalJSON(r)
 	if err != nil {
