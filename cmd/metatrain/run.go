@@ -5,12 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"runtime"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/recipe"
@@ -18,16 +15,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
-)
-
-// The files of a run's folder.
-const (
-	optimizerFile  = "optimizer.safetensors"
-	checkpointFile = "checkpoint.safetensors"
-	reportFile     = "report.json"
-	plotFile       = "comparison.svg"
 )
 
 func (c *command) Run(env *cli.Env) error {
@@ -53,7 +41,7 @@ func (c *command) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	r.Folder = cmp.Or(c.Out, filepath.Join("runs", r.Task))
+	r.Folder = c.folder()
 	writes := c.cluster == nil || c.cluster.Rank() == 0
 	if writes {
 		unlock, err := claim(r.Folder)
@@ -126,22 +114,6 @@ func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, er
 		return model.Pretrained()
 	}
 	return train.Untrained(ctx, c.architecture(), f, c.Seed)
-}
-
-// claim makes the folder, and keeps other runs out of it until unlock is called or this process ends.
-func claim(folder string) (unlock func(), err error) {
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, spd.Inputf("--out: %w", err)
-	}
-	if err := dataset.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
-		return nil, err
-	}
-	// Some network file systems have no locks, which is no reason not to train there.
-	lock := flock.New(filepath.Join(folder, ".lock"))
-	if locked, err := lock.TryLock(); err == nil && !locked {
-		return nil, spd.Inputf("another run is using %s; wait for it, or choose another --out", folder)
-	}
-	return func() { _ = lock.Unlock() }, nil
 }
 
 // meta trains under a progress bar.

@@ -17,7 +17,7 @@ type classifyCmd struct {
 	Labels         string        `placeholder:"FILE" help:"A label for each matrix, unless a .npz file holds them as y or labels."`
 	Geometry       geometryFlags `embed:""`
 	Recenter       recenterFlags `embed:""`
-	Out            string        `placeholder:"FILE" help:"Save the classifier, for predict."`
+	Out            string        `output:"" placeholder:"FILE" help:"Save the classifier, for predict."`
 	Scoring        scoringFlags  `embed:""`
 	TestRecordings string        `group:"Scoring:" placeholder:"FILE" help:"The recording of each test matrix. Default: they are one."`
 }
@@ -48,8 +48,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()) {
 		return spd.Inputf("--test-recordings needs --test-data and --recenter")
 	}
-	inputs := []string{c.Matrices, c.Labels, c.Recenter.Recordings, s.TestData, s.TestLabels, c.TestRecordings, s.Groups}
-	if err := cmp.Or(s.check(), checkOutputs(inputs, c.Out)); err != nil {
+	if err := s.check(); err != nil {
 		return err
 	}
 	train, err := readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)

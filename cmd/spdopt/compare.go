@@ -58,8 +58,7 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if err := env.CheckMemory(runMemory(p) * float64(runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
-	dir := cmp.Or(c.Out, filepath.Join("runs", "compare-"+c.Task.Name))
-	figures, plots, trials := filepath.Join(dir, "compare.json"), filepath.Join(dir, "compare.svg"), filepath.Join(dir, "trials.jsonl")
+	figures, plots, trials := c.files()
 	if err := cmp.Or(dataset.CheckWritable(figures), dataset.CheckWritable(plots)); err != nil {
 		return err
 	}
@@ -83,6 +82,17 @@ func (c compareCmd) Run(env *cli.Env) error {
 		return err
 	}
 	return env.Result(result, fmt.Sprintf("%s\n\n%s\nPlots: %s", data.Description, result, plots))
+}
+
+func (c compareCmd) files() (figures, plots, trials string) {
+	dir := cmp.Or(c.Out, filepath.Join("runs", "compare-"+c.Task.Name))
+	return filepath.Join(dir, "compare.json"), filepath.Join(dir, "compare.svg"), filepath.Join(dir, "trials.jsonl")
+}
+
+// Outputs makes the command a [cli.FolderWriter].
+func (c compareCmd) Outputs() []string {
+	figures, plots, trials := c.files()
+	return []string{figures, plots, trials}
 }
 
 // solvers returns the saved optimizers, and then the named ones.

@@ -16,13 +16,13 @@ import (
 
 type covCmd struct {
 	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples); or PNG and JPEG images."`
-	Out        string   `required:"" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
+	Out        string   `required:"" output:"" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
 	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample or fixed."`
 	Shrinkage  *float64 `placeholder:"X" help:"Shrink by this fixed amount, from 0 to 1."`
 	PerChannel bool     `help:"Shrink the correlations and keep the variances, for channels in different units."`
 	Transpose  bool     `help:"Each epoch has a row for each sample and a column for each channel, as a table has."`
 	Patch      *int     `placeholder:"N" help:"For images: the side of a patch in pixels, 32 by default; 0 is the whole image."`
-	LabelsOut  string   `placeholder:"FILE" help:"Save the name of the file that each covariance came from."`
+	LabelsOut  string   `output:"" placeholder:"FILE" help:"Save the name of the file that each covariance came from."`
 }
 
 func (covCmd) Help() string {
@@ -41,7 +41,7 @@ type covResult struct {
 }
 
 func (c covCmd) Run(env *cli.Env) error {
-	if err := cmp.Or(checkStackOutput(c.Out), checkOutputs(c.Files, c.Out, c.LabelsOut), env.CheckInputs(2, c.Files...)); err != nil {
+	if err := cmp.Or(checkStackOutput(c.Out), env.CheckInputs(2, c.Files...)); err != nil {
 		return err
 	}
 	var all batch.Matrices

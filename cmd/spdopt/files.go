@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -47,32 +46,6 @@ func readNames(env *cli.Env, path string, n int) ([]string, error) {
 		return nil, err
 	}
 	return names.Strings(), cli.About(path, names.CheckLen(n))
-}
-
-// checkOutputs refuses, before any work, an output that cannot be written or would replace another file of
-// the run. Empty paths are those not asked for.
-func checkOutputs(inputs []string, outputs ...string) error {
-	for i, path := range outputs {
-		if path == "" {
-			continue
-		}
-		if slices.ContainsFunc(slices.Concat(inputs, outputs[:i]), func(other string) bool { return sameFile(path, other) }) {
-			return spd.Inputf("%s: would overwrite another file of this run; choose another path", path)
-		}
-		if err := dataset.CheckWritable(path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA != nil || errB != nil {
-		return filepath.Clean(a) == filepath.Clean(b)
-	}
-	return infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
 }
 
 func hasExtension(path string, extensions ...string) bool {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,7 +25,7 @@ type gmmCmd struct {
 	Tolerance   float64 `default:"1e-6" help:"Stop when a step gains less than this in mean log-likelihood."`
 	TestData    string  `placeholder:"FILE" help:"Held-out rows, whose log-likelihood is reported too."`
 	LabelColumn string  `placeholder:"NAME" help:"A column to leave out (default: label)."`
-	Out         string  `placeholder:"MODEL" help:"Save the mixture, for spdopt predict."`
+	Out         string  `output:"" placeholder:"MODEL" help:"Save the mixture, for spdopt predict."`
 }
 
 func (gmmCmd) Help() string {
@@ -100,7 +99,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 
 // read makes every check that the files allow before the fit.
 func (c gmmCmd) read(env *cli.Env) (table, test dataset.Table, err error) {
-	if err = cmp.Or(checkOutputs([]string{c.Table, c.TestData}, c.Out), env.CheckInputs(1, c.Table, c.TestData)); err != nil {
+	if err = env.CheckInputs(1, c.Table, c.TestData); err != nil {
 		return table, test, err
 	}
 	if table, err = env.ReadTable(c.Table, c.LabelColumn); err != nil || c.TestData == "" {

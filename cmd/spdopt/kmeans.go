@@ -16,9 +16,9 @@ type kmeansCmd struct {
 	Geometry  geometryFlags `embed:""`
 	Restarts  int           `default:"5" help:"Starts, of which the best is kept."`
 	Steps     int           `default:"300" help:"The most steps of each start."`
-	Out       string        `placeholder:"FILE" help:"Save the model, for predict."`
-	Centers   string        `aliases:"centres" placeholder:"FILE" help:"Save the centres as .npy, of shape (K, d, d)."`
-	LabelsOut string        `placeholder:"FILE" help:"Save each matrix's cluster, from 0, as .npy or .csv."`
+	Out       string        `output:"" placeholder:"FILE" help:"Save the model, for predict."`
+	Centers   string        `aliases:"centres" output:"" placeholder:"FILE" help:"Save the centres as .npy, of shape (K, d, d)."`
+	LabelsOut string        `output:"" placeholder:"FILE" help:"Save each matrix's cluster, from 0, as .npy or .csv."`
 }
 
 func (kmeansCmd) Help() string {
@@ -38,7 +38,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if c.Restarts < 1 || c.Steps < 1 {
 		return spd.Inputf("--restarts (%d) and --steps (%d) must be positive", c.Restarts, c.Steps)
 	}
-	if err := cmp.Or(checkStackOutput(c.Centers), checkOutputs([]string{c.Matrices}, c.Out, c.Centers, c.LabelsOut)); err != nil {
+	if err := checkStackOutput(c.Centers); err != nil {
 		return err
 	}
 	x, err := readMatrices(env, c.Matrices)

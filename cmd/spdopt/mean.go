@@ -21,7 +21,7 @@ type meanCmd struct {
 	Geometry  geometryFlags `embed:""`
 	Steps     int           `default:"1000" help:"The most steps to take."`
 	Tolerance float64       `default:"1e-10" help:"Stop at this residual, which has no units."`
-	Out       string        `placeholder:"FILE" help:"Save the mean, of shape (d, d); with --labels, (classes, d, d) in label order."`
+	Out       string        `output:"" placeholder:"FILE" help:"Save the mean, of shape (d, d); with --labels, (classes, d, d) in label order."`
 }
 
 func (meanCmd) Help() string {
@@ -52,7 +52,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 			return err
 		}
 	}
-	if err := cmp.Or(checkIteration(c.Steps, c.Tolerance), checkOutputs([]string{c.Matrices, c.Labels, c.Weights}, c.Out)); err != nil {
+	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
 		return err
 	}
 	x, err := readShrunk(env, c.Matrices, c.Geometry.Shrinkage)

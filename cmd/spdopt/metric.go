@@ -26,10 +26,10 @@ type metricCmd struct {
 
 	Pairs pairFlags `embed:""`
 
-	Out         string `group:"Output:" placeholder:"FILE" help:"Save the model, for predict."`
-	Matrix      string `group:"Output:" placeholder:"FILE" help:"Save M, as .npy or .csv."`
-	Factor      string `group:"Output:" placeholder:"FILE" help:"Save L, with M = L'L."`
-	Transformed string `group:"Output:" placeholder:"FILE" help:"Save L x for each row x."`
+	Out         string `group:"Output:" output:"" placeholder:"FILE" help:"Save the model, for predict."`
+	Matrix      string `group:"Output:" output:"" placeholder:"FILE" help:"Save M, as .npy or .csv."`
+	Factor      string `group:"Output:" output:"" placeholder:"FILE" help:"Save L, with M = L'L."`
+	Transformed string `group:"Output:" output:"" placeholder:"FILE" help:"Save L x for each row x."`
 
 	Scoring scoringFlags `embed:""`
 }
@@ -57,8 +57,7 @@ type metricResult struct {
 
 func (c metricCmd) Run(env *cli.Env) error {
 	s := c.Scoring
-	inputs := []string{c.Table, c.Labels, c.Pairs.Similar, c.Pairs.Dissimilar, s.TestData, s.TestLabels, s.Groups}
-	if err := cmp.Or(s.check(), checkOutputs(inputs, c.Out, c.Matrix, c.Factor, c.Transformed), env.CheckInputs(7, c.Table, s.TestData)); err != nil {
+	if err := cmp.Or(s.check(), env.CheckInputs(7, c.Table, s.TestData)); err != nil {
 		return err
 	}
 	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels)

@@ -16,7 +16,7 @@ import (
 type predictCmd struct {
 	Model       string `arg:"" help:"A model saved by classify, kmeans, tangent, metric or gmm."`
 	Data        string `arg:"" help:"Matrices or a table, like those that the model was fitted to."`
-	Out         string `placeholder:"FILE" help:"Save the result as .npy or .csv, and do not print it."`
+	Out         string `output:"" placeholder:"FILE" help:"Save the result as .npy or .csv, and do not print it."`
 	Labels      string `placeholder:"FILE" help:"The true labels, to report the accuracy."`
 	LabelColumn string `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Recordings  string `placeholder:"FILE" help:"For a model that recentres: the recording of each matrix. Default: they are one."`
@@ -35,7 +35,7 @@ Examples:
 }
 
 func (c predictCmd) Run(env *cli.Env) error {
-	if err := cmp.Or(checkOutputs([]string{c.Model, c.Data, c.Labels, c.Recordings, c.Calibration}, c.Out), env.CheckInputs(4, c.Data)); err != nil {
+	if err := env.CheckInputs(4, c.Data); err != nil {
 		return err
 	}
 	model, err := estimate.Load(c.Model)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -22,8 +21,8 @@ type sqrtCmd struct {
 	Shrinkage float64 `placeholder:"X" help:"First move the matrix this far, from 0 to 1, towards a multiple of the identity."`
 	Steps     int     `default:"10000" help:"The most steps of an iteration."`
 	Tolerance float64 `default:"1e-12" help:"Stop an iteration at this residual, which has no units."`
-	Out       string  `placeholder:"FILE" help:"Save the root, or the stack of roots."`
-	Plot      string  `placeholder:"FILE" help:"Run both iterations on the first matrix and plot their errors, as .svg or .png."`
+	Out       string  `output:"" placeholder:"FILE" help:"Save the root, or the stack of roots."`
+	Plot      string  `output:"" placeholder:"FILE" help:"Run both iterations on the first matrix and plot their errors, as .svg or .png."`
 }
 
 func (sqrtCmd) Help() string {
@@ -42,7 +41,7 @@ type sqrtResult struct {
 }
 
 func (c sqrtCmd) Run(env *cli.Env) error {
-	if err := cmp.Or(checkIteration(c.Steps, c.Tolerance), checkOutputs([]string{c.Matrix}, c.Out, c.Plot)); err != nil {
+	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
 		return err
 	}
 	x, err := readShrunk(env, c.Matrix, c.Shrinkage)

@@ -11,8 +11,8 @@ import (
 
 type tangentCmd struct {
 	Matrices string        `arg:"" help:"A stack of SPD matrices, of shape (n, d, d)."`
-	Out      string        `required:"" placeholder:"FILE" help:"Save the features, of shape (n, d(d+1)/2), as .npy or .csv."`
-	Model    string        `placeholder:"FILE" help:"Save the reference, so that predict maps other matrices in the same way."`
+	Out      string        `required:"" output:"" placeholder:"FILE" help:"Save the features, of shape (n, d(d+1)/2), as .npy or .csv."`
+	Model    string        `output:"" placeholder:"FILE" help:"Save the reference, so that predict maps other matrices in the same way."`
 	Geometry geometryFlags `embed:""`
 	Recenter recenterFlags `embed:""`
 }
@@ -28,9 +28,6 @@ Example:
 }
 
 func (c tangentCmd) Run(env *cli.Env) error {
-	if err := checkOutputs([]string{c.Matrices, c.Recenter.Recordings}, c.Out, c.Model); err != nil {
-		return err
-	}
 	x, err := readMatrices(env, c.Matrices)
 	if err != nil {
 		return err

@@ -40,18 +40,10 @@ type source struct {
 
 // read opens path, unwraps it, and hands it to use. Any failure becomes an input error that names the file.
 func read(path string, keys []string, use func(source) error) error {
-	name, key := path, ""
-	if i := strings.LastIndexByte(path, ':'); i >= 0 && !exists(path) && exists(path[:i]) {
-		name, key = path[:i], path[i+1:]
-	}
+	name, key := splitKey(path)
 	return withFile(name, func(f *os.File, size int64) error {
 		return decode(f, size, key, keys, use)
 	})
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // withFile gives use the opened file and its size, which is negative for a pipe.

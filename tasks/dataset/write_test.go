@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"errors"
 	"io"
 	"math"
 	"os"
@@ -88,18 +89,57 @@ func TestAKilledWriteKeepsTheOldFile(t *testing.T) {
 		})
 	}
 	if runtime.GOOS == "windows" {
-		t.Skip("folders cannot be locked")
+		t.Skip("a killed process is reported otherwise")
 	}
 	path := saved(t, "f", "old")
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+t.Name())
 	child.Env = append(os.Environ(), "KILL_WHILE_WRITING="+path)
 	require.ErrorContains(t, child.Run(), "killed")
 	assert.Equal(t, "old", content(t, path))
-	assert.Equal(t, 1, filesBeside(t, path))
+}
 
-	require.NoError(t, WriteFile(path, []byte("new")))
-	assert.Equal(t, "new", content(t, path))
-	assert.Zero(t, filesBeside(t, path))
+func TestWritingTouchesNoOtherFile(t *testing.T) {
+	neighbour := saved(t, ".f1234567890123456789", "mine")
+	require.NoError(t, WriteFile(filepath.Join(filepath.Dir(neighbour), "f"), nil))
+	assert.Equal(t, "mine", content(t, neighbour))
+}
+
+func TestAnOpenStreamIsAppendedTo(t *testing.T) {
+	if path := os.Getenv("WRITE_TO_STREAM"); path != "" {
+		_ = WriteFile(path, []byte("data\n"))
+		_, _ = os.Stdout.WriteString("summary\n")
+		os.Exit(0)
+	}
+	if runtime.GOOS != "linux" {
+		t.Skip("the paths are those of Linux")
+	}
+	for path, want := range map[string]string{"/dev/stdout": "data\nsummary\n", "/proc/self/fd/1": "data\nsummary\n", "/dev/fd/3": "data\n"} {
+		name := saved(t, "log", "old\n")
+		log, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
+		require.NoError(t, err)
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+t.Name())
+		child.Env, child.ExtraFiles = append(os.Environ(), "WRITE_TO_STREAM="+path), []*os.File{log}
+		if path != "/dev/fd/3" {
+			child.Stdout = log
+		}
+		require.NoError(t, errors.Join(child.Run(), log.Close()))
+		assert.Equal(t, "old\n"+want, content(t, name), path)
+	}
+}
+
+func TestPathsAreComparedAsTheFilesTheyName(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, errors.Join(WriteFile("a/b/d.npz", nil), os.Symlink("a/b", "b"), os.Symlink("b/new", "dangling"),
+		os.Link("b/d.npz", "hard"), os.Symlink("loop", "loop")))
+	whole, err := filepath.Abs("a/b")
+	require.NoError(t, err)
+	for _, output := range []string{"a/b/d.npz", "./b//d.npz", "b/../b/d.npz", "unmade/../hard", whole + "/d.npz", "b/d.npz:cov"} {
+		refused(t, CheckPaths([]string{"", "a/b/d.npz:cov"}, []string{"", output}), "would overwrite the input")
+	}
+	for _, output := range []string{"dangling", whole + "/new", "b/../b/new", "b/new/below"} {
+		refused(t, CheckPaths(nil, []string{"a/b/new", output}), "would overwrite the other output")
+	}
+	assert.NoError(t, CheckPaths([]string{"b/d.npz"}, []string{"b/../d.npz", "d.npz", "b/d.npz2", "loop", os.DevNull, os.DevNull}))
 }
 
 func TestWritersOfOnePathLeaveEachOtherAlone(t *testing.T) {

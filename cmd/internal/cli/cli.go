@@ -2,6 +2,7 @@
 //
 // A program is a kong grammar that embeds [Common]. Each of its commands, or the grammar itself if
 // it has none, has a method Run(*Env) error, and a method Help() string that ends in an example.
+// A flag that names a file to write is tagged output:"", so that no output replaces an input.
 package cli
 
 import (
@@ -94,7 +95,9 @@ func Run(ctx context.Context, name string, grammar Grammar, args []string, stdou
 	if env.Threads > 0 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(env.Threads))
 	}
-	err = command.Run(env)
+	if err = env.checkPaths(command); err == nil {
+		err = command.Run(env)
+	}
 	env.endProgress()
 	switch {
 	case err == nil:

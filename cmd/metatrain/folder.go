@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// The files of a run's folder.
+const (
+	optimizerFile  = "optimizer.safetensors"
+	checkpointFile = "checkpoint.safetensors"
+	reportFile     = "report.json"
+	plotFile       = "comparison.svg"
+)
+
+func (c *command) folder() string {
+	task := c.Task.Name
+	if c.pretrains() {
+		task = model.General
+	}
+	return cmp.Or(c.Out, filepath.Join("runs", task))
+}
+
+// Outputs makes the command a cli.FolderWriter.
+func (c *command) Outputs() (paths []string) {
+	for _, name := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {
+		paths = append(paths, filepath.Join(c.folder(), name))
+	}
+	return paths
+}
+
+// claim makes the folder, and keeps other runs out of it until unlock is called or this process ends.
+func claim(folder string) (unlock func(), err error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, spd.Inputf("--out: %w", err)
+	}
+	if err := dataset.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(folder, ".lock"))
+	switch locked, err := lock.TryLock(); {
+	case locked:
+		removeUnfinished(folder)
+	case err == nil: // an error is let pass: some network file systems have no locks
+		return nil, spd.Inputf("another run is using %s; wait for it, or choose another --out", folder)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// removeUnfinished deletes the half-written checkpoints of runs that were killed while they saved.
+func removeUnfinished(folder string) {
+	const prefix = "." + checkpointFile
+	names, _ := fs.Glob(os.DirFS(folder), prefix+"[0-9]*")
+	for _, name := range names {
+		if strings.TrimRight(name, "0123456789") == prefix {
+			_ = os.Remove(filepath.Join(folder, name))
+		}
+	}
+}
