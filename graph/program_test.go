@@ -25,14 +25,14 @@ func compile(t *testing.T, build func(g *G.ExprGraph) []*G.Node) func() [][]floa
 }
 
 // Under its default dependencies, Gorgonia panics before any test can start.
-func TestHardCase16GorgoniaStarts(t *testing.T) {
+func TestGorgoniaStarts(t *testing.T) {
 	run := compile(t, func(g *G.ExprGraph) []*G.Node {
 		return []*G.Node{G.Must(G.Add(op.Input(g, []float64{1}), G.NewConstant(2.0)))}
 	})
 	assert.Equal(t, [][]float64{{3}}, run())
 }
 
-func TestHardCase17InputsOfOneShape(t *testing.T) {
+func TestInputsOfOneShapeStayApart(t *testing.T) {
 	run := compile(t, func(g *G.ExprGraph) []*G.Node {
 		a, b := op.Input(g, []float64{1, 2, 3, 4}, 2, 2), op.Input(g, []float64{5, 6, 7, 8}, 2, 2)
 		return []*G.Node{G.Must(G.HadamardProd(a, b)), alg.Scale(2, a), alg.Scale(3, a)}
@@ -52,7 +52,7 @@ func TestNodesThatGorgoniaMayHaveMergedAreRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "tensor constants")
 }
 
-func TestHardCase18GradientsDoNotCarryOver(t *testing.T) {
+func TestGradientsDoNotCarryOver(t *testing.T) {
 	run := compile(t, func(g *G.ExprGraph) []*G.Node {
 		a, w := op.Input(g, []float64{2, 1, 1, 2}, 2, 2), op.Input(g, []float64{1, 2, 3, 4}, 2, 2)
 		builtIn := G.Must(G.Sum(G.Must(G.Mul(G.Must(G.Transpose(w)), G.Must(G.Mul(a, w))))))
@@ -63,7 +63,7 @@ func TestHardCase18GradientsDoNotCarryOver(t *testing.T) {
 	}
 }
 
-func TestHardCase19NothingIsOverwritten(t *testing.T) {
+func TestNothingIsOverwritten(t *testing.T) {
 	x := []float64{1, 2, 3, 4}
 	run := compile(t, func(g *G.ExprGraph) []*G.Node {
 		input := op.Input(g, x, 2, 2)

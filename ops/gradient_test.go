@@ -131,7 +131,7 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 		},
 		"Loss":          func(o *operands) *G.Node { loss, _ := alg.Loss(o.square(), quartic); return loss },
 		"FrameGradient": func(o *operands) *G.Node { return alg.FrameGradient(o.square(), quartic) },
-		"hard case 19, one node feeding two built-in ops": func(o *operands) *G.Node {
+		"one node feeding two built-in ops": func(o *operands) *G.Node {
 			x := o.square()
 			h := must(G.Add(x, x))
 			return must(G.HadamardProd(must(G.Tanh(h)), alg.Hadamard(x, must(G.Neg(h)))))

@@ -44,7 +44,7 @@ func vectorsOf(x *G.Node) (*G.Node, error) {
 	return vectors, err
 }
 
-func TestHardCase1RepeatedEigenvalues(t *testing.T) {
+func TestGradientsAtRepeatedEigenvalues(t *testing.T) {
 	for _, moved := range []float64{0, 1e-13} {
 		x := []float64{9, 0, 0, 0, 9 + moved, 0, 0, 0, 9}
 		for name, want := range map[string]float64{"Sqrtm": 1.0 / 6, "Logm": 1.0 / 9, "InvSqrtm": -1.0 / 54, "Expm": math.Exp(9)} {
@@ -60,7 +60,7 @@ func TestHardCase1RepeatedEigenvalues(t *testing.T) {
 	}
 }
 
-func TestHardCase2EigenvectorTerm(t *testing.T) {
+func TestGradientHasTheEigenvectorTerm(t *testing.T) {
 	fromSymEig := func(x *G.Node) (*G.Node, error) {
 		values, u, err := ops.SymEig(x)
 		return alg.Mul(u, alg.ScaleEach(alg.Log(values), alg.Transpose(u))), err
@@ -72,14 +72,14 @@ func TestHardCase2EigenvectorTerm(t *testing.T) {
 	}
 }
 
-func TestHardCase14OneByOne(t *testing.T) {
+func TestOneByOneMatrices(t *testing.T) {
 	value, gradient, err := evaluate(ops.Sqrtm, []float64{9}, nil)
 	require.NoError(t, err)
 	assert.Equal(t, []float64{3}, value)
 	assert.InDelta(t, 1.0/6, gradient[0], 1e-16)
 }
 
-func TestHardCase15NonFiniteEntryIsNamed(t *testing.T) {
+func TestNonFiniteEntryIsNamed(t *testing.T) {
 	for _, bad := range []float64{math.NaN(), math.Inf(1)} {
 		for _, f := range []func(*G.Node) (*G.Node, error){ops.Expm, ops.Logm, ops.Sqrtm, ops.InvSqrtm, vectorsOf} {
 			_, _, err := evaluate(f, []float64{2, bad, bad, 2}, nil)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Clustering returns a problem for each class of the SPD matrices x: to find the centre M with the
@@ -120,17 +121,17 @@ func (c clustering) samples(buffer batch.Matrices, k, from, to int) batch.Matric
 // losses whitens each sample by its centre M = LL'. With W = L⁻¹XL⁻ᵀ the loss is the mean of
 // ‖logm W‖² and the gradient is −2 L⁻ᵀ mean(logm W) L⁻¹, so a sample costs one eigenproblem.
 func (c clustering) losses(loss []float64, grad, m batch.Matrices, members []int) {
-	s := newScratch()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	d := m.Rows
-	inverse, logSum := s.matrices(m.N, d, d), s.matrices(m.N, d, d)
+	inverse, logSum := matricesFrom(s, m.N, d, d), matricesFrom(s, m.N, d, d)
 	_ = batch.Cholesky(logSum, m) // a failure leaves NaN in that factor, and so in that loss
 	batch.InvertLower(inverse, logSum)
 	clear(logSum.Data)
 	clear(loss[:m.N])
 
 	q := newLogQueue(s, d, grad.Data != nil)
-	gathered := s.matrices(q.whitened.N, d, d)
+	gathered := matricesFrom(s, q.whitened.N, d, d)
 	for i, k := range members {
 		for from, n := 0, c.count(k); from < n; from += gathered.N {
 			x := c.samples(gathered, k, from, min(from+gathered.N, n))
@@ -165,14 +166,14 @@ type logQueue struct {
 	run                    [32]struct{ centre, n int }
 }
 
-func newLogQueue(s *scratch, d int, vectors bool) logQueue {
+func newLogQueue(s *work.Scratch, d int, vectors bool) logQueue {
 	n := max(1, 2*cacheFloats/(d*d))
 	if d <= 64 {
 		n = (n + 15) &^ 15
 	}
-	q := logQueue{whitened: s.matrices(n, d, d), values: s.floats(n * d)}
+	q := logQueue{whitened: matricesFrom(s, n, d, d), values: s.Floats(n * d)}
 	if vectors {
-		q.vectors, q.sum = s.matrices(n, d, d), s.matrices(1, d, d)
+		q.vectors, q.sum = matricesFrom(s, n, d, d), matricesFrom(s, 1, d, d)
 	}
 	return q
 }

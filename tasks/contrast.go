@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Pairs (i, j), i < j, are visited in tiles of tileCols values of i by tileRows values of j.
@@ -59,25 +60,25 @@ type mapped struct {
 	degree []float64      // Σ c_ij over all of row j's pairs
 }
 
-func newMapped(s *scratch, x batch.Matrices, gradient bool) mapped {
-	r := mapped{x: x, y: s.matrices(1, x.Rows, x.Cols), norm: s.floats(x.Rows), degree: s.floats(x.Rows)}
+func newMapped(s *work.Scratch, x batch.Matrices, gradient bool) mapped {
+	r := mapped{x: x, y: matricesFrom(s, 1, x.Rows, x.Cols), norm: s.Floats(x.Rows), degree: s.Floats(x.Rows)}
 	if gradient {
-		r.pull = s.matrices(1, x.Rows, x.Cols)
+		r.pull = matricesFrom(s, 1, x.Rows, x.Cols)
 	}
 	return r
 }
 
 func (c *contrast) losses(loss []float64, grad, m batch.Matrices, _ []int) {
-	s := newScratch()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	d := c.rows.Cols
 	all := newMapped(s, c.rows, grad.Data != nil)
 	var part mapped
 	if n := len(c.sets[0].index); n > 0 {
-		part = newMapped(s, s.matrices(1, n, d), grad.Data != nil)
+		part = newMapped(s, matricesFrom(s, 1, n, d), grad.Data != nil)
 	}
-	w := margin{tile: s.floats(tileRows * tileCols), difference: s.floats(d), image: s.floats(d)}
-	product := s.matrices(1, d, d)
+	w := margin{tile: s.Floats(tileRows * tileCols), difference: s.Floats(d), image: s.Floats(d)}
+	product := matricesFrom(s, 1, d, d)
 
 	for k := range m.N {
 		batch.Mul(all.y, all.x, m.Slice(k, k+1))

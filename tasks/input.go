@@ -10,10 +10,7 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-const (
-	maxFloats = 1 << 31 // 16 GiB
-	maxBatch  = 1 << 20
-)
+const maxBatch = 1 << 20
 
 func validateBatch(size, least, most int) error {
 	if size < least || size > most {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // nearnessSamples is the number of vectors x that a nearness family has.
@@ -33,7 +34,7 @@ func Nearness(o NearnessOptions) (Family, error) {
 		return Family{}, err
 	}
 	d := o.Dim
-	if most := maxFloats / (d * d); o.Members < 1 || o.Members > most {
+	if most := int(spd.MaxBytes / 8 / int64(d*d)); o.Members < 1 || o.Members > most {
 		return Family{}, spd.Inputf("the number of members is %d; at size %d it must be from 1 to %d", o.Members, d, most)
 	}
 	if !(o.Condition >= 1 && o.Condition <= 1e12) {
@@ -102,9 +103,9 @@ func secondMoment(x batch.Matrices) batch.Matrices {
 
 // drawSecondMoment returns the second moment of the n rows of x that a key draws.
 func drawSecondMoment(x batch.Matrices, n int, key uint64) batch.Matrices {
-	s := newScratch()
-	defer s.release()
-	drawn, random := s.matrices(1, n, x.Cols), stream(Key(key))
+	s := work.Borrow()
+	defer s.Release()
+	drawn, random := matricesFrom(s, 1, n, x.Cols), stream(Key(key))
 	for i := range n {
 		copy(row(drawn, i), row(x, random.below(x.Rows)))
 	}
@@ -116,11 +117,11 @@ type nearness struct{ a, moment batch.Matrices }
 
 // losses computes tr(R C R') from the residual R = M A − I, which keeps its relative accuracy near 0.
 func (p nearness) losses(loss []float64, grad, m batch.Matrices, members []int) {
-	s := newScratch()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	d, size := m.Rows, m.Rows*m.Rows
 	chunk := min(m.N, max(1, cacheFloats/size))
-	as, rs, rcs := s.matrices(chunk, d, d), s.matrices(chunk, d, d), s.matrices(chunk, d, d)
+	as, rs, rcs := matricesFrom(s, chunk, d, d), matricesFrom(s, chunk, d, d), matricesFrom(s, chunk, d, d)
 	for from := 0; from < m.N; from += chunk {
 		to := min(from+chunk, m.N)
 		n := to - from

@@ -17,7 +17,7 @@ import (
 )
 
 // MaxDim is the largest matrix size that a problem may have.
-const MaxDim = 4096
+const MaxDim = spd.MaxDim
 
 // A Point is several SPD matrices of one size, and a Euclidean part, which may be empty.
 type Point struct {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 const (
@@ -140,8 +141,8 @@ func (t pairTable) classStarts(index []int) []int {
 
 // addBatch adds a share of the batch's mean same-class scatter to c, and returns its other pairs.
 func (t pairTable) addBatch(c *contrast, index []int, share float64) pairSet {
-	s := newScratch()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	n, d := len(index), t.rows.Cols
 	set := pairSet{before: t.classStarts(index)}
 	others := 0
@@ -151,7 +152,7 @@ func (t pairTable) addBatch(c *contrast, index []int, share float64) pairSet {
 	set.weight = share / float64(max(1, others))
 
 	// The k rows of a class with mean μ have Σ_{i<j} (x_i − x_j)(x_i − x_j)' = k Σ_i (x_i − μ)(x_i − μ)'.
-	spread, mean := gather(s.matrices(1, n, d), t.rows, index), s.floats(d)
+	spread, mean := gather(matricesFrom(s, 1, n, d), t.rows, index), s.Floats(d)
 	for to := n; to > 0; to = set.before[to-1] {
 		from := set.before[to-1]
 		k := float64(to - from)
@@ -166,7 +167,7 @@ func (t pairTable) addBatch(c *contrast, index []int, share float64) pairSet {
 		floats.Scale(math.Sqrt(k), rowsOf(spread, from, to).Data)
 	}
 	if same := n*(n-1)/2 - others; same > 0 {
-		scatter := s.matrices(1, d, d)
+		scatter := matricesFrom(s, 1, d, d)
 		batch.MulSym(scatter, spread.T(), spread)
 		floats.AddScaled(c.scatter.Data, share/float64(same), scatter.Data)
 	}

@@ -10,10 +10,9 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -168,7 +167,7 @@ func (c *contest) run(ctx context.Context) (*Comparison, error) {
 	}
 	steps := c.recorded()
 	runs := make([][]trial, len(c.entries))
-	err = each(ctx, len(c.entries), func(ctx context.Context, i int) (err error) {
+	err = work.Each(ctx, len(c.entries), func(i int) (err error) {
 		e := c.entries[i]
 		if e.grid != nil {
 			if e.solver, err = c.tune(ctx, e); err != nil {
@@ -233,15 +232,6 @@ func (c *contest) advance(e *entrant, n int) {
 		done, total = done+e.done, total+e.expected
 	}
 	c.Progress(done, total)
-}
-
-// each calls f for 0, 1, ..., n-1 at once, and returns the first error.
-func each(ctx context.Context, n int, f func(ctx context.Context, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for i := range n {
-		group.Go(func() error { return f(ctx, i) })
-	}
-	return group.Wait()
 }
 
 func finite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }

@@ -1,13 +1,11 @@
 package train
 
 import (
-	"cmp"
-	"runtime"
+	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A Cluster is a group of processes that meta-train together, such as the ranks of an MPI job.
@@ -32,30 +30,12 @@ func (alone) Share([]float64, []int) {}
 // spread does this rank's share of n jobs, on all its threads.
 func (m *metaRun) spread(n int, job func(w *worker, i int) error) error {
 	from, to := part(m.options.Cluster.Rank(), m.options.Cluster.Size(), n)
-	threads := min(runtime.GOMAXPROCS(0), to-from)
+	threads := work.Threads(to - from)
 	for len(m.workers) < threads {
 		m.workers = append(m.workers, &worker{run: m, unrolls: map[unrollShape]*graph.Unroll{}})
 	}
-	var taken atomic.Int64
-	errs := make([]error, threads)
-	work := func(t int) {
-		for errs[t] == nil {
-			i := from + int(taken.Add(1)) - 1
-			if i >= to {
-				return
-			}
-			errs[t] = job(m.workers[t], i)
-		}
-	}
-	var others sync.WaitGroup
-	for t := 1; t < threads; t++ {
-		others.Go(func() { work(t) })
-	}
-	if threads > 0 {
-		work(0)
-	}
-	others.Wait()
-	return cmp.Or(errs...)
+	// A meta-step is never cut short, so that a checkpoint always holds whole ones.
+	return work.EachOn(context.Background(), threads, to-from, func(t, i int) error { return job(m.workers[t], from+i) })
 }
 
 // share gives every rank the results of the n jobs that spread divided, which lie in data one after another.

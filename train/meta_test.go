@@ -241,7 +241,7 @@ func TestExpressionWorksWithEverySolverAndWithMetaTraining(t *testing.T) {
 	}
 }
 
-func TestHardCase20HeapAndGoroutinesStayFlat(t *testing.T) {
+func TestHeapAndGoroutinesStayFlat(t *testing.T) {
 	c := newMetaCase(t, model.Frame, 2)
 	var heap, goroutines []int
 	c.options.Iters, c.options.NoValidation, c.options.Unroll, c.options.Problems = 10_000, true, 2, 2

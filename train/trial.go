@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -32,7 +33,7 @@ func (c *contest) trials(ctx context.Context, e *entrant, solver model.Optimizer
 		seeds = 1
 	}
 	runs := make([]trial, seeds)
-	return runs, each(ctx, seeds, func(ctx context.Context, k int) (err error) {
+	return runs, work.Each(ctx, seeds, func(k int) (err error) {
 		if runs[k], err = c.trial(ctx, solver, c.Seed+uint64(k), steps); err == nil {
 			c.advance(e, 1)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 const (
@@ -122,7 +123,7 @@ func (s *search) try(ctx context.Context, cells ...cell) error {
 	}
 	cells = s.tried[known:]
 	scores := make([]score, len(cells))
-	err := each(ctx, len(cells), func(ctx context.Context, i int) (err error) {
+	err := work.Each(ctx, len(cells), func(i int) (err error) {
 		scores[i], err = s.score(ctx, cells[i])
 		return err
 	})

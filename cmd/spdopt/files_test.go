@@ -50,7 +50,7 @@ func assertRefused(t *testing.T, words string, args ...string) {
 	assert.Empty(t, out.Stdout)
 }
 
-func TestHardCases4And10And15AtEveryCommandOnMatrices(t *testing.T) {
+func TestEveryCommandRefusesSingularAsymmetricAndNonFiniteMatrices(t *testing.T) {
 	labels, out, model := scratchText(t, "a\nb\n"), scratchPath(t, "out.npy"), scratchPath(t, "model")
 	good := scratchArray(t, []float64{2, 1, 1, 2, 3, 0, 0, 1}, 2, 2, 2)
 	spdoptJSON(t, new(any), "classify", good, "--labels", labels, "--no-eval", "--out", model)

@@ -26,7 +26,7 @@ func TestMetricOnRawWineWritesAllItsParts(t *testing.T) {
 	assert.Greater(t, tested.Correct, 170)
 }
 
-func TestHardCase13AtTheCommand(t *testing.T) {
+func TestMetricCommandNamesAConstantFeature(t *testing.T) {
 	table, m := scratchText(t, "width,depth\n0,7\n2,7\n4,7\n"), scratchPath(t, "M.npy")
 	for _, pairs := range [][2]string{{"0,1\n", "0,2\n"}, {"a,b\n1,2\n", "a,b\n1,3\n"}} {
 		var r scored

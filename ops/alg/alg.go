@@ -10,7 +10,6 @@ package alg
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	G "gorgonia.org/gorgonia"
 
@@ -73,16 +72,3 @@ func single(name string, r op.Result, run func(out []float64, in [][]float64),
 	}
 	return op.Apply(def, operands...)[0]
 }
-
-// scratch is working memory. Ops share it through a pool, so that it is in cache when they start.
-type scratch struct{ data []float64 }
-
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
-
-func borrow(n int) *scratch {
-	s := scratches.Get().(*scratch)
-	s.data = slices.Grow(s.data[:0], n)[:n]
-	return s
-}
-
-func (s *scratch) release() { scratches.Put(s) }

@@ -8,6 +8,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // LossFunc writes each matrix's loss, and its symmetric Euclidean gradient.
@@ -21,10 +22,11 @@ func Loss(a *G.Node, f LossFunc) (loss, grad *G.Node) {
 		Name:    "loss",
 		Results: []op.Result{{Shape: []int{l.n}}, {Shape: a.Shape(), Symmetric: true}},
 		Run: func(out, in [][]float64) error {
-			work := borrow(l.size())
-			defer work.release()
-			batch.MulSym(l.of(work.data), l.of(in[0]), l.of(in[0]).T())
-			f(out[0], l.of(out[1]), l.of(work.data))
+			scratch := work.Borrow()
+			defer scratch.Release()
+			memory := scratch.Floats(l.size())
+			batch.MulSym(l.of(memory), l.of(in[0]), l.of(in[0]).T())
+			f(out[0], l.of(out[1]), l.of(memory))
 			return nil
 		},
 		Back: func(out, grad []*G.Node) []*G.Node {
@@ -43,11 +45,12 @@ func FrameGradient(a *G.Node, f LossFunc) *G.Node {
 		Name:    "frame gradient",
 		Results: []op.Result{{Shape: a.Shape(), Symmetric: true}, {Shape: a.Shape(), Symmetric: true}},
 		Run: func(out, in [][]float64) error {
-			work := borrow(l.size() + l.n)
-			defer work.release()
-			a, m, grad := l.of(in[0]), l.of(work.data), l.of(out[1])
+			scratch := work.Borrow()
+			defer scratch.Release()
+			memory := scratch.Floats(l.size() + l.n)
+			a, m, grad := l.of(in[0]), l.of(memory), l.of(out[1])
 			batch.MulSym(m, a, a.T())
-			f(work.data[l.size():], grad, m)
+			f(memory[l.size():], grad, m)
 			batch.Congruence(l.of(out[0]), grad, a)
 			return nil
 		},
@@ -66,10 +69,11 @@ func curvature(a, v *G.Node, f LossFunc) *G.Node {
 	l := layoutOf("", a)
 	return single("curvature", op.Like(v), func(out []float64, in [][]float64) {
 		n := l.size()
-		work := borrow(3*n + 2*l.n)
-		defer work.release()
-		m, shift, behind := l.of(work.data), l.of(work.data[n:]), l.of(work.data[2*n:])
-		scale, loss := work.data[3*n:3*n+l.n], work.data[3*n+l.n:]
+		scratch := work.Borrow()
+		defer scratch.Release()
+		memory := scratch.Floats(3*n + 2*l.n)
+		m, shift, behind := l.of(memory), l.of(memory[n:]), l.of(memory[2*n:])
+		scale, loss := memory[3*n:3*n+l.n], memory[3*n+l.n:]
 		a, v := l.of(in[0]), in[1]
 
 		kernel.DotEach(scale, v, v)

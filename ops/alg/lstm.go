@@ -7,6 +7,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // LSTM is the elementwise part of an LSTM cell of any shape. The gates' pre-activations are
@@ -51,14 +52,15 @@ func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 			Name:    name + " gradient",
 			Results: slices.Concat(sandwichGradients(x, wx), sandwichGradients(h, wh), []op.Result{symmetric}),
 			Run: func(out, in [][]float64) error {
-				dz := borrow(planes * lc.size())
-				defer dz.release()
-				cell(dz.data, out[4], in[4:])
+				scratch := work.Borrow()
+				defer scratch.Release()
+				dz := scratch.Floats(planes * lc.size())
+				cell(dz, out[4], in[4:])
 				if !symmetric.Symmetric {
-					kernel.Symmetrize(dz.data, dz.data, planes*lc.n, lc.rows)
+					kernel.Symmetrize(dz, dz, planes*lc.n, lc.rows)
 				}
-				ofX.backward(out[0], out[1], in[0], in[1], dz.data)
-				ofH.backward(out[2], out[3], in[2], in[3], dz.data)
+				ofX.backward(out[0], out[1], in[0], in[1], dz)
+				ofH.backward(out[2], out[3], in[2], in[3], dz)
 				return nil
 			},
 		}, append([]*G.Node{x, wx, h, wh}, operands...)...)
@@ -67,13 +69,14 @@ func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 		Name:    name,
 		Results: []op.Result{state, state, {Shape: []int{planes, lc.n, lc.rows, lc.rows}, Symmetric: true}, state},
 		Run: func(out, in [][]float64) error {
-			z := borrow(planes * lc.size())
-			defer z.release()
+			scratch := work.Borrow()
+			defer scratch.Release()
+			z := scratch.Floats(planes * lc.size())
 			for k := range planes {
-				ofX.forward(k, z.data, in[0], in[1], false, true)
-				ofH.forward(k, z.data, in[2], in[3], true, false)
+				ofX.forward(k, z, in[0], in[1], false, true)
+				ofH.forward(k, z, in[2], in[3], true, false)
 			}
-			kernel.LSTM(out[2], out[0], out[1], out[3], z.data, nil, in[4])
+			kernel.LSTM(out[2], out[0], out[1], out[3], z, nil, in[4])
 			return nil
 		},
 		Back: back,

@@ -6,6 +6,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 const transposeName = "transpose"
@@ -138,9 +139,10 @@ func (s *sandwich) backward(dx, dw, x, w, dy []float64) {
 	if dx == nil && dw == nil {
 		return
 	}
-	work := borrow(len(x) + s.n*s.rows*s.cols)
-	defer work.release()
-	twice, q := work.data[:len(x)], work.data[len(x):]
+	scratch := work.Borrow()
+	defer scratch.Release()
+	memory := scratch.Floats(len(x) + s.n*s.rows*s.cols)
+	twice, q := memory[:len(x)], memory[len(x):]
 	kernel.Scale(twice, 2, x)
 	toQ := kernel.Product{N: s.n, Rows: s.rows, Cols: s.cols, Inner: s.cols, SharedA: s.shared}
 	toX := kernel.Product{N: s.n, Rows: s.rows, Cols: s.rows, Inner: s.cols, SharedB: s.shared, TransB: true, Symmetric: true}

@@ -8,6 +8,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Bound shrinks each symmetric matrix S to S / sqrt(1 + |S²|_F / radius²). A small S is hardly
@@ -19,9 +20,10 @@ func Bound(s *G.Node, radius float64) *G.Node {
 	// With Y = φS, the gradient is φ (dY - <dY, Y> Y³ / (radius² |Y²|_F)).
 	backward := func(out []float64, in [][]float64) {
 		s, y, dy := in[0], in[1], in[2]
-		work := borrow(2*l.size() + 4*l.n)
-		defer work.release()
-		square, cube, rest := l.of(work.data), l.of(work.data[l.size():]), work.data[2*l.size():]
+		scratch := work.Borrow()
+		defer scratch.Release()
+		memory := scratch.Floats(2*l.size() + 4*l.n)
+		square, cube, rest := l.of(memory), l.of(memory[l.size():]), memory[2*l.size():]
 		along, quartic, phi, ys := rest[:l.n], rest[l.n:2*l.n], rest[2*l.n:3*l.n], rest[3*l.n:]
 		batch.MulSym(square, l.of(y), l.of(y))
 		batch.MulSym(cube, square, l.of(y))

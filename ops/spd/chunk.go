@@ -1,16 +1,12 @@
 package spd
 
 import (
-	"cmp"
 	"context"
-	"runtime"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A chunk is a run of a stack's matrices, small enough to stay in cache, with scratch of its shape.
@@ -18,10 +14,7 @@ type chunk struct {
 	index, lo, hi int
 	a, b, c       batch.Matrices
 	values        []float64 // d for each matrix
-	buffer        []float64
 }
-
-var chunkPool = sync.Pool{New: func() any { return new(chunk) }}
 
 // chunkSize depends on d alone, so that sums are grouped alike on every machine.
 func chunkSize(d int) int {
@@ -36,44 +29,17 @@ func chunkCount(x batch.Matrices) int { return (x.N + chunkSize(x.Rows) - 1) / c
 // of returns the chunk's part of a stack.
 func (c *chunk) of(x batch.Matrices) batch.Matrices { return x.Slice(c.lo, c.hi) }
 
-func (c *chunk) moveTo(index int, x batch.Matrices) {
-	d := x.Rows
-	c.index, c.lo = index, index*chunkSize(d)
-	c.hi = min(c.lo+chunkSize(d), x.N)
-	n := c.hi - c.lo
-	size := n * d * d
-	c.buffer = slices.Grow(c.buffer[:0], 3*size+n*d)[:3*size+n*d]
-	c.a = batch.Of(c.buffer[:size], n, d, d)
-	c.b = batch.Of(c.buffer[size:2*size], n, d, d)
-	c.c = batch.Of(c.buffer[2*size:3*size], n, d, d)
-	c.values = c.buffer[3*size:]
-}
-
 // eachChunk runs f on the chunks of x in parallel and returns the error of the first that fails.
 func eachChunk(ctx context.Context, x batch.Matrices, f func(c *chunk) error) error {
-	errs := make([]error, chunkCount(x))
-	var next atomic.Int64
-	work := func() {
-		c := chunkPool.Get().(*chunk)
-		defer chunkPool.Put(c)
-		for ctx.Err() == nil {
-			i := int(next.Add(1)) - 1
-			if i >= len(errs) {
-				return
-			}
-			c.moveTo(i, x)
-			if errs[i] = f(c); errs[i] != nil {
-				return
-			}
-		}
-	}
-	var wg sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(errs)) - 1 {
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
-	return cmp.Or(ctx.Err(), cmp.Or(errs...))
+	d := x.Rows
+	return work.Each(ctx, chunkCount(x), func(index int) error {
+		s := work.Borrow()
+		defer s.Release()
+		lo := index * chunkSize(d)
+		n := min(chunkSize(d), x.N-lo)
+		stack := func() batch.Matrices { return batch.Of(s.Floats(n*d*d), n, d, d) }
+		return f(&chunk{index, lo, lo + n, stack(), stack(), stack(), s.Floats(n * d)})
+	})
 }
 
 // sumChunks adds up, in order, the matrices that f leaves in part, which starts at zero.

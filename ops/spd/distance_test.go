@@ -71,7 +71,7 @@ func TestDistancesHaveTheirInvariances(t *testing.T) {
 	})
 }
 
-func TestHardCase5TinyAndHugeScales(t *testing.T) {
+func TestDistanceAtTinyAndHugeScales(t *testing.T) {
 	assert.InDelta(t, 1.1248166223, must(Distance(AffineInvariant, scaled(1e-26, matrixA), scaled(1e-26, matrixB))), 1e-10)
 	degree := map[Metric]float64{BuresWasserstein: 0.5, Euclidean: 1}
 	for _, metric := range metrics {
@@ -85,7 +85,7 @@ func TestHardCase5TinyAndHugeScales(t *testing.T) {
 	}
 }
 
-func TestHardCase5TinyEigenvaluesCount(t *testing.T) {
+func TestTinyEigenvaluesCount(t *testing.T) {
 	for _, tiny := range []float64{1e-17, 1e-40, 1e-300} {
 		for _, metric := range []Metric{AffineInvariant, LogEuclidean} {
 			assert.InEpsilon(t, -math.Log(tiny), must(Distance(metric, diag(1, tiny), diag(1, 1))), 1e-13)
@@ -94,14 +94,14 @@ func TestHardCase5TinyEigenvaluesCount(t *testing.T) {
 	}
 }
 
-func TestHardCase5CloseMatricesAreApart(t *testing.T) {
+func TestCloseMatricesAreApart(t *testing.T) {
 	const gap = 0x1p-30
 	for metric, slope := range map[Metric]float64{AffineInvariant: 1, LogEuclidean: 1, Stein: math.Sqrt(0.125), BuresWasserstein: 0.5, Euclidean: 1} {
 		assert.InEpsilon(t, slope*gap, must(Distance(metric, diag(1, 2), diag(1+gap, 2))), 1e-5, metric)
 	}
 }
 
-func TestHardCase5ChannelsInDifferentUnits(t *testing.T) {
+func TestChannelsInDifferentUnits(t *testing.T) {
 	forAll(func(s source) {
 		points, units := s.points(5, 2), s.units(30)
 		inverse := mat.NewSymDense(s.d, nil)
@@ -127,7 +127,7 @@ func TestHardCase5ChannelsInDifferentUnits(t *testing.T) {
 	})
 }
 
-func TestHardCase9NonCommutingPair(t *testing.T) {
+func TestDistanceOfANonCommutingPair(t *testing.T) {
 	v := must(Log(matrixA, matrixB))
 	assert.InDelta(t, 1.1248166223, must(Distance(AffineInvariant, matrixA, matrixB)), 1e-10)
 	assert.InDelta(t, 1.1248166223, must(Distance(AffineInvariant, matrixB, matrixA)), 1e-10)

@@ -43,7 +43,7 @@ func TestMeansHaveTheirInvariances(t *testing.T) {
 	})
 }
 
-func TestHardCase3MeanStartsOnItsData(t *testing.T) {
+func TestMeanStartsOnItsData(t *testing.T) {
 	forAll(func(s source) {
 		for _, a := range []*mat.SymDense{matrixA, s.point(), scaled(1e-26, s.point())} {
 			for _, metric := range metrics {
@@ -70,7 +70,7 @@ func star(width float64) (points []mat.Matrix) {
 	return points
 }
 
-func TestHardCase7SpreadData(t *testing.T) {
+func TestMeanOfWidelySpreadMatrices(t *testing.T) {
 	for _, metric := range []Metric{AffineInvariant, Stein} {
 		for width, tolerance := range map[float64]float64{4: 1e-9, 8: 1e-6} {
 			r := converged(t, star(width), MeanOptions{Metric: metric, Start: diag(2, 0.5)})
@@ -86,7 +86,7 @@ func TestHardCase7SpreadData(t *testing.T) {
 	})
 }
 
-func TestHardCase7ConvergenceIsReportedTruthfully(t *testing.T) {
+func TestConvergenceIsReportedTruthfully(t *testing.T) {
 	for _, metric := range []Metric{AffineInvariant, Stein, BuresWasserstein} {
 		r := must(Mean(t.Context(), stack(star(4)...), MeanOptions{Metric: metric, Start: diag(2, 0.5), MaxSteps: 1}))
 		assert.False(t, r.Converged, metric)
@@ -95,7 +95,7 @@ func TestHardCase7ConvergenceIsReportedTruthfully(t *testing.T) {
 	}
 }
 
-func TestHardCase8MeanIsGeometric(t *testing.T) {
+func TestMeanIsGeometric(t *testing.T) {
 	near(t, sym(2.31455025, 0.46291005, 0.46291005, 1.38873015), converged(t, []mat.Matrix{matrixA, matrixB}, MeanOptions{}).Matrix, 1e-8)
 	forAll(func(s source) {
 		x, y := s.point(), s.point()
@@ -104,7 +104,7 @@ func TestHardCase8MeanIsGeometric(t *testing.T) {
 	})
 }
 
-func TestHardCase14OneByOne(t *testing.T) {
+func TestOneByOneMatrices(t *testing.T) {
 	for metric, want := range map[Metric]float64{AffineInvariant: 6, LogEuclidean: 6, Stein: 6, BuresWasserstein: 6.25, Euclidean: 6.5} {
 		near(t, sym(want), converged(t, []mat.Matrix{sym(4), sym(9)}, MeanOptions{Metric: metric}).Matrix, 1e-12, metric)
 		near(t, sym(4), converged(t, []mat.Matrix{sym(4)}, MeanOptions{Metric: metric}).Matrix, 0, metric)

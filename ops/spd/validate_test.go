@@ -44,7 +44,7 @@ func single(x *mat.SymDense) *mat.SymDense {
 	return symOf(&rounded)
 }
 
-func TestHardCase4RankDeficient(t *testing.T) {
+func TestRankDeficientMatrixIsRefused(t *testing.T) {
 	for d := 2; d <= 8; d++ {
 		refusedEverywhere(t, averageReference(d), fmt.Sprintf("rank %d of %d", d-1, d), "shrinkage")
 	}
@@ -55,7 +55,7 @@ func TestHardCase4RankDeficient(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{0.075, 0.975, 0.975, 0.975}, e.Values(nil), 1e-14)
 }
 
-func TestHardCase4RemovedComponentsInAnyUnitsAndPrecision(t *testing.T) {
+func TestRemovedComponentsInAnyUnitsAndPrecision(t *testing.T) {
 	for _, d := range []int{3, 8, 22, 64} {
 		for seed := range uint64(6) {
 			s, rank := source{rand.New(rand.NewPCG(seed, 4)), d}, d-1-int(seed%2)
@@ -85,7 +85,7 @@ func TestValidateNamesTheFirstFaultOfALongStack(t *testing.T) {
 	refused(t, errOf(Shrink(stack(matrixA), 1.5)), "from 0 to 1")
 }
 
-func TestHardCase10Asymmetry(t *testing.T) {
+func TestOnlyRoundingAsymmetryIsAccepted(t *testing.T) {
 	for _, c := range []float64{1, 1e-26, 1e26} {
 		dense := func(lower float64) mat.Matrix { return mat.NewDense(2, 2, []float64{2 * c, c, lower * c, 2 * c}) }
 		refused(t, Validate(stack(matrixB, dense(-7))), "matrix 2 is not symmetric")
@@ -99,7 +99,7 @@ func TestHardCase10Asymmetry(t *testing.T) {
 	}
 }
 
-func TestHardCase10ResultsAreExactlySymmetric(t *testing.T) {
+func TestResultsAreExactlySymmetric(t *testing.T) {
 	forAll(func(s source) {
 		x, y, v := s.point(), s.point(), s.tangent()
 		results := []*mat.SymDense{must(Geodesic(x, y, 0.3)), must(Exp(x, v)), must(Log(x, y)), must(Transport(x, y, v)), must(Recenter(t.Context(), stack(x), y)).Sym(0)}
@@ -113,7 +113,7 @@ func TestHardCase10ResultsAreExactlySymmetric(t *testing.T) {
 	})
 }
 
-func TestHardCase15NonFinite(t *testing.T) {
+func TestNonFiniteEntriesAreRefused(t *testing.T) {
 	for _, v := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
 		refusedEverywhere(t, sym(2, v, v, 2), fmt.Sprintf("%v at row 1, column 2", v))
 		refusedEverywhere(t, sym(2, 0, 0, v), "row 2, column 2")

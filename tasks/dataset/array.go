@@ -18,9 +18,9 @@ import (
 
 const (
 	// MaxDim is the most rows of a matrix, and the most columns of a table, that the readers accept.
-	MaxDim = 4096
+	MaxDim = spd.MaxDim
 	// MaxBytes is the most that one file may decode to, at eight bytes a number.
-	MaxBytes int64 = 16 << 30
+	MaxBytes = spd.MaxBytes
 )
 
 // Array is an n-dimensional array of numbers in row-major order.

@@ -3,15 +3,14 @@ package dataset
 import (
 	"context"
 	"math"
-	"runtime"
 	"slices"
-	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // PCA projects rows onto the principal components of the rows that it was fitted on. It does not
@@ -85,24 +84,24 @@ const blockRows = 512
 func scatterOf(ctx context.Context, rows *mat.Dense, mean []float64, scale float64) (batch.Matrices, error) {
 	n, d := rows.Dims()
 	blocks := (n + blockRows - 1) / blockRows
-	workers := min(runtime.GOMAXPROCS(0), blocks, 1+(1<<25)/(d*d)) // each needs a d×d matrix
+	workers := min(work.Threads(blocks), 1+(1<<25)/(d*d)) // each needs a d×d matrix
 	sum, parts, buffers := batch.New(1, d, d), batch.New(workers, d, d), batch.New(workers, min(n, blockRows), d)
-	for first := 0; first < blocks && ctx.Err() == nil; first += workers {
-		var group sync.WaitGroup
+	for first := 0; first < blocks; first += workers {
 		busy := min(workers, blocks-first)
-		for w := range busy {
-			group.Go(func() {
-				x := centeredBlock(buffers.At(w), rows, first+w, mean)
-				floats.Scale(scale, x.Data)
-				batch.MulSym(parts.Slice(w, w+1), x.T(), x)
-			})
+		err := work.Each(ctx, busy, func(w int) error {
+			x := centeredBlock(buffers.At(w), rows, first+w, mean)
+			floats.Scale(scale, x.Data)
+			batch.MulSym(parts.Slice(w, w+1), x.T(), x)
+			return nil
+		})
+		if err != nil {
+			return sum, err
 		}
-		group.Wait()
 		for w := range busy {
 			floats.Add(sum.Data, parts.At(w))
 		}
 	}
-	return sum, ctx.Err()
+	return sum, nil
 }
 
 func centeredBlock(buffer []float64, rows *mat.Dense, block int, mean []float64) batch.Matrices {
@@ -125,17 +124,13 @@ func (p PCA) Transform(rows *mat.Dense) (*mat.Dense, error) {
 		return nil, spd.Inputf("the rows have %d columns, but the principal components were fitted on %d", columns, d)
 	}
 	axes := batch.Of(mat.DenseCopyOf(p.Components.T()).RawMatrix().Data, 1, d, k)
-	out, workers := make([]float64, n*k), runtime.GOMAXPROCS(0)
-	var group sync.WaitGroup
-	for w := 0; w < workers && w*blockRows < n; w++ {
-		group.Go(func() {
-			buffer := make([]float64, min(n, blockRows)*d)
-			for block := w; block*blockRows < n; block += workers {
-				x := centeredBlock(buffer, rows, block, p.Mean)
-				batch.Mul(batch.Of(out[block*blockRows*k:][:x.Rows*k], 1, x.Rows, k), x, axes)
-			}
-		})
-	}
-	group.Wait()
-	return mat.NewDense(n, k, out), nil
+	out := make([]float64, n*k)
+	err := work.Each(context.Background(), (n+blockRows-1)/blockRows, func(block int) error {
+		s := work.Borrow()
+		defer s.Release()
+		x := centeredBlock(s.Floats(min(n, blockRows)*d), rows, block, p.Mean)
+		batch.Mul(batch.Of(out[block*blockRows*k:][:x.Rows*k], 1, x.Rows, k), x, axes)
+		return nil
+	})
+	return mat.NewDense(n, k, out), err
 }

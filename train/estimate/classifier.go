@@ -11,6 +11,7 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -96,7 +97,7 @@ func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.
 		settings: classifierSettings{o.Metric, classes.Names, o.preparation()},
 		means:    batch.New(len(members), x.Rows, x.Cols),
 	}
-	err := inParallel(ctx, len(members), func(k int) error {
+	err := work.Each(ctx, len(members), func(k int) error {
 		mean, err := meanOf(ctx, pickMatrices(x, members[k]), o.Metric, batch.Matrices{})
 		if err != nil {
 			return fmt.Errorf("class %.40q: %w", classes.Names[k], err)

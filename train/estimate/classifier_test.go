@@ -138,7 +138,7 @@ func TestCrossValidationKeepsGroupsTogether(t *testing.T) {
 	}
 }
 
-func TestHardCase4SingularMatrixIsNamedByItsPlaceInTheStack(t *testing.T) {
+func TestSingularMatrixIsNamedByItsPlaceInTheStack(t *testing.T) {
 	x, labels, _ := gestures()
 	good := must(estimate.NearestMean{}.Fit(t.Context(), x, labels))
 	copy(x.At(99), slices.Repeat([]float64{1}, 64))
@@ -181,7 +181,7 @@ func TestKMeansFindsSeparatedClusters(t *testing.T) {
 	}
 }
 
-func TestHardCase3KMeansOnRepeatedMatrices(t *testing.T) {
+func TestKMeansOnRepeatedMatrices(t *testing.T) {
 	x := batch.Of([]float64{4, 4, 4, 9, 9, 4, 1}, 7, 1, 1)
 	for seed := range uint64(10) {
 		k := must(estimate.KMeans{Clusters: 3, Seed: seed}.Fit(t.Context(), x))

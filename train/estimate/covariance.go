@@ -12,6 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A CovarianceMethod is a rule for the amount s by which the sample covariance C of an epoch is shrunk, to
@@ -49,7 +50,7 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 	}
 	covariances, amounts := batch.New(epochs.N, epochs.Rows, epochs.Rows), make([]float64, epochs.N)
 	const chunk = 16
-	err := inParallel(ctx, (epochs.N+chunk-1)/chunk, func(c int) (err error) {
+	err := work.Each(ctx, (epochs.N+chunk-1)/chunk, func(c int) (err error) {
 		scratch := batch.New(1, epochs.Rows, epochs.Cols)
 		for i := c * chunk; i < min((c+1)*chunk, epochs.N); i++ {
 			if amounts[i], err = o.estimate(covariances.Slice(i, i+1), scratch, epochs.At(i)); err != nil {

@@ -68,7 +68,7 @@ func TestShrinkagePerChannelIgnoresEachChannelsUnit(t *testing.T) {
 	assert.InEpsilonSlice(t, []float64{want.At(0, 0), 1e-9 * want.At(2, 5), 1e-18 * want.At(2, 2)}, []float64{got.At(0, 0), got.At(2, 5), got.At(2, 2)}, 1e-11)
 }
 
-func TestHardCase4AverageReferenceAndFlatChannels(t *testing.T) {
+func TestAverageReferenceAndFlatChannels(t *testing.T) {
 	sample := estimate.CovarianceOptions{Method: estimate.CovarianceSample}
 	referenced, flat := readEpochs(), readEpochs()
 	for e, k := epochOf(referenced, 16), 0; k < 50; k++ {
@@ -87,14 +87,14 @@ func TestHardCase4AverageReferenceAndFlatChannels(t *testing.T) {
 	}
 }
 
-func TestHardCase14OneChannel(t *testing.T) {
+func TestCovarianceOfOneChannel(t *testing.T) {
 	for _, method := range []estimate.CovarianceMethod{"oas", "ledoit-wolf", "sample"} {
 		c := must(covariances(t, batch.Of([]float64{9999, 10000, 10001}, 1, 1, 3), estimate.CovarianceOptions{Method: method}))
 		assert.InEpsilon(t, 2.0/3, c.Data[0], 1e-14)
 	}
 }
 
-func TestHardCase15FaultyEpochs(t *testing.T) {
+func TestFaultyEpochsAreRefused(t *testing.T) {
 	epochs, o := readEpochs(), estimate.CovarianceOptions{}
 	refused(t, errOf(covariances(t, rescaled(epochs, 1e200), o)), "epoch 1", "range")
 	refused(t, errOf(covariances(t, rescaled(epochs, 1e-200), o)), "epoch 1", "range")

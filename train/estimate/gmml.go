@@ -11,6 +11,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // leastShrinkage is what a singular scatter matrix gets at the least.
@@ -116,7 +117,7 @@ func (o MetricLearner) fitGMML(ctx context.Context, e examples, info *MetricInfo
 	}
 	best, err := o.choose(e, len(shrinkages)*len(ts), func(tr trial, correct []float64) error {
 		s, d := tr.train.scatters()
-		return inParallel(ctx, len(shrinkages), func(k int) error {
+		return work.Each(ctx, len(shrinkages), func(k int) error {
 			return tr.tryGMML(ctx, s, d, shrinkages[k], ts, correct[k*len(ts):(k+1)*len(ts)])
 		})
 	})

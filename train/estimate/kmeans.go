@@ -13,6 +13,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // KMeans fits [Clusters] by Lloyd's iteration from k-means++ starts.
@@ -121,7 +122,7 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 		if p.converged = slices.EqualFunc(members, previous, slices.Equal); p.converged || p.steps == cmp.Or(o.MaxSteps, 300) {
 			return p, nil
 		}
-		err = inParallel(ctx, o.Clusters, func(k int) error {
+		err = work.Each(ctx, o.Clusters, func(k int) error {
 			if slices.Equal(members[k], previous[k]) {
 				return nil
 			}

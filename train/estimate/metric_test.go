@@ -99,7 +99,7 @@ func TestMetricIgnoresEachColumnsUnitAndOffset(t *testing.T) {
 	}
 }
 
-func TestHardCase13ConstantFeature(t *testing.T) {
+func TestMetricWithAConstantFeature(t *testing.T) {
 	m, constant, err := estimate.GMML(mat.NewDiagDense(2, []float64{4, 0}), mat.NewDiagDense(2, []float64{16, 0}), 0.5)
 	require.NoError(t, err)
 	assert.True(t, mat.EqualApprox(mat.NewDiagDense(2, []float64{2, 1}), m, 1e-12))
@@ -108,7 +108,7 @@ func TestHardCase13ConstantFeature(t *testing.T) {
 	refused(t, err, "not positive definite")
 }
 
-func TestHardCase13DigitsNamesItsConstantColumns(t *testing.T) {
+func TestDigitsNamesItsConstantColumns(t *testing.T) {
 	digits := dataset.Digits()
 	train, test, err := dataset.Split(digits.Labels.Class, 0.2, 1)
 	require.NoError(t, err)
@@ -118,7 +118,7 @@ func TestHardCase13DigitsNamesItsConstantColumns(t *testing.T) {
 	assert.Greater(t, must(m.Test(t.Context(), digits.Take(train), digits.Take(test))).Learned.Accuracy(), 0.97)
 }
 
-func TestHardCase13SingularScatterOfEveryKind(t *testing.T) {
+func TestSingularScatterOfEveryKind(t *testing.T) {
 	table := wine()
 	extended := func(extra func(row []float64) float64) dataset.Table {
 		return remade(table, 14, func(row []float64, j int) float64 { return append(slices.Clone(row), extra(row))[j] })

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Queries meet the known rows in tiles that stay in cache.
@@ -40,7 +41,7 @@ type neighbor struct {
 
 func (n neighbors) vote(ctx context.Context, queries batch.Matrices) ([]int, error) {
 	class := make([]int, queries.Rows)
-	return class, inParallel(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
+	return class, work.Each(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
 		first := tile * queryTile
 		q := rowRange(queries, first, min(first+queryTile, queries.Rows))
 		buffer := make([]float64, q.Rows*min(knownTile, n.rows.Rows))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A preparation is what a model does to every matrix, in fitting and afterwards alike.
@@ -39,7 +40,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 		}
 	}
 	out := batch.New(x.N, x.Rows, x.Cols)
-	return out, inParallel(ctx, len(members), func(r int) error {
+	return out, work.Each(ctx, len(members), func(r int) error {
 		part := pickMatrices(x, members[r])
 		mean, err := meanOf(ctx, part, spd.AffineInvariant, batch.Matrices{})
 		if err != nil {

@@ -1,33 +1,15 @@
 package estimate
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
-
-// inParallel runs f(0) to f(n-1) on all threads, and returns the error of the lowest that fails.
-func inParallel(ctx context.Context, n int, f func(i int) error) error {
-	var g errgroup.Group
-	g.SetLimit(runtime.GOMAXPROCS(0))
-	errs := make([]error, n)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		g.Go(func() error {
-			errs[i] = f(i)
-			return nil
-		})
-	}
-	return cmp.Or(g.Wait(), ctx.Err(), cmp.Or(errs...))
-}
 
 // membersOf lists the samples of each of k classes.
 func membersOf(class []int, k int) [][]int {

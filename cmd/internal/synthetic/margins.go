@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 func pairCount(d int) int { return 24 + 6*d }
@@ -29,7 +30,7 @@ func logistic(s float64) (value, slope float64) {
 // push's gradient there, and to exceed it on the null space, which makes it the minimum of a convex loss.
 func margins(d int, r source) loss {
 	p := pairs{r.normal(pairCount(d), d), pushes[r.IntN(len(pushes))]}
-	s, rank := newScratch(d), 1+int(float64(d-1)*r.logUniform(0.08, 1.3)+r.Float64())
+	s, rank := newScratch(new(work.Scratch), d), 1+int(float64(d-1)*r.logUniform(0.08, 1.3)+r.Float64())
 	weights, optimum := exps(r.spectrum(d, r.logUniform(0.5, 5))), batch.New(1, d, d)
 	rank = min(rank, d)
 	size := r.logUniform(0.7, 2.5) / floats.Sum(weights[:rank])

@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"sync"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -32,7 +32,6 @@ func Families(members int, seed uint64) []tasks.Family {
 			problems[i] = newProblem(d, source{rand.New(rand.NewPCG(tasks.Key(seed, uint64(k)), tasks.Key(uint64(i))))})
 		}
 		f := &family{problems: problems, table: table}
-		f.scratch.New = func() any { return newScratch(d) }
 		families[k] = tasks.Family{
 			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k),
 			Full: f.losses(nil),
@@ -75,14 +74,14 @@ func newProblem(d int, r source) problem {
 type family struct {
 	problems []problem
 	table    []float64
-	scratch  sync.Pool
 }
 
 // losses evaluates a mini-batch, or with no key the score.
 func (f *family) losses(key *uint64) tasks.Losses {
 	return func(loss []float64, grad, m batch.Matrices, members []int) {
-		s := f.scratch.Get().(*scratch)
-		defer f.scratch.Put(s)
+		memory := work.Borrow()
+		defer memory.Release()
+		s := newScratch(memory, m.Rows)
 		for i, k := range members {
 			p := &f.problems[k]
 			if copy(s.moment.Data, s.identity.Data); key != nil {
@@ -124,10 +123,14 @@ type scratch struct {
 	rows                                   batch.Matrices
 }
 
-func newScratch(d int) *scratch {
-	s := &scratch{identity: batch.Identity(1, d), values: make([]float64, d), rows: batch.New(1, pairCount(d), d)}
-	for _, m := range []*batch.Matrices{&s.moment, &s.point, &s.grad, &s.a, &s.b, &s.c} {
-		*m = batch.New(1, d, d)
+func newScratch(memory *work.Scratch, d int) *scratch {
+	s := &scratch{values: memory.Floats(d), rows: batch.Of(memory.Floats(pairCount(d)*d), 1, pairCount(d), d)}
+	for _, m := range []*batch.Matrices{&s.identity, &s.moment, &s.point, &s.grad, &s.a, &s.b, &s.c} {
+		*m = batch.Of(memory.Floats(d*d), 1, d, d)
+	}
+	clear(s.identity.Data)
+	for i := range d {
+		s.identity.Data[i*d+i] = 1
 	}
 	return s
 }

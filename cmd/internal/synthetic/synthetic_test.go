@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
@@ -22,7 +23,6 @@ func eachKind(test func(kind int, p tasks.Problem)) {
 			loss: kind(d, source{rand.New(rand.NewPCG(1, uint64(k)))}), noise: noise{samples: 5 + 10*(k%2)},
 			stretch: []float64{1, 2, 0.5, 2, 4, 1, 0.5, 1, 0.25},
 		}}}
-		f.scratch.New = func() any { return newScratch(d) }
 		test(k, tasks.Family{Dim: d, Members: 1, Full: f.losses(nil), Draw: func(key uint64) tasks.Losses { return f.losses(&key) }}.Problem())
 	}
 }
@@ -49,7 +49,7 @@ func TestGradientsAgainstFiniteDifferences(t *testing.T) {
 func TestTheLeastExcessIsZero(t *testing.T) {
 	const d = 3
 	for k, kind := range kinds {
-		l, s := kind(d, source{rand.New(rand.NewPCG(2, uint64(k)))}), newScratch(d)
+		l, s := kind(d, source{rand.New(rand.NewPCG(2, uint64(k)))}), newScratch(new(work.Scratch), d)
 		copy(s.moment.Data, s.identity.Data)
 		p := tasks.Problem{Dim: d, Matrices: 1, Full: func(x, grad tasks.Point) float64 {
 			excess := l.excess(s, s.grad, x.Matrices)

@@ -1,12 +1,14 @@
 package kernel
 
+import "github.com/spdopt/spdopt/ops/work"
+
 // Congruence computes Aᵀ X A as C, for symmetric Inner×Inner matrices X, where p describes the last
 // product: Aᵀ is its first operand, and SharedB says that X is shared.
 func (p *Product) Congruence(c, x, a []float64) {
 	d, cols := p.Inner, p.Cols
-	s := borrow()
+	s := work.Borrow()
 	count := min(p.N, chunk(d*max(d, cols)))
-	half := s.take(count * d * cols)
+	half := s.Floats(count * d * cols)
 	first := Product{Rows: d, Cols: cols, Inner: d, SharedA: p.SharedB, SharedB: p.SharedA, TransB: !p.TransA}
 	last := *p
 	last.SharedB, last.Symmetric = false, true
@@ -20,7 +22,7 @@ func (p *Product) Congruence(c, x, a []float64) {
 		first.Mul(half, x[from*xStep:], a[from*aStep:])
 		last.Mul(c[from*cStep:], a[from*aStep:], half)
 	}
-	s.release()
+	s.Release()
 }
 
 // Spectral sets each of the n cols×cols matrices of dst to Vᵀ diag(f) V, for rows×cols matrices V.
@@ -30,9 +32,9 @@ func Spectral(dst, v, f []float64, n, rows, cols int, sum bool) {
 		n, rows = 1, n*rows
 	}
 	size := rows * cols
-	s := borrow()
+	s := work.Borrow()
 	count := min(n, chunk(size))
-	scaled := s.take(count * size)
+	scaled := s.Floats(count * size)
 	p := Product{Rows: cols, Cols: cols, Inner: rows, TransA: true, Symmetric: true}
 	for from := 0; from < n; from += count {
 		p.N = min(count, n-from)
@@ -40,5 +42,5 @@ func Spectral(dst, v, f []float64, n, rows, cols int, sum bool) {
 		ScaleEach(scaled, f[from*rows:][:p.N*rows], part)
 		p.Mul(dst[from*cols*cols:], part, scaled)
 	}
-	s.release()
+	s.Release()
 }

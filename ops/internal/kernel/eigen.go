@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/spdopt/spdopt/ops/work"
+)
 
 const (
 	negligible = 0x1p-106 // the square of the unit roundoff
@@ -19,8 +23,8 @@ func SymEig(values, vectors, a []float64, n, d int) {
 	if n*d == 0 {
 		return
 	}
-	s := borrow()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	out := spectra{values, vectors, d}
 	if d <= jacobiLimit {
 		jacobi(s, out, a, n)

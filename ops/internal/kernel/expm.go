@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/spdopt/spdopt/ops/work"
+)
 
 // A series is the powers and the factors of the polynomial, or their derivatives, for a few matrices.
 type series struct {
@@ -9,10 +13,10 @@ type series struct {
 	size            int // values in use in each plane
 }
 
-func newSeries(s *scratch, size int) series {
+func newSeries(s *work.Scratch, size int) series {
 	width := tiling[path].width
 	stride := roundUp(size, width) + width
-	r := series{powers: s.take(planes * stride), factors: s.take(planes * stride), stride: stride}
+	r := series{powers: s.Floats(planes * stride), factors: s.Floats(planes * stride), stride: stride}
 	for i := range planes {
 		clear(r.powers[i*stride+size : (i+1)*stride]) // subnormal junk would be slow
 	}
@@ -62,10 +66,10 @@ func expm(dst, x, e []float64, n, d int) {
 	if n*size == 0 {
 		return
 	}
-	s := borrow()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	count := min(n, chunk(2*size))
-	v, halvings := newSeries(s, count*size), s.take(count)
+	v, halvings := newSeries(s, count*size), s.Floats(count)
 	var dv series
 	if e != nil {
 		dv = newSeries(s, count*size)
@@ -197,10 +201,10 @@ func square(out, value, work []float64, d, times int, derivative bool) {
 func Bound(x []float64, n, d int, radius float64) {
 	size := d * d
 	need(n*size, x)
-	s := borrow()
-	defer s.release()
+	s := work.Borrow()
+	defer s.Release()
 	count, inverse := min(n, chunk(size)), 1/radius/radius
-	squares, factors := s.take(count*size), s.take(count)
+	squares, factors := s.Floats(count*size), s.Floats(count)
 	for from := 0; from < n; from += count {
 		m := commuting{min(count, n-from), d}
 		part, factors := x[from*size:][:m.n*size], factors[:m.n]

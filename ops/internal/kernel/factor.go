@@ -1,6 +1,10 @@
 package kernel
 
-import "math"
+import (
+	"math"
+
+	"github.com/spdopt/spdopt/ops/work"
+)
 
 const (
 	scalarLimit = 20 // up to this size, rows are too short for vectors to pay
@@ -15,9 +19,9 @@ func Cholesky(dst, a []float64, n, d int) (failed int) {
 	need(n*size, dst, a)
 	var upper []float64
 	if d > scalarLimit {
-		s := borrow()
-		defer s.release()
-		upper = s.take(size)
+		s := work.Borrow()
+		defer s.Release()
+		upper = s.Floats(size)
 	}
 	failed = -1
 	for t := n - 1; t >= 0; t-- {

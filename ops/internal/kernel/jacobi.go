@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Jacobi's method works on as many matrices at once as four registers have lanes. An entry is one
@@ -45,11 +47,11 @@ var jacobiPlans = sync.OnceValue(func() (plans [jacobiLimit + 1][]uint16) {
 	return plans
 })
 
-func jacobi(s *scratch, out spectra, a []float64, n int) {
+func jacobi(s *work.Scratch, out spectra, a []float64, n int) {
 	lanes := 4 * tiling[path].lanes
 	d, size := out.d, out.d*out.d
-	work, values, scales := s.take(2*size*lanes), s.take(d*lanes), s.take(lanes)
-	matrix, vectors := work[:size*lanes], work[size*lanes:]
+	both, values, scales := s.Floats(2*size*lanes), s.Floats(d*lanes), s.Floats(lanes)
+	matrix, vectors := both[:size*lanes], both[size*lanes:]
 	plan, cols := jacobiPlans()[d], d
 	if out.vectors == nil {
 		cols = 0
@@ -66,7 +68,7 @@ func jacobi(s *scratch, out spectra, a []float64, n int) {
 			copy(vectors[i*(d+1)*lanes:], ones[:lanes])
 		}
 		for sweep, rotated := 0, d > 1; rotated && sweep < maxSweeps; sweep++ {
-			rotated = jacobiSweep(work, plan, 4*d-1, d-2+cols, count)
+			rotated = jacobiSweep(both, plan, 4*d-1, d-2+cols, count)
 		}
 		for i := range d {
 			hadamard(values[i*lanes:][:lanes], matrix[i*(d+1)*lanes:], scales)

@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/spdopt/spdopt/ops/work"
+
 // Product describes N matrix products C = A B, where C is Rows×Cols and A is Rows×Inner.
 type Product struct {
 	N, Rows, Cols, Inner      int
@@ -127,9 +129,9 @@ func (l *layout) blocks(c, a, b []float64, transB, lower bool) {
 	count := min(l.n, chunk(l.inner*max(l.cols, l.rows)))
 	var packed []float64
 	if transB || l.cols > t.width && l.rows >= 24 && l.inner*l.cols > 2*cacheFloats {
-		s := borrow()
-		defer s.release()
-		packed = s.take(count * min(l.inner, t.depth) * t.width)
+		s := work.Borrow()
+		defer s.Release()
+		packed = s.Floats(count * min(l.inner, t.depth) * t.width)
 	}
 	for first := 0; first < l.n; first += count {
 		for k := 0; k < l.inner; {

@@ -1,5 +1,7 @@
 package kernel
 
+import "github.com/spdopt/spdopt/ops/work"
+
 // Transpose transposes each of the n rows×cols matrices of x into dst, which is other memory.
 func Transpose(dst, x []float64, n, rows, cols int) {
 	need(n*rows*cols, dst, x)
@@ -51,15 +53,15 @@ func Symmetrize(dst, x []float64, n, d int) {
 		}
 		return
 	}
-	s := borrow()
+	s := work.Borrow()
 	step := min(n, chunk(size))
-	turned := s.take(step * size)
+	turned := s.Floats(step * size)
 	for from := 0; from < n; from += step {
 		count := min(step, n-from)
 		transpose(turned, x[from*size:], count, d, d, d, d)
 		average(dst[from*size:][:count*size], x[from*size:], turned)
 	}
-	s.release()
+	s.Release()
 }
 
 // averageGo halves first, so that the sum cannot overflow.

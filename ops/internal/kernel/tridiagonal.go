@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"unsafe"
+
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Larger matrices are reduced to tridiagonal form by Householder reflections, and diagonalized by the
@@ -34,16 +36,16 @@ const (
 	maxSteps     = 100 // for one eigenvalue; two is usual
 )
 
-func tridiagonal(s *scratch, out spectra, a []float64, n int) {
+func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 	d := out.d
 	stride := roundUp(d, 8) | 8 // an odd number of cache lines spreads the rows over the cache
 	size := d * stride
 	group := min(n, chaseLanes, max(1, largeCacheFloats/size))
 	h := householder{
-		d: d, stride: stride, a: s.take(group * size), q: s.take(group * size),
-		tau: s.take(d * chaseLanes), work: s.take(3 * group * d),
+		d: d, stride: stride, a: s.Floats(group * size), q: s.Floats(group * size),
+		tau: s.Floats(d * chaseLanes), work: s.Floats(3 * group * d),
 	}
-	rows := unsafe.Slice((*band)(unsafe.Pointer(&s.take(d * 4 * chaseLanes)[0])), d)
+	rows := unsafe.Slice((*band)(unsafe.Pointer(&s.Floats(d * 4 * chaseLanes)[0])), d)
 	var matrices [chaseLanes]reduced
 	for from := 0; from < n; from += group {
 		h.n = min(group, n-from)

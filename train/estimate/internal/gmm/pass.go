@@ -3,15 +3,12 @@ package gmm
 import (
 	"context"
 	"math"
-	"runtime"
-	"slices"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 const (
@@ -57,21 +54,16 @@ func layout(n, d, k int) (blocks, chunkRows int) {
 // run calls visit with each chunk, evaluated, and the number of its block. Those of a block come in order.
 func (p *pass) run(ctx context.Context, visit func(block int, c *chunk)) error {
 	n, _ := p.x.Dims()
-	var g errgroup.Group
-	g.SetLimit(runtime.GOMAXPROCS(0))
-	for block := range p.blocks {
-		g.Go(func() error {
-			c := chunks.Get().(*chunk)
-			defer chunks.Put(c)
-			end := (block + 1) * n / p.blocks
-			for from := block * n / p.blocks; from < end && ctx.Err() == nil; from += p.chunkRows {
-				c.evaluate(p, from, min(p.chunkRows, end-from))
-				visit(block, c)
-			}
-			return ctx.Err()
-		})
-	}
-	return g.Wait()
+	return work.Each(ctx, p.blocks, func(block int) error {
+		c, end := chunk{listed: make([]int, p.chunkRows)}, (block+1)*n/p.blocks
+		for from := block * n / p.blocks; from < end && ctx.Err() == nil; from += p.chunkRows {
+			s := work.Borrow()
+			c.evaluate(s, p, from, min(p.chunkRows, end-from))
+			visit(block, &c)
+			s.Release()
+		}
+		return nil
+	})
 }
 
 // sums returns the log-likelihood and, if asked, each component's Σ r z z' over the responsibilities r.
@@ -107,17 +99,11 @@ type chunk struct {
 	moment     []float64
 }
 
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
-
-func resize[T any](s *[]T, n int) []T {
-	*s = slices.Grow((*s)[:0], n)[:n]
-	return *s
-}
-
-func (c *chunk) evaluate(p *pass, from, rows int) {
+func (c *chunk) evaluate(s *work.Scratch, p *pass, from, rows int) {
 	k, width := len(p.offset), len(p.centre)+1
 	c.from = from
-	y, z, share := resize(&c.y, rows*width), resize(&c.z, rows*k*width), resize(&c.share, rows*k)
+	y, z, share := s.Floats(rows*width), s.Floats(rows*k*width), s.Floats(rows*k)
+	c.y, c.z, c.share, c.moment = y, z, share, s.Floats(width*width)
 	for i := range rows {
 		y[i*width] = 1
 		floats.SubTo(y[i*width+1:(i+1)*width], p.x.RawRowView(from+i), p.centre)
@@ -125,7 +111,8 @@ func (c *chunk) evaluate(p *pass, from, rows int) {
 	batch.Mul(batch.Of(z, 1, rows, k*width), batch.Of(y, 1, rows, width), p.frames)
 	batch.Mul(batch.Of(share, rows*k, 1, 1), batch.Of(z, rows*k, 1, width), batch.Of(z, rows*k, width, 1))
 
-	top, total := resize(&c.logDensity, rows), resize(&c.total, rows)
+	top, total := s.Floats(rows), s.Floats(rows)
+	c.logDensity, c.total = top, total
 	for i := range rows {
 		row, most := share[i*k:][:k], math.Inf(-1)
 		for j, offset := range p.offset {
@@ -147,10 +134,10 @@ func (c *chunk) evaluate(p *pass, from, rows int) {
 
 func (c *chunk) addMoments(sums batch.Matrices) {
 	k, width := sums.N, sums.Rows
-	moment := batch.Of(resize(&c.moment, width*width), 1, width, width)
+	moment := batch.Of(c.moment, 1, width, width)
 	for j := range k {
 		// List the rows first: a branch around the work itself would be mispredicted.
-		listed, rows := resize(&c.listed, len(c.total)), 0
+		listed, rows := c.listed[:len(c.total)], 0
 		for i := range listed {
 			listed[rows] = i
 			if c.share[i*k+j] > negligible {
