@@ -55,9 +55,9 @@ func TestEveryCommandRefusesSingularAsymmetricAndNonFiniteMatrices(t *testing.T)
 	good := scratchArray(t, []float64{2, 1, 1, 2, 3, 0, 0, 1}, 2, 2, 2)
 	spdoptJSON(t, new(any), "classify", good, "--labels", labels, "--no-eval", "--out", model)
 	for words, second := range map[string][]float64{
-		"matrix 2 has rank 1 of 2; try --shrinkage": {0.5, -0.5, -0.5, 0.5},
-		"matrix 2 is not symmetric":                 {2, 1, -7, 2},
-		"matrix 2 has NaN":                          {2, math.NaN(), math.NaN(), 2},
+		"matrix 2 has rank 1 of 2; try ": {0.5, -0.5, -0.5, 0.5},
+		"matrix 2 is not symmetric":      {2, 1, -7, 2},
+		"matrix 2 has NaN":               {2, math.NaN(), math.NaN(), 2},
 	} {
 		bad := scratchArray(t, append([]float64{2, 1, 1, 2}, second...), 2, 2, 2)
 		for _, args := range [][]string{

@@ -17,3 +17,14 @@ func Inputf(format string, args ...any) error {
 type inputError struct{ error }
 
 func (e inputError) Unwrap() []error { return []error{e.error, ErrInput} }
+
+// A Remedy is the part of an error or a warning that says which setting would mend it. It is put in with
+// %w and found with errors.As, so that a program can offer the setting in its own terms, as the commands
+// do with their flags.
+type Remedy struct {
+	Text    string // the advice in words, such as "try a shrinkage of 0.1"
+	Setting string // in lower case with hyphens, such as "shrinkage" or "label-column"
+	Value   string // to give the setting; empty for a switch, or where only the user knows it
+}
+
+func (r Remedy) Error() string { return r.Text }

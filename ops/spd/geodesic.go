@@ -126,7 +126,7 @@ func relative(x, y batch.Matrices) (frame, eigen, error) {
 	}
 	lx, ly := like(x), like(x)
 	if err := cmp.Or(batch.Cholesky(lx, congruence(p, x)), batch.Cholesky(ly, congruence(p, y))); err != nil {
-		return frame{}, eigen{}, Inputf("the matrices are too near to singular; %s", tryShrink)
+		return frame{}, eigen{}, Inputf("the matrices are too near to singular; %w", tryShrink)
 	}
 	w := frameOf(lx).w
 	return frame{product(p.T(), lx), product(w, p)}, logOfGram(product(w, ly)), nil

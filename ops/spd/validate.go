@@ -11,11 +11,10 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-const (
-	// asymmetry is the gap between mirrored entries, relative to their diagonal, that passes as rounding.
-	asymmetry = 1e-5
-	tryShrink = "try --shrinkage 0.1 (spd.Shrink in Go)"
-)
+// asymmetry is the gap between mirrored entries, relative to their diagonal, that passes as rounding.
+const asymmetry = 1e-5
+
+var tryShrink = Remedy{Text: "try a shrinkage of 0.1", Setting: "shrinkage", Value: "0.1"}
 
 // Validate reports the first matrix of m that is not finite, symmetric to rounding and positive definite,
 // with the cause and a remedy. The error matches ErrInput.
@@ -166,7 +165,7 @@ func whyNotDefinite(a []float64, d int) error {
 			rank++
 		}
 	}
-	return fmt.Errorf("has rank %d of %d%s; %s", rank, d, dead, tryShrink)
+	return fmt.Errorf("has rank %d of %d%s; %w", rank, d, dead, tryShrink)
 }
 
 // Stack copies square matrices of one size into a stack. It reads both triangles, so Validate sees an

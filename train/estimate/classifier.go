@@ -148,7 +148,7 @@ func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, re
 // by their mean, and so can label further matrices one at a time. Save leaves the calibration out.
 func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifier, error) {
 	if !c.settings.Recenter {
-		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit it with --recenter")
+		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
 	}
 	if err := checkSize(x, c.means.Rows); err != nil {
 		return nil, err

@@ -123,7 +123,7 @@ func TestRecentringRemovesAChangeOfGain(t *testing.T) {
 	for i, want := range must(c.Predict(t.Context(), one)) {
 		assert.Equal(t, []string{want}, must(calibrated.Predict(t.Context(), one.Slice(i, i+1))))
 	}
-	refused(t, errOf(c.Predict(t.Context(), one.Slice(0, 1))), "alone", "Calibrate")
+	refused(t, errOf(c.Predict(t.Context(), one.Slice(0, 1))), "alone", "calibrate")
 }
 
 func TestCrossValidationKeepsGroupsTogether(t *testing.T) {

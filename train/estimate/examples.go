@@ -138,8 +138,8 @@ func (e examples) pairTrials(folds Folds, limit int) ([]func() trial, error) {
 	similar, errS := folds.split(make([]int, len(e.similar)))
 	dissimilar, errD := folds.split(make([]int, len(e.dissimilar)))
 	if errS != nil || errD != nil {
-		return nil, spd.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or --no-eval",
-			folds.Count, len(e.similar), len(e.dissimilar))
+		return nil, spd.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or %w",
+			folds.Count, len(e.similar), len(e.dissimilar), spd.Remedy{Text: "fit without cross-validation", Setting: "no-eval"})
 	}
 	trials := make([]func() trial, len(similar))
 	for i := range trials {

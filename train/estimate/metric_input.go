@@ -24,7 +24,8 @@ func (o MetricLearner) examples(t dataset.Table) (examples, error) {
 	case e.paired:
 		err = cmp.Or(checkPairs(o.Similar, "similar", x.Rows), checkPairs(o.Dissimilar, "dissimilar", x.Rows))
 	case e.class == nil:
-		err = spd.Inputf(`there are no labels; give a column named "label", --label-column, --labels, or --similar and --dissimilar`)
+		err = spd.Inputf(`there are no labels; name their column "label", or %w, or give similar and dissimilar pairs`,
+			spd.Remedy{Text: "give them apart from the table", Setting: "labels"})
 	case slices.Min(e.class) == slices.Max(e.class):
 		err = spd.Inputf("every row has the label %.40q; a metric is learned from two classes or more", t.Labels.Names[e.class[0]])
 	case slices.Equal(firstOf(e.class), upTo(x.Rows)):

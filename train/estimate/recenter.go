@@ -22,7 +22,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 	case err != nil:
 		return x, err
 	case !p.Recenter && recordings != nil:
-		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit it with --recenter")
+		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
 	case !p.Recenter:
 		return x, nil
 	case recordings == nil:
@@ -36,7 +36,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 	for _, index := range members {
 		if len(index) == 1 {
 			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; "+
-				"give the whole recording, or its earlier matrices as --calibration (Calibrate in Go)", index[0]+1)
+				"give the whole recording, or with its earlier matrices %w", index[0]+1, spd.Remedy{Text: "calibrate the model", Setting: "calibration"})
 		}
 	}
 	out := batch.New(x.N, x.Rows, x.Cols)

@@ -64,7 +64,8 @@ func meanOf(ctx context.Context, x batch.Matrices, metric spd.Metric, start batc
 		return batch.Matrices{}, err
 	}
 	if !r.Converged {
-		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; try --shrinkage 0.01", metric, r.Residual, r.Steps)
+		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; %w", metric, r.Residual, r.Steps,
+			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
 	return spd.Stack(r.Matrix)
 }

@@ -92,6 +92,9 @@ func Run(ctx context.Context, name string, grammar Grammar, args []string, stdou
 		return ExitInput
 	}
 	env.Common = *grammar.common()
+	for _, flag := range command.Flags() {
+		env.flags = append(env.flags, flag.Name)
+	}
 	if env.Threads > 0 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(env.Threads))
 	}

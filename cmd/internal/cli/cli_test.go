@@ -49,6 +49,17 @@ func TestExitCodes(t *testing.T) {
 	assert.Equal(t, ExitFailed, tool(t, func(*Env) error { panic("bug") }, "average").Code)
 }
 
+func TestARemedyBecomesAFlagOnlyIfTheCommandHasIt(t *testing.T) {
+	err := spd.Inputf("too far; %w, or %w",
+		spd.Remedy{Text: "take another metric", Setting: "metric", Value: "log euclidean"}, spd.Remedy{Text: "shrink it", Setting: "shrinkage"})
+	out := tool(t, func(env *Env) error {
+		env.Warnf("%v", err)
+		return About("f", err)
+	}, "average")
+	const says = `too far; try --metric "log euclidean", or shrink it` + "\n"
+	assert.Equal(t, "tool: warning: "+says+"tool: error: f: "+says, out.Stderr)
+}
+
 func TestBadFlagsGetASuggestion(t *testing.T) {
 	for says, args := range map[string][]string{
 		`did you mean "average"`:  {"avrage"},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,6 +18,7 @@ type Env struct {
 	Stdout, Stderr io.Writer
 
 	name  string
+	flags []string   // those that the command takes
 	mutex sync.Mutex // guards Stderr and bar
 	bar   *Bar
 }
@@ -46,6 +48,12 @@ func (e *Env) Warnf(format string, args ...any) { e.logf("warning: "+format, arg
 func (e *Env) Notef(format string, args ...any) { e.logf("note: "+format, args...) }
 
 func (e *Env) logf(format string, args ...any) {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if err, ok := arg.(error); ok {
+			args[i] = e.Explain(err)
+		}
+	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	e.bar.clear()
