@@ -56,7 +56,7 @@ Example:
 // AfterApply is called by kong.
 func (c *command) AfterApply(parsed *kong.Context) error { //nolint:unparam // kong fixes the signature
 	c.hasTask = slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool {
-		return p.Flag != nil && p.Flag.Group != nil && p.Flag.Group.Key == "Task flags:"
+		return p.Flag != nil && p.Flag.Group != nil && (p.Flag.Group.Key == "Task flags:" || p.Flag.Group.Key == "Table flags:")
 	})
 	return nil
 }

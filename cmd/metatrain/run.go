@@ -52,6 +52,7 @@ func (c *command) Run(env *cli.Env) error {
 	}
 
 	o.Checkpoint = filepath.Join(r.Folder, checkpointFile)
+	env.SavesWhenInterrupted()
 	began := time.Now()
 	result, err := meta(env, start, families, o)
 	if c.trained = err == nil; err != nil || !writes {

@@ -20,6 +20,8 @@ type classifyCmd struct {
 	Out            string        `output:"" placeholder:"FILE" help:"Save the classifier, for predict."`
 	Scoring        scoringFlags  `embed:""`
 	TestRecordings string        `group:"Scoring:" placeholder:"FILE" help:"The recording of each test matrix. Default: they are one."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (classifyCmd) Help() string {
@@ -51,7 +53,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	train, err := readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)
+	train, err := c.readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)
 	if err != nil {
 		return err
 	}
@@ -60,7 +62,8 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(errTest, errFolds); err != nil {
 		return err
 	}
-	o := estimate.NearestMean{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Recordings: train.recordings}
+	o := c.options()
+	o.Recordings = train.recordings
 	r := classifyResult{Metric: o.Metric}
 	if s.crossValidates() {
 		score, err := o.CrossValidate(env.Context, train.x, train.labels, folds)
@@ -91,13 +94,17 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	return env.Result(r, text)
 }
 
+func (c classifyCmd) options() estimate.NearestMean {
+	return estimate.NearestMean{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
+}
+
 // readTest finds every fault of the test data before the fit.
 func (c classifyCmd) readTest(env *cli.Env, train labelled) (test labelled, err error) {
 	path := c.Scoring.TestData
 	if path == "" {
 		return test, nil
 	}
-	if test, err = readLabelled(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
+	if test, err = c.readLabelled(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
 		return test, err
 	}
 	if test.x.Rows != train.x.Rows {
@@ -113,8 +120,8 @@ func (c classifyCmd) readTest(env *cli.Env, train labelled) (test labelled, err 
 	return test, cli.About(path, spd.Validate(shrunk))
 }
 
-func readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l labelled, err error) {
-	if l.x, err = readMatrices(env, path); err != nil {
+func (c classifyCmd) readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l labelled, err error) {
+	if l.x, err = env.ReadMatrices(path, c.options().Memory); err != nil {
 		return l, err
 	}
 	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)

@@ -16,13 +16,15 @@ import (
 
 type covCmd struct {
 	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples); or PNG and JPEG images."`
-	Out        string   `required:"" output:"" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
+	Out        string   `required:"" output:"array" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
 	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample or fixed."`
 	Shrinkage  *float64 `placeholder:"X" help:"Shrink by this fixed amount, from 0 to 1."`
 	PerChannel bool     `help:"Shrink the correlations and keep the variances, for channels in different units."`
 	Transpose  bool     `help:"Each epoch has a row for each sample and a column for each channel, as a table has."`
 	Patch      *int     `placeholder:"N" help:"For images: the side of a patch in pixels, 32 by default; 0 is the whole image."`
-	LabelsOut  string   `output:"" placeholder:"FILE" help:"Save the name of the file that each covariance came from."`
+	LabelsOut  string   `output:"array" placeholder:"FILE" help:"Save the name of the file that each covariance came from."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (covCmd) Help() string {
@@ -41,15 +43,12 @@ type covResult struct {
 }
 
 func (c covCmd) Run(env *cli.Env) error {
-	if err := cmp.Or(checkStackOutput(c.Out), env.CheckInputs(2, c.Files...)); err != nil {
-		return err
-	}
 	var all batch.Matrices
 	var amounts []float64
 	var sources []string
 	for _, path := range c.Files {
 		read := c.fromEpochs
-		if hasExtension(path, ".png", ".jpg", ".jpeg") {
+		if cli.Describe(path).IsImage() || hasExtension(path, ".png", ".jpg", ".jpeg") {
 			read = c.fromImage
 		}
 		x, shrunk, err := read(env, path)
@@ -59,7 +58,18 @@ func (c covCmd) Run(env *cli.Env) error {
 		if all.N > 0 && x.Rows != all.Rows {
 			return spd.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, x.Rows, c.Files[0], all.Rows)
 		}
-		all, amounts = batch.Of(append(all.Data, x.Data...), all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
+		if all.N+x.N > 1 {
+			if err := checkStackOutput(c.Out); err != nil {
+				return err
+			}
+		}
+		if all.N > 0 {
+			if err := env.Hold(16 * float64(len(x.Data))); err != nil { // a growing list is copied
+				return err
+			}
+			x.Data = append(all.Data, x.Data...)
+		}
+		all, amounts = batch.Of(x.Data, all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
 		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
 	}
 	if err := cmp.Or(writeStack(c.Out, all), saveLabels(c.LabelsOut, sources)); err != nil {
@@ -71,15 +81,16 @@ func (c covCmd) Run(env *cli.Env) error {
 
 func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
 
-func (c covCmd) fromImage(_ *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
+func (c covCmd) fromImage(env *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
 	if c.Method != "" || c.PerChannel || c.Transpose {
 		return x, nil, spd.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
 	}
-	pixels, err := dataset.ReadImage(path)
+	patch := *cmp.Or(c.Patch, new(32))
+	pixels, err := env.Reader(func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }).Image(path)
 	if err != nil {
 		return x, nil, err
 	}
-	if x, err = dataset.PatchDescriptors(pixels, *cmp.Or(c.Patch, new(32))); err == nil {
+	if x, err = dataset.PatchDescriptors(pixels, patch); err == nil {
 		x, err = spd.Shrink(x, c.shrinkage())
 	}
 	if err == nil {
@@ -115,9 +126,9 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts
 
 func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err error) {
 	if c.Patch != nil {
-		return x, spd.Inputf("%s: --patch is for images, whose names end in .png, .jpg or .jpeg", path)
+		return x, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
 	}
-	a, err := dataset.ReadArray(path)
+	a, err := env.Reader(c.memory).Array(path)
 	if err != nil {
 		return x, err
 	}
@@ -133,7 +144,24 @@ func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err err
 	if x.Rows > dataset.MaxDim {
 		return x, spd.Inputf("%s: has %d channels, and the limit is %d; if those are samples, see --transpose", path, x.Rows, dataset.MaxDim)
 	}
-	return x, env.CheckMemory(8 * float64(x.N) * float64(x.Rows) * float64(x.Cols+2*x.Rows))
+	return x, nil
+}
+
+func (c covCmd) memory(shape []int) float64 {
+	if len(shape) == 2 {
+		shape = []int{1, shape[0], shape[1]}
+	}
+	if len(shape) != 3 {
+		return 0
+	}
+	n, channels, samples, transposed := shape[0], shape[1], shape[2], 0.0
+	if c.Transpose {
+		channels, samples, transposed = samples, channels, 16*float64(n)*float64(channels)*float64(samples)
+	}
+	if channels > dataset.MaxDim { // refused for that, with better advice
+		return 0
+	}
+	return max(transposed, estimate.CovariancesMemory(n, channels, samples))
 }
 
 // swamped finds a channel of the first epoch to which shrinkage added over 100 times its variance, or -1.

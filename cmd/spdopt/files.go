@@ -3,7 +3,6 @@ package main
 import (
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -28,50 +27,35 @@ type recenterFlags struct {
 
 func (f recenterFlags) on() bool { return f.Recenter || f.Recordings != "" }
 
-// readMatrices reads a stack of which the work will hold several copies.
-func readMatrices(env *cli.Env, path string) (batch.Matrices, error) {
-	if err := env.CheckInputs(6, path); err != nil {
-		return batch.Matrices{}, err
-	}
-	return dataset.ReadMatrices(path)
-}
-
 // readNames reads a label, group or recording for each of n samples. With no path it gives nil.
 func readNames(env *cli.Env, path string, n int) ([]string, error) {
 	if path == "" {
 		return nil, nil
 	}
-	names, err := env.ReadLabels(path)
-	if err != nil {
-		return nil, err
-	}
-	return names.Strings(), cli.About(path, names.CheckLen(n))
+	names, err := env.ReadLabels(path, n)
+	return names.Strings(), err
 }
 
 func hasExtension(path string, extensions ...string) bool {
 	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
 }
 
-// writeArray saves a matrix as text if the path ends in .csv or .tsv, and else as .npy. With no path it
-// does nothing.
+// writeArray saves a matrix in the format that the name promises. With no path it does nothing.
 func writeArray(path string, m mat.Matrix) error {
 	if path == "" {
 		return nil
 	}
-	raw := mat.DenseCopyOf(m).RawMatrix()
-	if !hasExtension(path, ".csv", ".tsv") {
-		return dataset.WriteNPY(path, dataset.Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data})
+	dense, ok := m.(*mat.Dense)
+	if !ok || dense.RawMatrix().Stride != dense.RawMatrix().Cols {
+		dense = mat.DenseCopyOf(m)
 	}
-	cells := make([]string, len(raw.Data))
-	for i, v := range raw.Data {
-		cells[i] = strconv.FormatFloat(v, 'g', -1, 64)
-	}
-	return dataset.WriteCSV(path, slices.Collect(slices.Chunk(cells, raw.Cols)))
+	raw := dense.RawMatrix()
+	return dataset.WriteArray(path, dataset.Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data[:raw.Rows*raw.Cols]})
 }
 
-// checkStackOutput refuses a path that promises text for an array of three axes.
+// checkStackOutput refuses a path that promises text for several matrices.
 func checkStackOutput(path string) error {
-	if hasExtension(path, ".csv", ".tsv") {
+	if dataset.IsText(path) {
 		return spd.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
 	}
 	return nil
@@ -82,7 +66,7 @@ func writeStack(path string, x batch.Matrices) error {
 	if path == "" {
 		return nil
 	}
-	return dataset.WriteNPY(path, dataset.Array{Shape: []int{x.N, x.Rows, x.Cols}, Data: x.Data})
+	return dataset.WriteArray(path, dataset.Array{Shape: []int{x.N, x.Rows, x.Cols}, Data: x.Data})
 }
 
 // saveTo calls save if a path was given.

@@ -24,8 +24,10 @@ type gmmCmd struct {
 	Steps       int     `default:"2000" help:"Most steps of the solver."`
 	Tolerance   float64 `default:"1e-6" help:"Stop when a step gains less than this in mean log-likelihood."`
 	TestData    string  `placeholder:"FILE" help:"Held-out rows, whose log-likelihood is reported too."`
-	LabelColumn string  `placeholder:"NAME" help:"A column to leave out (default: label)."`
+	LabelColumn string  `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Out         string  `output:"" placeholder:"MODEL" help:"Save the mixture, for spdopt predict."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (gmmCmd) Help() string {
@@ -54,21 +56,15 @@ func (c gmmCmd) Run(env *cli.Env) error {
 	if c.Starts < 1 || c.Steps < 1 || !(c.Tolerance > 0) {
 		return spd.Inputf("--starts (%d), --steps (%d) and --tolerance (%g) must be positive", c.Starts, c.Steps, c.Tolerance)
 	}
-	table, test, err := c.read(env)
-	if err != nil {
-		return err
-	}
 	o := estimate.GaussianMixture{
 		Components: c.Components, Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
-		Tolerance: c.Tolerance, MaxSteps: c.Steps, Seed: env.Seed, Columns: table.Columns,
+		Tolerance: c.Tolerance, MaxSteps: c.Steps, Seed: env.Seed,
 	}
-	memory, err := o.Memory(table.Rows)
-	if err == nil {
-		err = env.CheckMemory(memory)
-	}
+	table, test, err := c.read(env, o.MemoryFor)
 	if err != nil {
 		return err
 	}
+	o.Columns = table.Columns
 	bar, steps := env.Progress("fitting", 0), 0
 	o.OnStep = func() {
 		steps++
@@ -98,14 +94,11 @@ func (c gmmCmd) Run(env *cli.Env) error {
 }
 
 // read makes every check that the files allow before the fit.
-func (c gmmCmd) read(env *cli.Env) (table, test dataset.Table, err error) {
-	if err = env.CheckInputs(1, c.Table, c.TestData); err != nil {
+func (c gmmCmd) read(env *cli.Env, need cli.Need) (table, test dataset.Table, err error) {
+	if table, err = env.ReadTable(c.Table, c.LabelColumn, need); err != nil || c.TestData == "" {
 		return table, test, err
 	}
-	if table, err = env.ReadTable(c.Table, c.LabelColumn); err != nil || c.TestData == "" {
-		return table, test, err
-	}
-	if test, err = env.ReadTable(c.TestData, c.LabelColumn); err != nil {
+	if test, err = env.ReadTable(c.TestData, c.LabelColumn, nil); err != nil {
 		return table, test, err
 	}
 	test, err = cli.MatchColumns(test, table)

@@ -23,7 +23,7 @@ type mixturePrediction struct {
 
 // mixture gives each row's component and log-density: as two columns on stdout, unless they go to a file.
 func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
-	table, err := env.ReadTable(c.Data, c.LabelColumn)
+	table, err := env.ReadTable(c.Data, c.LabelColumn, c.need(env, m.Memory))
 	if err = cmp.Or(c.takes("label-column"), err); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
 			fmt.Fprintln(&text, strings.Join(row, ","))
 		}
 		return env.Result(r, text.String())
-	case hasExtension(c.Out, ".csv", ".tsv"):
+	case dataset.IsText(c.Out):
 		err = dataset.WriteCSV(c.Out, r.cells())
 	default:
 		columns := mat.NewDense(r.Rows, 2, nil)

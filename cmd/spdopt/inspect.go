@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"math"
 	"os"
@@ -16,6 +17,8 @@ import (
 type inspectCmd struct {
 	File        string `arg:"" help:"An array, a table, labels, an image, a model, an optimizer or a checkpoint."`
 	LabelColumn string `placeholder:"NAME" help:"The column of a table that holds its labels (default: label)."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (inspectCmd) Help() string {
@@ -70,6 +73,9 @@ func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error 
 	found.Format, found.Type, found.Shape = info.Format, info.Type, info.Shape
 	switch info.Format {
 	case "safetensors":
+		if err := env.HoldSaved(path); err != nil {
+			return err
+		}
 		return found.archive(path)
 	case "text":
 		return found.text(env, path, c.LabelColumn)
@@ -83,13 +89,10 @@ func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error 
 		}
 		return nil
 	}
-	if err := env.CheckInputs(2, path); err != nil {
-		return err
-	}
 	if !info.IsImage() {
 		return found.array(env, path)
 	}
-	pixels, err := dataset.ReadImage(path)
+	pixels, err := env.Reader(nil).Image(path)
 	if err == nil {
 		found.values(pixels.RawMatrix().Data)
 	}
@@ -111,13 +114,13 @@ func (in *inspection) archive(path string) error {
 }
 
 func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
-	table, err := env.ReadTable(path, labelColumn)
+	table, err := env.ReadTable(path, labelColumn, nil)
 	if err != nil {
-		labels, notLabels := env.ReadLabels(path)
-		if notLabels != nil || labelColumn != "" {
+		labels, notLabels := env.ReadLabels(path, 0)
+		if notLabels != nil || labelColumn != "" || errors.Is(err, cli.ErrMemory) {
 			return err
 		}
-		in.Shape, in.Problem = []int{len(labels.Class)}, "labels only; as a table, "+err.Error()
+		in.Shape, in.Problem = []int{len(labels.Class)}, "labels only; as a table, "+env.Explain(err)
 		in.count(labels)
 		return nil
 	}
@@ -125,39 +128,44 @@ func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
 	in.Shape, in.Columns = []int{rows.Rows, rows.Cols}, table.Columns
 	in.values(rows.Data)
 	in.count(table.Labels)
-	in.tryOtherUses(path)
+	in.tryOtherUses(env, path)
 	return nil
 }
 
 func (in *inspection) array(env *cli.Env, path string) error {
 	if in.Type == "str" || in.Type == "bytes" {
-		labels, err := env.ReadLabels(path)
+		labels, err := env.ReadLabels(path, 0)
 		in.count(labels)
 		return err
 	}
-	a, err := dataset.ReadArray(path)
+	a, err := env.Reader(nil).Array(path)
 	if err == nil {
 		in.values(a.Data)
-		in.tryOtherUses(path)
+		in.tryOtherUses(env, path)
 	}
 	return err
 }
 
 // tryOtherUses reads numbers again as labels or as matrices, if they have the shape for that.
-func (in *inspection) tryOtherUses(path string) {
+func (in *inspection) tryOtherUses(env *cli.Env, path string) {
+	r := env.Reader(nil)
+	r.Note = nil // they have been shown
 	switch n := len(in.Shape); {
 	case in.Classes != nil:
 	case n == 1 || n == 2 && in.Shape[1] == 1:
-		if labels, err := dataset.ReadLabels(path); err == nil && 2*len(labels.Names) <= len(labels.Class) {
+		if labels, err := r.Labels(path, 0); err == nil && 2*len(labels.Names) <= len(labels.Class) {
 			in.count(labels)
 		}
 	case (n == 2 || n == 3) && in.Shape[n-1] == in.Shape[n-2] && in.Format != "idx":
-		matrices, err := dataset.ReadMatrices(path)
+		matrices, err := r.Matrices(path)
 		if err == nil {
 			err = spd.Validate(matrices)
 		}
-		if in.SPD = new(err == nil); err != nil {
-			in.Problem = err.Error()
+		if !errors.Is(err, cli.ErrMemory) {
+			in.SPD = new(err == nil)
+		}
+		if err != nil {
+			in.Problem = env.Explain(err)
 		}
 	}
 }

@@ -17,8 +17,10 @@ type kmeansCmd struct {
 	Restarts  int           `default:"5" help:"Starts, of which the best is kept."`
 	Steps     int           `default:"300" help:"The most steps of each start."`
 	Out       string        `output:"" placeholder:"FILE" help:"Save the model, for predict."`
-	Centers   string        `aliases:"centres" output:"" placeholder:"FILE" help:"Save the centres as .npy, of shape (K, d, d)."`
-	LabelsOut string        `output:"" placeholder:"FILE" help:"Save each matrix's cluster, from 0, as .npy or .csv."`
+	Centers   string        `aliases:"centres" output:"array" placeholder:"FILE" help:"Save the centres as .npy, of shape (K, d, d)."`
+	LabelsOut string        `output:"array" placeholder:"FILE" help:"Save each matrix's cluster, from 0, as .npy or .csv."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (kmeansCmd) Help() string {
@@ -41,17 +43,15 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if err := checkStackOutput(c.Centers); err != nil {
 		return err
 	}
-	x, err := readMatrices(env, c.Matrices)
+	o := estimate.KMeans{
+		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
+		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
+	}
+	x, err := env.ReadMatrices(c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
-	if err := env.CheckMemory(8 * float64(x.N) * float64(6*x.Rows*x.Cols+min(c.Clusters, x.N))); err != nil {
-		return err
-	}
-	k, err := estimate.KMeans{
-		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
-		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
-	}.Fit(env.Context, x)
+	k, err := o.Fit(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}

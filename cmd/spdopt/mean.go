@@ -21,7 +21,9 @@ type meanCmd struct {
 	Geometry  geometryFlags `embed:""`
 	Steps     int           `default:"1000" help:"The most steps to take."`
 	Tolerance float64       `default:"1e-10" help:"Stop at this residual, which has no units."`
-	Out       string        `output:"" placeholder:"FILE" help:"Save the mean, of shape (d, d); with --labels, (classes, d, d) in label order."`
+	Out       string        `output:"array" placeholder:"FILE" help:"Save the mean, of shape (d, d); with --labels, (classes, d, d) in label order."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (meanCmd) Help() string {
@@ -55,12 +57,14 @@ func (c meanCmd) Run(env *cli.Env) error {
 	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
 		return err
 	}
-	x, err := readShrunk(env, c.Matrices, c.Geometry.Shrinkage)
+	x, err := readShrunk(env, c.Matrices, c.Geometry.Shrinkage, func(n, d int) float64 {
+		return 8*float64(n)*float64(d*d) + spd.MeanMemory(c.Geometry.Metric, n, d) // the classes are copied out
+	})
 	if err != nil {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.N)
-	weights, errWeights := c.weights(x.N)
+	weights, errWeights := c.weights(env, x.N)
 	if err := cmp.Or(errLabels, errWeights); err != nil {
 		return err
 	}
@@ -94,13 +98,18 @@ func (c meanCmd) Run(env *cli.Env) error {
 	return reportIteration(env, r, r.text(labels.Names), r.Converged)
 }
 
-func (c meanCmd) weights(n int) ([]float64, error) {
+func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
 	if c.Weights == "" {
 		return slices.Repeat([]float64{1}, n), nil
 	}
-	a, err := dataset.ReadArray(c.Weights)
+	r := env.Reader(nil)
+	r.Note = nil // their number shows whether they were read rightly
+	a, err := r.Array(c.Weights)
 	if err != nil {
 		return nil, err
+	}
+	if len(a.Data) == n+1 && c.Layout.Header == nil && cli.Describe(c.Weights).Format == "text" {
+		return nil, spd.Inputf("%s: has %d weights for %d matrices; if the first is a header, try --header", c.Weights, n+1, n)
 	}
 	if len(a.Data) != n {
 		return nil, spd.Inputf("%s: has %d weights for %d matrices; give one for each", c.Weights, len(a.Data), n)
@@ -123,8 +132,8 @@ func (r meanResult) text(names []string) string {
 }
 
 // readShrunk reads, shrinks and validates a stack.
-func readShrunk(env *cli.Env, path string, shrinkage float64) (batch.Matrices, error) {
-	x, err := readMatrices(env, path)
+func readShrunk(env *cli.Env, path string, shrinkage float64, need cli.Need) (batch.Matrices, error) {
+	x, err := env.ReadMatrices(path, need)
 	if err != nil {
 		return x, err
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"runtime"
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -27,11 +26,13 @@ type metricCmd struct {
 	Pairs pairFlags `embed:""`
 
 	Out         string `group:"Output:" output:"" placeholder:"FILE" help:"Save the model, for predict."`
-	Matrix      string `group:"Output:" output:"" placeholder:"FILE" help:"Save M, as .npy or .csv."`
-	Factor      string `group:"Output:" output:"" placeholder:"FILE" help:"Save L, with M = L'L."`
-	Transformed string `group:"Output:" output:"" placeholder:"FILE" help:"Save L x for each row x."`
+	Matrix      string `group:"Output:" output:"array" placeholder:"FILE" help:"Save M, as .npy or .csv."`
+	Factor      string `group:"Output:" output:"array" placeholder:"FILE" help:"Save L, with M = L'L."`
+	Transformed string `group:"Output:" output:"array" placeholder:"FILE" help:"Save L x for each row x."`
 
 	Scoring scoringFlags `embed:""`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (metricCmd) Help() string {
@@ -57,19 +58,18 @@ type metricResult struct {
 
 func (c metricCmd) Run(env *cli.Env) error {
 	s := c.Scoring
-	if err := cmp.Or(s.check(), env.CheckInputs(7, c.Table, s.TestData)); err != nil {
+	if err := s.check(); err != nil {
 		return err
 	}
-	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels)
+	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels, estimate.MetricLearner{Method: estimate.MetricMethod(c.Method)}.Memory)
 	if err != nil {
 		return err
 	}
-	n, d := table.Rows.Dims()
+	n, _ := table.Rows.Dims()
 	o, errOptions := c.learner(env, n)
 	test, errTest := c.readTest(env, table)
 	folds, errFolds := s.folds(env, n)
-	memory := 8 * float64(d) * (7*float64(n) + float64(d)*float64(12+10*min(4, runtime.GOMAXPROCS(0))))
-	if err := cmp.Or(errOptions, errTest, errFolds, env.CheckMemory(memory)); err != nil {
+	if err := cmp.Or(errOptions, errTest, errFolds); err != nil {
 		return err
 	}
 	var score estimate.MetricScore
@@ -108,7 +108,7 @@ func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, er
 			return o, err
 		}
 	}
-	o.Similar, o.Dissimilar, err = c.Pairs.read(rows)
+	o.Similar, o.Dissimilar, err = c.Pairs.read(env, rows)
 	return o, err
 }
 
@@ -117,22 +117,19 @@ func (c metricCmd) readTest(env *cli.Env, train dataset.Table) (test dataset.Tab
 	if path == "" {
 		return test, nil
 	}
-	if test, err = readLabelledTable(env, path, c.LabelColumn, c.Scoring.TestLabels); err != nil {
+	if test, err = readLabelledTable(env, path, c.LabelColumn, c.Scoring.TestLabels, nil); err != nil {
 		return test, err
 	}
 	if len(test.Labels.Class) == 0 || len(train.Labels.Class) == 0 {
 		return test, spd.Inputf("--test-data needs labels for both tables; give --labels and --test-labels")
 	}
-	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
-		return test, spd.Inputf("%s: has %d columns, but %s has %d", path, got, c.Table, want)
-	}
 	_, errLabels := test.Labels.In(train.Labels.Names)
-	test, err = test.Reorder(train.Columns)
+	test, err = cli.MatchColumns(test, train)
 	return test, cli.About(path, cmp.Or(err, errLabels))
 }
 
-func readLabelledTable(env *cli.Env, path, column, labelFile string) (dataset.Table, error) {
-	t, err := env.ReadTable(path, column)
+func readLabelledTable(env *cli.Env, path, column, labelFile string, need cli.Need) (dataset.Table, error) {
+	t, err := env.ReadTable(path, column, need)
 	if err != nil {
 		return t, err
 	}

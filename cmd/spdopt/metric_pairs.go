@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -16,16 +17,15 @@ type pairFlags struct {
 }
 
 // read returns the pairs of a table of n rows, counted from 0.
-func (f pairFlags) read(n int) (similar, dissimilar [][2]int, err error) {
+func (f pairFlags) read(env *cli.Env, n int) (similar, dissimilar [][2]int, err error) {
 	if f == (pairFlags{}) {
 		return nil, nil, nil
 	}
 	if f.Similar == "" || f.Dissimilar == "" {
 		return nil, nil, spd.Inputf("learning from pairs needs both --similar and --dissimilar")
 	}
-	near, errNear := readRowNumbers(f.Similar)
-	far, errFar := readRowNumbers(f.Dissimilar)
-	if err := cmp.Or(errNear, errFar); err != nil {
+	near, far, err := f.rowNumbers(env)
+	if err != nil {
 		return nil, nil, err
 	}
 	var first int
@@ -40,17 +40,41 @@ func (f pairFlags) read(n int) (similar, dissimilar [][2]int, err error) {
 	default:
 		return nil, nil, spd.Inputf("the pairs do not show whether rows are counted from 0 or from 1; give --first-row 0 or --first-row 1")
 	}
-	similar, errNear = pairsOf(f.Similar, near, first, n)
-	dissimilar, errFar = pairsOf(f.Dissimilar, far, first, n)
+	similar, errNear := pairsOf(f.Similar, near, first, n)
+	dissimilar, errFar := pairsOf(f.Dissimilar, far, first, n)
 	return similar, dissimilar, cmp.Or(errNear, errFar)
 }
 
-func readRowNumbers(path string) ([]float64, error) {
-	a, err := dataset.ReadArray(path)
-	if err == nil && (len(a.Shape) != 2 || a.Shape[1] != 2 || len(a.Data) == 0) {
-		err = spd.Inputf("%s: has shape %v, but pairs need two columns of row numbers", path, a.Shape)
+// rowNumbers reads both files. The header that pandas writes for unnamed columns reads as the pair 0, 1,
+// but no pair is both similar and dissimilar.
+func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
+	paths, header := []string{f.Similar, f.Dissimilar}, env.Reader(nil).Header
+	var numbers [2][]float64
+	var doubtful [2]bool
+	for i, path := range paths {
+		r := env.Reader(func(shape []int) float64 { return 64 * float64(shape[0]) })
+		t, err := dataset.Reader{Admit: r.Admit}.Table(path) // the other settings are for the table
+		if err != nil {
+			return nil, nil, err
+		}
+		if n, d := t.Rows.Dims(); d != 2 {
+			return nil, nil, spd.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
+		}
+		numbers[i] = t.Rows.RawMatrix().Data
+		format := cli.Describe(path).Format
+		doubtful[i] = t.Columns == nil && (format == "text" || format == "") && len(numbers[i]) > 2 && slices.Equal(numbers[i][:2], []float64{0, 1})
 	}
-	return a.Data, err
+	for i, path := range paths {
+		switch {
+		case !doubtful[i]:
+		case doubtful[1-i] || header == dataset.HeaderPresent:
+			env.Notef("%s: took the first line, 0 and 1, for a header", path)
+			numbers[i] = numbers[i][2:]
+		case header == dataset.HeaderByContent:
+			env.Notef("%s: took the first line, 0 and 1, for a pair; if it is the header that pandas writes, name the columns", path)
+		}
+	}
+	return numbers[0], numbers[1], nil
 }
 
 func pairsOf(path string, numbers []float64, first, n int) ([][2]int, error) {

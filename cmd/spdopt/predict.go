@@ -16,12 +16,14 @@ import (
 type predictCmd struct {
 	Model       string `arg:"" help:"A model saved by classify, kmeans, tangent, metric or gmm."`
 	Data        string `arg:"" help:"Matrices or a table, like those that the model was fitted to."`
-	Out         string `output:"" placeholder:"FILE" help:"Save the result as .npy or .csv, and do not print it."`
+	Out         string `output:"array" placeholder:"FILE" help:"Save the result as .npy or .csv, and do not print it."`
 	Labels      string `placeholder:"FILE" help:"The true labels, to report the accuracy."`
 	LabelColumn string `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Recordings  string `placeholder:"FILE" help:"For a model that recentres: the recording of each matrix. Default: they are one."`
 	Calibration string `placeholder:"FILE" help:"For a classifier that recentres: other matrices of the same recording, whose mean is used."`
 	Transform   bool   `help:"For a metric: give the transformed rows, not labels."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (predictCmd) Help() string {
@@ -35,7 +37,7 @@ Examples:
 }
 
 func (c predictCmd) Run(env *cli.Env) error {
-	if err := env.CheckInputs(4, c.Data); err != nil {
+	if err := env.HoldSaved(c.Model); err != nil {
 		return err
 	}
 	model, err := estimate.Load(c.Model)
@@ -53,6 +55,15 @@ func (c predictCmd) Run(env *cli.Env) error {
 		return c.metric(env, m)
 	}
 	return fmt.Errorf("%s: cannot apply a model of type %T", c.Model, model)
+}
+
+// need adds the printing of the results to what a model needs for n samples.
+func (c predictCmd) need(env *cli.Env, model func(n int) float64) cli.Need {
+	line := 64.0
+	if env.JSON {
+		line = 160
+	}
+	return func(n, _ int) float64 { return model(n) + line*float64(n) }
 }
 
 // takes refuses any flag but the named ones and --out, since it would have no effect on this model.
@@ -74,7 +85,7 @@ func (c predictCmd) needsOut() error {
 }
 
 func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
-	x, err := readMatrices(env, c.Data)
+	x, err := env.ReadMatrices(c.Data, c.need(env, m.Memory))
 	if err = cmp.Or(c.takes("labels", "recordings", "calibration"), err); err != nil {
 		return err
 	}
@@ -84,7 +95,7 @@ func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
 		return err
 	}
 	if c.Calibration != "" {
-		earlier, err := readMatrices(env, c.Calibration)
+		earlier, err := env.ReadMatrices(c.Calibration, c.need(env, m.Memory))
 		if err != nil {
 			return err
 		}
@@ -100,7 +111,7 @@ func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
 }
 
 func (c predictCmd) tangent(env *cli.Env, m *estimate.Tangent) error {
-	x, err := readMatrices(env, c.Data)
+	x, err := env.ReadMatrices(c.Data, c.need(env, m.Memory))
 	if err = cmp.Or(c.takes("recordings"), c.needsOut(), err); err != nil {
 		return err
 	}
@@ -124,7 +135,7 @@ func (c predictCmd) metric(env *cli.Env, m *estimate.Mahalanobis) error {
 	if err != nil {
 		return err
 	}
-	table, err := readLabelledTable(env, c.Data, c.LabelColumn, c.Labels)
+	table, err := readLabelledTable(env, c.Data, c.LabelColumn, c.Labels, c.need(env, m.Memory))
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type solveCmd struct {
 	Start     startFlag     `enum:"identity,data" default:"identity" help:"Start at the identity, or at a point taken from the data."`
 	TimeLimit time.Duration `placeholder:"TIME" help:"Stop after this long, such as 30s."`
 	Tolerance float64       `placeholder:"X" help:"Stop at this gradient norm. Default: a test that does not depend on the loss's scale."`
-	Out       string        `output:"" placeholder:"FILE" help:"Save the matrix as .npy or .csv; for clustering, the centres in label order, as .npy."`
+	Out       string        `output:"array" placeholder:"FILE" help:"Save the matrix as .npy or .csv; for clustering, the centres in label order, as .npy."`
 
 	LR       *float64 `group:"Fixed-step solvers:" name:"lr" placeholder:"X" help:"The step size. Default: found by a short probe."`
 	Decay    *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Divide the step size by 1 + X·step. Default: 0."`
@@ -77,6 +77,7 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err := env.CheckMemory(runMemory(p)); err != nil {
 		return err
 	}
+	env.SavesWhenInterrupted()
 	bar := env.Progress(solver.Name(), c.Steps)
 	r, err := train.Minimize(env.Context, p, train.Options{
 		Optimizer: solver, Steps: c.Steps, TimeLimit: c.TimeLimit, Tolerance: c.Tolerance, Seed: env.Seed,

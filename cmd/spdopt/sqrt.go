@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -21,8 +22,10 @@ type sqrtCmd struct {
 	Shrinkage float64 `placeholder:"X" help:"First move the matrix this far, from 0 to 1, towards a multiple of the identity."`
 	Steps     int     `default:"10000" help:"The most steps of an iteration."`
 	Tolerance float64 `default:"1e-12" help:"Stop an iteration at this residual, which has no units."`
-	Out       string  `output:"" placeholder:"FILE" help:"Save the root, or the stack of roots."`
+	Out       string  `output:"array" placeholder:"FILE" help:"Save the root, or the stack of roots."`
 	Plot      string  `output:"" placeholder:"FILE" help:"Run both iterations on the first matrix and plot their errors, as .svg or .png."`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (sqrtCmd) Help() string {
@@ -44,7 +47,12 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
 		return err
 	}
-	x, err := readShrunk(env, c.Matrix, c.Shrinkage)
+	if filepath.Ext(c.Plot) != "" && !hasExtension(c.Plot, ".svg", ".png") {
+		return spd.Inputf("%s: a plot is saved as .svg or .png", c.Plot)
+	}
+	x, err := readShrunk(env, c.Matrix, c.Shrinkage, func(n, d int) float64 {
+		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(spd.SqrtMethod(c.Method), d)
+	})
 	if err == nil && x.N > 1 {
 		err = checkStackOutput(c.Out)
 	}

@@ -11,10 +11,12 @@ import (
 
 type tangentCmd struct {
 	Matrices string        `arg:"" help:"A stack of SPD matrices, of shape (n, d, d)."`
-	Out      string        `required:"" output:"" placeholder:"FILE" help:"Save the features, of shape (n, d(d+1)/2), as .npy or .csv."`
+	Out      string        `required:"" output:"array" placeholder:"FILE" help:"Save the features, of shape (n, d(d+1)/2), as .npy or .csv."`
 	Model    string        `output:"" placeholder:"FILE" help:"Save the reference, so that predict maps other matrices in the same way."`
 	Geometry geometryFlags `embed:""`
 	Recenter recenterFlags `embed:""`
+
+	Layout cli.TableFlags `embed:""`
 }
 
 func (tangentCmd) Help() string {
@@ -28,7 +30,8 @@ Example:
 }
 
 func (c tangentCmd) Run(env *cli.Env) error {
-	x, err := readMatrices(env, c.Matrices)
+	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
+	x, err := env.ReadMatrices(c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
@@ -36,7 +39,7 @@ func (c tangentCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	t, err := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}.Fit(env.Context, x)
+	t, err := o.Fit(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}

@@ -7,6 +7,7 @@
 package dataset
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -34,45 +35,38 @@ type Array struct {
 // ReadArray reads a .npy, .npz, IDX, CSV or TSV file. The path "file.npz:key" picks one array of
 // several; without a key it is the only one, or else the one named x or data. Values in a binary
 // file come back as they are, NaN included.
-func ReadArray(path string) (Array, error) {
-	var a Array
-	err := read(path, dataKeys, func(s source) (err error) {
-		a, err = s.array(func([]int) error { return nil })
-		return err
-	})
-	return a, err
-}
+func ReadArray(path string) (Array, error) { return Reader{}.Array(path) }
 
 // ReadMatrices reads a stack of shape (n, d, d), or one matrix of shape (d, d). They must be finite
 // and symmetric up to rounding, and come back exactly symmetric. Whether they are positive definite
 // is left to [spd.Validate].
-func ReadMatrices(path string) (batch.Matrices, error) {
-	var m batch.Matrices
-	err := read(path, dataKeys, func(s source) (err error) {
-		m, err = s.matrices()
-		return err
-	})
-	return m, err
-}
+func ReadMatrices(path string) (batch.Matrices, error) { return Reader{}.Matrices(path) }
 
 // array decodes the source, provided that accept likes its shape.
 func (s source) array(accept func(shape []int) error) (Array, error) {
-	if s.binary != nil {
-		if err := accept(s.binary.shape); err != nil {
+	if s.binary == nil {
+		t, err := s.textTable(false)
+		if err != nil {
 			return Array{}, err
 		}
-		return s.numbers()
+		raw := t.Rows.RawMatrix()
+		a := Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data, Single: true}
+		if err = accept(a.Shape); err != nil && t.Columns == nil && accept([]int{raw.Rows - 1, raw.Cols}) == nil {
+			err = fmt.Errorf("%w; if the first row is a header, %w", err, sayHeader)
+		}
+		return a, err
 	}
-	t, err := s.table("")
-	if err != nil {
+	if len(s.Drop) > 0 {
+		return Array{}, errors.New("is an array, not a table, so no columns can be left out of it")
+	}
+	if err := accept(s.binary.shape); err != nil {
 		return Array{}, err
 	}
-	raw := t.Rows.RawMatrix()
-	a := Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data, Single: true}
-	return a, accept(a.Shape)
+	return s.numbers()
 }
 
 func (s source) matrices() (batch.Matrices, error) {
+	s.Note = nil // only a table that was read rightly comes out square and symmetric
 	a, err := s.array(squareShape)
 	if err != nil {
 		return batch.Matrices{}, err
@@ -103,7 +97,7 @@ func squareShape(shape []int) error {
 	case n == 3 && shape[0] == shape[1] && shape[1] != shape[2]:
 		return fmt.Errorf("has shape %s, not (n, d, d); if the last axis counts matrices, move it first with numpy.moveaxis(x, 2, 0)", tuple(shape))
 	case n == 3 && shape[1] != shape[2]:
-		return fmt.Errorf("has shape %s, not (n, d, d); if these are epochs, take their covariances first with spdopt cov", tuple(shape))
+		return fmt.Errorf("has shape %s, not (n, d, d); if these are epochs, take their covariances first, as spdopt cov does", tuple(shape))
 	case n < 2 || n > 3 || shape[n-1] != shape[n-2]:
 		return fmt.Errorf("has shape %s; square matrices are needed, of shape (n, d, d) or (d, d)", tuple(shape))
 	case shape[n-1] > MaxDim:

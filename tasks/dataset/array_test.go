@@ -61,7 +61,7 @@ func TestEveryFormGivesTheSameArrayAndNoCutPasses(t *testing.T) {
 			assert.Equal(t, []int{2, 3}, a.Shape)
 			assert.Equal(t, []float64{1, 2, 3, 4, 5, 6}, a.Data)
 			for n := range len(content) {
-				_, err := parsed([]byte(content[:n]), asTable)
+				_, err := parsed([]byte(content[:n]), source.table)
 				assert.Error(t, err, "cut to %d bytes", n)
 			}
 			_, err = ReadArray(saved(t, "a", content[:len(content)-1]))

@@ -39,15 +39,15 @@ func Describe(path string) (Info, error) {
 	if info.Format != "" {
 		return info, nil
 	}
-	err := read(path, dataKeys, func(s source) error {
-		info.Format = "text"
-		if h := s.binary; h != nil {
-			info = Info{Format: "npy", Type: h.typeName(), Shape: h.shape}
-			if h.idx {
-				info.Format = "idx"
-			}
+	info, err := read(Reader{}, path, dataKeys, func(s source) (Info, error) {
+		switch h := s.binary; {
+		case h == nil:
+			return Info{Format: "text"}, nil
+		case h.idx:
+			return Info{Format: "idx", Type: h.typeName(), Shape: h.shape}, nil
+		default:
+			return Info{Format: "npy", Type: h.typeName(), Shape: h.shape}, nil
 		}
-		return nil
 	})
 	if errors.Is(err, errSafetensors) {
 		return Info{Format: "safetensors"}, nil

@@ -20,7 +20,7 @@ var (
 // Source: E. Alpaydin and C. Kaynak, Optical Recognition of Handwritten Digits, UCI Machine Learning
 // Repository, doi:10.24432/C50P49, CC BY 4.0.
 func Digits() Table {
-	return embedded(digitsFile, "", func(s source) (Table, error) { return s.table("") })
+	return embedded(digitsFile, "", source.table)
 }
 
 // Stack is a set of matrices with a label for each.

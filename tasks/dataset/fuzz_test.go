@@ -17,8 +17,6 @@ func parsed[T any](content []byte, as func(source) (T, error)) (value T, err err
 	return value, err
 }
 
-func asTable(s source) (Table, error) { return s.table("") }
-
 func allocated() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(sample)
@@ -29,7 +27,7 @@ func allocated() uint64 {
 // file and not what its header claims.
 func readEveryWay(t *testing.T, content []byte) {
 	before := allocated()
-	table, tableErr := parsed(content, asTable)
+	table, tableErr := parsed(content, source.table)
 	labels, labelsErr := parsed(content, source.labels)
 	matrices, matricesErr := parsed(content, source.matrices)
 	require.Less(t, allocated()-before, uint64(32<<20+8<<10*len(content)))

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"image/color"
 	"image/draw"
 	_ "image/jpeg" // registers the decoder
 	_ "image/png"  // likewise
 	"io"
 	"math"
-	"os"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -26,18 +26,11 @@ const (
 
 // ReadImage reads a PNG or JPEG file as intensities from 0 to 1, with its top row first. Colour
 // becomes luma (ITU-R BT.601), and transparent parts are black.
-func ReadImage(path string) (*mat.Dense, error) {
-	var pixels *mat.Dense
-	err := withFile(path, func(f *os.File, _ int64) (err error) {
-		pixels, err = decodeImage(f)
-		return err
-	})
-	return pixels, err
-}
+func ReadImage(path string) (*mat.Dense, error) { return Reader{}.Image(path) }
 
-func decodeImage(r io.Reader) (*mat.Dense, error) {
+func (r Reader) decodeImage(file io.Reader) (*mat.Dense, error) {
 	var head bytes.Buffer
-	size, _, err := image.DecodeConfig(io.TeeReader(r, &head))
+	size, format, err := image.DecodeConfig(io.TeeReader(file, &head))
 	if errors.Is(err, image.ErrFormat) {
 		return nil, errors.New("is not a PNG or JPEG image; convert it to PNG")
 	} else if err != nil {
@@ -46,7 +39,10 @@ func decodeImage(r io.Reader) (*mat.Dense, error) {
 	if n := float64(size.Width) * float64(size.Height); n < 1 || n > maxPixels {
 		return nil, fmt.Errorf("has %d x %d pixels; the limit is %d million in all; crop it or scale it down", size.Width, size.Height, maxPixels/1_000_000)
 	}
-	picture, _, err := image.Decode(io.MultiReader(&head, r))
+	if err := r.admit(bytesPerPixel(format, size.ColorModel)*float64(size.Width*size.Height), size.Height, size.Width); err != nil {
+		return nil, err
+	}
+	picture, _, err := image.Decode(io.MultiReader(&head, file))
 	if err != nil {
 		return nil, fmt.Errorf("is cut off or damaged (%s); copy or save it again", err.Error())
 	}
@@ -59,6 +55,18 @@ func decodeImage(r io.Reader) (*mat.Dense, error) {
 		}
 	}
 	return pixels, nil
+}
+
+// bytesPerPixel counts the decoder's picture and our intensities, or else the coefficients of a
+// progressive JPEG, which the header does not tell from a plain one.
+func bytesPerPixel(format string, model color.Model) float64 {
+	switch {
+	case model == color.GrayModel, model == color.Gray16Model:
+		return 10
+	case model == color.RGBA64Model, model == color.NRGBA64Model, format == "jpeg":
+		return 16
+	}
+	return 12
 }
 
 // PatchDescriptors gives the 5×5 texture descriptor of each square patch of an image, row by row:
@@ -90,6 +98,15 @@ func PatchDescriptors(pixels *mat.Dense, patch int) (batch.Matrices, error) {
 		return batch.Matrices{}, spd.Inputf("patch %d has a pixel that is too large or not a number", i/(textureFeatures*textureFeatures)+1)
 	}
 	return descriptors, nil
+}
+
+// PatchMemory estimates the bytes that [PatchDescriptors] needs, the image included.
+func PatchMemory(height, width, patch int) float64 {
+	pixels, patches := float64(height)*float64(width), 1.0
+	if patch >= minPatch {
+		patches = pixels / float64(patch) / float64(patch)
+	}
+	return 8 * (pixels + patches*textureFeatures*textureFeatures)
 }
 
 // describePatch goes over the pixels twice, so that it needs no memory for their features.

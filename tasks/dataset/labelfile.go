@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,37 +12,80 @@ import (
 // ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
 // or from the column "label" of a wider table. In a .npz file of several arrays the default is the
 // one named y or labels. The paths "file.npz:key" and "file.csv:column" pick another.
-func ReadLabels(path string) (Labels, error) {
-	var l Labels
-	err := read(path, labelKeys, func(s source) (err error) {
-		l, err = s.labels()
-		return err
-	})
-	return l, err
+func ReadLabels(path string) (Labels, error) { return Reader{}.Labels(path, 0) }
+
+func (s source) labelsFor(n int) (Labels, error) {
+	if s.binary != nil && n > 0 && s.checkList() == nil {
+		if have, err := count(s.binary.shape, 1); err == nil && have != n {
+			return Labels{}, wrongCount(have, n)
+		}
+	}
+	l, err := s.labels()
+	if err != nil {
+		return l, err
+	}
+	if len(l.Class) == n+1 && n > 0 && s.column == "" {
+		first := l.Names[l.Class[0]]
+		if s.Header != HeaderPresent {
+			return l, fmt.Errorf("there are %d labels for %d samples; if %.40q is a header, add :%.40[3]s to the path, or else give one label for each", n+1, n, first)
+		}
+		s.notef("took %.40q for a header", first)
+		l = NewLabels(l.Strings()[1:])
+	}
+	if s.noteLabels(l); n == 0 {
+		return l, nil
+	}
+	return l, l.CheckLen(n)
+}
+
+func (r Reader) noteLabels(l Labels) {
+	if r.Note != nil {
+		for _, note := range l.Notes() {
+			r.notef("%s", note)
+		}
+	}
+}
+
+func (s source) checkList() error {
+	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
+		return fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
+	}
+	return nil
 }
 
 func (s source) labels() (Labels, error) {
 	if s.binary == nil {
+		s.mayLackSeparator = true
 		sheet, err := s.sheet()
 		if err != nil {
 			return Labels{}, err
 		}
 		return sheet.labels(s.column)
 	}
-	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
-		return Labels{}, fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
+	if err := s.checkList(); err != nil {
+		return Labels{}, err
 	}
-	texts, err := s.texts()
+	h := s.binary
+	n, body, err := s.checkSize()
 	if err != nil {
 		return Labels{}, err
 	}
-	for i, text := range texts {
-		texts[i] = strings.TrimSpace(text) // MATLAB pads its strings
-		if texts[i] == "" || !utf8.ValidString(text) || s.binary.kind == 'f' && strings.ContainsAny(text, ".NI") {
-			return Labels{}, fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", i+1, text)
+	labels := labelReader{Labels: Labels{Class: make([]int, 0, n)}}
+	err = h.chunks(body, n, func(chunk []byte) error {
+		for item := range slices.Chunk(chunk, h.size) {
+			text := h.text(item)
+			label := strings.TrimSpace(text) // MATLAB pads its strings
+			if label == "" || !utf8.ValidString(text) || h.kind == 'f' && strings.ContainsAny(text, ".NI") {
+				return fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", len(labels.Class)+1, text)
+			}
+			labels.put(label, 0)
 		}
+		return s.admit(labels.memory(), n)
+	})
+	if err != nil {
+		return Labels{}, err
 	}
-	return NewLabels(texts), nil
+	return labels.sorted(), nil
 }
 
 // Headers that are recognised above a single column of words.
@@ -54,10 +98,13 @@ func (s *sheet) labels(name string) (Labels, error) {
 	}
 	var labels labelReader
 	width := s.width()
-	err = s.each(func(r row) error {
+	err = s.each(start, func(r row) error {
+		if n := len(labels.Class); n%(1<<14) == 0 {
+			if err := s.admit(2*labels.memory(), n); err != nil { // a growing list is copied
+				return err
+			}
+		}
 		switch {
-		case r.line < start:
-			return nil
 		case column == width-1 && len(r.cells) > width:
 			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
 		case column >= 0:
@@ -73,7 +120,7 @@ func (s *sheet) labels(name string) (Labels, error) {
 	if err == nil && len(labels.Class) == 0 {
 		err = errors.New("has a header but no labels")
 	}
-	if err != nil {
+	if err = cmp.Or(err, s.admit(labels.memory(), len(labels.Class))); err != nil {
 		return Labels{}, err
 	}
 	return labels.finish()

@@ -79,7 +79,11 @@ func (l Labels) CheckLen(n int) error {
 		return spd.Inputf(`there are %d labels for %d samples; if %.40q is a header or a title, put a header "label" right above the labels`,
 			len(l.Class), n, l.Names[l.Class[0]])
 	}
-	return spd.Inputf("there are %d labels for %d samples; give one label for each", len(l.Class), n)
+	return wrongCount(len(l.Class), n)
+}
+
+func wrongCount(labels, samples int) error {
+	return spd.Inputf("there are %d labels for %d samples; give one label for each", labels, samples)
 }
 
 // Notes points out, for the user to see, labels that look like slips of typing: two that differ only
@@ -106,6 +110,12 @@ type labelReader struct {
 	Labels
 	classOf map[string]int
 	first   []int // for each name, the line where it first stands
+	spelled int   // the bytes of all the names
+}
+
+// memory estimates the bytes taken so far. A name stands in a map, and in several lists while it is sorted.
+func (r *labelReader) memory() float64 {
+	return 8*float64(cap(r.Class)) + 160*float64(len(r.Names)) + 2*float64(r.spelled)
 }
 
 func (r *labelReader) put(label string, line int) {
@@ -116,6 +126,7 @@ func (r *labelReader) put(label string, line int) {
 			r.classOf = map[string]int{}
 		}
 		class, label = len(r.Names), strings.Clone(label) // do not keep the whole line alive
+		r.spelled += len(label)
 		r.classOf[strings.Clone(key)], r.Names, r.first = class, append(r.Names, label), append(r.first, line)
 	}
 	r.Class = append(r.Class, class)

@@ -1,50 +1,56 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// A quantity is a number in a form that cannot be read, such as $5, 12% or (3.1).
-var quantity = regexp.MustCompile(`^[^\pL]*\pN`)
+var (
+	// A quantity is a number in a form that cannot be read, such as $5, 12% or (3.1).
+	quantity = regexp.MustCompile(`^[^\pL]*\pN`)
+	// A moment is a date or a time, such as 2026-01-31, 1/31/26 9:30, 31 Jan 2026, 2026-01, 2026Q1 or 09:30:00.
+	moment = regexp.MustCompile(`^(\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}([ T].*)?|\pL{3,9}[-. ]+(\d\d?, )?\d{4}|\d{4}[-/Q]\d\d?|(\d+ days )?\d\d?:\d\d.*)$`)
+)
 
 // A layout says where the table lies in a sheet.
 type layout struct {
 	header   row // the zero row if there is none
 	start    int // the first line that may hold data
 	features []int
-	label    int   // negative if there is none
-	indexes  []int // columns that name the rows, which are left out
-	remarks  []int // columns of words, likewise
+	label    int            // negative if there is none
+	unused   map[int]string // the columns that are left out, and why unless that was asked for
 }
 
-// layout finds the header and the role of each column.
-func (s *sheet) layout(labelColumn string) (layout, error) {
+// layout finds the header and the role of each column. Labelled says that the caller has a use for labels.
+func (s *sheet) layout(labelled bool) (l layout, err error) {
 	numeric := s.numericColumns()
 	if len(numeric) == 0 {
-		return layout{}, s.noNumbers()
+		return l, cmp.Or(s.fault, s.noNumbers())
 	}
-	if len(numeric) > MaxDim+2 {
-		return layout{}, tooWide(len(numeric))
+	if len(numeric) > 2*MaxDim {
+		return l, tooWide(len(numeric))
 	}
-	l := layout{label: -1}
-	var err error
-	if l.header, l.start, err = s.findHeader(numeric, labelColumn); err != nil {
-		return layout{}, err
+	if l.header, l.start, err = s.findHeader(numeric); err != nil {
+		return l, err
 	}
 	names := l.header.cells
-	if l.label = indexFold(names, labelColumn); l.label >= 0 && slices.Contains(names[l.label+1:], names[l.label]) {
-		return layout{}, fmt.Errorf("line %d names two columns %q; rename one", l.header.line, names[l.label])
-	}
-
 	rows := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
 	width := max(len(names), numeric[len(numeric)-1]+1, s.width())
 	if width > 2*MaxDim {
-		return layout{}, tooWide(width)
+		return l, tooWide(width)
+	}
+	if l.unused, err = s.dropped(names, width); err != nil {
+		return l, s.doubtHeader(l, err)
+	}
+	if l.label, err = s.findLabel(l, width); err != nil {
+		return l, s.doubtHeader(l, err)
 	}
 	for j := range width {
 		has := func(test func(string) bool) int {
@@ -52,28 +58,81 @@ func (s *sheet) layout(labelColumn string) (layout, error) {
 		}
 		word := has(func(cell string) bool { return !isMissing(cell) })
 		switch {
-		case j == l.label, l.header.cell(j) == "" && has(func(cell string) bool { return cell != "" }) < 0:
-		case len(names) > 1 && isIndex(l.header, j, rows):
-			l.indexes = append(l.indexes, j)
+		case l.leavesOut(j), j == l.label, l.header.cell(j) == "" && has(func(cell string) bool { return cell != "" }) < 0:
+		case len(names) > 1 && isIndex(l.header, j, rows),
+			len(l.features) == 0 && word >= 0 && has(func(cell string) bool { return !moment.MatchString(cell) || groupedDigits.MatchString(cell) }) < 0:
+			l.unused[j] = "is an index of the rows"
 		// Until the labels are found, any column of words may be meant for them.
 		case word >= 0 && l.label >= 0 && l.header.cell(j) != "" && has(quantity.MatchString) < 0 && has(isNumber) < 0:
-			l.remarks = append(l.remarks, j)
+			l.unused[j] = "holds text"
 		case word >= 0 && has(isNumber) < 0 && has(groupedDigits.MatchString) < 0:
-			return layout{}, l.textColumn(j, rows[word])
+			return l, s.doubtHeader(l, l.textColumn(j, rows[word], labelled))
 		case len(names) > 0 && j >= len(names):
-			return layout{}, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, or if the numbers have decimal commas, save them with points or between semicolons",
+			return l, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, or if the numbers have decimal commas, save them with points or between semicolons",
 				l.header.line, len(names), width)
 		default:
 			l.features = append(l.features, j)
 		}
 	}
+	if !labelled && l.label >= 0 {
+		l.unused[l.label], l.label = "holds labels", -1
+	}
 	switch {
 	case len(l.features) == 0:
-		return layout{}, errors.New("has no column of numbers besides its labels and index")
+		return l, errors.New("has no column of numbers besides its labels and those left out")
 	case len(l.features) > MaxDim:
-		return layout{}, tooWide(len(l.features))
+		return l, tooWide(len(l.features))
 	}
 	return l, nil
+}
+
+// findColumn takes a name, or else a number from 1. It gives -1 if there is no such column.
+func findColumn(names []string, width int, name string) int {
+	name = strings.TrimSpace(name)
+	if j := indexFold(names, name); j >= 0 && name != "" {
+		return j
+	}
+	if n, err := strconv.Atoi(name); err == nil && n >= 1 && n <= width {
+		return n - 1
+	}
+	return -1
+}
+
+func (r Reader) dropped(names []string, width int) (map[int]string, error) {
+	columns := map[int]string{}
+	for _, name := range r.Drop {
+		if j := findColumn(names, width, name); j >= 0 {
+			columns[j] = ""
+		} else if !r.DropIfPresent {
+			return nil, noColumn(name, names)
+		}
+	}
+	return columns, nil
+}
+
+func (r Reader) labelName() string { return cmp.Or(strings.TrimSpace(r.LabelColumn), defaultLabel) }
+
+func (r Reader) findLabel(l layout, width int) (int, error) {
+	names := l.header.cells
+	j := findColumn(names, width, r.labelName())
+	switch {
+	case r.labelName() == defaultLabel && (j < 0 || l.leavesOut(j)):
+		return -1, nil
+	case j < 0:
+		return -1, noColumn(r.labelName(), names)
+	case l.leavesOut(j):
+		return -1, fmt.Errorf("%s is named both for the labels and to be left out", l.column(j))
+	case l.header.cell(j) != "" && slices.Contains(names[j+1:], names[j]):
+		return -1, fmt.Errorf("line %d names two columns %q; rename one", l.header.line, names[j])
+	}
+	return j, nil
+}
+
+func noColumn(name string, header []string) error {
+	if len(header) == 0 {
+		return fmt.Errorf("has no header, and so no column %q", name)
+	}
+	return fmt.Errorf("has no column %q; its columns are %.300s", name, strings.Join(header, ", "))
 }
 
 func tooWide(columns int) error {
@@ -105,96 +164,11 @@ func (s *sheet) noNumbers() error {
 	if len(s.sample) == 1 {
 		return fmt.Errorf("has no rows of numbers, only the line %.60q", text)
 	}
-	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q", last.line, text)
-}
-
-// findHeader looks among the rows above the first row of numbers. Unless a header shows where the
-// table begins, it passes over only comments and titles: any other row is data, and is reported if
-// it is faulty.
-func (s *sheet) findHeader(numeric []int, labelColumn string) (header row, start int, err error) {
-	first := slices.IndexFunc(s.sample, func(r row) bool {
-		return !slices.ContainsFunc(numeric, func(j int) bool { return !isNumber(r.cell(j)) })
-	})
-	if first < 0 {
-		first = len(s.sample) / 2
+	if s.Separator != 0 {
+		return fmt.Errorf("has no column of numbers between the separators %q: line %d reads %.60q", s.Separator, last.line, text)
 	}
-	// A row that names the label column is the header even if its other names are numbers.
-	for _, r := range s.sample[:first+1] {
-		r = uncomment(r)
-		if indexFold(r.cells, labelColumn) >= 0 && len(r.cells) > numeric[len(numeric)-1] {
-			return r, r.line + 1, nil
-		}
-	}
-	for _, r := range slices.Backward(s.sample[:first]) {
-		// Of adjacent rows of names the upper is taken, so that a row of units is reported.
-		if isComment(r) && len(r.cells) != s.width() {
-			continue
-		}
-		if r = uncomment(r); namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
-			header = r
-		}
-	}
-	if header.line > 0 {
-		return header, header.line + 1, nil
-	}
-	for _, r := range s.sample[:first] {
-		switch words := !slices.ContainsFunc(r.cells, func(cell string) bool { return isNumber(cell) || isMissing(cell) || quantity.MatchString(cell) }); {
-		case isComment(r), len(r.cells) == 1 && !isNumber(r.cells[0]) && s.width() > 1 && !s.mayBeOneColumn():
-		case words: // a header that is too short, as the caller will find
-			return r, r.line + 1, nil
-		default:
-			return row{}, r.line, nil
-		}
-	}
-	top := s.sample[first]
-	if k := len(top.cells); first+1 < len(s.sample) && k > 1 && isCount(top.cells) {
-		fractions := countFunc(s.sample[first+1].cells, func(cell string) bool { return strings.ContainsAny(cell, ".,") })
-		if k > 4 || 2*fractions > k {
-			return row{}, 0, fmt.Errorf("line %d counts from 0 to %d, which may be data or the column numbers that pandas writes; give the columns names in a header", top.line, k-1)
-		}
-	}
-	return row{}, top.line, nil
-}
-
-// mayBeOneColumn reports whether two columns could be the halves of numbers with decimal commas.
-func (s *sheet) mayBeOneColumn() bool {
-	return s.separator == ',' && !slices.ContainsFunc(s.body(), func(r row) bool { return !isNumber(strings.Join(r.cells, ",")) })
-}
-
-func namesColumns(r row, numeric []int) bool {
-	if len(r.cells) > 1 && r.cells[0] == "" && isCount(r.cells[1:]) { // pandas: an index and numbered columns
-		return true
-	}
-	words := 0
-	for _, j := range numeric {
-		switch cell := r.cell(j); {
-		case cell == "" && j > 0, isNumber(cell):
-			return false
-		case !isMissing(cell) && !strings.ContainsAny(cell[:1], "0123456789$€£<>~") || len(numeric) > 2 && cell != "" && !isMissing(cell):
-			words++
-		}
-	}
-	return words > 0
-}
-
-func isComment(r row) bool { return strings.HasPrefix(r.cells[0], "#") && !isMissing(r.cells[0]) }
-
-// uncomment strips the "# " that numpy.savetxt puts before a header.
-func uncomment(r row) row {
-	if name, ok := strings.CutPrefix(r.cells[0], "# "); ok {
-		return row{r.line, append([]string{name}, r.cells[1:]...)}
-	}
-	return r
-}
-
-// isCount reports whether the cells read 0, 1, 2 and so on.
-func isCount(cells []string) bool {
-	for i, cell := range cells {
-		if cell != strconv.Itoa(i) {
-			return false
-		}
-	}
-	return true
+	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q; if another sign parts the cells, %w",
+		last.line, text, spd.Remedy{Text: "give it as the separator", Setting: "separator"})
 }
 
 // isIndex recognises a column of row names, which pandas and R put first and leave unnamed, or of row numbers.
@@ -215,16 +189,24 @@ func isIndex(header row, j int, rows []row) bool {
 	return false
 }
 
-func (l layout) textColumn(j int, example row) error {
-	remedy := "remove it"
-	switch name := l.header.cell(j); {
-	case l.label >= 0:
-	case name == "":
-		remedy += `, or if it holds the labels, name it "label" in a header`
-	default:
-		remedy += fmt.Sprintf(", or if it holds the labels, pass --label-column %.40q", name)
+func (l layout) textColumn(j int, example row, labelled bool) error {
+	err := fmt.Errorf("%s holds text, such as %.40q on line %d; to leave it out, %w", l.column(j), example.cell(j), example.line, dropColumns(l.name(j)))
+	if labelled && l.label < 0 {
+		return fmt.Errorf("%w, or if it holds the labels, %w", err, takeLabelsFrom(l.name(j)))
 	}
-	return fmt.Errorf("%s holds text, such as %.40q on line %d; %s", l.column(j), example.cell(j), example.line, remedy)
+	return err
+}
+
+// name gives what findColumn takes for a column. A comma would split it in a list.
+func (l layout) name(j int) string {
+	if name := l.header.cell(j); name != "" && len(name) <= 40 && !strings.Contains(name, ",") && slices.Index(l.header.cells, name) == j {
+		return name
+	}
+	number := strconv.Itoa(j + 1)
+	if slices.Contains(l.header.cells, number) {
+		return "+" + number
+	}
+	return number
 }
 
 // column names a column for a message.

@@ -1,40 +1,34 @@
 package dataset
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"unicode"
 )
 
-const (
-	maxText = MaxBytes / 4 // a number and its separator take two bytes or more, and decode to eight
-	maxRow  = 4 << 20
-)
+const maxRow = 4 << 20 // bytes
 
-var (
-	errUnknownFormat = errors.New("is not a .npy, .npz, IDX, CSV or TSV file")
-	errLongText      = fmt.Errorf("holds more text than the limit of %d GiB; save the numbers with numpy.save", maxText>>30)
-)
+// The separator and the header are judged from this many rows at the top, or fewer if they are wide.
+const sampleRows, sampleCells = 100, 1 << 17
 
-// The separator and the header are judged from this many rows, or bytes, at the top.
-const sampleRows, sampleBytes = 100, 1 << 20
-
-// A sheet is text split into rows of cells.
+// A sheet is text split into rows of cells. Only its top is kept in memory.
 type sheet struct {
-	text      []byte
+	source
+	head      *bytes.Buffer // the text that has been sampled
+	rest      *textReader
 	separator rune // a space stands for any run of spaces
 	sample    []row
+	fault     error // that cut the sample short
+	padded    bool  // the sample ends in a separator, as does one column followed by empty ones
 }
 
-// A row is a line that is not blank, with its cells trimmed and empty ones cut from the end.
+// A row is a line with its cells trimmed and empty ones cut from the end.
 type row struct {
 	line  int
 	cells []string
@@ -47,79 +41,95 @@ func (r row) cell(j int) string {
 	return ""
 }
 
-func (s source) text() ([]byte, error) {
-	if s.size > maxText {
-		return nil, errLongText
-	}
-	r := bufio.NewReader(transform.NewReader(s.body, unicode.BOMOverride(transform.Nop)))
-	if head, _ := r.Peek(r.Size()); bytes.IndexByte(head, 0) >= 0 {
-		return nil, fmt.Errorf("%w: it has zero bytes; if it is text, save it as CSV UTF-8", errUnknownFormat)
-	}
-	limit := min(maxText, s.room/4)
-	text, err := io.ReadAll(io.LimitReader(r, limit+1))
-	switch {
-	case err != nil:
-		return nil, err
-	case int64(len(text)) > maxText:
-		return nil, errLongText
-	case int64(len(text)) > limit:
-		return nil, errExpansion
-	}
-	for i, c := range text {
-		if c == '\r' && (i+1 == len(text) || text[i+1] != '\n') {
-			text[i] = '\n' // encoding/csv does not end a line at a lone carriage return
-		} else if c == 0 {
-			return nil, fmt.Errorf("is damaged: line %d has a zero byte; copy or save it again", bytes.Count(text[:i], []byte("\n"))+1)
-		}
-	}
-	return text, nil
-}
-
 func (s source) sheet() (*sheet, error) {
+	if r := s.Separator; r != 0 && r != '\t' && r != ' ' && (!unicode.In(r, unicode.P, unicode.S) || strings.ContainsRune("\"+-.\ufffd", r)) {
+		return nil, fmt.Errorf("cannot be split at %q, which may be part of a cell", r)
+	}
 	text, err := s.text()
 	if err != nil {
 		return nil, err
 	}
-	// The separator is the one that splits most rows and brings out the most numbers. A comma comes
-	// after the others because it may be a decimal mark. A space is the last resort, because it may
-	// separate thousands.
-	best, most := splitAt(text, ','), -1
-	for _, separator := range "\t;, " {
-		s := splitAt(text, separator)
-		if n := s.score(); n > most && (separator != ' ' || most < 0) {
-			best, most = s, n
-		}
-	}
-	if len(best.sample) == 0 {
-		if err := best.each(func(row) error { return nil }); err != nil {
-			return nil, err
-		}
+	whole := sheet{source: s, head: new(bytes.Buffer), rest: text}
+	best := whole.splitBest()
+	switch {
+	case isPrintedList(bytes.TrimSpace(best.head.Bytes()), text.err != nil):
+		return nil, errors.New("holds a list in brackets, as Python prints it or JSON spells it; save it with numpy.save or numpy.savetxt")
+	case best.fault != nil && len(best.sample) < 2:
+		return nil, best.fault
+	case len(best.sample) == 0:
 		return nil, errors.New("is empty")
 	}
 	best.alignHeader()
 	return best, nil
 }
 
+// splitBest takes the separator that splits most rows and brings out the most numbers. A comma comes
+// after the others because it may be a decimal mark. A space is the last resort, because it may
+// separate thousands.
+func (s sheet) splitBest() *sheet {
+	if s.Separator != 0 {
+		told := s.splitAt(s.Separator)
+		if !s.mayLackSeparator || bytes.ContainsRune(s.head.Bytes(), s.Separator) {
+			return told
+		}
+	}
+	best, most := s.splitAt(','), -1
+	for _, separator := range "\t;, " {
+		split := s.splitAt(separator)
+		if n := split.score(); n > most && (separator != ' ' || most < 0) {
+			best, most = split, n
+		}
+	}
+	return best
+}
+
+var opensList = regexp.MustCompile(`^(\w+\()?[\[({]`)
+
+// isPrintedList reports whether one pair of brackets encloses the text, or all of it that has been read.
+func isPrintedList(text []byte, complete bool) bool {
+	if !opensList.Match(text) {
+		return false
+	}
+	depth := 0
+	for i, c := range text {
+		switch c {
+		case '[', '(', '{':
+			depth++
+		case ']', ')', '}':
+			if depth--; depth == 0 {
+				return i == len(text)-1
+			}
+		}
+	}
+	return !complete
+}
+
 // alignHeader gives the row names that R's write.table saves the empty name that it leaves out.
 func (s *sheet) alignHeader() {
 	header, rows := &s.sample[0], s.sample[1:]
 	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, isNumber) &&
-		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) && s.text[0] == '"' {
+		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) && s.head.Bytes()[0] == '"' {
 		header.cells = slices.Insert(header.cells, 0, "")
 	}
 }
 
-func splitAt(text []byte, separator rune) *sheet {
-	s := &sheet{text: text, separator: separator}
-	size := 0
-	_ = s.each(func(r row) error { // a fault is reported when the rows are read in earnest
-		s.sample = append(s.sample, row{r.line, slices.Clone(r.cells)})
-		if size += len(r.cells); len(s.sample) == sampleRows || size > sampleBytes {
-			return io.EOF
+// splitAt takes a sample, and keeps the text that it reads for the next one.
+func (s sheet) splitAt(separator rune) *sheet {
+	s.separator = separator
+	next := s.records(io.MultiReader(bytes.NewReader(s.head.Bytes()), io.TeeReader(s.rest, s.head)))
+	for cells := 0; len(s.sample) < sampleRows && cells <= sampleCells; {
+		r, padded, err := next()
+		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				s.fault = err
+			}
+			break
 		}
-		return nil
-	})
-	return s
+		if s.padded, cells = padded && separator != ' ', cells+len(r.cells); len(r.cells) > 0 {
+			s.sample = append(s.sample, row{r.line, slices.Clone(r.cells)})
+		}
+	}
+	return &s
 }
 
 // body is the later half of the sample, which is clear of any title and header.
@@ -146,66 +156,81 @@ func (s *sheet) score() int {
 			split++
 		}
 	}
-	if 2*split < len(s.sample) && !s.endsInSeparator() || len(s.sample) == 0 {
+	if 2*split < len(s.sample) && !s.padded || len(s.sample) == 0 {
 		return -1
 	}
 	return total
 }
 
-// endsInSeparator recognises one column followed by empty ones.
-func (s *sheet) endsInSeparator() bool {
-	return s.separator != ' ' && bytes.HasSuffix(bytes.TrimRight(s.text, " \r\n"), []byte{byte(s.separator)})
-}
-
-// each visits the rows in order, until visit fails. A row's cells are valid only during the call.
-func (s *sheet) each(visit func(row) error) error {
-	next := s.records()
+// each visits the rows from line start on, until visit fails, and notes the empty ones among them: they may
+// be samples with no values. A row's cells are valid only during the call. It uses up the text.
+func (s *sheet) each(start int, visit func(row) error) error {
+	next, last, seen, oneColumn := s.records(io.MultiReader(s.head, s.rest)), 0, 0, s.width() == 1
+	var empty, firstRow, firstLine int
+	skip := func(line, lines int) {
+		if empty == 0 {
+			firstRow, firstLine = seen+1, line
+		}
+		empty += lines
+	}
 	for {
-		r, err := next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			return fmt.Errorf("line %d: %w; put the whole cell in quotes and double the quotes within it", fault.StartLine, fault.Err)
-		}
-		if err != nil {
-			return err
-		}
-		width := 0
-		for j, cell := range r.cells {
-			if r.cells[j] = strings.TrimSpace(cell); r.cells[j] != "" {
-				width = j + 1
+		r, _, err := next()
+		switch {
+		case errors.Is(err, io.EOF):
+			if empty == 1 {
+				s.notef("left out row %d (line %d), which is empty", firstRow, firstLine)
+			} else if empty > 1 {
+				s.notef("left out row %d (line %d) and %d more, which are empty", firstRow, firstLine, empty-1)
 			}
+			return nil
+		case err != nil:
+			return err
+		case r.line < start:
+			continue
+		case oneColumn && last > 0 && r.line > last+1: // there, an empty row is a bare line, which is no record
+			skip(last+1, r.line-last-1)
 		}
-		if r.cells = r.cells[:width]; width == 0 {
+		if last = r.line + strings.Count(r.cell(0), "\n"); len(r.cells) == 0 {
+			skip(r.line, 1)
 			continue
 		}
 		if err := visit(r); err != nil {
 			return err
 		}
+		seen++
 	}
 }
 
-func (s *sheet) records() func() (row, error) {
-	rest, line := &io.LimitedReader{R: bytes.NewReader(s.text)}, 0
+// records gives a function that reads the next row, and says whether it ended in a separator.
+func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
+	rest, line := &io.LimitedReader{R: text}, 0
 	reader := csv.NewReader(rest)
 	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = s.separator, -1, true
 	reader.TrimLeadingSpace = s.separator != '\t' // it would swallow empty cells between tabs
-	return func() (row, error) {
+	return func() (row, bool, error) {
 		rest.N = maxRow
 		cells, err := reader.Read()
 		if rest.N == 0 {
-			return row{}, fmt.Errorf("the row after line %d is longer than the limit of %d MiB; look for an unclosed quote, or save one sample to a line", line, maxRow>>20)
+			err = fmt.Errorf("the row after line %d is longer than the limit of %d MiB; look for an unclosed quote, or save one sample to a line", line, maxRow>>20)
+		}
+		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
+			err = fmt.Errorf("line %d: %w; put the whole cell in quotes and double the quotes within it", fault.StartLine, fault.Err)
 		}
 		if err != nil {
-			return row{}, err
+			return row{}, false, err
 		}
 		if s.separator == ' ' && len(cells) > 1 && cells[0] == "#" { // as with any other separator
 			cells[1] = "# " + cells[1]
 			cells = cells[1:]
 		}
+		width := 0
+		for j, cell := range cells {
+			if cells[j] = strings.TrimSpace(cell); cells[j] != "" {
+				width = j + 1
+			}
+		}
 		line, _ = reader.FieldPos(0)
-		return row{line, cells}, nil
+		return row{line, cells[:width]}, len(cells) > max(width, 1), nil
 	}
 }
 

@@ -31,19 +31,31 @@ var errExpansion = fmt.Errorf("expands to more than %d times its size, which is 
 
 // A source is an opened file: the values of a binary array, whose header has been read, or else text.
 type source struct {
+	Reader
 	binary *header
 	body   io.Reader
-	size   int64  // of the content, or negative if that is unknown
-	room   int64  // the most bytes that it may decode to
-	column string // of a text file, if the path named one
+	plain  io.ReaderAt // the content, unless it is compressed or in a pipe
+	size   int64       // of the content, or negative if that is unknown
+	room   int64       // the most bytes that it may decode to
+	column string      // of a text file, if the path named one
+
+	mayLackSeparator bool // the Reader's may be meant for another file
 }
 
-// read opens path, unwraps it, and hands it to use. Any failure becomes an input error that names the file.
-func read(path string, keys []string, use func(source) error) error {
+// read opens path, unwraps it, and decodes it by as. Any failure becomes an input error that names the file.
+func read[T any](r Reader, path string, keys []string, as func(source) (T, error)) (value T, err error) {
+	if tell := r.Note; tell != nil {
+		r.Note = func(note error) { tell(fmt.Errorf("%s: %w", path, note)) }
+	}
 	name, key := splitKey(path)
-	return withFile(name, func(f *os.File, size int64) error {
-		return decode(f, size, key, keys, use)
+	err = withFile(name, func(f *os.File, size int64) error {
+		return decode(f, size, key, keys, func(s source) error {
+			s.Reader = r
+			value, err = as(s)
+			return err
+		})
 	})
+	return value, err
 }
 
 // withFile gives use the opened file and its size, which is negative for a pipe.
@@ -109,11 +121,15 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 	if s.binary != nil && key != "" {
 		return fmt.Errorf("holds one array, so the path needs no :%s", key)
 	}
-	s.size, s.room, s.column = size, room, key
+	if s.size, s.room, s.column = size, room, key; size >= 0 {
+		s.plain = f
+	}
 	return use(s)
 }
 
 var errSafetensors = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
+
+const isImage = "is an image, not an array; take its texture descriptors first, as spdopt cov does"
 
 // Formats that users are likely to try, by their first bytes.
 var foreignFormats = []struct{ magic, advice string }{
@@ -122,8 +138,8 @@ var foreignFormats = []struct{ magic, advice string }{
 	{"\xd0\xcf\x11\xe0", "is an Excel workbook; save the sheet as CSV"},
 	{"\x80", "is a Python pickle; save the array with numpy.save"},
 	{"PAR1", "is a Parquet file; read it with pandas and save it with to_csv"},
-	{"\x89PNG", "is an image, not an array; spdopt cov turns images into matrices"},
-	{"\xff\xd8\xff", "is an image, not an array; spdopt cov turns images into matrices"},
+	{"\x89PNG", isImage},
+	{"\xff\xd8\xff", isImage},
 	{"version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
 }
 
@@ -180,6 +196,8 @@ func npzMember(f io.ReaderAt, size int64, key string, usual []string) (*zip.File
 			return members[i], nil
 		}
 		return nil, fmt.Errorf("has no array %q; it holds %s", key, list)
+	case slices.Contains(keys, "format") && slices.Contains(keys, "shape") && slices.Contains(keys, "data"):
+		return nil, errors.New("is a sparse matrix of SciPy; save it dense, with numpy.save(path, x.toarray())")
 	case len(keys) == 1:
 		return members[0], nil
 	}

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -26,89 +25,100 @@ type Table struct {
 // ReadTable reads a CSV or TSV file, or a binary array with one sample along its first axis (further
 // axes, such as those of images, are flattened). The column named labelColumn, in any case, gives
 // the labels. The default is "label", which alone need not be there. Images of bytes in an IDX file,
-// as MNIST's are, come back divided by 255.
+// as MNIST's are, come back divided by 255. A [Reader] takes further settings.
 func ReadTable(path, labelColumn string) (Table, error) {
-	var t Table
-	err := read(path, dataKeys, func(s source) (err error) {
-		t, err = s.table(labelColumn)
-		return err
-	})
-	for i, note := range t.Notes {
-		t.Notes[i] = path + ": " + note
-	}
-	return t, err
+	return Reader{LabelColumn: labelColumn}.Table(path)
 }
 
-func (s source) table(labelColumn string) (Table, error) {
-	labelColumn = cmp.Or(strings.TrimSpace(labelColumn), defaultLabel)
-	required := labelColumn != defaultLabel
-	if s.column != "" {
-		return Table{}, fmt.Errorf("is a table, and only labels can be picked from one by :%s", s.column)
-	}
+func (s source) table() (Table, error) {
 	if s.binary == nil {
-		sheet, err := s.sheet()
-		if err != nil {
-			return Table{}, err
-		}
-		return sheet.table(labelColumn, required)
+		return s.textTable(true)
 	}
-	if required {
-		return Table{}, fmt.Errorf("is an array, which has no column %q; give the labels in a file of their own", labelColumn)
+	shape := s.binary.shape
+	if s.labelName() != defaultLabel {
+		return Table{}, fmt.Errorf("is an array, which has no column %q; give the labels in a file of their own", s.labelName())
 	}
-	var columns int
-	a, err := s.array(func(shape []int) (err error) {
-		if len(shape) == 0 {
-			return errors.New("holds a single number, not a table")
+	if len(shape) == 0 {
+		return Table{}, errors.New("holds a single number, not a table")
+	}
+	width, err := count(shape[1:], 8)
+	if err == nil && width > MaxDim {
+		err = tooWide(width)
+	}
+	dropped, errDrop := s.dropped(nil, width)
+	if err = cmp.Or(err, errDrop); err != nil {
+		return Table{}, err
+	}
+	var l layout
+	for j := range width {
+		if _, ok := dropped[j]; !ok {
+			l.features = append(l.features, j)
 		}
-		if columns, err = count(shape[1:], 8); err == nil && columns > MaxDim {
-			return tooWide(columns)
-		}
-		return err
-	})
+	}
+	if width > 0 && len(l.features) == 0 {
+		return Table{}, errors.New("has no columns besides those left out")
+	}
+	a, err := s.numbers()
 	if err != nil {
 		return Table{}, err
 	}
-	if i := firstNonFinite(a.Data); i >= 0 {
-		return Table{}, fmt.Errorf("row %d, column %d: %v is not a finite number; fill in a value or remove the row", i/columns+1, i%columns+1, a.Data[i])
-	}
-	t := Table{Rows: mat.NewDense(a.Shape[0], columns, a.Data)}
-	if h := s.binary; h.idx && h.kind == 'u' && len(h.shape) > 2 {
-		for i := range a.Data {
-			a.Data[i] /= 255
+	kept := a.Data[:0]
+	for i := range shape[0] {
+		for _, j := range l.features {
+			v := a.Data[i*width+j]
+			if v-v != 0 {
+				return Table{}, fmt.Errorf("row %d, column %d: %v is not a finite number; fill in a value or remove the row", i+1, j+1, v)
+			}
+			kept = append(kept, v)
 		}
-		t.Notes = []string{"divided the pixels by 255"}
-	} else if len(a.Shape) == 3 && a.Shape[1] == a.Shape[2] {
-		t.Notes = []string{fmt.Sprintf("read each %d×%[1]d matrix as a row of %d plain features, not as an SPD matrix", a.Shape[1], columns)}
 	}
+	t := Table{Rows: mat.NewDense(shape[0], len(l.features), kept)}
+	if h := s.binary; h.idx && h.kind == 'u' && len(shape) > 2 {
+		for i := range kept {
+			kept[i] /= 255
+		}
+		s.notef("divided the pixels by 255")
+	} else if len(shape) == 3 && shape[1] == shape[2] {
+		s.notef("read each %d×%[1]d matrix as a row of %d plain features, not as an SPD matrix", shape[1], width)
+	}
+	s.noteRowNumbers(l, t.Rows)
 	return t, nil
 }
 
-func (s *sheet) table(labelColumn string, required bool) (Table, error) {
-	l, err := s.layout(labelColumn)
+// textTable reads row by row. Labelled says that the caller has a use for labels.
+func (s source) textTable(labelled bool) (Table, error) {
+	if s.column != "" {
+		return Table{}, fmt.Errorf("is a table, and only labels can be picked from one by :%s", s.column)
+	}
+	sheet, err := s.sheet()
 	if err != nil {
 		return Table{}, err
 	}
-	if required && l.label < 0 {
-		return Table{}, noColumn(labelColumn, l.header.cells)
+	l, err := sheet.layout(labelled)
+	if err != nil {
+		return Table{}, err
 	}
-	// A number and its separator take two bytes at least, which bounds the room that blank lines can claim.
-	room := min((bytes.Count(s.text, []byte("\n"))+1)*len(l.features), len(s.text)/2+1)
 	var (
-		data    = make([]float64, 0, room)
+		d       = len(l.features)
+		data    []float64
 		labels  labelReader
 		numbers numberReader
 	)
-	err = s.each(func(r row) error {
-		if r.line < l.start {
-			return nil
+	err = sheet.each(l.start, func(r row) (err error) {
+		if data, err = s.roomForRow(data, d, &labels); err == nil {
+			err = l.checkWidth(r)
 		}
-		if err := l.checkWidth(r); err != nil {
+		if err != nil {
 			return err
 		}
 		for _, j := range l.features {
 			v, err := numbers.read(r.cell(j), r.line)
 			if err != nil {
-				return fmt.Errorf("line %d, %s: %w", r.line, l.column(j), err)
+				err = fmt.Errorf("line %d, %s: %w", r.line, l.column(j), err)
+				if r.line == l.start {
+					err = sheet.doubtHeader(l, err)
+				}
+				return err
 			}
 			data = append(data, v)
 		}
@@ -120,23 +130,42 @@ func (s *sheet) table(labelColumn string, required bool) (Table, error) {
 	if err == nil && len(data) == 0 {
 		err = errors.New("has a header but no rows")
 	}
-	if err = cmp.Or(err, numbers.check(s.separator)); err != nil {
+	if err = cmp.Or(err, numbers.check(sheet.separator)); err != nil {
 		return Table{}, err
 	}
-	t := Table{Rows: mat.NewDense(len(data)/len(l.features), len(l.features), data)}
-	t.Columns, t.Notes = l.describe(s.sample[0].line)
+	t := Table{Rows: mat.NewDense(len(data)/d, d, data)}
 	if t.Labels, err = labels.finish(); err != nil {
 		return Table{}, err
 	}
-	t.Notes = append(t.Notes, t.Labels.Notes()...)
-	return t, nil
+	for _, j := range l.features {
+		if l.header.line > 0 {
+			t.Columns = append(t.Columns, strings.ToValidUTF8(l.header.cell(j), "\ufffd"))
+		}
+	}
+	sheet.noteLayout(l, t.Rows, labelled)
+	s.noteLabels(t.Labels)
+	return t, s.admit(8*float64(cap(data))+labels.memory(), len(data)/d, d)
 }
 
-func noColumn(name string, header []string) error {
-	if len(header) == 0 {
-		return fmt.Errorf("has no header, and so no column %q", name)
+// roomForRow makes room for d more numbers: at once for all the rows, if the file lets them be counted.
+func (s source) roomForRow(data []float64, d int, labels *labelReader) ([]float64, error) {
+	n := len(data) / d
+	if len(data)+d <= cap(data) {
+		if n%(1<<16) != 0 {
+			return data, nil
+		}
+		return data, s.admit(8*float64(cap(data))+labels.memory(), n, d) // each label may be a new name
 	}
-	return fmt.Errorf("has no column %q; its columns are %.300s", name, strings.Join(header, ", "))
+	rows, room := n+1, n+max(n/2, 16)
+	if n == 0 {
+		rows = max(rows, s.mostRows(d))
+		room = max(room, rows)
+	}
+	_, err := count([]int{room, d}, 8)
+	if err = cmp.Or(err, s.admit(8*float64(n+room)*float64(d)+labels.memory(), rows, d)); err != nil {
+		return data, err
+	}
+	return append(make([]float64, 0, room*d), data...), nil
 }
 
 // checkWidth fails if the row has a value outside the table's columns.
@@ -146,33 +175,16 @@ func (l layout) checkWidth(r row) error {
 		switch {
 		case next < len(l.features) && l.features[next] == j:
 			next++
-		case cell != "" && j != l.label && !slices.Contains(l.indexes, j) && !slices.Contains(l.remarks, j):
+		case cell != "" && j != l.label && !l.leavesOut(j):
 			return fmt.Errorf("line %d has %.40q in column %d, where other rows have nothing; look for a stray separator or a decimal comma", r.line, cell, j+1)
 		}
 	}
 	return nil
 }
 
-func (l layout) describe(firstLine int) (columns, notes []string) {
-	if top := cmp.Or(l.header.line, l.start); firstLine < top {
-		notes = append(notes, fmt.Sprintf("left out what stands above the table, which starts on line %d", top))
-	}
-	if l.header.line == 0 {
-		return nil, notes
-	}
-	for _, j := range l.features {
-		columns = append(columns, strings.ToValidUTF8(l.header.cell(j), "\ufffd"))
-	}
-	for _, j := range l.remarks {
-		notes = append(notes, fmt.Sprintf("left out %s, which holds text", l.column(j)))
-	}
-	for _, j := range l.indexes {
-		notes = append(notes, fmt.Sprintf("left out %s, which is an index of the rows", l.column(j)))
-	}
-	if i := slices.IndexFunc(columns, func(name string) bool { return indexFold(labelHeaders, name) >= 0 }); i >= 0 && l.label < 0 {
-		notes = append(notes, fmt.Sprintf("column %q counts as a feature; if it holds the labels, pass --label-column %[1]q", columns[i]))
-	}
-	return columns, notes
+func (l layout) leavesOut(j int) bool {
+	_, ok := l.unused[j]
+	return ok
 }
 
 // Take copies the given rows, with their labels, into a new table. There must be at least one.
@@ -193,7 +205,12 @@ func (t Table) Reorder(columns []string) (Table, error) {
 		return t, nil
 	}
 	if len(t.Columns) != len(columns) {
-		return Table{}, spd.Inputf("the table has %d columns, but %d are expected: %.300s", len(t.Columns), len(columns), strings.Join(columns, ", "))
+		err := spd.Inputf("the table has %d columns, but %d are expected: %.300s", len(t.Columns), len(columns), strings.Join(columns, ", "))
+		extra := slices.DeleteFunc(slices.Clone(t.Columns), func(name string) bool { return indexFold(columns, name) >= 0 })
+		if len(t.Columns)-len(extra) == len(columns) && !slices.ContainsFunc(extra, func(name string) bool { return name == "" || strings.Contains(name, ",") }) {
+			err = fmt.Errorf("%w; to leave out the others, %w", err, dropColumns(strings.Join(extra, ",")))
+		}
+		return Table{}, err
 	}
 	n, d := t.Rows.Dims()
 	ordered, unused := mat.NewDense(n, d, nil), slices.Clone(t.Columns)

@@ -76,8 +76,7 @@ func TestWhatIsLeftOutIsNoted(t *testing.T) {
 	for form, says := range map[string]string{"title and blanks": "starts on line 4", "pandas": "index", "remarks": `"note"`} {
 		table, err := ReadTable(saved(t, "t.csv", tableForms[form]), "")
 		require.NoError(t, err)
-		require.Len(t, table.Notes, 1)
-		assert.Contains(t, table.Notes[0], says)
+		assert.Contains(t, strings.Join(table.Notes, "\n"), says)
 	}
 }
 
@@ -96,7 +95,7 @@ func TestBadTablesAreRefusedWithTheCause(t *testing.T) {
 		"decimal commas":                            "a,b\n1,5,2,5\n3,5,4,5\n",
 		"names 1 columns but the rows have 2":       "height\n1,5\n2,25\n",
 		`"9" in column 3`:                           "a,b\n1,2,9\n3,4\n5,6\n7,8\n",
-		`--label-column "species"`:                  "a,species\n1,x\n2,y\n",
+		"make it the label column":                  "a,species\n1,x\n2,y\n",
 		`"$5"`:                                      "a,price,label\n1,$5,x\n2,$6,y\n",
 		"line 3 has no label":                       "a,label\n1,x\n2,\n3,y\n",
 		"save the file as CSV UTF-8":                "a,label\n1,gr\xfcn\n2,rot\n",
@@ -120,7 +119,7 @@ func TestLabelColumnByName(t *testing.T) {
 	assert.Equal(t, []string{"x", "y"}, table.Labels.Names)
 	table, err = ReadTable(saved(t, "t.csv", "a,target\n1,0\n2,1\n"), "")
 	require.NoError(t, err)
-	assert.Contains(t, table.Notes[0], `--label-column "target"`)
+	assert.Contains(t, table.Notes[0], `("target") counts as a feature`)
 	_, err = ReadTable(fixture("iris.csv"), "kind")
 	refused(t, err, `no column "kind"`, "label")
 }

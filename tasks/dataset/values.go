@@ -22,39 +22,24 @@ func (s source) numbers() (Array, error) {
 	if convert == nil {
 		return Array{}, errors.New("holds text where numbers are needed")
 	}
-	n, r, err := s.vouch()
+	n, r, err := s.checkSize()
 	if err != nil {
 		return Array{}, err
 	}
 	a := Array{Shape: h.shape, Data: make([]float64, n), Single: h.kind == 'f' && h.size < 8}
 	place := newWalk(h.shape, h.fortran)
-	err = h.chunks(r, n, func(chunk []byte) {
+	err = h.chunks(r, n, func(chunk []byte) error {
 		for ; len(chunk) > 0; chunk = chunk[h.size:] {
 			a.Data[place.next()] = convert(chunk)
 		}
+		return nil
 	})
 	return a, err
 }
 
-// texts decodes a list of values as text. Integers never pass through float64, so they keep every digit.
-func (s source) texts() ([]string, error) {
-	h := s.binary
-	n, r, err := s.vouch()
-	if err != nil {
-		return nil, err
-	}
-	texts := make([]string, 0, n)
-	err = h.chunks(r, n, func(chunk []byte) {
-		for item := range slices.Chunk(chunk, h.size) {
-			texts = append(texts, h.text(item))
-		}
-	})
-	return texts, err
-}
-
-// vouch counts the values, and makes sure that the file is long enough to justify allocating for
+// checkSize counts the values, and makes sure that the file is long enough to justify allocating for
 // them. A compressed file's length is unknown, so one byte for each value is read ahead instead.
-func (s source) vouch() (int, io.Reader, error) {
+func (s source) checkSize() (int, io.Reader, error) {
 	h, r := s.binary, s.body
 	n, err := count(h.shape, max(h.size, 8))
 	switch {
@@ -63,11 +48,14 @@ func (s source) vouch() (int, io.Reader, error) {
 	case n == 0:
 		return 0, nil, fmt.Errorf("is empty: its shape is %s", tuple(h.shape))
 	case s.size >= int64(n*h.size):
-		return n, r, nil
+		return n, r, s.admit(8*float64(n), h.shape...)
 	case s.size >= 0:
 		return 0, nil, h.cutOff(n)
 	case int64(n*max(h.size, 8)) > s.room:
 		return 0, nil, fmt.Errorf("has shape %s, so it %w", tuple(h.shape), errExpansion)
+	}
+	if err := s.admit(10*float64(n), h.shape...); err != nil {
+		return 0, nil, err
 	}
 	ahead, err := io.ReadAll(io.LimitReader(r, int64(n)))
 	if err == nil && len(ahead) < n {
@@ -81,7 +69,7 @@ func (h *header) cutOff(n int) error {
 }
 
 // chunks passes n items to use, little-endian and some thousands at a time.
-func (h *header) chunks(r io.Reader, n int, use func([]byte)) error {
+func (h *header) chunks(r io.Reader, n int, use func([]byte) error) error {
 	word := h.size
 	if h.kind == 'U' {
 		word = 4
@@ -99,7 +87,9 @@ func (h *header) chunks(r io.Reader, n int, use func([]byte)) error {
 				slices.Reverse(item)
 			}
 		}
-		use(buffer)
+		if err := use(buffer); err != nil {
+			return err
+		}
 	}
 	// Reading on to the end also makes gzip and zip verify their checksums.
 	switch _, err := io.ReadFull(r, buffer[:1]); {
@@ -134,6 +124,7 @@ func (h *header) converter() func([]byte) float64 {
 	return nil
 }
 
+// text spells a value. Integers never pass through float64, so they keep every digit.
 func (h *header) text(item []byte) string {
 	switch h.kind {
 	case 'b':

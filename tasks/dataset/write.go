@@ -1,75 +1,172 @@
 package dataset
 
 import (
+	"archive/zip"
+	"cmp"
+	"compress/gzip"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"codeberg.org/sbinet/npyio/npy"
+
+	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// WriteNPY saves the array as float64 in NumPy's format, in the way of [WriteFile].
+// extension gives that of a file's content, in lower case: .csv for M.csv and M.CSV.gz alike.
+func extension(path string) string {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+}
+
+var (
+	separators = map[string]string{".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": " "}
+	unwritten  = strings.Fields(`.mat .h5 .hdf5 .nc .pt .pth .pkl .pickle .joblib .rds .rdata .safetensors .parquet .feather .arrow
+		.xls .xlsx .ods .json .xml .yaml .html .md .png .jpg .jpeg .svg .pdf .zip .tar .bz2 .xz .zst`)
+)
+
+// IsText reports whether [WriteArray] would save text under this name.
+func IsText(path string) bool { return separators[extension(path)] != "" }
+
+// CheckArrayName refuses a name that promises a format other than those of [WriteArray].
+func CheckArrayName(path string) error {
+	if slices.Contains(unwritten, extension(path)) {
+		return spd.Inputf("%s: cannot be saved as %s; end the name in .npy, .npz or .csv", path, extension(path))
+	}
+	return nil
+}
+
+// WriteArray saves the array in the format that its name promises: a matrix as text for .csv, .tsv and
+// .txt, and anything by [WriteNPY] for other names. A stack of one matrix can be text too.
+func WriteArray(path string, a Array) error {
+	if err := cmp.Or(CheckArrayName(path), a.Check()); err != nil {
+		return err
+	}
+	if !IsText(path) {
+		return WriteNPY(path, a)
+	}
+	width := 1
+	switch n := len(a.Shape); {
+	case n > 3 || n == 3 && a.Shape[0] != 1:
+		return spd.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
+	case n > 1:
+		width = max(1, a.Shape[n-1])
+	}
+	return writeRows(path, separators[extension(path)], func(yield func([]string) bool) {
+		cells := make([]string, width)
+		for values := range slices.Chunk(a.Data, width) {
+			for j, v := range values {
+				cells[j] = strconv.FormatFloat(v, 'g', -1, 64)
+			}
+			if !yield(cells) {
+				return
+			}
+		}
+	})
+}
+
+// WriteNPY saves the array as float64 in NumPy's format, in the way of [WriteFile]. Under a name that
+// ends in .npz it is the array arr_0 of an archive, and under one that ends in .gz it is gzipped.
 func WriteNPY(path string, a Array) error {
 	if err := a.Check(); err != nil {
 		return err
 	}
-	// npyio wants nested slices and reflects on each value, which is fifty times slower.
-	header := fmt.Sprintf("{'descr': '<f8', 'fortran_order': False, 'shape': %s, }", tuple(a.Shape))
+	return writeItems(path, "<f8", a.Shape, a.Data, func(to []byte, v float64) []byte { return little.AppendUint64(to, math.Float64bits(v)) })
+}
+
+// writeItems stands in for npyio's writer, which is fifty times slower and does not align the data.
+func writeItems[T any](path, descr string, shape []int, items []T, encode func([]byte, T) []byte) error {
+	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", descr, tuple(shape))
 	header += strings.Repeat(" ", 63-(10+len(header))%64) + "\n"
-	return writeWith(path, func(w io.Writer) error {
-		buffer := little.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(header)))
-		_, err := w.Write(append(buffer, header...))
-		for chunk := range slices.Chunk(a.Data, 1<<13) {
-			if err != nil {
-				break
+	return writePacked(path, func(w io.Writer) error {
+		buffer := append(little.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(header))), header...)
+		for _, item := range items {
+			if buffer = encode(buffer, item); len(buffer) >= 1<<16 {
+				if _, err := w.Write(buffer); err != nil {
+					return err
+				}
+				buffer = buffer[:0]
 			}
-			buffer = buffer[:0]
-			for _, v := range chunk {
-				buffer = little.AppendUint64(buffer, math.Float64bits(v))
-			}
-			_, err = w.Write(buffer)
 		}
+		_, err := w.Write(buffer)
 		return err
 	})
 }
 
-// WriteLabels saves each sample's label: to a path that ends in .npy as int64 if all are integers
-// and else as strings, and to any other path as a table with the column "label".
-func WriteLabels(path string, l Labels) error {
-	labels := l.Strings()
-	if !strings.EqualFold(filepath.Ext(path), ".npy") {
-		rows := [][]string{{defaultLabel}}
-		return WriteCSV(path, slices.AppendSeq(rows, slices.Chunk(labels, 1)))
-	}
-	integers := make([]int64, len(labels))
-	for i, label := range labels {
-		integers[i], _ = strconv.ParseInt(label, 10, 64)
-		if strconv.FormatInt(integers[i], 10) != label { // 007 is a string
-			return writeWith(path, func(w io.Writer) error { return npy.Write(w, labels) })
+// writePacked is writeWith inside the container that the name calls for, if any.
+func writePacked(path string, write func(io.Writer) error) error {
+	return writeWith(path, func(w io.Writer) error {
+		switch strings.ToLower(filepath.Ext(path)) {
+		case ".gz":
+			packed := gzip.NewWriter(w)
+			return cmp.Or(write(packed), packed.Close())
+		case ".npz":
+			archive := zip.NewWriter(w)
+			member, err := archive.CreateHeader(&zip.FileHeader{Name: "arr_0.npy"})
+			if err != nil {
+				return err
+			}
+			return cmp.Or(write(member), archive.Close())
 		}
-	}
-	return writeWith(path, func(w io.Writer) error { return npy.Write(w, integers) })
+		return write(w)
+	})
 }
 
-// WriteCSV saves rows of cells in the way of [WriteFile], separated by tabs if the path ends in .tsv.
-// Text that a spreadsheet would run as a formula gets an apostrophe in front, which the readers of
-// labels take off again.
-func WriteCSV(path string, rows [][]string) error {
-	return writeWith(path, func(w io.Writer) error {
-		separator := ","
-		if strings.EqualFold(filepath.Ext(path), ".tsv") {
-			separator = "\t"
+// WriteLabels saves each sample's label: to a path that ends in .npy or .npz as int64 if all are integers
+// and else as strings, and to any other path as a table with the column "label".
+func WriteLabels(path string, l Labels) error {
+	labels, shape := l.Strings(), []int{len(l.Class)}
+	if ext := extension(path); ext != ".npy" && ext != ".npz" {
+		return WriteCSV(path, slices.AppendSeq([][]string{{defaultLabel}}, slices.Chunk(labels, 1)))
+	}
+	integers, longest := true, 1
+	for _, label := range labels {
+		n, _ := strconv.ParseInt(label, 10, 64)
+		integers = integers && strconv.FormatInt(n, 10) == label // 007 is a string
+		longest = max(longest, utf8.RuneCountInString(label))
+	}
+	if integers {
+		return writeItems(path, "<i8", shape, labels, func(to []byte, label string) []byte {
+			n, _ := strconv.ParseInt(label, 10, 64)
+			return little.AppendUint64(to, uint64(n))
+		})
+	}
+	return writeItems(path, "<U"+strconv.Itoa(longest), shape, labels, func(to []byte, label string) []byte {
+		for _, c := range label {
+			to = little.AppendUint32(to, uint32(c))
 		}
-		for _, cells := range rows {
-			cells = slices.Clone(cells)
+		return append(to, make([]byte, 4*(longest-utf8.RuneCountInString(label)))...)
+	})
+}
+
+// WriteCSV saves rows of cells in the way of [WriteFile], separated by tabs if the path ends in .tsv,
+// and gzipped if .gz follows. Text that a spreadsheet would run as a formula gets an apostrophe in
+// front, which the readers of labels take off again.
+func WriteCSV(path string, rows [][]string) error {
+	separator := ","
+	if separators[extension(path)] == "\t" {
+		separator = "\t"
+	}
+	return writeRows(path, separator, slices.Values(rows))
+}
+
+func writeRows(path, separator string, rows iter.Seq[[]string]) error {
+	return writePacked(path, func(w io.Writer) error {
+		var line []byte
+		for cells := range rows {
+			line = line[:0]
 			for j, cell := range cells {
-				cells[j] = escape(cell)
+				if j > 0 {
+					line = append(line, separator...)
+				}
+				line = append(line, escape(cell)...)
 			}
-			if _, err := io.WriteString(w, strings.Join(cells, separator)+"\n"); err != nil {
+			if _, err := w.Write(append(line, '\n')); err != nil {
 				return err
 			}
 		}

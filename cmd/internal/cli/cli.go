@@ -12,10 +12,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
+	"regexp"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -50,11 +54,18 @@ type Grammar interface{ common() *Common }
 func Main(name string, grammar Grammar, options ...kong.Option) {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancel(context.Background())
+	env := &Env{Context: ctx, Stdout: os.Stdout, Stderr: os.Stderr, name: name, ownsProcess: true}
 	context.AfterFunc(signalled, func() {
 		stop()
 		cancel()
+		time.Sleep(300 * time.Millisecond) // one factorisation of a large matrix takes seconds, and cannot be cancelled
+		if !env.saves.Load() {
+			env.logf("interrupted")
+			os.Exit(ExitFailed)
+		}
+		env.Notef("stopping after this step, to save it; a second signal stops at once")
 	})
-	os.Exit(Run(ctx, name, grammar, os.Args[1:], os.Stdout, os.Stderr, options...))
+	os.Exit(env.run(grammar, os.Args[1:], options))
 }
 
 // Output is what a run printed, and its exit code.
@@ -74,44 +85,48 @@ func Capture(ctx context.Context, name string, grammar Grammar, args []string, o
 type exit int
 
 // Run parses args into the grammar, runs the chosen command, and gives the exit code.
-func Run(ctx context.Context, name string, grammar Grammar, args []string, stdout, stderr io.Writer, options ...kong.Option) (code int) {
+func Run(ctx context.Context, name string, grammar Grammar, args []string, stdout, stderr io.Writer, options ...kong.Option) int {
 	env := &Env{Context: ctx, Stdout: stdout, Stderr: stderr, name: name}
+	return env.run(grammar, args, options)
+}
+
+func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code int) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case exit:
 			code = int(cause)
 		default: // the runtime would exit with the code for bad input
-			env.logf("internal error: %v\n%s", cause, debug.Stack())
+			e.logf("internal error: %v\n%s", cause, debug.Stack())
 			code = ExitFailed
 		}
 	}()
-	command, err := parse(env, grammar, args, options)
+	command, err := parse(e, grammar, args, options)
 	if err != nil {
-		env.logf("error: %v\nRun \"%s --help\" for usage.", err, commandPath(name, err))
+		e.logf("error: %v\nRun \"%s --help\" for usage.", err, commandPath(e.name, err))
 		return ExitInput
 	}
-	env.Common = *grammar.common()
+	e.Common = *grammar.common()
 	for _, flag := range command.Flags() {
-		env.flags = append(env.flags, flag.Name)
+		e.flags = append(e.flags, flag.Name)
 	}
-	if env.Threads > 0 {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(env.Threads))
+	if e.Threads > 0 {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(e.Threads))
 	}
-	if err = env.checkPaths(command); err == nil {
-		err = command.Run(env)
+	if err = e.checkPaths(command); err == nil {
+		err = command.Run(e)
 	}
-	env.endProgress()
+	e.endProgress()
 	switch {
 	case err == nil:
 		return ExitDone
 	case errors.Is(err, spd.ErrInput):
-		env.logf("error: %v", err)
+		e.logf("error: %v", err)
 		return ExitInput
 	case errors.Is(err, context.Canceled):
-		env.logf("%s", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+		e.logf("%s", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
 	default:
-		env.logf("error: %v", err)
+		e.logf("error: %v", err)
 	}
 	return ExitFailed
 }
@@ -119,6 +134,9 @@ func Run(ctx context.Context, name string, grammar Grammar, args []string, stdou
 func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*kong.Context, error) {
 	parser := kong.Must(grammar, append([]kong.Option{
 		kong.Name(env.name),
+		kong.Bind(env),
+		kong.KindMapper(reflect.Int, kong.MapperFunc(decimal)),
+		kong.KindMapper(reflect.Uint64, kong.MapperFunc(decimal)),
 		kong.Writers(env.Stdout, env.Stderr),
 		kong.Exit(func(code int) { panic(exit(code)) }),
 		kong.Vars{"version": env.name + " " + version()},
@@ -135,6 +153,30 @@ func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*ko
 		err = fmt.Errorf("--threads is %d; give a number from 1 to %d, or 0 for all cores", threads, maxThreads)
 	}
 	return command, err
+}
+
+var leadingZeros = regexp.MustCompile(`^([-+]?)0[0_]*(\d)`)
+
+// decimal reads a whole number as kong does, except that 010, as seq -w writes it, is ten and not eight.
+func decimal(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("int")
+	if err != nil {
+		return err
+	}
+	text := leadingZeros.ReplaceAllString(token.String(), "$1$2")
+	if target.CanUint() {
+		var n uint64
+		n, err = strconv.ParseUint(text, 0, 64)
+		target.SetUint(n)
+	} else {
+		var n int64
+		n, err = strconv.ParseInt(text, 0, strconv.IntSize)
+		target.SetInt(n)
+	}
+	if err != nil {
+		return fmt.Errorf("expected a whole number in range, but got %q", token.String())
+	}
+	return nil
 }
 
 // commandPath names the command whose arguments could not be parsed.

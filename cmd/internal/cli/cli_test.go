@@ -125,6 +125,7 @@ func TestTheFirstInterruptCancelsAndALaterOneKills(t *testing.T) {
 	if os.Getenv("BE_STUBBORN") != "" {
 		os.Args = []string{"tool", "average"}
 		Main("tool", &toolGrammar{Average: toolCommand{run: func(env *Env) error {
+			env.SavesWhenInterrupted()
 			fmt.Println("running")
 			<-env.Context.Done()
 			fmt.Println("cancelled")

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-// Env is what a command runs in. Its methods are safe for concurrent use.
+// Env is what a command runs in. Its methods that print are safe for concurrent use.
 type Env struct {
 	Common
 	Context        context.Context // cancelled by Ctrl-C
@@ -21,6 +22,12 @@ type Env struct {
 	flags []string   // those that the command takes
 	mutex sync.Mutex // guards Stderr and bar
 	bar   *Bar
+
+	layout        dataset.Reader // from the table flags
+	held, working float64        // bytes: of the inputs read so far, and of the largest work on any of them
+
+	ownsProcess bool        // it was started by Main
+	saves       atomic.Bool // see SavesWhenInterrupted
 }
 
 // Result prints the outcome of the command, once: the value under --json, and else the text.
@@ -60,11 +67,6 @@ func (e *Env) logf(format string, args ...any) {
 	_, _ = fmt.Fprintf(e.Stderr, "%s: %s\n", e.name, fmt.Sprintf(format, args...))
 }
 
-// CheckMemory refuses a run that needs more bytes than --max-memory allows. The estimate is a float
-// so that no product of sizes wraps round.
-func (e *Env) CheckMemory(estimate float64) error {
-	if estimate <= float64(e.MaxMemory) {
-		return nil
-	}
-	return spd.Inputf("this run needs about %v of memory, and --max-memory is %v; raise that or make the problem smaller", Size(estimate), e.MaxMemory)
-}
+// SavesWhenInterrupted says that the command has work to save once its Context is cancelled, so that a
+// signal must wait for it.
+func (e *Env) SavesWhenInterrupted() { e.saves.Store(true) }

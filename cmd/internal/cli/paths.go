@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"regexp"
@@ -19,13 +20,18 @@ type FolderWriter interface {
 var namesFile = regexp.MustCompile(`FILE|WEIGHTS|MODEL`)
 
 // checkPaths refuses, before a command starts, an output that cannot be written or would replace
-// another file of the run. Outputs are the flags tagged output:"" and the files of a [FolderWriter].
-// Inputs are the arguments, and the other flags whose placeholder says FILE, WEIGHTS or MODEL.
+// another file of the run. Outputs are the flags tagged output:"", or output:"array" if the name
+// sets the format, and the files of a [FolderWriter]. Inputs are the arguments, and the other flags whose
+// placeholder says FILE, WEIGHTS or MODEL.
 func (e *Env) checkPaths(parsed *kong.Context) error {
 	var inputs, outputs, inFolder []string
+	var errName error
 	for _, flag := range parsed.Flags() {
 		if flag.Tag.Has("output") {
 			outputs = append(outputs, pathsIn(flag.Target)...)
+			if flag.Tag.Get("output") == "array" {
+				errName = cmp.Or(errName, dataset.CheckArrayName(flag.Target.String()))
+			}
 		} else if namesFile.MatchString(flag.PlaceHolder) {
 			inputs = append(inputs, pathsIn(flag.Target)...)
 		}
@@ -40,7 +46,7 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 	if writer, ok := command.Target.Addr().Interface().(FolderWriter); ok {
 		inFolder = writer.Outputs()
 	}
-	if err := dataset.CheckPaths(inputs, append(inFolder, outputs...)); err != nil {
+	if err := cmp.Or(dataset.CheckPaths(inputs, append(inFolder, outputs...)), errName); err != nil {
 		return err
 	}
 	for _, path := range outputs {

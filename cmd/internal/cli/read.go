@@ -1,21 +1,153 @@
 package cli
 
-import "github.com/spdopt/spdopt/tasks/dataset"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
-// ReadTable is [dataset.ReadTable], and prints the reader's notes.
-func (e *Env) ReadTable(path, labelColumn string) (dataset.Table, error) {
-	table, err := dataset.ReadTable(path, labelColumn)
-	for _, note := range table.Notes {
-		e.Notef("%s", note)
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// TableFlags say how a table is laid out. Every command that reads data embeds them, and the readers of
+// its [Env] then obey them.
+type TableFlags struct {
+	Header    *bool     `group:"Table flags:" negatable:"" help:"The first row names the columns, even by numbers; or it is data. Default: words are a header."`
+	Separator separator `group:"Table flags:" aliases:"sep,delimiter" placeholder:"CHAR" help:"What parts the cells: a character, tab or space. Default: told from the content."`
+	Drop      []string  `group:"Table flags:" aliases:"drop-columns,exclude" placeholder:"COLUMN" help:"Columns to leave out, by name or by number from 1."`
+}
+
+// AfterApply is called by kong.
+func (f *TableFlags) AfterApply(env *Env) error { //nolint:unparam // kong fixes the signature
+	env.layout = dataset.Reader{Separator: rune(f.Separator), Drop: f.Drop}
+	if f.Header != nil {
+		env.layout.Header = map[bool]dataset.Header{true: dataset.HeaderPresent, false: dataset.HeaderAbsent}[*f.Header]
+	}
+	return nil
+}
+
+func (f TableFlags) given() bool { return f.Header != nil || f.Separator != 0 || f.Drop != nil }
+
+type separator rune
+
+func (s *separator) UnmarshalText(text []byte) error {
+	sign, named := map[string]rune{"tab": '\t', `\t`: '\t', "space": ' ', "comma": ',', "semicolon": ';'}[strings.ToLower(string(text))]
+	if !named {
+		if utf8.RuneCount(text) != 1 {
+			return fmt.Errorf("%q is not one character, tab or space", text)
+		}
+		sign, _ = utf8.DecodeRune(text)
+	}
+	*s = separator(sign)
+	return nil
+}
+
+// Reader returns a reader that obeys the table flags and prints its notes. Before it takes memory, it
+// checks that --max-memory allows the reading, and then the work, for which need may give the bytes.
+func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
+	r := e.layout
+	r.Note = func(note error) { e.Notef("%v", note) }
+	r.Admit = func(shape []int, reading float64) error {
+		data := 8.0
+		for _, n := range shape {
+			data *= float64(n)
+		}
+		if need != nil {
+			e.working = max(e.working, need(shape)-data)
+		}
+		return e.CheckMemory(e.held + max(reading, data+e.working))
+	}
+	return r
+}
+
+// A Need estimates the bytes of a command's work on n matrices of size d, or n rows of d columns, those
+// included. It may be nil.
+type Need func(n, d int) float64
+
+// ReadMatrices reads a stack, unless the work on it would exceed --max-memory.
+func (e *Env) ReadMatrices(path string, need Need) (batch.Matrices, error) {
+	x, err := e.Reader(func(shape []int) float64 {
+		switch {
+		case need == nil:
+			return 0
+		case len(shape) == 3:
+			return need(shape[0], shape[2])
+		}
+		return need(1, shape[1])
+	}).Matrices(path)
+	e.held += 8 * float64(len(x.Data))
+	return x, err
+}
+
+// ReadTable reads a table, unless the work on it would exceed --max-memory.
+func (e *Env) ReadTable(path, labelColumn string, need Need) (dataset.Table, error) {
+	r := e.Reader(func(shape []int) float64 {
+		if need == nil {
+			return 0
+		}
+		d := 1
+		for _, n := range shape[1:] {
+			d *= n
+		}
+		return need(shape[0], d)
+	})
+	r.LabelColumn = labelColumn
+	table, err := r.Table(path)
+	if err == nil {
+		e.held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
+		e.layout.DropIfPresent = true // the first table has shown that the names are no slip
 	}
 	return table, err
 }
 
-// ReadLabels is [dataset.ReadLabels], and points out labels that look like slips of typing.
-func (e *Env) ReadLabels(path string) (dataset.Labels, error) {
-	labels, err := dataset.ReadLabels(path)
-	for _, note := range labels.Notes() {
-		e.Notef("%s: %s", path, note)
+// ReadLabels reads a label for each of n samples, or any number of them if n is 0.
+func (e *Env) ReadLabels(path string, n int) (dataset.Labels, error) {
+	labels, err := e.Reader(nil).Labels(path, n)
+	if err != nil {
+		return labels, err
 	}
-	return labels, err
+	return labels, e.Hold(24 * float64(len(labels.Class))) // as classes and as strings
+}
+
+// LabelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
+func (e *Env) LabelsOf(data, file string, own dataset.Labels, n int) (dataset.Labels, error) {
+	isLabels := func(key string) bool { return slices.Contains([]string{"y", "labels", "label"}, strings.ToLower(key)) }
+	if file == "" && slices.ContainsFunc(Describe(data).Keys, isLabels) {
+		file = data
+	}
+	if file == "" {
+		return own, nil
+	}
+	return e.ReadLabels(file, n)
+}
+
+// Describe reads a file's header, unless it is a pipe, which can be read only once. Any fault of the file
+// is left to its reader.
+func Describe(path string) (info dataset.Info) {
+	if file, err := os.Stat(path); err != nil || file.Mode().IsRegular() {
+		info, _ = dataset.Describe(path)
+	}
+	return info
+}
+
+// MatchColumns gives a test table the columns of the training table, in the same order.
+func MatchColumns(test, train dataset.Table) (dataset.Table, error) {
+	matched, err := test.Reorder(train.Columns)
+	_, mendable := errors.AsType[spd.Remedy](err)
+	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want && !mendable {
+		return test, spd.Inputf("the table has %d features, but the training table has %d", got, want)
+	}
+	return matched, err
+}
+
+// About names the data that an error is about.
+func About(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", name, err)
 }

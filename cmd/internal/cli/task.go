@@ -20,6 +20,9 @@ type Task struct {
 	Dim         *int     `group:"Task flags:" placeholder:"D" help:"Nearness: the matrix size, 8 by default. Similarity: the number of principal components; by default 24 of the digits, and your own features as they are."`
 	Batch       *int     `group:"Task flags:" placeholder:"N" help:"Samples in a step, over all classes. Default: 256 for nearness, 512 for clustering, 160 for similarity."`
 	Kappa       *float64 `group:"Task flags:" placeholder:"X" help:"Nearness: the bound on the condition number, 10 by default."`
+	Shrinkage   float64  `group:"Task flags:" placeholder:"X" help:"Clustering: move each matrix this far, from 0 to 1, towards a multiple of the identity. It mends singular ones."`
+
+	Layout TableFlags `embed:""`
 }
 
 // TaskOptions say what a command needs of its task.
@@ -82,6 +85,8 @@ func (t Task) check() error {
 		{"label-column", t.LabelColumn != "", []string{"similarity"}, missing(t.Data, "data")},
 		{"test-data", t.TestData != "", []string{"clustering", "similarity"}, missing(t.Data, "data")},
 		{"test-labels", t.TestLabels != "", []string{"clustering", "similarity"}, missing(t.TestData, "test-data")},
+		{"header, --separator or --drop", t.Layout.given(), []string{"similarity", "clustering"}, missing(t.Data, "data")},
+		{"shrinkage", t.Shrinkage != 0, []string{"clustering"}, missing(t.Data, "data")},
 		{"dim", t.Dim != nil, []string{"nearness", "similarity"}, ""},
 		{"kappa", t.Kappa != nil, []string{"nearness"}, ""},
 	} {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,58 +16,6 @@ import (
 )
 
 const heldOutShare = 1.0 / 3
-
-// CheckInputs refuses, from their headers alone, arrays of which that many copies exceed --max-memory.
-// Any fault of a file is left to its reader.
-func (e *Env) CheckInputs(copies float64, paths ...string) error {
-	total := 0.0
-	for _, path := range paths {
-		info := describe(path)
-		if len(info.Keys) > 0 {
-			at := max(0, slices.IndexFunc(info.Keys, func(key string) bool { return key == "x" || key == "data" }))
-			info = describe(path + ":" + info.Keys[at])
-		}
-		size := 8.0
-		for _, n := range info.Shape {
-			size *= float64(n)
-		}
-		if size <= float64(dataset.MaxBytes) {
-			total += size
-		}
-	}
-	return e.CheckMemory(copies * total)
-}
-
-// describe reads a file's header, unless it is a pipe, which can be read only once.
-func describe(path string) (info dataset.Info) {
-	if file, err := os.Stat(path); err != nil || file.Mode().IsRegular() {
-		info, _ = dataset.Describe(path)
-	}
-	return info
-}
-
-// LabelsOf returns the labels of the n samples of a data file: those of the file named, or else its own.
-func (e *Env) LabelsOf(data, file string, own dataset.Labels, n int) (l dataset.Labels, err error) {
-	isLabels := func(key string) bool { return slices.Contains([]string{"y", "labels", "label"}, strings.ToLower(key)) }
-	if file == "" && slices.ContainsFunc(describe(data).Keys, isLabels) {
-		file = data
-	}
-	if file == "" {
-		return own, nil
-	}
-	if l, err = e.ReadLabels(file); err != nil {
-		return l, err
-	}
-	return l, About(file, l.CheckLen(n))
-}
-
-// About names the data that an error is about.
-func About(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", name, err)
-}
 
 func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	name, testName := cmp.Or(t.Data, "textures"), cmp.Or(t.TestData, t.Data, "textures")
@@ -112,11 +59,9 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 		}
 		return train, test, nil
 	}
-	if err = env.CheckInputs(2, t.Data, t.TestData); err == nil {
-		train, err = readStack(env, t.Data, t.Labels, "--labels")
-	}
+	train, err = readStack(env, t.Data, t.Labels, "--labels", t.Shrinkage)
 	if err == nil && t.TestData != "" {
-		test, err = readStack(env, t.TestData, t.TestLabels, "--test-labels")
+		test, err = readStack(env, t.TestData, t.TestLabels, "--test-labels", t.Shrinkage)
 	}
 	if err != nil || t.TestData != "" || !o.HoldOut {
 		return train, test, err
@@ -129,9 +74,12 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 	return takeStack(train, kept), takeStack(train, held), About(t.Data, err)
 }
 
-func readStack(env *Env, path, labels, flag string) (s dataset.Stack, err error) {
-	if s.Matrices, err = dataset.ReadMatrices(path); err != nil {
+func readStack(env *Env, path, labels, flag string, shrinkage float64) (s dataset.Stack, err error) {
+	if s.Matrices, err = env.ReadMatrices(path, func(n, d int) float64 { return 16 * float64(n) * float64(d*d) }); err != nil {
 		return s, err
+	}
+	if s.Matrices, err = spd.Shrink(s.Matrices, shrinkage); err != nil {
+		return s, About(path, err)
 	}
 	if s.Labels, err = env.LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
 		env.Notef("%s: without %s, all matrices are of one class", path, flag)
@@ -203,7 +151,7 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 	if t.Data == "" {
 		train = dataset.Digits()
 		floats.Scale(1.0/16, train.Rows.RawMatrix().Data)
-	} else if err = env.CheckInputs(1, t.Data, t.TestData); err == nil {
+	} else {
 		train, err = t.readTable(env, t.Data, t.Labels, "--labels")
 	}
 	switch {
@@ -226,7 +174,7 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 }
 
 func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, error) {
-	table, err := env.ReadTable(path, t.LabelColumn)
+	table, err := env.ReadTable(path, t.LabelColumn, nil)
 	if err != nil {
 		return table, err
 	}
@@ -237,12 +185,4 @@ func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, err
 		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
-}
-
-// MatchColumns gives a test table the columns of the training table, in the same order.
-func MatchColumns(test, train dataset.Table) (dataset.Table, error) {
-	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want {
-		return test, spd.Inputf("the table has %d features, but the training table has %d", got, want)
-	}
-	return test.Reorder(train.Columns)
 }

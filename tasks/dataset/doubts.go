@@ -1,0 +1,140 @@
+package dataset
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// This file changes no result. It tells the user where a table could have been read in another way.
+
+func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
+	if top := cmp.Or(l.header.line, l.start); s.sample[0].line < top {
+		s.notef("left out what stands above the table, which starts on line %d", top)
+	}
+	for _, j := range slices.Sorted(maps.Keys(l.unused)) {
+		if l.unused[j] != "" {
+			s.notef("left out %s, which %s", l.column(j), l.unused[j])
+		}
+	}
+	if l.header.line == 0 && s.Header == HeaderByContent {
+		if s.mayNameColumns(l, rows) {
+			s.notef("took line %d for data, though it is unlike the other rows; if it is a header, %w, and if not, %w", l.start, sayHeader, sayNoHeader)
+		}
+		if s.Separator == 0 && s.width() == 2 && s.mayBeOneColumn() {
+			s.notef("took the commas to part two columns; if they are decimal marks, %w", spd.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
+		}
+	}
+	if !labelled {
+		return
+	}
+	for _, j := range l.features {
+		switch name := l.header.cell(j); {
+		case l.label < 0 && indexFold(labelHeaders, name) >= 0:
+			s.notef("%s counts as a feature; if it holds the labels, %w", l.column(j), takeLabelsFrom(name))
+			l.label = j
+		case l.header.line > 0 && name == "" && j == l.features[0]:
+			s.notef("%s has no name, like a level of an index, and counts as a feature; to leave it out, %w", l.column(j), dropColumns(l.name(j)))
+		}
+	}
+	s.noteRowNumbers(l, rows)
+}
+
+// mayNameColumns reports whether the first row of numbers stands out as a header of them would: by counting
+// from 0, by being rounder or in better order than the other rows, or by lying far from them.
+func (s *sheet) mayNameColumns(l layout, rows *mat.Dense) bool {
+	sample := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
+	top, others := rows.RawRowView(0), len(sample)-1
+	if isCount(sample[0].cells) && others > 0 {
+		return true
+	}
+	if others < 3 || len(slices.Compact(slices.Sorted(slices.Values(top)))) < len(top) {
+		return false
+	}
+	asRound, inOrder, far := 0, 0, 0
+	for i, r := range sample[1:] {
+		if decimals(r) <= 2*decimals(sample[0]) {
+			asRound++
+		}
+		if isMonotone(rows.RawRowView(i + 1)) {
+			inOrder++
+		}
+	}
+	for j, v := range top {
+		column := mat.Col(nil, j, rows.Slice(1, others+1, 0, len(top)))
+		if low, high := floats.Min(column), floats.Max(column); v > high+(high-low) || v < low-(high-low) {
+			far++
+		}
+	}
+	return 20*asRound < others || isMonotone(top) && len(top) > 4 && 5*inOrder < others || isEven(top) || 2*far > len(top)
+}
+
+// decimals is the most digits that a cell of the row has after its decimal mark.
+func decimals(r row) (most int) {
+	for _, cell := range r.cells {
+		cell, _, _ = strings.Cut(strings.ToLower(cell), "e")
+		if mark := strings.IndexAny(cell, ".,"); mark >= 0 {
+			most = max(most, len(strings.TrimRight(cell[mark+1:], "0")))
+		}
+	}
+	return most
+}
+
+func isMonotone(x []float64) bool {
+	return slices.IsSorted(x) || slices.IsSortedFunc(x, func(a, b float64) int { return cmp.Compare(b, a) })
+}
+
+// isEven reports whether three or more numbers go by equal steps.
+func isEven(x []float64) bool {
+	return len(x) > 2 && floats.EqualApprox(x, floats.Span(make([]float64, len(x)), x[0], x[len(x)-1]), 1e-9*math.Min(1, math.Abs(x[1]-x[0])))
+}
+
+// noteRowNumbers points out features that number the rows. If the rows were once sorted by class, such
+// a column gives the labels away.
+func (r Reader) noteRowNumbers(l layout, rows *mat.Dense) {
+	var columns, names []string
+	for k, j := range l.features {
+		if r.Note != nil && numbersRows(rows, k) {
+			columns, names = append(columns, l.column(j)), append(names, l.name(j))
+		}
+	}
+	if len(columns) > 0 {
+		r.notef("%.200s may only number the rows, which can give sorted labels away, but is used as data; to leave it out, %w",
+			strings.Join(columns, " and "), dropColumns(strings.Join(names[:min(len(names), 10)], ",")))
+	}
+}
+
+// numbersRows reports whether a column permutes consecutive integers, or is what is left of such a column
+// after rows were taken out or tables were joined.
+func numbersRows(rows *mat.Dense, j int) bool {
+	n, _ := rows.Dims()
+	low, high, steps := math.Inf(1), math.Inf(-1), 0
+	for i := range n {
+		v := rows.At(i, j)
+		if v != math.Trunc(v) {
+			return false
+		}
+		if low, high = min(low, v), max(high, v); i > 0 && v == rows.At(i-1, j)+1 {
+			steps++
+		}
+	}
+	switch size, width := float64(n), high-low+1; {
+	case n < 5:
+		return false
+	case 5*steps >= 4*n:
+		return true
+	// In a range up to n²/20 wide, n integers are all different by chance less than once in 20,000 times.
+	case width < size || width > max(size, size*size/20):
+		return false
+	}
+	column := mat.Col(nil, j, rows)
+	slices.Sort(column)
+	return len(slices.Compact(column)) == n
+}
