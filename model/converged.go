@@ -17,7 +17,7 @@ const (
 // stationarity is the state and the scratch space of the convergence test.
 type stationarity struct {
 	notBefore int // the step before which a standstill is not tested again
-	step      tangent
+	step      []float64
 	there     *position
 	gradient  Gradient
 }
@@ -59,19 +59,19 @@ func (it *Iterate) remaining() float64 {
 	}
 	t := &it.test
 	if t.there == nil {
-		t.step, t.there = it.newTangent(), it.newPosition()
+		t.step, t.there = it.NewTangent(), it.positionOf(it.Here().Clone())
 	}
-	floats.ScaleTo(t.step.data, -nudge/norm, it.onAll.frame.data)
+	floats.ScaleTo(t.step, -nudge/norm, it.onAll.Tangent)
 	slope := -nudge * norm
 	if it.problem.Draw != nil {
 		it.evaluate(&t.gradient, it.miniBatch(), it.here)
-		slope = it.inner(t.gradient.frame, t.step)
+		slope = it.Inner(t.gradient.Tangent, t.step)
 	}
-	it.retract(t.there, it.here, t.step.Point)
+	t.there.valid = it.space.Retract(t.there.Point, it.Here(), t.step)
 	it.evaluate(&t.gradient, it.miniBatch(), t.there)
 	if !t.gradient.Finite() {
 		return math.NaN()
 	}
-	curvature := math.Abs(it.inner(t.gradient.frame, t.step)-slope) / (nudge * nudge)
+	curvature := math.Abs(it.Inner(t.gradient.Tangent, t.step)-slope) / (nudge * nudge)
 	return norm / curvature
 }

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // RGD is Riemannian gradient descent on the full loss. Its Wolfe line search first tries the
@@ -17,17 +18,17 @@ func (RGD) Name() string { return "rgd" }
 
 // Start implements [Optimizer].
 func (RGD) Start(it *Iterate) (Step, error) {
-	return newDescent(it, 0.9, func(d *descent, dst tangent, _ bool) bool {
+	return newDescent(it, 0.9, func(d *descent, dst []float64, _ bool) bool {
 		size := d.inverseCurvature()
-		floats.ScaleTo(dst.data, -size, d.gradient.data)
+		floats.ScaleTo(dst, -size, d.gradient)
 		return size > 0
 	}), nil
 }
 
 // inverseCurvature is s·y/y·y for the last step s and the change y of the gradient.
 func (d *descent) inverseCurvature() float64 {
-	norm := d.it.norm(d.change)
-	return d.it.inner(d.step, d.change) / norm / norm
+	norm := d.it.Norm(d.change)
+	return d.it.Inner(d.step, d.change) / norm / norm
 }
 
 // RCG is Riemannian conjugate gradients on the full loss, by the Hestenes–Stiefel rule with restarts and
@@ -39,11 +40,11 @@ func (RCG) Name() string { return "rcg" }
 
 // Start implements [Optimizer].
 func (RCG) Start(it *Iterate) (Step, error) {
-	return newDescent(it, 0.1, func(d *descent, dst tangent, _ bool) bool {
+	return newDescent(it, 0.1, func(d *descent, dst []float64, _ bool) bool {
 		// With the step size a, the direction is −a·g + βs, and β makes it conjugate to s.
-		curvature := it.inner(d.step, d.change)
-		floats.ScaleTo(dst.data, -d.inverseCurvature(), d.gradient.data)
-		floats.AddScaled(dst.data, max(0, -it.inner(dst, d.change)/curvature), d.step.data)
+		curvature := it.Inner(d.step, d.change)
+		floats.ScaleTo(dst, -d.inverseCurvature(), d.gradient)
+		floats.AddScaled(dst, max(0, -it.Inner(dst, d.change)/curvature), d.step)
 		return curvature > 0
 	}), nil
 }
@@ -66,7 +67,7 @@ func (o RLBFGS) Start(it *Iterate) (Step, error) {
 }
 
 // history is the inverse Hessian that RLBFGS has learned, as pairs of a step and the change of the
-// gradient over it, oldest first. In the moving frame they need no transport.
+// gradient over it, oldest first.
 type history struct {
 	memory int
 	pairs  []pair
@@ -74,30 +75,33 @@ type history struct {
 }
 
 type pair struct {
-	step, change     tangent
+	step, change     []float64
 	curvature, share float64
 }
 
-func (h *history) propose(d *descent, dst tangent, fresh bool) bool {
+func (h *history) propose(d *descent, dst []float64, fresh bool) bool {
 	if fresh {
 		h.pairs = h.pairs[:0]
 		return false
 	}
-	h.remember(d)
-	floats.ScaleTo(dst.data, -1, d.gradient.data)
-	for i, p := range slices.Backward(h.pairs) {
-		h.pairs[i].share = d.it.inner(p.step, dst) / p.curvature
-		floats.AddScaled(dst.data, -h.pairs[i].share, p.change.data)
-	}
-	floats.Scale(h.size, dst.data)
 	for _, p := range h.pairs {
-		floats.AddScaled(dst.data, p.share-d.it.inner(p.change, dst)/p.curvature, p.step.data)
+		d.it.Transport(p.step, p.change)
+	}
+	h.remember(d)
+	floats.ScaleTo(dst, -1, d.gradient)
+	for i, p := range slices.Backward(h.pairs) {
+		h.pairs[i].share = d.it.Inner(p.step, dst) / p.curvature
+		floats.AddScaled(dst, -h.pairs[i].share, p.change)
+	}
+	floats.Scale(h.size, dst)
+	for _, p := range h.pairs {
+		floats.AddScaled(dst, p.share-d.it.Inner(p.change, dst)/p.curvature, p.step)
 	}
 	return len(h.pairs) > 0
 }
 
 func (h *history) remember(d *descent) {
-	curvature := d.it.inner(d.step, d.change)
+	curvature := d.it.Inner(d.step, d.change)
 	if curvature <= 0 {
 		return
 	}
@@ -106,10 +110,10 @@ func (h *history) remember(d *descent) {
 		p = h.pairs[0]
 		h.pairs = slices.Delete(h.pairs, 0, 1)
 	} else {
-		p.step, p.change = d.it.newTangent(), d.it.newTangent()
+		p.step, p.change = d.it.NewTangent(), d.it.NewTangent()
 	}
-	copy(p.step.data, d.step.data)
-	copy(p.change.data, d.change.data)
+	copy(p.step, d.step)
+	copy(p.change, d.change)
 	p.curvature, h.size = curvature, d.inverseCurvature()
 	h.pairs = append(h.pairs, p)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
 )
 
 const (
@@ -19,7 +20,8 @@ const (
 type generalRun struct {
 	it       *Iterate
 	matrices *graph.Stepper
-	step     tangent
+	step     tasks.Point
+	flat     []float64 // the memory of step
 	retreats int
 
 	// The Euclidean part is stepped as one more matrix, with its entries off the diagonal.
@@ -28,7 +30,8 @@ type generalRun struct {
 }
 
 func startGeneral(it *Iterate, rule graph.Rule) (Step, error) {
-	r := &generalRun{it: it, step: it.newTangent()}
+	r := &generalRun{it: it, flat: it.NewTangent()}
+	r.step = it.problem.View(r.flat)
 	var err error
 	if r.matrices, err = graph.NewStepper(rule, it.problem.Matrices, it.problem.Dim); err != nil {
 		return nil, err
@@ -57,7 +60,7 @@ func (r *generalRun) advance() error {
 		}
 		r.offDiagonal(func(k int, upper, _ *float64) { r.step.Vector[k] = *upper })
 	}
-	if !r.it.Move(r.step.Point) {
+	if !r.it.Retract(r.flat) {
 		return r.backOff()
 	}
 	return nil
@@ -127,7 +130,7 @@ func (r *generalRun) backOff() error {
 		if !moved {
 			return nil // only another mini-batch can help
 		}
-		floats.Scale(retreat, r.step.data)
+		floats.Scale(retreat, r.flat)
 		for _, s := range []*graph.Stepper{r.matrices, r.vector} {
 			if s != nil {
 				floats.Scale(retreat, s.State[stateStep])
@@ -138,7 +141,7 @@ func (r *generalRun) backOff() error {
 				}
 			}
 		}
-		if r.it.Move(r.step.Point) {
+		if r.it.Retract(r.flat) {
 			return nil
 		}
 	}

@@ -1,31 +1,35 @@
 package model
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"math"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
-	"gonum.org/v1/gonum/floats"
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// An Iterate is the current point of a run, with all that an optimizer may ask about it. The matrices
-// and gradients that it returns are its own memory: read them before the next move, and do not change
-// them. It is not safe for concurrent use.
+// An Iterate is the current point of a run, with all that an optimizer may ask about it. The points and
+// gradients that it returns are its own memory: read them before the next move, and do not change them.
+// It is not safe for concurrent use.
 type Iterate struct {
 	// Tolerance is the norm of the full gradient at which the run has converged. Zero selects a test
 	// that does not depend on the scale of the loss: see [Iterate.Converged].
 	Tolerance float64
 
 	problem     tasks.Problem
+	space       geometry.Geometry
+	parts       []geometry.Part
 	seed        uint64
 	steps       int
 	evaluations int
 
 	here, before *position
 	undoable     bool
-	moved        float64        // the length of the last move
-	half, exp    batch.Matrices // S/2 and expm(S/2) of the last move
-	guard        guard
+	moved        float64 // the length of the last move
+	guarded      bool
+	answer       answer
 
 	batch     tasks.Loss // of this step; nil until it is asked for
 	onBatch   Gradient
@@ -34,34 +38,55 @@ type Iterate struct {
 	test      stationarity
 }
 
-// position is a point with the factors of its matrices.
+// position is a point as both the geometry and the loss see it.
 type position struct {
-	point  tangent
-	factor batch.Matrices
-	valid  bool    // finite and positive definite
-	drift  float64 // the distance travelled since the conditioning was last checked
+	geometry.Point
+	view  tasks.Point
+	valid bool // the step that led here did not leave the space
 }
 
-// A Gradient is a loss and its gradient at one point. Each matrix's part is divided by that matrix's
-// weight in the problem, which makes it the gradient of the matrix's own loss.
-type Gradient struct {
-	Loss      float64
-	Euclidean tasks.Point // G
-	Frame     tasks.Point // A'GA, the Riemannian gradient in the frame; the vector part is G's
-	frame     tangent
+// NewIterate places a run on p at a copy of start. Matrices that start leaves out begin at I, and a
+// vector at zero. The seed selects the run's mini-batches.
+func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
+	if p.Dim > 0 {
+		p.Matrices = cmp.Or(p.Matrices, 1)
+	}
+	if p.Draw == nil {
+		p.Batch = p.Samples
+	}
+	if len(p.Weights) == 0 {
+		p.Weights = nil
+	}
+	x, err := p.Place(start)
+	if err != nil {
+		return nil, fmt.Errorf("the start: %w", err)
+	}
+	it := &Iterate{problem: p, seed: seed, moved: math.Inf(1)}
+	it.enter(p.Space(), x)
+	return it, nil
 }
 
-// Finite reports whether the loss and every entry of the gradient are finite.
-func (g *Gradient) Finite() bool { return isFinite(g.Loss) && allFinite(g.frame.data) }
+// enter makes x, a placed point of g, the current point, and forgets all that belongs to another geometry.
+func (it *Iterate) enter(g geometry.Geometry, x geometry.Point) {
+	it.space, it.parts = g, g.Parts()
+	it.here, it.before = it.positionOf(x), it.positionOf(x.Clone())
+	it.undoable, it.knowsFull, it.answer = false, false, answer{}
+	it.onBatch, it.onAll = Gradient{}, Gradient{}
+}
+
+func (it *Iterate) positionOf(x geometry.Point) *position {
+	return &position{x, it.problem.View(x.Value), true}
+}
 
 // Problem returns the problem being solved, with the counts that were left at zero filled in.
 func (it *Iterate) Problem() tasks.Problem { return it.problem }
 
 // Point returns the current point.
-func (it *Iterate) Point() tasks.Point { return it.here.point.Point }
-
-// Factor returns the factor A of each matrix M = AA', which defines the frame.
-func (it *Iterate) Factor() batch.Matrices { return it.here.factor }
+func (it *Iterate) Point() tasks.Point { return it.here.view }
 
 // Steps returns the number of steps completed, which is 0 during the first.
 func (it *Iterate) Steps() int { return it.steps }
@@ -72,47 +97,27 @@ func (it *Iterate) Evaluations() int { return it.evaluations }
 // Moved returns the length of the last move: the largest norm among its matrices and its vector.
 func (it *Iterate) Moved() float64 { return it.moved }
 
-// Gradient evaluates this step's mini-batch at the current point, or the full loss if the problem has no
-// mini-batches. The mini-batch depends only on the seed and the number of the step. The result may not be
-// finite; what to do then is the optimizer's choice.
-func (it *Iterate) Gradient() *Gradient {
-	if it.problem.Draw == nil {
-		return it.FullGradient()
-	}
-	it.batchGradient(&it.onBatch, it.here)
-	return &it.onBatch
+// Retract takes a step, which is a tangent vector. It reports whether the new point is finite and in the
+// space; if it is not, every loss there is NaN until [Iterate.Undo] is called.
+func (it *Iterate) Retract(step []float64) bool {
+	it.leave()
+	curved, free := it.longest(step)
+	it.moved = max(curved, free)
+	return it.arrive(it.before.valid && it.space.Retract(it.here.Point, it.before.Point, step))
 }
 
-// FullGradient evaluates the full loss and its gradient at the current point.
-func (it *Iterate) FullGradient() *Gradient {
-	it.evaluations += it.problem.Samples
-	return it.full()
-}
-
-// Loss returns the full loss at the current point. It is for reports, and counts as no evaluation.
-func (it *Iterate) Loss() float64 {
-	switch {
-	case it.knowsFull:
-		return it.onAll.Loss
-	case !it.here.valid:
-		return math.NaN()
-	}
-	return it.problem.Full(it.Point(), tasks.Point{})
-}
-
-// GradientNorm returns the Riemannian norm of the full gradient at the current point. It is for reports,
-// and counts as no evaluation.
-func (it *Iterate) GradientNorm() float64 { return it.norm(it.full().frame) }
-
-// Move takes the step s, given in the frame: A ← A·expm(S/2) for each matrix, while the vector part is
-// added. It reports whether the new point is finite and positive definite; if it is not, every loss there
-// is NaN until [Iterate.Undo] is called.
-func (it *Iterate) Move(s tasks.Point) bool {
+// leave keeps the current point for Undo, and makes room for the next.
+func (it *Iterate) leave() {
 	it.here, it.before = it.before, it.here
 	it.undoable, it.knowsFull = true, false
-	it.moved = max(it.retract(it.here, it.before, s), floats.Norm(s.Vector, 2))
-	it.here.valid = it.here.valid && it.guard.condition(it.here, it.exp)
-	return it.here.valid
+}
+
+func (it *Iterate) arrive(valid bool) bool {
+	it.here.valid = valid
+	if g, ok := it.affine(); ok && valid {
+		it.guarded = it.guarded || g.Guarded(it.here.Point)
+	}
+	return valid
 }
 
 // Undo takes back the last move, exactly. It reports false if there was none, or it is already undone.
@@ -120,97 +125,29 @@ func (it *Iterate) Undo() bool {
 	if !it.undoable {
 		return false
 	}
-	it.here, it.before = it.before, it.here
-	it.undoable, it.knowsFull = false, false
+	it.leave()
+	it.undoable = false
 	return true
 }
 
-// Advance takes one step of a run, and returns what the step did, or [Converged].
-func (it *Iterate) Advance(step Step) error {
-	if err := step(); err != nil {
-		return err
-	}
-	it.steps++
-	it.batch = nil
-	if it.worthTesting() && it.Converged() {
-		return Converged
-	}
-	return nil
-}
-
-// diverge ends a run at the last finite point.
-func (it *Iterate) diverge() error {
+// Diverge takes back the last move and returns [Diverged], which ends a run at its last finite point.
+func (it *Iterate) Diverge() error {
 	it.Undo()
 	return Diverged
 }
 
-// retract sets to at the end of the step s from from, and returns the step's longest matrix.
-func (it *Iterate) retract(to, from *position, s tasks.Point) float64 {
-	// No eigenvalue of M survives a factor of e^1500, and a longer step has an eigenvalue past that.
-	length := longest(s.Matrices)
-	to.valid = from.valid && length < 1500*math.Sqrt(float64(it.problem.Dim))
-	if !to.valid {
-		return length
+// Advance takes one step of a run, and returns what the step did, or [Converged].
+func (it *Iterate) Advance(step Step) error {
+	err := step()
+	if err == nil {
+		it.steps++
+		it.batch = nil
+		if it.worthTesting() && it.Converged() {
+			err = Converged
+		}
 	}
-	floats.ScaleTo(it.half.Data, 0.5, s.Matrices.Data)
-	batch.Expm(it.exp, it.half)
-	batch.Mul(to.factor, from.factor, it.exp)
-	batch.MulSym(to.point.Matrices, to.factor, to.factor.T())
-	floats.AddTo(to.point.Vector, from.point.Vector, s.Vector)
-	to.drift = from.drift + length
-	to.valid = allFinite(to.point.data)
-	return length
-}
-
-func (it *Iterate) full() *Gradient {
-	if !it.knowsFull {
-		it.evaluate(&it.onAll, it.problem.Full, it.here)
-		it.knowsFull = true
+	if errors.Is(err, Converged) {
+		it.answer = answer{} // no mean of earlier points can be better
 	}
-	return &it.onAll
-}
-
-// miniBatch returns this step's loss.
-func (it *Iterate) miniBatch() tasks.Loss {
-	if it.problem.Draw == nil {
-		return it.problem.Full
-	}
-	if it.batch == nil {
-		it.batch = it.problem.Draw(tasks.Key(it.seed, uint64(it.steps)))
-	}
-	return it.batch
-}
-
-// batchGradient evaluates this step's mini-batch at any position, and counts it.
-func (it *Iterate) batchGradient(g *Gradient, at *position) {
-	it.evaluations += it.problem.Batch
-	it.evaluate(g, it.miniBatch(), at)
-}
-
-func (it *Iterate) evaluate(g *Gradient, loss tasks.Loss, at *position) {
-	if g.frame.data == nil {
-		g.Euclidean, g.frame = it.newTangent().Point, it.newTangent()
-		g.Frame = g.frame.Point
-	}
-	euclidean := g.Euclidean.Matrices
-	if at.valid {
-		g.Loss = loss(at.point.Point, g.Euclidean)
-	} else {
-		g.Loss = math.NaN()
-		floats.Scale(math.NaN(), euclidean.Data)
-	}
-	batch.Symmetrize(euclidean, euclidean)
-	for k, w := range it.problem.Weights {
-		floats.Scale(1/w, euclidean.At(k))
-	}
-	batch.Congruence(g.Frame.Matrices, euclidean, at.factor)
-	copy(g.Frame.Vector, g.Euclidean.Vector)
-}
-
-func (it *Iterate) newPosition() *position {
-	return &position{point: it.newTangent(), factor: it.newMatrices()}
-}
-
-func (it *Iterate) newMatrices() batch.Matrices {
-	return batch.New(it.problem.Matrices, it.problem.Dim, it.problem.Dim)
+	return err
 }

@@ -156,6 +156,9 @@ func (o *Learned) Fits(dim int) error {
 
 // Start implements [Optimizer].
 func (o *Learned) Start(it *Iterate) (Step, error) {
+	if !it.InFrame() || it.problem.Dim == 0 {
+		return nil, spd.Inputf("the learned optimizers work in the default geometry alone; for this one choose a classical solver")
+	}
 	if err := o.Fits(it.problem.Dim); err != nil {
 		return nil, err
 	}
@@ -172,11 +175,11 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	return func() error {
 		g := it.Gradient()
 		if !g.Finite() {
-			return it.diverge()
+			return it.Diverge()
 		}
 		step, err := stepper.Step(it.Factor(), g.Euclidean.Matrices, g.Frame.Matrices)
 		if err == nil && !it.Move(tasks.Point{Matrices: step}) {
-			return it.diverge()
+			return it.Diverge()
 		}
 		return err
 	}, nil

@@ -7,6 +7,7 @@ import (
 )
 
 const (
+	epsilon    = 0x1p-52
 	sufficient = 1e-4  // the share of the slope that a step must turn into a decrease
 	lossNoise  = 1e-10 // relative changes of the loss that may be rounding
 	maxTrials  = 40    // of one search
@@ -20,10 +21,11 @@ type descent struct {
 	flat float64 // a step must flatten the slope to this share
 
 	loss     float64
-	gradient tangent // at the current point
-	step     tangent // the last step
-	change   tangent // of the gradient over the last step
-	unit     tangent // the direction of the search
+	gradient []float64 // at the current point
+	step     []float64 // the last step
+	change   []float64 // of the gradient over the last step
+	unit     []float64 // the direction of the search
+	carried  []float64 // and the same at the point tried
 
 	scale             float64 // the last decrease of the loss that the slope predicted
 	lowLoss, lowSlope float64
@@ -36,32 +38,33 @@ type trial struct{ at, loss, slope float64 }
 // newDescent returns the Step of a full-batch solver. The solver's own part is propose, which writes its
 // next step into dst, at its natural length if it has one, or returns false to have the gradient followed.
 // fresh tells it to forget its history.
-func newDescent(it *Iterate, flat float64, propose func(d *descent, dst tangent, fresh bool) bool) Step {
+func newDescent(it *Iterate, flat float64, propose func(d *descent, dst []float64, fresh bool) bool) Step {
 	d := &descent{
 		it: it, flat: flat, lowLoss: math.Inf(1), lowSlope: math.Inf(1),
-		gradient: it.newTangent(), step: it.newTangent(), change: it.newTangent(), unit: it.newTangent(),
+		gradient: it.NewTangent(), step: it.NewTangent(), change: it.NewTangent(), unit: it.NewTangent(),
+		carried: it.NewTangent(),
 	}
 	return func() error {
-		if it.steps == 0 {
-			if err := it.beginEpoch(d.gradient); err != nil {
+		if it.Steps() == 0 {
+			if err := beginEpoch(it, d.gradient); err != nil {
 				return err
 			}
-			d.loss = it.onAll.Loss
+			d.loss = it.full().Loss
 		}
-		norm := it.norm(d.gradient)
+		norm := it.Norm(d.gradient)
 		if norm == 0 || d.idling(norm) {
 			return d.end()
 		}
-		if it.steps > 0 && propose(d, d.unit, false) && d.search() {
+		if it.Steps() > 0 && propose(d, d.unit, false) && d.search() {
 			return nil
 		}
 		propose(d, d.unit, true)
 		// Expect the decrease of the last step again, but do not stray far on that guess.
 		length := 1.0
-		if it.steps > 0 {
-			length = min(d.scale/norm, 4*it.norm(d.step))
+		if it.Steps() > 0 {
+			length = min(d.scale/norm, 4*it.Norm(d.step))
 		}
-		floats.ScaleTo(d.unit.data, -length/norm, d.gradient.data)
+		floats.ScaleTo(d.unit, -length/norm, d.gradient)
 		if !d.search() {
 			return d.end()
 		}
@@ -95,15 +98,17 @@ func (d *descent) end() error {
 // search moves along d.unit, whose length is the first guess, and reports whether it found a better point.
 func (d *descent) search() bool {
 	it := d.it
-	at := it.norm(d.unit)
-	floats.Scale(1/at, d.unit.data)
-	origin := trial{0, d.loss, it.inner(d.gradient, d.unit)}
+	at := it.Norm(d.unit)
+	floats.Scale(1/at, d.unit)
+	origin := trial{0, d.loss, it.Inner(d.gradient, d.unit)}
 	if origin.slope >= 0 || !isFinite(origin.slope) {
 		return false
 	}
 	// A long step can land where an eigenvalue is so small that its gradient has vanished. Steps may
 	// therefore only double, which still crosses any distance soon.
-	reach := max(4, 2*longest(d.step.Matrices)) / longest(d.unit.Matrices)
+	last, _ := it.longest(d.step)
+	unit, _ := it.longest(d.unit)
+	reach := max(4, 2*last) / unit
 	at = min(at, reach)
 	low, high := origin, trial{at: math.Inf(1)}
 	for range maxTrials {
@@ -120,7 +125,7 @@ func (d *descent) search() bool {
 			high = t
 		}
 		at = min(next(origin, low, high), reach)
-		if high.at-low.at < 1e-3*low.at || it.moved < epsilon && !math.IsInf(high.at, 1) {
+		if high.at-low.at < 1e-3*low.at || it.Moved() < epsilon && !math.IsInf(high.at, 1) {
 			break
 		}
 	}
@@ -133,19 +138,22 @@ func (d *descent) search() bool {
 }
 
 func (d *descent) try(at float64) trial {
-	floats.ScaleTo(d.step.data, at, d.unit.data)
-	d.it.Move(d.step.Point)
+	floats.ScaleTo(d.step, at, d.unit)
+	d.it.Retract(d.step)
 	g := d.it.FullGradient()
 	if !g.Finite() {
 		return trial{at, math.NaN(), math.NaN()}
 	}
-	return trial{at, g.Loss, d.it.inner(g.frame, d.unit)}
+	copy(d.carried, d.unit)
+	d.it.Transport(d.carried)
+	return trial{at, g.Loss, d.it.Inner(g.Tangent, d.carried)}
 }
 
 func (d *descent) accept(origin, t trial) {
-	g := d.it.onAll.frame
-	floats.SubTo(d.change.data, g.data, d.gradient.data)
-	copy(d.gradient.data, g.data)
+	g := d.it.full().Tangent
+	d.it.Transport(d.gradient, d.step)
+	floats.SubTo(d.change, g, d.gradient)
+	copy(d.gradient, g)
 	d.loss, d.scale = t.loss, -origin.slope*t.at
 }
 

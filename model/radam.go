@@ -3,8 +3,11 @@ package model
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // RAdam is Riemannian Adam: S = bound(−a·m/√v), where m and v are bias-corrected running means of the
@@ -32,29 +35,39 @@ func (o RAdam) Start(it *Iterate) (Step, error) {
 	}
 	const beta2 = 0.999
 	beta1 := cmp.Or(o.Momentum, defaultMomentum)
-	mean, step := it.newTangent(), it.newTangent()
-	root := make([]float64, it.problem.Matrices+it.problem.Vector) // √v, which cannot overflow as v can
+	mean, step := it.NewTangent(), it.NewTangent()
+	blocks := adamBlocks(it.Geometry())
+	root := make([]float64, len(blocks)) // √v, which cannot overflow as v can
 	return func() error {
 		g := it.Gradient()
 		if !g.Finite() {
-			return it.diverge()
+			return it.Diverge()
 		}
-		floats.Scale(beta1, mean.data)
-		floats.AddScaled(mean.data, 1-beta1, g.frame.data)
-		t := float64(it.steps + 1)
-		size := rate.at(it.steps) * math.Sqrt(1-math.Pow(beta2, t)) / (1 - math.Pow(beta1, t))
+		floats.Scale(beta1, mean)
+		floats.AddScaled(mean, 1-beta1, g.Tangent)
+		t := float64(it.Steps() + 1)
+		size := rate.at(it.Steps()) * math.Sqrt(1-math.Pow(beta2, t)) / (1 - math.Pow(beta1, t))
 		from := 0
-		for k := range root {
-			to := from + 1
-			if k < it.problem.Matrices {
-				to = from + it.problem.Dim*it.problem.Dim
-			}
-			root[k] = math.Hypot(math.Sqrt(beta2)*root[k], math.Sqrt(1-beta2)*floats.Norm(g.frame.data[from:to], 2))
+		for k, length := range blocks {
+			to := from + length
+			root[k] = math.Hypot(math.Sqrt(beta2)*root[k], math.Sqrt(1-beta2)*floats.Norm(g.Tangent[from:to], 2))
 			if root[k] > 0 {
-				floats.ScaleTo(step.data[from:to], -size/root[k], mean.data[from:to])
+				floats.ScaleTo(step[from:to], -size/root[k], mean[from:to])
 			}
 			from = to
 		}
-		return rate.move(it, step)
+		return rate.move(it, step, mean)
 	}, nil
+}
+
+// adamBlocks returns the lengths of the pieces of a tangent vector that share a second moment.
+func adamBlocks(g geometry.Geometry) (blocks []int) {
+	for _, p := range g.Parts() {
+		n := p.N
+		if p.Kind == geometry.Free || p.Tangent%p.N != 0 {
+			n = p.Tangent
+		}
+		blocks = append(blocks, slices.Repeat([]int{p.Tangent / n}, n)...)
+	}
+	return blocks
 }

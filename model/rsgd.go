@@ -54,14 +54,14 @@ func heavyBall(it *Iterate, o Tunable, momentum float64) (Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	step := it.newTangent()
+	step := it.NewTangent()
 	return func() error {
 		g := it.Gradient()
 		if !g.Finite() {
-			return it.diverge()
+			return it.Diverge()
 		}
-		floats.Scale(momentum, step.data)
-		floats.AddScaled(step.data, -rate.at(it.steps), g.frame.data)
-		return rate.move(it, step)
+		floats.Scale(momentum, step)
+		floats.AddScaled(step, -rate.at(it.Steps()), g.Tangent)
+		return rate.move(it, step, step)
 	}, nil
 }

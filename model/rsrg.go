@@ -32,8 +32,8 @@ func (o RSRG) Start(it *Iterate) (Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	epoch := it.epoch(o.Epoch)
-	v, step := it.newTangent(), it.newTangent()
+	epoch := epochOf(it, o.Epoch)
+	v, step := it.NewTangent(), it.NewTangent()
 	var (
 		then  Gradient
 		inner int     // steps taken in this epoch
@@ -41,23 +41,23 @@ func (o RSRG) Start(it *Iterate) (Step, error) {
 	)
 	return func() error {
 		if inner == 0 {
-			if err := it.beginEpoch(v); err != nil {
+			if err := beginEpoch(it, v); err != nil {
 				return err
 			}
-			first = it.norm(v)
+			first = it.Norm(v)
 		} else {
 			g := it.Gradient()
-			it.batchGradient(&then, it.before)
-			if !g.Finite() || !then.Finite() {
-				return it.diverge()
+			it.GradientAt(&then, it.Before())
+			if it.Transport(then.Tangent); !g.Finite() || !then.Finite() {
+				return it.Diverge()
 			}
-			floats.Add(v.data, floats.SubTo(step.data, g.frame.data, then.frame.data))
+			floats.Add(v, floats.SubTo(step, g.Tangent, then.Tangent))
 		}
 		inner++
-		if inner == epoch || inner > 2 && o.Restart > 0 && it.norm(v) < o.Restart*first {
+		if inner == epoch || inner > 2 && o.Restart > 0 && it.Norm(v) < o.Restart*first {
 			inner = 0
 		}
-		floats.ScaleTo(step.data, -rate.at(it.steps), v.data)
-		return rate.move(it, step)
+		floats.ScaleTo(step, -rate.at(it.Steps()), v)
+		return rate.move(it, step, v)
 	}, nil
 }

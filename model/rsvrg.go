@@ -2,10 +2,10 @@ package model
 
 import (
 	"cmp"
-	"math"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // RSVRG is Riemannian stochastic variance-reduced gradient descent. Each epoch begins with a snapshot Y
@@ -35,95 +35,53 @@ func (o RSVRG) Start(it *Iterate) (Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	epoch := it.epoch(o.Epoch)
-	snapshot, full, step := it.newPosition(), it.newTangent(), it.newTangent()
-	carry := newTransport(it)
-	var then Gradient
+	epoch, full, step := epochOf(it, o.Epoch), it.NewTangent(), it.NewTangent()
+	var (
+		snapshot geometry.Point
+		carrier  *geometry.Carrier
+		then     Gradient
+	)
 	return func() error {
-		if it.steps%epoch == 0 {
-			if err := it.beginEpoch(full); err != nil {
+		if it.Steps()%epoch == 0 {
+			if err := beginEpoch(it, full); err != nil {
 				return err
 			}
-			copy(snapshot.point.data, it.here.point.data)
-			copy(snapshot.factor.Data, it.here.factor.Data)
-			snapshot.valid = true
-			carry.reset()
-			copy(step.data, full.data)
+			snapshot = it.Here().Clone()
+			carrier = geometry.NewCarrier(it.Geometry(), snapshot)
+			copy(step, full)
 		} else {
 			g := it.Gradient()
-			it.batchGradient(&then, snapshot)
-			floats.Sub(then.frame.data, full.data)
-			if !g.Finite() || !then.Finite() || carry.apply(step, then.frame) != nil {
-				return it.diverge()
+			it.GradientAt(&then, snapshot)
+			floats.Sub(then.Tangent, full)
+			if carrier.Carry(then.Tangent); !g.Finite() || !then.Finite() {
+				return it.Diverge()
 			}
-			floats.SubTo(step.data, g.frame.data, step.data)
+			floats.SubTo(step, g.Tangent, then.Tangent)
 		}
-		floats.Scale(-rate.at(it.steps), step.data)
+		floats.Scale(-rate.at(it.Steps()), step)
 		if err := rate.move(it, step); err != nil {
 			return err
 		}
-		carry.follow(it.exp)
+		carrier.Follow(it.Here())
 		return nil
 	}, nil
 }
 
-// epoch returns the steps between full gradients, given a solver's setting.
-func (it *Iterate) epoch(setting int) int {
-	return cmp.Or(setting, (it.problem.Samples+it.problem.Batch-1)/it.problem.Batch)
+// epochOf returns the steps between full gradients, given a solver's setting.
+func epochOf(it *Iterate, setting int) int {
+	p := it.Problem()
+	return cmp.Or(setting, (p.Samples+p.Batch-1)/p.Batch)
 }
 
 // beginEpoch copies the full gradient into dst, unless the run ends here.
-func (it *Iterate) beginEpoch(dst tangent) error {
+func beginEpoch(it *Iterate, dst []float64) error {
 	g := it.FullGradient()
 	switch {
 	case !g.Finite():
-		return it.diverge()
+		return it.Diverge()
 	case it.Tolerance > 0 && it.Converged():
 		return Converged
 	}
-	copy(dst.data, g.frame.data)
-	return nil
-}
-
-// transport carries tangent vectors from a snapshot to the current point along the geodesic between them,
-// which is not the path that the frame took. If that path multiplied the factor by W = PR, with P positive
-// definite and R orthogonal, then P alone is the geodesic, and the frames differ by the rotation R.
-type transport struct {
-	path, a, b batch.Matrices
-	values     []float64
-}
-
-func newTransport(it *Iterate) *transport {
-	return &transport{it.newMatrices(), it.newMatrices(), it.newMatrices(), make([]float64, it.problem.Matrices*it.problem.Dim)}
-}
-
-func (t *transport) reset() {
-	clear(t.path.Data)
-	for k := range t.path.N {
-		for i := range t.path.Rows {
-			t.path.At(k)[i*t.path.Rows+i] = 1
-		}
-	}
-}
-
-func (t *transport) follow(move batch.Matrices) {
-	batch.Mul(t.a, t.path, move)
-	t.path, t.a = t.a, t.path
-}
-
-func (t *transport) apply(dst, v tangent) error {
-	batch.MulSym(t.a, t.path, t.path.T())
-	if err := batch.SymEig(t.values, t.b, t.a); err != nil {
-		return err
-	}
-	d := t.path.Rows
-	for i, value := range t.values {
-		// The largest eigenvalue of each matrix is the last, and is overwritten last.
-		t.values[i] = 1 / math.Sqrt(max(value, epsilon*t.values[i/d*d+d-1]))
-	}
-	batch.Spectral(t.a, t.b, t.values)
-	batch.Mul(t.b, t.a, t.path)
-	batch.Congruence(dst.Matrices, v.Matrices, t.b)
-	copy(dst.Vector, v.Vector)
+	copy(dst, g.Tangent)
 	return nil
 }

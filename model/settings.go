@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"gonum.org/v1/gonum/floats"
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // Settings are an optimizer's settings by name: its fields, in lower case.
@@ -79,14 +78,15 @@ func scheduleSettings(rate, decay, bound float64, more Settings) Settings {
 
 func (s schedule) at(step int) float64 { return s.rate / (1 + s.decay*float64(step)) }
 
-// move bounds step in place and takes it, or reports divergence from the point before.
-func (s schedule) move(it *Iterate, step tangent) error {
+// move bounds step in place and takes it, or reports divergence from the point before. It carries the
+// vectors that the solver keeps along.
+func (s schedule) move(it *Iterate, step []float64, kept ...[]float64) error {
 	if !math.IsInf(s.radius, 1) {
-		batch.Bound(step.Matrices, s.radius)
-		floats.Scale(1/math.Hypot(1, floats.Norm(step.Vector, 2)/s.radius), step.Vector)
+		geometry.Bound(it.Geometry(), it.Here(), step, s.radius)
 	}
-	if !it.Move(step.Point) {
-		return it.diverge()
+	if !it.Retract(step) {
+		return it.Diverge()
 	}
+	it.Transport(kept...)
 	return nil
 }

@@ -2,59 +2,54 @@ package model
 
 import (
 	"math"
+	"slices"
 
-	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/tasks"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// tangent is a Point whose matrices and vector lie in one slice, so that vector arithmetic is one call.
-type tangent struct {
-	tasks.Point
-	data []float64
+// Geometry returns the geometry in which the run moves.
+func (it *Iterate) Geometry() geometry.Geometry { return it.space }
+
+// Here returns the current point as its geometry holds it.
+func (it *Iterate) Here() geometry.Point { return it.here.Point }
+
+// Before returns the point from which the last move was made.
+func (it *Iterate) Before() geometry.Point { return it.before.Point }
+
+// NewTangent returns a tangent vector of zeros.
+func (it *Iterate) NewTangent() []float64 {
+	_, _, n := geometry.Sizes(it.space)
+	return make([]float64, n)
 }
 
-func (it *Iterate) newTangent() tangent {
-	p := &it.problem
-	n := p.Matrices * p.Dim * p.Dim
-	data := make([]float64, n+p.Vector)
-	return tangent{tasks.Point{Matrices: batch.Of(data[:n:n], p.Matrices, p.Dim, p.Dim), Vector: data[n:]}, data}
+// Inner is the inner product of two tangent vectors at the current point.
+func (it *Iterate) Inner(u, v []float64) float64 { return it.space.Inner(it.Here(), u, v) }
+
+// Norm is the length of a tangent vector at the current point.
+func (it *Iterate) Norm(v []float64) float64 { return geometry.Norm(it.space, it.Here(), v) }
+
+// Transport carries tangent vectors over the last move, in place. Call it after each move on all that you
+// keep, such as momentum.
+func (it *Iterate) Transport(vectors ...[]float64) {
+	for _, v := range vectors {
+		it.space.Transport(v, it.Before(), it.Here())
+	}
 }
 
-// inner is the metric of the product manifold, in which each matrix counts by its weight.
-func (it *Iterate) inner(a, b tangent) float64 {
-	if it.problem.Weights == nil {
-		return floats.Dot(a.data, b.data)
+// longest returns the largest Frobenius norm among the matrices of a step, apart from its Euclidean parts
+// and among those. Either is NaN if a norm is.
+func (it *Iterate) longest(step []float64) (curved, free float64) {
+	for _, p := range it.parts {
+		if p.Kind == geometry.Free {
+			free = max(free, floats.Norm(step[:p.Tangent], 2))
+		} else {
+			for m := range slices.Chunk(step[:p.Tangent], max(1, p.Tangent/p.N)) {
+				curved = max(curved, floats.Dot(m, m))
+			}
+		}
+		step = step[p.Tangent:]
 	}
-	sum := floats.Dot(a.Vector, b.Vector)
-	for k, w := range it.problem.Weights {
-		sum += w * floats.Dot(a.Matrices.At(k), b.Matrices.At(k))
-	}
-	return sum
+	return math.Sqrt(curved), free
 }
-
-// norm is the length that goes with inner. It neither overflows nor underflows.
-func (it *Iterate) norm(a tangent) float64 {
-	if it.problem.Weights == nil {
-		return floats.Norm(a.data, 2)
-	}
-	norm := floats.Norm(a.Vector, 2)
-	for k, w := range it.problem.Weights {
-		norm = math.Hypot(norm, math.Sqrt(w)*floats.Norm(a.Matrices.At(k), 2))
-	}
-	return norm
-}
-
-// longest returns the largest Frobenius norm among the matrices of a step, or NaN if one is NaN.
-func longest(s batch.Matrices) float64 {
-	var square float64
-	for k := range s.N {
-		square = max(square, floats.Dot(s.At(k), s.At(k)))
-	}
-	return math.Sqrt(square)
-}
-
-func isFinite(x float64) bool { return x-x == 0 }
-
-// allFinite relies on NaN and ±Inf surviving a sum, which is vectorised where a test of each is not.
-func allFinite(x []float64) bool { return isFinite(floats.Sum(x)) }

@@ -8,8 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // CheckOptions are the settings of [CheckGradient].
@@ -57,34 +57,34 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	}
 	random := rand.New(rand.NewPCG(o.Seed, 1))
 	x := o.At
-	if x.Matrices.Data == nil {
-		x = Point{batch.Identity(p.Matrices, p.Dim), make([]float64, p.Vector)}
-		if p.Start != nil {
-			x = p.Start()
-		}
+	if x.IsZero() && p.Start != nil {
+		x = p.Start()
 	}
-	if m := x.Matrices; m.N != p.Matrices || m.Rows != p.Dim || m.Cols != p.Dim || len(x.Vector) != p.Vector {
-		return GradientCheck{}, spd.Inputf("the point has %d matrices of size %d×%d and a Euclidean part of length %d; the problem needs %d of size %d×%[6]d and length %d",
-			m.N, m.Rows, m.Cols, len(x.Vector), p.Matrices, p.Dim, p.Vector)
-	}
-	path, err := randomGeodesic(x, random)
-	if err == nil && o.At.Matrices.Data == nil {
-		// The start itself is special: many a wrong gradient is right at the identity.
-		path, err = randomGeodesic(path.at(0.5), random)
-	}
+	at, err := p.Place(x)
 	if err != nil {
-		return GradientCheck{}, err
+		return GradientCheck{}, fmt.Errorf("the point to check: %w", err)
+	}
+	g := p.Space()
+	moved := at.Clone()
+	if away := randomTangent(g, at, random); o.At.IsZero() && g.Retract(moved, at, floats.ScaleTo(away, 0.5, away)) {
+		// The start itself is special: many a wrong gradient is right at the identity.
+		at, moved = moved, at
 	}
 
-	grad := Point{batch.New(p.Matrices, p.Dim, p.Dim), make([]float64, p.Vector)}
-	loss := p.Full(path.at(0), grad)
-	derivative := path.derivative(grad)
+	direction, euclidean := randomTangent(g, at, random), make([]float64, len(at.Value))
+	loss, gradient := p.Full(p.View(at.Value), p.View(euclidean)), make([]float64, len(direction))
+	c := GradientCheck{Steps: floats.LogSpan(make([]float64, 43), 1e-15, 0.1), Asymmetry: asymmetry(g, euclidean)}
+	g.Gradient(gradient, at, euclidean)
+	derivative := g.Inner(at, gradient, direction)
 	if sum := loss + derivative; math.IsNaN(sum) || math.IsInf(sum, 0) {
 		return GradientCheck{}, spd.Inputf("at the point checked the loss is %g and its derivative %g; choose a point where both are finite", loss, derivative)
 	}
-	c := GradientCheck{Steps: floats.LogSpan(make([]float64, 43), 1e-15, 0.1), Asymmetry: asymmetry(grad.Matrices)}
 	for _, t := range c.Steps {
-		c.Errors = append(c.Errors, math.Abs(p.Full(path.at(t), Point{})-loss-t*derivative))
+		miss := math.NaN()
+		if g.Retract(moved, at, floats.ScaleTo(gradient, t, direction)) {
+			miss = math.Abs(p.Full(p.View(moved.Value), Point{}) - loss - t*derivative)
+		}
+		c.Errors = append(c.Errors, miss)
 	}
 	c.Slope = slope(c.Steps, c.Errors, 0x1p-52*math.Abs(loss))
 	c.OK = c.Slope >= leastSlope && c.Asymmetry <= 1e-8
@@ -109,51 +109,30 @@ func slope(steps, errors []float64, rounding float64) float64 {
 	return slopes[len(slopes)/2]
 }
 
-func asymmetry(m batch.Matrices) float64 {
-	difference := floats.Distance(m.Data, m.T().Clone().Data, math.Inf(1))
-	if difference == 0 {
-		return 0
+func asymmetry(g geometry.Geometry, euclidean []float64) (worst float64) {
+	for i, m := range geometry.Stacks(g, euclidean) {
+		if g.Parts()[i].Kind != geometry.Definite {
+			continue
+		}
+		if difference := floats.Distance(m.Data, m.T().Clone().Data, math.Inf(1)); difference != 0 {
+			worst = max(worst, difference/floats.Norm(m.Data, math.Inf(1)))
+		}
 	}
-	return difference / floats.Norm(m.Data, math.Inf(1))
+	return worst
 }
 
-// A geodesic is the path A expm(t S) A' of each matrix, beside a straight line in the Euclidean part.
-type geodesic struct {
-	factor    batch.Matrices
-	origin    []float64
-	direction Point
-}
-
-// randomGeodesic leaves x in a direction in which each matrix, and the Euclidean part, moves at unit speed.
-func randomGeodesic(x Point, random *rand.Rand) (geodesic, error) {
-	if err := spd.Validate(x.Matrices); err != nil {
-		return geodesic{}, err
-	}
-	g := geodesic{x.Matrices.Clone(), x.Vector, Point{x.Matrices.Clone(), slices.Clone(x.Vector)}}
-	s, v := g.direction.Matrices, g.direction.Vector
-	fillNormal(s.Data, random)
-	batch.Symmetrize(s, s)
-	for k := range s.N {
-		floats.Scale(1/floats.Norm(s.At(k), 2), s.At(k))
-	}
+// randomTangent returns a direction at x in which each matrix, and each Euclidean part, moves at unit speed.
+func randomTangent(g geometry.Geometry, x geometry.Point, random *rand.Rand) []float64 {
+	_, _, n := geometry.Sizes(g)
+	v := make([]float64, n)
 	fillNormal(v, random)
-	floats.Scale(1/floats.Norm(v, 2), v)
-	return g, batch.Cholesky(g.factor, x.Matrices)
-}
-
-func (g geodesic) at(t float64) Point {
-	step, exp := g.direction.Matrices.Clone(), g.factor.Clone()
-	floats.Scale(t, step.Data)
-	batch.Expm(exp, step)
-	x := Point{step, make([]float64, len(g.origin))}
-	batch.Congruence(x.Matrices, exp, g.factor.T())
-	floats.AddScaledTo(x.Vector, g.origin, t, g.direction.Vector)
-	return x
-}
-
-// derivative returns the rate of change at t = 0 of a function with the given Euclidean gradient.
-func (g geodesic) derivative(grad Point) float64 {
-	velocity := g.factor.Clone()
-	batch.Congruence(velocity, g.direction.Matrices, g.factor.T())
-	return floats.Dot(velocity.Data, grad.Matrices.Data) + floats.Dot(g.direction.Vector, grad.Vector)
+	g.Project(v, x)
+	rest := v
+	for _, p := range g.Parts() {
+		for m := range slices.Chunk(rest[:p.Tangent], max(1, p.Tangent/p.N)) {
+			floats.Scale(1/max(floats.Norm(m, 2), 1e-300), m)
+		}
+		rest = rest[p.Tangent:]
+	}
+	return v
 }

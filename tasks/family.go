@@ -112,7 +112,10 @@ func FamilyOf(problems ...Problem) (Family, error) {
 		if err := p.Validate(); err != nil {
 			return Family{}, spd.Inputf("problem %d: %w", k+1, err)
 		}
-		if p.Matrices != 1 || p.Vector != 0 {
+		if p.Geometry != nil {
+			return Family{}, spd.Inputf("problem %d names a geometry; a family's members have the default one", k+1)
+		}
+		if p.Matrices > 1 || p.Vector != 0 {
 			return Family{}, spd.Inputf("problem %d has %d matrices and a Euclidean part of length %d; a family's members have one matrix and nothing else", k+1, p.Matrices, p.Vector)
 		}
 		if p.Dim != f.Dim {

@@ -157,7 +157,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"problem 2 has size 3":    second(FamilyOf(p, threeTasks(t, 3)[2].Problem())),
 		"set Full":                Func(2, nil).Validate(),
 		"set Members":             Family{Dim: 2}.Validate(),
-		"set Matrices":            Family{Dim: 2}.Problem().Validate(),
+		"has no loss":             Family{Dim: 2}.Problem().Validate(),
 		"weight 1 is 0":           Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{0}}.Validate(),
 		"2 weights for 1":         Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{1, 1}}.Validate(),
 	} {

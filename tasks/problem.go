@@ -8,34 +8,36 @@
 package tasks
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // MaxDim is the largest matrix size that a problem may have.
 const MaxDim = spd.MaxDim
-
-// A Point is several SPD matrices of one size, and a Euclidean part, which may be empty.
-type Point struct {
-	Matrices batch.Matrices
-	Vector   []float64
-}
 
 // Loss returns the loss at x and, unless grad is the zero Point, overwrites grad with its Euclidean
 // gradient, whose matrices are symmetric. Where the loss is undefined it returns NaN or +Inf.
 // It leaves x unchanged and is safe for concurrent use.
 type Loss func(x, grad Point) float64
 
-// A Problem is a loss to minimise. Dim, Matrices and Full are required.
+// A Problem is a loss to minimise. It needs Full, and either Dim or Geometry.
 type Problem struct {
 	Name string
 
 	// A point has Matrices matrices of size Dim × Dim and a Euclidean part of length Vector.
+	// Zero Matrices means 1.
 	Dim, Matrices, Vector int
+
+	// Geometry, if given, is the space in which solvers move, in place of [geometry.AffineInvariant] with a
+	// Euclidean vector. If Dim is given too, its parts must have those shapes. Otherwise it sets the shape,
+	// and the loss finds its matrices in [Point.Parts].
+	Geometry geometry.Geometry
 
 	// Weights, if given, has a positive entry for each matrix and says that the loss is Σ w_k f_k.
 	// Solvers then weight the metric likewise, so that matrix k steps along the gradient of its own f_k.
@@ -88,14 +90,27 @@ func Func(dim int, f func(m, grad *mat.SymDense) float64) Problem {
 // Validate reports whether the fields of p are filled in consistently. It calls none of its functions.
 func (p Problem) Validate() error {
 	switch {
-	case p.Matrices < 1:
-		return spd.Inputf("the problem has %d matrices; set Matrices to 1 or more", p.Matrices)
-	case p.Vector < 0:
-		return spd.Inputf("the problem's Euclidean part has length %d; set Vector to 0 or more", p.Vector)
+	case p.Matrices < 0 || p.Vector < 0:
+		return spd.Inputf("Matrices is %d and Vector is %d; neither may be negative", p.Matrices, p.Vector)
 	case p.Full == nil:
-		return spd.Inputf("the problem has no loss; set Full")
+		return spd.Inputf("the problem has no loss; set Full, or build it with tasks.Func")
+	case p.Geometry == nil:
+		return validateShared(p.Dim, cmp.Or(p.Matrices, 1), p.Weights, p.Samples, p.Batch)
 	}
-	return validateShared(p.Dim, p.Matrices, p.Weights, p.Samples, p.Batch)
+	if err := geometry.Validate(p.Geometry); err != nil {
+		return err
+	}
+	if p.Dim == 0 && p.Matrices+p.Vector+len(p.Weights) == 0 {
+		return validateShared(1, 1, nil, p.Samples, p.Batch)
+	}
+	plain := p
+	plain.Geometry = nil
+	sameShape := func(a, b geometry.Part) bool { return a.N == b.N && a.Rows == b.Rows && a.Cols == b.Cols }
+	if !slices.EqualFunc(p.Geometry.Parts(), plain.Space().Parts(), sameShape) {
+		return spd.Inputf("the geometry's parts do not have the shapes that Dim, Matrices and Vector give; " +
+			"leave those and Weights out to take the shape from the geometry")
+	}
+	return plain.Validate()
 }
 
 func validateShared(dim, matrices int, weights []float64, samples, batchSize int) error {
@@ -105,7 +120,7 @@ func validateShared(dim, matrices int, weights []float64, samples, batchSize int
 	if samples < 0 || batchSize < 0 {
 		return spd.Inputf("Samples is %d and Batch is %d; neither may be negative", samples, batchSize)
 	}
-	if weights != nil && len(weights) != matrices {
+	if len(weights) != 0 && len(weights) != matrices {
 		return spd.Inputf("there are %d weights for %d matrices; give one for each, or none", len(weights), matrices)
 	}
 	for k, w := range weights {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/spdopt/spdopt/model"
@@ -120,14 +119,14 @@ func begin(p tasks.Problem, start tasks.Point, seed uint64) (*model.Iterate, err
 }
 
 func (r *Result) read(it *model.Iterate) {
-	x := it.Point()
-	r.Point = tasks.Point{Matrices: x.Matrices.Clone(), Vector: slices.Clone(x.Vector)}
+	r.Point = it.Point().Clone()
 	r.GradientNorm, r.Loss, r.Guarded = it.GradientNorm(), it.Loss(), it.Guarded()
 }
 
 // finish judges the last point, which no step has looked at, by the full loss. If neither it nor the one
 // before is finite, r keeps the start.
 func (r *Result) finish(it *model.Iterate, step model.Step) {
+	it.Settle()
 	if !finiteAt(it) {
 		// An optimizer that backs off from such points has not diverged. Its next step tells.
 		if r.Stop == model.Diverged || it.Gradient().Finite() || step() != nil {

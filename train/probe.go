@@ -5,10 +5,11 @@ import (
 	"context"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
-	"gonum.org/v1/gonum/floats"
 )
 
 const probeSteps = 50
@@ -59,8 +60,7 @@ func tryRate(ctx context.Context, p tasks.Problem, o Options, solver model.Tunab
 
 // guessRate returns a power of two near the step size whose first step has length one.
 func guessRate(solver model.Tunable, it *model.Iterate) float64 {
-	g := it.Gradient().Frame
-	norm := math.Hypot(floats.Norm(g.Matrices.Data, 2), floats.Norm(g.Vector, 2)) / math.Sqrt(float64(g.Matrices.N))
+	norm := floats.Norm(it.Gradient().Tangent, 2) / math.Sqrt(float64(it.Point().Matrices.N))
 	if _, normalises := solver.(model.RAdam); normalises || !(norm > 1e-300 && norm < 1e300) {
 		return 1
 	}

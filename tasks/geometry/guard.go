@@ -1,10 +1,12 @@
-package model
+package geometry
 
 import (
 	"math"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 const (
@@ -20,37 +22,34 @@ const (
 // so the frame, and what an optimizer remembers in it, stay valid. It judges the correlation matrix, so
 // that units do not matter.
 type guard struct {
-	lifted        bool
 	a, b, c       batch.Matrices
 	scale, values []float64
 }
 
-// Guarded reports whether the run has had to hold a matrix back from becoming singular to rounding.
-func (it *Iterate) Guarded() bool { return it.guard.lifted }
-
-// condition checks p if it is due, and reports whether p is now positive definite. It folds any lift into
-// move, the product that led to p.
-func (g *guard) condition(p *position, move batch.Matrices) bool {
-	if p.drift < checkEvery {
+// condition checks the matrices of f if that is due, and reports whether they are now positive definite.
+// It folds any lift into the move that led to them.
+func (f frame) condition(matrices batch.Matrices) bool {
+	if *f.drift < checkEvery {
 		return true
 	}
-	p.drift = 0
-	if d := p.factor.Rows; g.scale == nil {
-		g.a, g.b, g.c = batch.New(1, d, d), batch.New(1, d, d), batch.New(1, d, d)
-		g.scale, g.values = make([]float64, d), make([]float64, d)
-	}
-	for k := range p.factor.N {
-		m, factor := p.point.Matrices.Slice(k, k+1), p.factor.Slice(k, k+1)
+	*f.drift = 0
+	s, d := work.Borrow(), matrices.Rows
+	defer s.Release()
+	matrix := func() batch.Matrices { return batch.Of(s.Floats(d*d), 1, d, d) }
+	g := guard{matrix(), matrix(), matrix(), s.Floats(d), s.Floats(d)}
+	for k := range matrices.N {
+		m, factor := matrices.Slice(k, k+1), f.factor.Slice(k, k+1)
 		// Eigenvalues below rounding cannot be measured, so one lift may not be enough.
 		for lifts := 0; ; lifts++ {
 			floor, ok := g.clears(m)
 			if ok {
 				break
 			}
-			if lifts == 8 || math.IsNaN(floor) || !g.lift(factor, move.Slice(k, k+1), 8*floor) {
+			if lifts == 8 || math.IsNaN(floor) || !g.lift(factor, f.move.Slice(k, k+1), 8*floor) {
 				return false
 			}
 			batch.MulSym(m, factor, factor.T())
+			*f.guarded = 1
 		}
 	}
 	return true
@@ -98,6 +97,5 @@ func (g *guard) lift(factor, move batch.Matrices, target float64) bool {
 		batch.Mul(g.a, x, g.b)
 		copy(x.Data, g.a.Data)
 	}
-	g.lifted = true
 	return true
 }
