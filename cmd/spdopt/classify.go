@@ -50,7 +50,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()) {
 		return spd.Inputf("--test-recordings needs --test-data and --recenter")
 	}
-	if err := s.check(); err != nil {
+	if err := s.check(env); err != nil {
 		return err
 	}
 	train, err := c.readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)

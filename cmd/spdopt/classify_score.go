@@ -21,14 +21,16 @@ type scoringFlags struct {
 
 func (s scoringFlags) crossValidates() bool { return s.TestData == "" && !s.NoEval }
 
-func (s scoringFlags) check() error {
+func (s scoringFlags) check(env *cli.Env) error {
 	switch {
 	case s.TestLabels != "" && s.TestData == "":
 		return spd.Inputf("--test-labels needs --test-data")
 	case s.NoEval && s.TestData != "":
 		return spd.Inputf("--no-eval leaves --test-data unused; remove one of them")
-	case !s.crossValidates() && (s.Folds != nil || s.Groups != ""):
-		return spd.Inputf("--folds and --groups are for cross-validation, which --test-data and --no-eval replace; remove them")
+	case s.NoEval && (s.Folds != nil || s.Groups != ""):
+		env.Notef("--no-eval leaves --folds and --groups unused")
+	case s.TestData != "" && (s.Folds != nil || s.Groups != ""):
+		return spd.Inputf("--folds and --groups are for cross-validation, which --test-data replaces; remove them")
 	case s.Folds != nil && *s.Folds < 2:
 		return spd.Inputf("--folds is %d; give 2 or more, or --no-eval", *s.Folds)
 	}

@@ -40,7 +40,7 @@ func TestClassifyRefusesWhatDoesNotFit(t *testing.T) {
 	assertRefused(t, "24 labels for 144", "classify", x, "--labels", fixture("epochs_labels.csv"))
 	assertRefused(t, "give --test-labels", "classify", x, "--labels", y, "--test-data", x)
 	assertRefused(t, "not among the training labels", "classify", x, "--labels", y, "--test-data", x, "--test-labels", fixture("emg_groups.csv"))
-	assertRefused(t, "for cross-validation", "classify", x, "--labels", y, "--no-eval", "--folds", "3")
+	assertRefused(t, "for cross-validation", "classify", x, "--labels", y, "--test-data", x, "--folds", "3")
 	assertRefused(t, "200 folds of 144", "classify", x, "--labels", y, "--folds", "200")
 	assertRefused(t, "--transform does not apply", "predict", fixture("nearest-mean.safetensors"), x, "--transform")
 }

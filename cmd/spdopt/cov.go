@@ -116,10 +116,12 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts
 		return x, nil, cli.About(path, err)
 	}
 	if epochs.Rows > epochs.Cols {
-		env.Warnf("%s: an epoch has %d channels and only %d samples; if it is the other way round, see --transpose", path, epochs.Rows, epochs.Cols)
+		env.Warnf("%s: an epoch has %d channels and only %d samples; if it is the other way round, %s", path, epochs.Rows, epochs.Cols, c.turn())
 	}
-	if j := swamped(epochs, amounts[0]); j >= 0 && !c.PerChannel {
-		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, add --per-channel", path, j+1)
+	if epoch, j := flatChannel(epochs); j >= 0 { // which --per-channel would refuse
+		env.Warnf("%s: channel %d is constant in epoch %d, and only shrinkage gives it a variance; remove the channel if it is dead", path, j+1, epoch+1)
+	} else if j := swamped(epochs, amounts[0]); j >= 0 && !c.PerChannel {
+		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, try --per-channel", path, j+1)
 	}
 	return x, amounts, nil
 }
@@ -142,9 +144,17 @@ func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err err
 		x = x.T().Clone()
 	}
 	if x.Rows > dataset.MaxDim {
-		return x, spd.Inputf("%s: has %d channels, and the limit is %d; if those are samples, see --transpose", path, x.Rows, dataset.MaxDim)
+		return x, spd.Inputf("%s: has %d channels, and the limit is %d; if those are samples, %s", path, x.Rows, dataset.MaxDim, c.turn())
 	}
 	return x, nil
+}
+
+// turn is the advice for epochs that lie the other way round.
+func (c covCmd) turn() string {
+	if c.Transpose {
+		return "leave out --transpose"
+	}
+	return "try --transpose"
 }
 
 func (c covCmd) memory(shape []int) float64 {
@@ -162,6 +172,16 @@ func (c covCmd) memory(shape []int) float64 {
 		return 0
 	}
 	return max(transposed, estimate.CovariancesMemory(n, channels, samples))
+}
+
+// flatChannel finds a channel that is constant in some epoch, or -1.
+func flatChannel(epochs batch.Matrices) (epoch, channel int) {
+	for i := range epochs.N * epochs.Rows {
+		if x := epochs.Data[i*epochs.Cols : (i+1)*epochs.Cols]; slices.Equal(x[1:], x[:len(x)-1]) {
+			return i / epochs.Rows, i % epochs.Rows
+		}
+	}
+	return -1, -1
 }
 
 // swamped finds a channel of the first epoch to which shrinkage added over 100 times its variance, or -1.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -71,9 +70,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 		bar.Set(steps)
 	}
 	m, err := o.Fit(env.Context, table.Rows)
-	if errors.Is(err, estimate.ErrCollapsed) {
-		return fmt.Errorf("%s: %w (--penalty 0.01)", c.Table, err)
-	} else if err != nil {
+	if err != nil {
 		return cli.About(c.Table, err)
 	}
 	for _, note := range m.Notes {

@@ -58,7 +58,7 @@ type metricResult struct {
 
 func (c metricCmd) Run(env *cli.Env) error {
 	s := c.Scoring
-	if err := s.check(); err != nil {
+	if err := s.check(env); err != nil {
 		return err
 	}
 	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels, estimate.MetricLearner{Method: estimate.MetricMethod(c.Method)}.Memory)

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -54,6 +56,10 @@ func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
 	for i, path := range paths {
 		r := env.Reader(func(shape []int) float64 { return 64 * float64(shape[0]) })
 		t, err := dataset.Reader{Admit: r.Admit}.Table(path) // the other settings are for the table
+		if _, advised := errors.AsType[spd.Remedy](err); advised { // to use one of those settings
+			cause, _, _ := strings.Cut(err.Error(), "; ")
+			err = spd.Inputf("%s; pairs need two columns of row numbers between commas", cause)
+		}
 		if err != nil {
 			return nil, nil, err
 		}

@@ -2,13 +2,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -20,7 +23,7 @@ type predictCmd struct {
 	Labels      string `placeholder:"FILE" help:"The true labels, to report the accuracy."`
 	LabelColumn string `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Recordings  string `placeholder:"FILE" help:"For a model that recentres: the recording of each matrix. Default: they are one."`
-	Calibration string `placeholder:"FILE" help:"For a classifier that recentres: other matrices of the same recording, whose mean is used."`
+	Calibration string `placeholder:"FILE" help:"For a model that recentres: other matrices of the same recording, whose mean is used."`
 	Transform   bool   `help:"For a metric: give the transformed rows, not labels."`
 
 	Layout cli.TableFlags `embed:""`
@@ -44,6 +47,14 @@ func (c predictCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	err = c.apply(env, model)
+	if remedy, _ := errors.AsType[spd.Remedy](err); remedy.Setting == "shrinkage" {
+		return fmt.Errorf("%w when the model is fitted", err)
+	}
+	return err
+}
+
+func (c predictCmd) apply(env *cli.Env, model estimate.Model) error {
 	switch m := model.(type) {
 	case *estimate.Classifier:
 		return c.classifier(env, m)
@@ -94,14 +105,8 @@ func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
 	if err := cmp.Or(errTruth, errRecordings); err != nil {
 		return err
 	}
-	if c.Calibration != "" {
-		earlier, err := env.ReadMatrices(c.Calibration, c.need(env, m.Memory))
-		if err != nil {
-			return err
-		}
-		if m, err = m.Calibrate(env.Context, earlier); err != nil {
-			return cli.About(c.Calibration, err)
-		}
+	if m, err = calibrated(env, c, m); err != nil {
+		return err
 	}
 	labels, err := m.PredictRecordings(env.Context, x, recordings)
 	if err != nil {
@@ -112,11 +117,14 @@ func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
 
 func (c predictCmd) tangent(env *cli.Env, m *estimate.Tangent) error {
 	x, err := env.ReadMatrices(c.Data, c.need(env, m.Memory))
-	if err = cmp.Or(c.takes("recordings"), c.needsOut(), err); err != nil {
+	if err = cmp.Or(c.takes("recordings", "calibration"), c.needsOut(), err); err != nil {
 		return err
 	}
 	recordings, err := readNames(env, c.Recordings, x.N)
 	if err != nil {
+		return err
+	}
+	if m, err = calibrated(env, c, m); err != nil {
 		return err
 	}
 	features, err := m.Transform(env.Context, x, recordings)
@@ -124,6 +132,28 @@ func (c predictCmd) tangent(env *cli.Env, m *estimate.Tangent) error {
 		return cli.About(c.Data, err)
 	}
 	return reportFeatures(env, c.Out, features)
+}
+
+// A recentring model can be given the mean of a recording beforehand.
+type recentring[M any] interface {
+	Memory(n int) float64
+	Calibrate(ctx context.Context, x batch.Matrices) (M, error)
+}
+
+// calibrated applies --calibration, if it was given.
+func calibrated[M recentring[M]](env *cli.Env, c predictCmd, m M) (M, error) {
+	switch {
+	case c.Calibration == "":
+		return m, nil
+	case c.Recordings != "":
+		return m, spd.Inputf("a calibration is for one recording; give either --calibration or --recordings")
+	}
+	earlier, err := env.ReadMatrices(c.Calibration, c.need(env, m.Memory))
+	if err != nil {
+		return m, err
+	}
+	m, err = m.Calibrate(env.Context, earlier)
+	return m, cli.About(c.Calibration, err)
 }
 
 func (c predictCmd) metric(env *cli.Env, m *estimate.Mahalanobis) error {

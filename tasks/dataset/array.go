@@ -56,7 +56,7 @@ func (s source) array(accept func(shape []int) error) (Array, error) {
 		}
 		return a, err
 	}
-	if len(s.Drop) > 0 {
+	if len(s.Drop) > 0 && !s.DropIfPresent {
 		return Array{}, errors.New("is an array, not a table, so no columns can be left out of it")
 	}
 	if err := accept(s.binary.shape); err != nil {

@@ -103,7 +103,9 @@ func (r Reader) dropped(names []string, width int) (map[int]string, error) {
 	for _, name := range r.Drop {
 		if j := findColumn(names, width, name); j >= 0 {
 			columns[j] = ""
-		} else if !r.DropIfPresent {
+		} else if r.DropIfPresent {
+			r.notef("has no column %q to leave out", name)
+		} else {
 			return nil, noColumn(name, names)
 		}
 	}

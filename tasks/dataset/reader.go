@@ -28,7 +28,7 @@ type Reader struct {
 	// LabelColumn and Drop, the columns to leave out, are names in any case, or else numbers from 1.
 	LabelColumn string
 	Drop        []string
-	// DropIfPresent lets a table lack columns of Drop, as test data may.
+	// DropIfPresent lets a table lack columns of Drop, as one of two tables may, and notes each that it lacks.
 	DropIfPresent bool
 
 	// Note, if it is not nil, is told what the reader assumed, changed or left out. A note may hold an

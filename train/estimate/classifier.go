@@ -147,17 +147,7 @@ func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, re
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
 // by their mean, and so can label further matrices one at a time. Save leaves the calibration out.
 func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifier, error) {
-	if !c.settings.Recenter {
-		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
-	}
-	if err := checkSize(x, c.means.Rows); err != nil {
-		return nil, err
-	}
-	x, err := spd.Shrink(x, c.settings.Shrinkage)
-	if err != nil {
-		return nil, err
-	}
-	mean, err := meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
+	mean, err := c.settings.calibration(ctx, x, c.means.Rows)
 	if err != nil {
 		return nil, err
 	}
@@ -165,16 +155,22 @@ func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifi
 }
 
 func (c *Classifier) nearest(ctx context.Context, x batch.Matrices) ([]string, error) {
-	distances, err := spd.Distances(ctx, c.settings.Metric, x, c.means)
-	if err != nil {
-		return nil, err
-	}
-	labels := make([]string, x.N)
-	for i := range labels {
-		labels[i] = c.settings.Classes[floats.MinIdx(distances.RawRowView(i))]
+	labels, block := make([]string, x.N), c.block()
+	for from := 0; from < x.N; from += block {
+		to := min(from+block, x.N)
+		distances, err := spd.Distances(ctx, c.settings.Metric, x.Slice(from, to), c.means)
+		if err != nil {
+			return nil, err
+		}
+		for i := from; i < to; i++ {
+			labels[i] = c.settings.Classes[floats.MinIdx(distances.RawRowView(i-from))]
+		}
 	}
 	return labels, nil
 }
+
+// block is the number of matrices whose distances to all the means are held at once.
+func (c *Classifier) block() int { return max(64, 1<<17/c.means.N) }
 
 // Save writes the classifier to a file that [Load] reads.
 func (c *Classifier) Save(path string) error {

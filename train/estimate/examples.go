@@ -21,6 +21,11 @@ type examples struct {
 	similar, dissimilar [][2]int
 }
 
+var skipFolds = spd.Remedy{Text: "fit without cross-validation", Setting: "no-eval"}
+
+// oneClass reports whether there are no dissimilar pairs to learn from.
+func (e examples) oneClass() bool { return !e.paired && slices.Min(e.class) == slices.Max(e.class) }
+
 // scatters returns the means of (x - y)(x - y)' over the similar and over the dissimilar pairs.
 func (e examples) scatters() (s, d batch.Matrices) {
 	if e.paired {
@@ -139,7 +144,7 @@ func (e examples) pairTrials(folds Folds, limit int) ([]func() trial, error) {
 	dissimilar, errD := folds.split(make([]int, len(e.dissimilar)))
 	if errS != nil || errD != nil {
 		return nil, spd.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or %w",
-			folds.Count, len(e.similar), len(e.dissimilar), spd.Remedy{Text: "fit without cross-validation", Setting: "no-eval"})
+			folds.Count, len(e.similar), len(e.dissimilar), skipFolds)
 	}
 	trials := make([]func() trial, len(similar))
 	for i := range trials {

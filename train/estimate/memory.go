@@ -44,7 +44,7 @@ func (o GaussianMixture) MemoryFor(n, d int) float64 {
 
 // Memory estimates the bytes that Predict needs for n matrices.
 func (c *Classifier) Memory(n int) float64 {
-	return 3*stackBytes(n, c.means.Rows) + tableBytes(n, c.means.N)
+	return 3*stackBytes(n, c.means.Rows) + tableBytes(min(n, c.block()), c.means.N)
 }
 
 // Memory estimates the bytes that Transform needs for n matrices.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -80,8 +81,12 @@ func (o MetricLearner) CrossValidate(ctx context.Context, t dataset.Table, folds
 		return MetricScore{}, err
 	}
 	var score MetricScore
-	for _, next := range trials {
+	for k, next := range trials {
 		trial := next()
+		if o.Method == MetricContrastive && trial.train.oneClass() {
+			return MetricScore{}, spd.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
+				k+1, t.Labels.Names[trial.train.class[0]], skipFolds)
+		}
 		m, err := o.fit(ctx, trial.train)
 		if err == nil {
 			err = score.add(ctx, m, trial)
@@ -155,7 +160,11 @@ func (o MetricLearner) choose(e examples, n int, try func(tr trial, correct []fl
 	trials, _ := e.trials(Folds{Seed: o.Seed}, judging{o.neighbors(), 4000, 500})
 	correct := make([]float64, n)
 	for i := 0; n > 1 && i < len(trials); i++ {
-		if err := try(trials[i](), correct); err != nil {
+		trial := trials[i]()
+		if o.Method == MetricContrastive && trial.train.oneClass() {
+			continue
+		}
+		if err := try(trial, correct); err != nil {
 			return 0, err
 		}
 		if (i+1)*e.x.Rows > 500*len(trials) || e.x.Cols > 256 { // enough rows are judged, or folds are costly

@@ -25,6 +25,9 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
 	case !p.Recenter:
 		return x, nil
+	case recordings == nil && x.N == 1:
+		return x, spd.Inputf("the matrix is alone, so recentring would leave nothing of it; give the whole recording, or with its earlier matrices %w",
+			spd.Remedy{Text: "calibrate the model", Setting: "calibration"})
 	case recordings == nil:
 		recordings = make([]string, x.N)
 	}
@@ -35,8 +38,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 	members := membersOf(ids.Class, len(ids.Names))
 	for _, index := range members {
 		if len(index) == 1 {
-			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; "+
-				"give the whole recording, or with its earlier matrices %w", index[0]+1, spd.Remedy{Text: "calibrate the model", Setting: "calibration"})
+			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; give the whole recording", index[0]+1)
 		}
 	}
 	out := batch.New(x.N, x.Rows, x.Cols)
@@ -54,4 +56,19 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 		}
 		return nil
 	})
+}
+
+// calibration returns the mean by which to recentre further matrices of the recording that x comes from.
+func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (batch.Matrices, error) {
+	if !p.Recenter {
+		return x, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
+	}
+	if err := checkSize(x, d); err != nil {
+		return x, err
+	}
+	x, err := spd.Shrink(x, p.Shrinkage)
+	if err != nil {
+		return x, err
+	}
+	return meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
 }

@@ -58,6 +58,18 @@ func (t *Tangent) Transform(ctx context.Context, x batch.Matrices, recordings []
 	return spd.TangentFeatures(ctx, x, t.reference.Sym(0))
 }
 
+// Calibrate returns a model for the recording that the matrices x come from. Its reference is their mean, so it
+// can map further matrices one at a time.
+func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, error) {
+	mean, err := t.settings.calibration(ctx, x, t.reference.Rows)
+	if err != nil {
+		return nil, err
+	}
+	calibrated := *t
+	calibrated.settings.Recenter, calibrated.reference = false, mean
+	return &calibrated, nil
+}
+
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
 	return saveStack(path, tangentKind, t.settings, "reference", t.reference)

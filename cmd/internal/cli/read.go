@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -22,8 +24,12 @@ type TableFlags struct {
 }
 
 // AfterApply is called by kong.
-func (f *TableFlags) AfterApply(env *Env) error { //nolint:unparam // kong fixes the signature
+func (f *TableFlags) AfterApply(env *Env, parsed *kong.Context) error { //nolint:unparam // kong fixes the signature
 	env.layout = dataset.Reader{Separator: rune(f.Separator), Drop: f.Drop}
+	// Of two tables, either may be the one that has a column to leave out.
+	env.layout.DropIfPresent = slices.ContainsFunc(parsed.Flags(), func(flag *kong.Flag) bool {
+		return (flag.Name == "test-data" || flag.Name == "weights") && !flag.Target.IsZero()
+	})
 	if f.Header != nil {
 		env.layout.Header = map[bool]dataset.Header{true: dataset.HeaderPresent, false: dataset.HeaderAbsent}[*f.Header]
 	}
@@ -99,7 +105,6 @@ func (e *Env) ReadTable(path, labelColumn string, need Need) (dataset.Table, err
 	table, err := r.Table(path)
 	if err == nil {
 		e.held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
-		e.layout.DropIfPresent = true // the first table has shown that the names are no slip
 	}
 	return table, err
 }

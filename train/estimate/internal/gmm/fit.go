@@ -94,7 +94,8 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 	}
 	if r.Collapsed == len(starts) {
 		first.column = s.kept[first.column]
-		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; use fewer components, or a penalty", first)
+		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; use fewer components, or %w",
+			first, spd.Remedy{Text: "a penalty", Setting: "penalty", Value: "0.01"})
 	}
 	return r, nil
 }
