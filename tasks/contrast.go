@@ -25,30 +25,9 @@ type contrast struct {
 
 // A pairSet is all pairs of different classes in a list of rows that is ordered by class.
 type pairSet struct {
-	index  []int // the rows listed, or nil for all
-	before []int // place j is paired with the places 0 up to before[j]
-
-	// Every pair has the one weight, unless there is a table: then the weight of (i, j) is in
-	// table[i/tileCols], which has a row of tileCols for each j from the first i of that strip on.
-	weight float64
-	table  [][]float64
-}
-
-// mergePairs adds up sets of pairs into one, of all rows, whose classes begin at before.
-func mergePairs(sets []pairSet, before []int) pairSet {
-	merged := pairSet{before: before}
-	for left := 0; left < len(before); left += tileCols {
-		merged.table = append(merged.table, make([]float64, (len(before)-left)*tileCols))
-	}
-	for _, set := range sets {
-		for place, j := range set.index {
-			for _, i := range set.index[:set.before[place]] {
-				strip := i / tileCols
-				merged.table[strip][(j-strip*tileCols)*tileCols+i%tileCols] += set.weight
-			}
-		}
-	}
-	return merged
+	index  []int   // the rows listed, or nil for all
+	before []int   // place j is paired with the places 0 up to before[j]
+	weight float64 // of each pair
 }
 
 // mapped is a list of rows x with what the metric M makes of them, and the margin term's sums so far.
@@ -146,10 +125,6 @@ type margin struct {
 
 // sum returns the margin term of a set of pairs of r, and adds to the sums of r.
 func (w *margin) sum(set *pairSet, r *mapped) float64 {
-	var uniform [tileCols]float64
-	for i := range uniform {
-		uniform[i] = set.weight
-	}
 	n, total := len(set.before), 0.0
 	for left := 0; left < set.before[n-1]; left += tileCols {
 		right := min(left+tileCols, n)
@@ -160,11 +135,7 @@ func (w *margin) sum(set *pairSet, r *mapped) float64 {
 			batch.Mul(tile, rowsOf(r.x, top, bottom), rowsOf(r.y, left, right).T())
 			active := false
 			for j := top; j < bottom; j++ {
-				weights := &uniform
-				if set.table != nil {
-					weights = (*[tileCols]float64)(set.table[left/tileCols][(j-left)*tileCols:])
-				}
-				loss := w.tileRow(r, row(tile, j-top), weights, j, left, min(right, set.before[j]))
+				loss := w.tileRow(r, row(tile, j-top), set.weight, j, left, min(right, set.before[j]))
 				total += loss
 				active = active || loss != 0
 			}
@@ -178,7 +149,7 @@ func (w *margin) sum(set *pairSet, r *mapped) float64 {
 
 // tileRow returns the margin term of the pairs of row j with the rows left up to right. It is given
 // their products x_j' M x_i, and replaces them by the derivatives c_ij of the term with respect to s_ij.
-func (w *margin) tileRow(r *mapped, products []float64, weights *[tileCols]float64, j, left, right int) float64 {
+func (w *margin) tileRow(r *mapped, products []float64, weight float64, j, left, right int) float64 {
 	// First list the pairs within the margin, without a branch that would be mispredicted.
 	var (
 		squared [tileCols]float64
@@ -200,12 +171,12 @@ func (w *margin) tileRow(r *mapped, products []float64, weights *[tileCols]float
 	for k, s := range squared[:inside] {
 		i := int(place[k] % tileCols)
 		if s <= 1e-6*math.Abs(normJ) {
-			loss += w.closePair(r, left+i, j, weights[i])
+			loss += w.closePair(r, left+i, j, weight)
 			continue
 		}
 		distance := math.Sqrt(s)
 		gap := 1 - distance
-		weighted := weights[i] * gap
+		weighted := weight * gap
 		loss += weighted * gap
 		c := -weighted / distance
 		products[i] = c
@@ -220,7 +191,7 @@ func (w *margin) tileRow(r *mapped, products []float64, weights *[tileCols]float
 // and adds its gradient. At distance 0, where the term has none, the gradient is taken to be 0.
 func (w *margin) closePair(r *mapped, i, j int, weight float64) float64 {
 	d := len(w.difference)
-	if weight == 0 || slices.Equal(row(r.x, i), row(r.x, j)) {
+	if slices.Equal(row(r.x, i), row(r.x, j)) {
 		return weight
 	}
 	floats.SubTo(w.difference, row(r.x, i), row(r.x, j))

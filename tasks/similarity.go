@@ -8,7 +8,6 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -16,7 +15,9 @@ import (
 )
 
 const (
-	// fullBatches is the least number of mini-batches in the full similarity loss.
+	// allPairsRows is the most rows whose pairs are always all in the full similarity loss.
+	allPairsRows = 2500
+	// fullBatches is the least number of mini-batches that stand in for all pairs beyond that.
 	fullBatches = 200
 	// maxPairBatch limits a similarity batch, whose cost is quadratic in its size.
 	maxPairBatch = 4096
@@ -25,9 +26,12 @@ const (
 // Similarity returns the one problem of learning a Mahalanobis metric M from the labelled rows of x by
 // the contrastive loss of [SimilarityLoss]. Its margin of 1 suits features of about unit spread.
 //
-// A mini-batch is batchSize rows, drawn with replacement. The full loss is the mean over the
-// mini-batches of the keys 0, 1, 2, ...: 200 of them, or as many as hold the number of rows of x if that
-// is more. Samples counts the rows of all of these.
+// A mini-batch is batchSize rows, drawn with replacement; a row that is drawn twice is not paired with
+// itself. Up to 2,500 rows the full loss is over all pairs of rows, and Samples counts the rows.
+//
+// Beyond that, unless all pairs are fewer, it is the mean over a fixed list of mini-batches: 200 of them, or
+// as many as hold the number of rows if that is more. Draw then picks from that list, and Samples counts the
+// rows in it.
 func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 	if x == nil || x.IsEmpty() {
 		return Family{}, spd.Inputf("the table has no rows")
@@ -41,19 +45,18 @@ func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 	}
 	t := newPairTable(x, class)
 	batches := max(fullBatches, (n+batchSize-1)/batchSize)
-	full := sync.OnceValue(func() *contrast {
-		list := make([][]int, batches)
-		for b := range list {
-			list[b] = t.draw(batchSize, uint64(b))
-		}
-		return t.meanOf(list)
-	})
+	samples, pick := n, func(key uint64) uint64 { return key }
+	full := sync.OnceValue(func() *contrast { return t.lossOf(sequence(n)) })
+	if n > allPairsRows && float64(n)*float64(n) > float64(batches)*float64(batchSize*batchSize) {
+		samples, pick = batches*batchSize, func(key uint64) uint64 { return key % uint64(batches) }
+		full = sync.OnceValue(func() *contrast { return t.meanOf(batches, batchSize) })
+	}
 	return Family{
-		Name: "similarity", Dim: d, Members: 1, Samples: batches * batchSize, Batch: batchSize,
+		Name: "similarity", Dim: d, Members: 1, Samples: samples, Batch: batchSize,
 		Full:        func(loss []float64, grad, m batch.Matrices, members []int) { full().losses(loss, grad, m, members) },
-		Draw:        func(key uint64) Losses { return t.lossOf(t.draw(batchSize, key)).losses },
+		Draw:        func(key uint64) Losses { return t.lossOf(t.draw(batchSize, pick(key))).losses },
 		Fingerprint: fingerprint(t.rows.Data, "similarity", t.class, batchSize),
-		Start:       t.start,
+		Start:       func() Point { return Point{Matrices: whiteningMetric(t.rows)} },
 	}, nil
 }
 
@@ -166,12 +169,23 @@ func (t pairTable) addBatch(c *contrast, index []int, share float64) pairSet {
 		}
 		floats.Scale(math.Sqrt(k), rowsOf(spread, from, to).Data)
 	}
-	if same := n*(n-1)/2 - others; same > 0 {
+	if same := n*(n-1)/2 - others - repeats(index); same > 0 {
 		scatter := matricesFrom(s, 1, d, d)
 		batch.MulSym(scatter, spread.T(), spread)
 		floats.AddScaled(c.scatter.Data, share/float64(same), scatter.Data)
 	}
 	return set
+}
+
+// repeats counts the pairs of places in an ascending list that hold the same row.
+func repeats(index []int) (pairs int) {
+	for i, run := 1, 0; i < len(index); i++ {
+		if run++; index[i] != index[i-1] {
+			run = 0
+		}
+		pairs += run
+	}
+	return pairs
 }
 
 // newContrast returns a loss, as yet without pairs, on the listed rows.
@@ -187,34 +201,21 @@ func (t pairTable) lossOf(index []int) *contrast {
 	return c
 }
 
-// meanOf returns the mean loss of several batches of one size. Rows are held once however many batches
-// have them, and where that leaves fewer pairs the batches merge into one set with a weight for each pair.
-func (t pairTable) meanOf(batches [][]int) *contrast {
+// meanOf returns the mean loss of the batches of the first n keys. A row is held once however many have it.
+func (t pairTable) meanOf(n, batchSize int) *contrast {
+	batches := make([][]int, n)
+	for key := range batches {
+		batches[key] = t.draw(batchSize, uint64(key))
+	}
 	distinct := slices.Compact(slices.Sorted(slices.Values(slices.Concat(batches...))))
 	c := t.newContrast(distinct)
 	for _, index := range batches {
-		set := t.addBatch(c, index, 1/float64(len(batches)))
+		set := t.addBatch(c, index, 1/float64(n))
 		set.index = make([]int, len(index))
 		for i, r := range index {
 			set.index[i], _ = slices.BinarySearch(distinct, r)
 		}
 		c.sets = append(c.sets, set)
 	}
-	if u, n := len(distinct), len(batches[0]); u <= maxPairBatch && u*u <= len(batches)*n*n {
-		c.sets = []pairSet{mergePairs(c.sets, t.classStarts(distinct))}
-	}
 	return c
-}
-
-// start returns the diagonal metric that gives each feature an equal share of a mean squared distance of 1,
-// whatever its unit.
-func (t pairTable) start() Point {
-	n, d := t.rows.Rows, t.rows.Cols
-	start, rows, column := batch.Identity(1, d), mat.NewDense(n, d, t.rows.Data), make([]float64, n)
-	for j := range d {
-		if weight := 1 / (2 * float64(d) * stat.PopVariance(mat.Col(column, j, rows), nil)); weight < math.MaxFloat64 {
-			start.Data[j*d+j] = weight
-		}
-	}
-	return Point{Matrices: start}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -82,9 +83,45 @@ func TestSimilarityIsAccurateOnAwkwardRows(t *testing.T) {
 	}
 }
 
-func TestFullSimilarityIsTheMeanOfItsBatches(t *testing.T) {
-	// The first two merge into one table of pairs; the last needs more than the least number of batches.
-	for _, c := range []struct{ n, size, batches int }{{10, 4, 200}, {300, 40, 200}, {900, 40, 200}, {1501, 5, 301}} {
+func TestFullSimilarityIsOverAllPairs(t *testing.T) {
+	random := seeded(1)
+	x, class, m := someRows(150, 4, random), someClasses(150, 3, random), someSPD(t, 1, 4, random)
+	f := must(Similarity(x, class, 20))
+	require.Equal(t, 150, f.Samples)
+	wantLoss, wantGrad := pairByPair(x, class, m.Sym(0))
+	loss, grad := evaluate(f.Full, m, 0)
+	requireNear(t, []float64{wantLoss}, loss, 1e-12)
+	requireNear(t, wantGrad, grad.Data, 1e-11)
+}
+
+func TestSimilarityBatchesDoNotPairARowWithItself(t *testing.T) {
+	// The two rows of each class are 3 apart and the classes beyond the margin, so every batch has the loss 9.
+	f := must(Similarity(mat.NewDense(4, 1, []float64{0, 3, 10, 13}), []int{0, 0, 1, 1}, 50))
+	for key := range uint64(5) {
+		loss, _ := evaluate(f.Draw(key), batch.Identity(1, 1), 0)
+		require.InDelta(t, 9, loss[0], 1e-12)
+	}
+}
+
+func TestSimilarityStartWhitensWhateverTheUnitsAndOutliers(t *testing.T) {
+	random := seeded(1)
+	x, class := someRows(300, 4, random), someClasses(300, 3, random)
+	x.Mul(mat.DenseCopyOf(x), mat.NewDense(4, 4, []float64{1e6, 1e-6, 0, 0, 0, 1e-8, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0}))
+	var covariance mat.SymDense
+	stat.CovarianceMatrix(&covariance, x, nil)
+	for _, cell := range []float64{x.At(7, 2), 999999999} {
+		x.Set(7, 2, cell)
+		var product mat.Dense
+		product.Mul(must(Similarity(x, class, 20)).Start().Matrices.Sym(0), &covariance)
+		// Three eigenvalues are 1/8, and that of the constant column is 0.
+		require.InEpsilon(t, 3.0/8, mat.Trace(&product), 0.02, "with the cell %g", cell)
+		product.Pow(mat.DenseCopyOf(&product), 2)
+		require.InEpsilon(t, 3.0/64, mat.Trace(&product), 0.04, "with the cell %g", cell)
+	}
+}
+
+func TestFullSimilarityOfALargeTableIsTheMeanOfItsBatches(t *testing.T) {
+	for _, c := range []struct{ n, size, batches int }{{2501, 40, 200}, {3001, 5, 601}} {
 		random := seeded(1)
 		f, err := Similarity(someRows(c.n, 4, random), someClasses(c.n, 5, random), c.size)
 		require.NoError(t, err)
@@ -92,7 +129,7 @@ func TestFullSimilarityIsTheMeanOfItsBatches(t *testing.T) {
 		m := someSPD(t, 2, 4, random)
 		wantLoss, wantGrad := make([]float64, 2), batch.New(2, 4, 4)
 		for key := range uint64(c.batches) {
-			loss, grad := evaluate(f.Draw(key), m, 0, 0)
+			loss, grad := evaluate(f.Draw(key+1000), m, 0, 0)
 			floats.AddScaled(wantLoss, 1/float64(c.batches), loss)
 			floats.AddScaled(wantGrad.Data, 1/float64(c.batches), grad.Data)
 		}

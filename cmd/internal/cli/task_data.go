@@ -110,9 +110,9 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 	if t.Data == "" {
 		components = cmp.Or(components, 24)
 	}
-	// The tables, their features in the loss's forms, the covariance, and the weights of the pairs.
-	c, d, pairs := float64(columns), float64(cmp.Or(components, columns)), min(rows, 4096)
-	if err := env.CheckMemory(8 * (rows*(c+5*d) + 4*c*c + pairs*pairs/2)); err != nil {
+	// The tables, their features in the loss's forms, and the covariance.
+	c, d := float64(columns), float64(cmp.Or(components, columns))
+	if err := env.CheckMemory(8 * (rows*(c+5*d) + 4*c*c)); err != nil {
 		return data, err
 	}
 	features := count(columns, "feature", "features")
