@@ -50,10 +50,13 @@ func (c GradientCheck) String() string {
 const leastSlope = 1.8
 
 // CheckGradient tests the gradient of p.Full against its loss, along a geodesic in a random direction.
-// To check a mini-batch, set Full to what Draw returns. A wrong gradient is not an error: see OK.
+// Without Full it checks a mini-batch. A wrong gradient is not an error: see OK.
 func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	if err := p.Validate(); err != nil {
 		return GradientCheck{}, err
+	}
+	if p.Full == nil {
+		p.Full = p.Draw(o.Seed)
 	}
 	random := rand.New(rand.NewPCG(o.Seed, 1))
 	x := o.At

@@ -112,6 +112,9 @@ func FamilyOf(problems ...Problem) (Family, error) {
 		if err := p.Validate(); err != nil {
 			return Family{}, spd.Inputf("problem %d: %w", k+1, err)
 		}
+		if p.Full == nil {
+			return Family{}, spd.Inputf("problem %d has only mini-batches; a family's members need Full", k+1)
+		}
 		if p.Geometry != nil {
 			return Family{}, spd.Inputf("problem %d names a geometry; a family's members have the default one", k+1)
 		}

@@ -78,3 +78,19 @@ func (p Problem) Place(x Point) (geometry.Point, error) {
 	}
 	return at, g.Place(at)
 }
+
+// BuresWasserstein returns p in the geometry of that name, about p's Start or else the identity. A rank of zero
+// means full rank. It needs a problem whose shape is given by Dim.
+func (p Problem) BuresWasserstein(rank int) Problem {
+	g := geometry.BuresWasserstein{Rank: rank, Weights: p.Weights}
+	if p.Start != nil {
+		g.Reference = p.Start().Matrices
+	}
+	if g.Reference.Data == nil && p.Dim > 0 && p.Matrices >= 0 {
+		g.Reference = batch.Identity(cmp.Or(p.Matrices, 1), p.Dim)
+	}
+	if p.Geometry = g; p.Vector > 0 {
+		p.Geometry = geometry.Product(g, geometry.Euclidean{Rows: p.Vector})
+	}
+	return p
+}

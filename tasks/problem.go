@@ -26,7 +26,7 @@ const MaxDim = spd.MaxDim
 // It leaves x unchanged and is safe for concurrent use.
 type Loss func(x, grad Point) float64
 
-// A Problem is a loss to minimise. It needs Full, and either Dim or Geometry.
+// A Problem is a loss to minimise. It needs Full or Draw, and either Dim or Geometry.
 type Problem struct {
 	Name string
 
@@ -43,8 +43,13 @@ type Problem struct {
 	// Solvers then weight the metric likewise, so that matrix k steps along the gradient of its own f_k.
 	Weights []float64
 
-	// Full is the loss on all the data.
+	// Full is the loss on all the data. A problem that has only mini-batches may leave it out: its runs then
+	// report the mean over 16 fixed ones, and the solvers that need full gradients refuse it.
 	Full Loss
+
+	// Hessian, if given, sets product to the derivative of Full's Euclidean gradient at x along direction.
+	// The trust-region solver then uses it in place of differences. It is safe for concurrent use.
+	Hessian func(x, direction, product Point)
 
 	// Draw gives the loss on the mini-batch of a key, the same every time.
 	// It is nil for a problem without mini-batches.
@@ -92,7 +97,7 @@ func (p Problem) Validate() error {
 	switch {
 	case p.Matrices < 0 || p.Vector < 0:
 		return spd.Inputf("Matrices is %d and Vector is %d; neither may be negative", p.Matrices, p.Vector)
-	case p.Full == nil:
+	case p.Full == nil && p.Draw == nil:
 		return spd.Inputf("the problem has no loss; set Full, or build it with tasks.Func")
 	case p.Geometry == nil:
 		return validateShared(p.Dim, cmp.Or(p.Matrices, 1), p.Weights, p.Samples, p.Batch)

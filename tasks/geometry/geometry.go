@@ -114,6 +114,13 @@ func Validate(g Geometry) error {
 	if len(g.Parts()) == 0 {
 		return spd.Inputf("the geometry has no parts")
 	}
+	for _, f := range Factors(g) {
+		if own, ok := f.Geometry.(interface{ validate() error }); ok {
+			if err := own.validate(); err != nil {
+				return err
+			}
+		}
+	}
 	for i, p := range g.Parts() {
 		switch {
 		case min(p.N, p.Rows, p.Cols, p.Tangent) < 1 || p.Own < 0:
