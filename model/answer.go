@@ -14,11 +14,9 @@ func (it *Iterate) Report(x tasks.Point) {
 	if it.answer.position == nil {
 		it.answer.position = it.positionOf(it.Here().Clone())
 	}
-	to := it.answer.view
-	copy(to.Matrices.Data, x.Matrices.Data)
-	copy(to.Vector, x.Vector)
-	for i, part := range x.Parts {
-		copy(to.Parts[i].Data, part.Data)
+	value := it.answer.Value
+	for _, piece := range pieces(x) {
+		value = value[copy(value, piece):]
 	}
 	it.answer.reported, it.answer.placed = true, false
 }

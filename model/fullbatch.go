@@ -17,12 +17,12 @@ type RGD struct{}
 func (RGD) Name() string { return "rgd" }
 
 // Start implements [Optimizer].
-func (RGD) Start(it *Iterate) (Step, error) {
+func (o RGD) Start(it *Iterate) (Step, error) {
 	return newDescent(it, 0.9, func(d *descent, dst []float64, _ bool) bool {
 		size := d.inverseCurvature()
 		floats.ScaleTo(dst, -size, d.gradient)
 		return size > 0
-	}), nil
+	}), it.needsFull(o)
 }
 
 // inverseCurvature is s·y/y·y for the last step s and the change y of the gradient.
@@ -39,14 +39,14 @@ type RCG struct{}
 func (RCG) Name() string { return "rcg" }
 
 // Start implements [Optimizer].
-func (RCG) Start(it *Iterate) (Step, error) {
+func (o RCG) Start(it *Iterate) (Step, error) {
 	return newDescent(it, 0.1, func(d *descent, dst []float64, _ bool) bool {
 		// With the step size a, the direction is −a·g + βs, and β makes it conjugate to s.
 		curvature := it.Inner(d.step, d.change)
 		floats.ScaleTo(dst, -d.inverseCurvature(), d.gradient)
 		floats.AddScaled(dst, max(0, -it.Inner(dst, d.change)/curvature), d.step)
 		return curvature > 0
-	}), nil
+	}), it.needsFull(o)
 }
 
 // RLBFGS is the Riemannian limited-memory BFGS method on the full loss, with a Wolfe line search.
@@ -63,7 +63,7 @@ func (o RLBFGS) Start(it *Iterate) (Step, error) {
 		return nil, spd.Inputf("rlbfgs: the memory is %d, but must be a positive number of steps", o.Memory)
 	}
 	h := &history{memory: cmp.Or(o.Memory, 20)}
-	return newDescent(it, 0.9, h.propose), nil
+	return newDescent(it, 0.9, h.propose), it.needsFull(o)
 }
 
 // history is the inverse Hessian that RLBFGS has learned, as pairs of a step and the change of the

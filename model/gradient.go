@@ -2,9 +2,11 @@ package model
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -98,6 +100,64 @@ func (it *Iterate) evaluate(g *Gradient, loss tasks.Loss, at *position) {
 	}
 	g.Loss = loss(at.view, g.Euclidean)
 	it.space.Gradient(g.Tangent, at.Point, g.euclidean)
+}
+
+// linearized returns a loss whose gradient is the given one at the current point, and changes from there as
+// the problem's Hessian says.
+func (it *Iterate) linearized(euclidean []float64) tasks.Loss {
+	p := it.problem
+	return func(x, grad tasks.Point) float64 {
+		direction := flat(x)
+		floats.Sub(direction, it.Here().Value)
+		product := make([]float64, len(direction))
+		p.Hessian(it.Point(), p.View(direction), p.View(product))
+		floats.Add(product, euclidean)
+		setFlat(grad, product)
+		return 0
+	}
+}
+
+const standInBatches = 16
+
+// standIn returns the mean loss of some fixed mini-batches, for a problem without a full loss.
+func standIn(p tasks.Problem) tasks.Loss {
+	return func(x, grad tasks.Point) (loss float64) {
+		sum := make([]float64, len(flat(grad)))
+		for key := range uint64(standInBatches) {
+			loss += p.Draw(tasks.Key(key))(x, grad) / standInBatches
+			floats.AddScaled(sum, 1.0/standInBatches, flat(grad))
+		}
+		setFlat(grad, sum)
+		return loss
+	}
+}
+
+// needsFull refuses a problem without a full loss to an optimizer that takes full gradients.
+func (it *Iterate) needsFull(o Optimizer) error {
+	if it.sampled {
+		return spd.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
+	}
+	return nil
+}
+
+// pieces lists the numbers of x in the order of a geometry.Point's value.
+func pieces(x tasks.Point) [][]float64 {
+	if x.Parts == nil {
+		return [][]float64{x.Matrices.Data, x.Vector}
+	}
+	var all [][]float64
+	for _, part := range x.Parts {
+		all = append(all, part.Data)
+	}
+	return all
+}
+
+func flat(x tasks.Point) []float64 { return slices.Concat(pieces(x)...) }
+
+func setFlat(x tasks.Point, value []float64) {
+	for _, piece := range pieces(x) {
+		value = value[copy(piece, value):]
+	}
 }
 
 func isFinite(x float64) bool { return x-x == 0 }

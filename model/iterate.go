@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -18,9 +19,14 @@ type Iterate struct {
 	// that does not depend on the scale of the loss: see [Iterate.Converged].
 	Tolerance float64
 
+	// Interrupted, if it is not nil, cuts short a step or a test that takes many gradients.
+	Interrupted func() bool
+
 	problem     tasks.Problem
 	space       geometry.Geometry
 	parts       []geometry.Part
+	reference   []float64 // the value of a point of the usual size
+	sampled     bool      // the problem has no full loss, and a mean of mini-batches stands in
 	seed        uint64
 	steps       int
 	evaluations int
@@ -52,6 +58,10 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 		return nil, err
 	}
 	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
+	sampled := p.Full == nil
+	if sampled {
+		p.Full, p.Samples = standIn(p), standInBatches*p.Batch
+	}
 	if p.Dim > 0 {
 		p.Matrices = cmp.Or(p.Matrices, 1)
 	}
@@ -65,18 +75,18 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 	if err != nil {
 		return nil, fmt.Errorf("the start: %w", err)
 	}
-	it := &Iterate{problem: p, seed: seed, moved: math.Inf(1)}
-	it.enter(p.Space(), x)
+	it := newIterate(p, p.Space(), x)
+	it.seed, it.sampled, it.reference = seed, sampled, slices.Clone(x.Value)
 	return it, nil
 }
 
-// enter makes x, a placed point of g, the current point, and forgets all that belongs to another geometry.
-func (it *Iterate) enter(g geometry.Geometry, x geometry.Point) {
-	it.space, it.parts = g, g.Parts()
+func newIterate(p tasks.Problem, g geometry.Geometry, x geometry.Point) *Iterate {
+	it := &Iterate{problem: p, space: g, parts: g.Parts(), moved: math.Inf(1)}
 	it.here, it.before = it.positionOf(x), it.positionOf(x.Clone())
-	it.undoable, it.knowsFull, it.answer = false, false, answer{}
-	it.onBatch, it.onAll = Gradient{}, Gradient{}
+	return it
 }
+
+func (it *Iterate) interrupted() bool { return it.Interrupted != nil && it.Interrupted() }
 
 func (it *Iterate) positionOf(x geometry.Point) *position {
 	return &position{x, it.problem.View(x.Value), true}
@@ -109,7 +119,7 @@ func (it *Iterate) Retract(step []float64) bool {
 // leave keeps the current point for Undo, and makes room for the next.
 func (it *Iterate) leave() {
 	it.here, it.before = it.before, it.here
-	it.undoable, it.knowsFull = true, false
+	it.undoable, it.knowsFull, it.test.singular = true, false, false
 }
 
 func (it *Iterate) arrive(valid bool) bool {
@@ -136,15 +146,18 @@ func (it *Iterate) Diverge() error {
 	return Diverged
 }
 
-// Advance takes one step of a run, and returns what the step did, or [Converged].
+// Advance takes one step of a run, and returns what the step did, or [Converged] if the point is then a
+// minimum.
 func (it *Iterate) Advance(step Step) error {
 	err := step()
 	if err == nil {
 		it.steps++
 		it.batch = nil
-		if it.worthTesting() && it.Converged() {
+		if it.arrived() {
 			err = Converged
 		}
+	} else if errors.Is(err, Stalled) && !it.test.own && it.Optimal() {
+		err = Converged
 	}
 	if errors.Is(err, Converged) {
 		it.answer = answer{} // no mean of earlier points can be better

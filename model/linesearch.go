@@ -27,9 +27,8 @@ type descent struct {
 	unit     []float64 // the direction of the search
 	carried  []float64 // and the same at the point tried
 
-	scale             float64 // the last decrease of the loss that the slope predicted
-	lowLoss, lowSlope float64
-	idle              int
+	scale    float64 // the last decrease of the loss that the slope predicted
+	progress progress
 }
 
 // trial is the loss and its slope at a distance along the search direction.
@@ -40,7 +39,7 @@ type trial struct{ at, loss, slope float64 }
 // fresh tells it to forget its history.
 func newDescent(it *Iterate, flat float64, propose func(d *descent, dst []float64, fresh bool) bool) Step {
 	d := &descent{
-		it: it, flat: flat, lowLoss: math.Inf(1), lowSlope: math.Inf(1),
+		it: it, flat: flat, progress: newProgress(),
 		gradient: it.NewTangent(), step: it.NewTangent(), change: it.NewTangent(), unit: it.NewTangent(),
 		carried: it.NewTangent(),
 	}
@@ -52,8 +51,8 @@ func newDescent(it *Iterate, flat float64, propose func(d *descent, dst []float6
 			d.loss = it.full().Loss
 		}
 		norm := it.Norm(d.gradient)
-		if norm == 0 || d.idling(norm) {
-			return d.end()
+		if norm == 0 || d.progress.idling(d.loss, norm) {
+			return Stalled
 		}
 		if it.Steps() > 0 && propose(d, d.unit, false) && d.search() {
 			return nil
@@ -66,33 +65,30 @@ func newDescent(it *Iterate, flat float64, propose func(d *descent, dst []float6
 		}
 		floats.ScaleTo(d.unit, -length/norm, d.gradient)
 		if !d.search() {
-			return d.end()
+			return Stalled
 		}
 		return nil
 	}
 }
 
-// idling reports whether the run has long brought neither the loss nor the gradient any lower.
-func (d *descent) idling(norm float64) bool {
-	d.idle++
-	if d.loss < d.lowLoss-16*epsilon*math.Abs(d.loss) {
-		d.lowLoss, d.idle = d.loss, 0
-	}
-	if norm < 0.9*d.lowSlope {
-		d.lowSlope, d.idle = norm, 0
-	}
-	return d.idle > patience
+// progress is the lowest loss and gradient of a run so far, and the steps since either fell.
+type progress struct {
+	loss, norm float64
+	idle       int
 }
 
-// end says why a run can go no further. It has converged if the gradient is as small as rounding lets it
-// be: against the curvature or, where the least loss lies on the edge of the cone, against the loss.
-func (d *descent) end() error {
-	it := d.it
-	if it.Converged() || it.Tolerance == 0 &&
-		(it.remaining() <= closeAtBest || it.Guarded() && it.GradientNorm() <= closeAtBest*math.Abs(d.loss)) {
-		return Converged
+func newProgress() progress { return progress{loss: math.Inf(1), norm: math.Inf(1)} }
+
+// idling reports whether the run has long brought neither the loss nor the gradient any lower.
+func (p *progress) idling(loss, norm float64) bool {
+	p.idle++
+	if loss < p.loss-16*epsilon*math.Abs(loss) {
+		p.loss, p.idle = loss, 0
 	}
-	return Stalled
+	if norm < 0.9*p.norm {
+		p.norm, p.idle = norm, 0
+	}
+	return p.idle > patience
 }
 
 // search moves along d.unit, whose length is the first guess, and reports whether it found a better point.
@@ -112,6 +108,9 @@ func (d *descent) search() bool {
 	at = min(at, reach)
 	low, high := origin, trial{at: math.Inf(1)}
 	for range maxTrials {
+		if it.interrupted() && it.steps > 0 {
+			return false
+		}
 		t := d.try(at)
 		lower := descends(origin, t)
 		if lower && (math.Abs(t.slope) <= -d.flat*origin.slope || at == reach && t.slope < 0) {

@@ -18,7 +18,7 @@ type Stop string
 
 // The reasons why a run ends.
 const (
-	// Converged means that the gradient of the full loss vanishes: see [Iterate.Converged].
+	// Converged means that the point is a minimum of the full loss in every direction: see [Iterate.Converged].
 	Converged Stop = "converged"
 	// StepLimit means that the run took all of its steps without converging.
 	StepLimit Stop = "step limit"
@@ -28,8 +28,8 @@ const (
 	Cancelled Stop = "cancelled"
 	// Diverged means that a step led to a point, loss or gradient that is not finite, and was taken back.
 	Diverged Stop = "diverged"
-	// Stalled means that a line search finds no lower loss although the gradient does not vanish: the
-	// loss has a kink or the edge of its domain there, or the gradient is wrong.
+	// Stalled means that the optimizer finds no lower loss although the point is not known to be a minimum.
+	// Its geometry may not suit the problem, the loss may have a kink there, or the gradient may be wrong.
 	Stalled Stop = "stalled"
 )
 

@@ -8,20 +8,23 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// Default names the optimizer that runs where none is chosen.
+// Default names the optimizer that [Auto] runs where passes over the data are dear.
 const Default = General
 
 // registry has a line for each optimizer that can be asked for by name.
 var registry = map[string]func() (Optimizer, error){
-	"rsgd":   plain(RSGD{}),
-	"rsgdm":  plain(RSGDM{}),
-	"radam":  plain(RAdam{}),
-	"rsvrg":  plain(RSVRG{}),
-	"rsrg":   plain(RSRG{}),
-	"rgd":    plain(RGD{}),
-	"rcg":    plain(RCG{}),
-	"rlbfgs": plain(RLBFGS{}),
-	General:  func() (Optimizer, error) { return Pretrained() },
+	"auto":         plain(Auto{}),
+	"rsubgradient": plain(RSubgradient{}),
+	"rtr":          plain(RTR{}),
+	"rsgd":         plain(RSGD{}),
+	"rsgdm":        plain(RSGDM{}),
+	"radam":        plain(RAdam{}),
+	"rsvrg":        plain(RSVRG{}),
+	"rsrg":         plain(RSRG{}),
+	"rgd":          plain(RGD{}),
+	"rcg":          plain(RCG{}),
+	"rlbfgs":       plain(RLBFGS{}),
+	General:        func() (Optimizer, error) { return Pretrained() },
 }
 
 func plain(o Optimizer) func() (Optimizer, error) {

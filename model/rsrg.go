@@ -1,6 +1,10 @@
 package model
 
-import "gonum.org/v1/gonum/floats"
+import (
+	"cmp"
+
+	"gonum.org/v1/gonum/floats"
+)
 
 // RSRG is the Riemannian stochastic recursive gradient method. Each epoch begins with a step along the
 // full gradient v. The other steps follow v ← v + g(X) − g(X₋), with the same mini-batch at the current
@@ -29,7 +33,7 @@ func (RSRG) With(s Settings) Tunable {
 // Start implements [Optimizer].
 func (o RSRG) Start(it *Iterate) (Step, error) {
 	rate, err := newSchedule(o)
-	if err != nil {
+	if err = cmp.Or(it.needsFull(o), err); err != nil {
 		return nil, err
 	}
 	epoch := epochOf(it, o.Epoch)

@@ -32,7 +32,7 @@ func (RSVRG) With(s Settings) Tunable {
 // Start implements [Optimizer].
 func (o RSVRG) Start(it *Iterate) (Step, error) {
 	rate, err := newSchedule(o)
-	if err != nil {
+	if err = cmp.Or(it.needsFull(o), err); err != nil {
 		return nil, err
 	}
 	epoch, full, step := epochOf(it, o.Epoch), it.NewTangent(), it.NewTangent()

@@ -61,7 +61,7 @@ func tryRate(ctx context.Context, p tasks.Problem, o Options, solver model.Tunab
 // guessRate returns a power of two near the step size whose first step has length one.
 func guessRate(solver model.Tunable, it *model.Iterate) float64 {
 	norm := floats.Norm(it.Gradient().Tangent, 2) / math.Sqrt(float64(it.Point().Matrices.N))
-	if _, normalises := solver.(model.RAdam); normalises || !(norm > 1e-300 && norm < 1e300) {
+	if normalises := solver.Name() == (model.RAdam{}).Name(); normalises || !(norm > 1e-300 && norm < 1e300) {
 		return 1
 	}
 	return math.Ldexp(1, -math.Ilogb(norm))

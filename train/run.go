@@ -28,6 +28,7 @@ func newRun(p tasks.Problem, o model.Optimizer, start tasks.Point, seed uint64) 
 
 // until advances the run to the given step, unless it stops before.
 func (r *run) until(ctx context.Context, steps int, onStep func(*model.Iterate)) (model.Stop, error) {
+	r.it.Interrupted = func() bool { return ctx.Err() != nil }
 	for r.it.Steps() < steps {
 		if ctx.Err() != nil {
 			return interruption(ctx), nil
@@ -38,7 +39,9 @@ func (r *run) until(ctx context.Context, steps int, onStep func(*model.Iterate))
 		if onStep != nil && r.it.Steps() > before {
 			onStep(r.it)
 		}
-		if stop, ok := errors.AsType[model.Stop](err); ok {
+		if errors.Is(err, model.Stalled) && ctx.Err() != nil {
+			return interruption(ctx), nil
+		} else if stop, ok := errors.AsType[model.Stop](err); ok {
 			return stop, nil
 		} else if err != nil {
 			return "", err

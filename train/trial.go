@@ -43,7 +43,7 @@ func (c *contest) trials(ctx context.Context, e *entrant, solver model.Optimizer
 
 func fullBatch(o model.Optimizer) bool {
 	switch o.(type) {
-	case model.RGD, model.RCG, model.RLBFGS:
+	case model.RGD, model.RCG, model.RLBFGS, model.RTR:
 		return true
 	}
 	return false

@@ -67,7 +67,7 @@ func (o MetricLearner) descend(ctx context.Context, e examples, steps []int) (pa
 	}
 	path = batch.New(len(steps), e.x.Cols, e.x.Cols)
 	r, err := train.Minimize(ctx, problem, train.Options{
-		Optimizer: o.Optimizer, Steps: slices.Max(steps), Seed: o.Seed, Start: tasks.Point{Matrices: start},
+		Optimizer: o.Optimizer, Steps: slices.Max(steps), Seed: o.Seed, Start: tasks.Point{Matrices: start}, NoRemaining: true,
 		OnStep: func(it *model.Iterate) {
 			if i := slices.Index(steps, it.Steps()); i >= 0 {
 				copy(path.At(i), it.Point().Matrices.Data)

@@ -172,7 +172,7 @@ func (o *objective) descend(ctx context.Context, m Model, c chart, solver model.
 	defer stop()
 	w.done(math.Inf(-1))
 	result, err := train.Minimize(running, p, train.Options{
-		Optimizer: solver, Start: start, Steps: w.limit, Tolerance: w.tolerance,
+		Optimizer: solver, Start: start, Steps: w.limit, Tolerance: w.tolerance, NoRemaining: true,
 		OnStep: func(it *model.Iterate) {
 			if here, _ := l.at(it.Point()); w.done(-it.Loss()) || it.Guarded() || o.collapse(here) != nil {
 				stop()

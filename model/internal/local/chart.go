@@ -1,0 +1,187 @@
+package local
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// A chart gives coordinates to the points near one point, which has the coordinates zero. A change of 1 in
+// a coordinate is about as large as the thing that it changes.
+type chart struct {
+	origin  []float64
+	patches []placed
+	cones   []*cone
+	free    []bool // whether each coordinate is a plain number, whose proper unit only the loss knows
+}
+
+// A patch is the chart of one matrix, or of one factor of a product.
+type patch interface {
+	// size counts the coordinates.
+	size() int
+	// move changes value, which arrives as the origin's, to the point with the coordinates v.
+	move(value, v []float64) bool
+	// pull turns the Euclidean gradient at the point last moved to into the gradient in coordinates.
+	pull(gradient, euclidean []float64)
+}
+
+type placed struct {
+	patch
+	values, coordinates span
+}
+
+type span struct{ from, to int }
+
+func (s span) of(x []float64) []float64 { return x[s.from:s.to:s.to] }
+
+// newChart splits x into patches. The reference has the usual size of each entry of a definite matrix.
+func newChart(g geometry.Geometry, x geometry.Point, reference []float64) *chart {
+	c, from := &chart{origin: slices.Clone(x.Value)}, 0
+	next := func(n int) span {
+		from += n
+		return span{from - n, from}
+	}
+	for _, f := range geometry.Factors(g) {
+		at := f.Point(x)
+		switch parts := f.Parts(); {
+		case len(parts) == 1 && parts[0].Kind == geometry.Definite:
+			for range parts[0].N {
+				values := next(parts[0].Rows * parts[0].Rows)
+				m := newCone(values, c.origin, reference, parts[0].Rows)
+				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: values})
+			}
+		case len(parts) == 1 && parts[0].Kind == geometry.Free:
+			c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, at.Value), values: next(len(at.Value))})
+		default:
+			c.patches = append(c.patches, placed{patch: newSurface(f.Geometry, at), values: next(len(at.Value))})
+		}
+	}
+	return c
+}
+
+// number lays out the coordinates, once the cones know which of their directions have collapsed.
+func (c *chart) number() {
+	for i, p := range c.patches {
+		_, free := p.patch.(plain)
+		c.patches[i].coordinates = span{len(c.free), len(c.free) + p.size()}
+		c.free = append(c.free, slices.Repeat([]bool{free}, p.size())...)
+	}
+}
+
+func (c *chart) move(value, v []float64) bool {
+	copy(value, c.origin)
+	for _, p := range c.patches {
+		if !p.move(p.values.of(value), p.coordinates.of(v)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *chart) pull(gradient, euclidean []float64) {
+	for _, p := range c.patches {
+		p.pull(p.coordinates.of(gradient), p.values.of(euclidean))
+	}
+}
+
+// length is the largest change that v makes to a coordinate, leaving out what leads off the space.
+func (c *chart) length(v []float64) (longest float64) {
+	for _, p := range c.patches {
+		part := slices.Clone(p.coordinates.of(v))
+		if s, ok := p.patch.(*surface); ok {
+			s.Project(part, s.origin)
+		}
+		longest = max(longest, floats.Norm(part, math.Inf(1)))
+	}
+	return longest
+}
+
+// jitter returns random coordinates that change the last few bits of the point.
+func (c *chart) jitter(random *rand.Rand) []float64 {
+	v := signs(len(c.free), random)
+	for _, p := range c.patches {
+		if units, ok := p.patch.(plain); ok {
+			part := p.coordinates.of(v)
+			floats.Mul(part, p.values.of(c.origin))
+			floats.Div(part, units)
+		}
+	}
+	floats.Scale(1e-15, v)
+	return v
+}
+
+func signs(n int, random *rand.Rand) []float64 {
+	v := make([]float64, n)
+	for i := range v {
+		v[i] = math.Copysign(0.75+random.Float64()/2, random.Float64()-0.5)
+	}
+	return v
+}
+
+// plain is the patch of plain numbers: the unit of each.
+type plain []float64
+
+func newPlain(g geometry.Geometry, value []float64) plain {
+	euclidean, _ := g.(geometry.Euclidean)
+	units := make(plain, len(value))
+	for i, x := range value {
+		units[i] = max(math.Abs(x), cmp.Or(euclidean.Scale, 1))
+	}
+	return units
+}
+
+func (p plain) size() int { return len(p) }
+
+func (p plain) move(value, v []float64) bool {
+	for i, unit := range p {
+		value[i] += unit * v[i]
+	}
+	return true
+}
+
+func (p plain) pull(gradient, euclidean []float64) { floats.MulTo(gradient, p, euclidean) }
+
+// surface is the patch of any other geometry, whose own steps are the coordinates.
+type surface struct {
+	geometry.Geometry
+	origin, there geometry.Point
+	step          []float64
+	flat          bool // the metric is the dot product
+}
+
+func newSurface(g geometry.Geometry, x geometry.Point) *surface {
+	_, _, n := geometry.Sizes(g)
+	s := &surface{Geometry: g, origin: x.Clone(), there: x.Clone(), step: signs(n, rand.New(rand.NewPCG(1, 1)))}
+	g.Project(s.step, x)
+	s.flat = math.Abs(g.Inner(x, s.step, s.step)/floats.Dot(s.step, s.step)-1) < 1e-12
+	return s
+}
+
+func (s *surface) size() int { return len(s.step) }
+
+func (s *surface) move(value, v []float64) bool {
+	copy(s.step, v)
+	s.Project(s.step, s.origin)
+	ok := s.Retract(s.there, s.origin, s.step)
+	copy(value, s.there.Value)
+	return ok
+}
+
+func (s *surface) pull(gradient, euclidean []float64) {
+	s.Gradient(gradient, s.there, slices.Clone(euclidean))
+	if s.Transport(gradient, s.there, s.origin); s.flat {
+		return
+	}
+	riemannian := slices.Clone(gradient)
+	for i := range gradient {
+		clear(s.step)
+		s.step[i] = 1
+		s.Project(s.step, s.origin)
+		gradient[i] = s.Inner(s.origin, riemannian, s.step)
+	}
+}

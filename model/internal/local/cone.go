@@ -1,0 +1,220 @@
+package local
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// A cone is the patch of one positive definite matrix, written as M = Σ b_i b_i' with the b_i from large to
+// small. The coordinate (j, i), for i ≥ j, adds a multiple of b_i to b_j, so every change is relative.
+//
+// The last few b_i may have collapsed: they are negligible, and the loss would have them smaller still.
+// Those stay as they are, but the others can turn towards them.
+type cone struct {
+	values  span
+	units   []float64      // the roots of the reference's diagonal
+	vectors batch.Matrices // row i is b_i
+	share   []float64      // the square of each one's pivot, over the reference's entry
+	own     []float64      // and over M's own
+	rank    int            // the b_i that have not collapsed
+
+	towards batch.Matrices // what the coordinates multiply: b_i, lengthened if it has collapsed
+	moved   batch.Matrices // the first b_i at the point last moved to
+}
+
+// newCone factors the matrix by Cholesky's method, which units do not disturb, taking the largest pivot first.
+func newCone(values span, origin, reference []float64, d int) *cone {
+	m, reference := values.of(origin), values.of(reference)
+	c := &cone{values: values, vectors: batch.New(1, d, d), rank: d}
+	rest, done := make([]float64, d), make([]bool, d)
+	for i := range d {
+		rest[i], c.units = m[i*d+i], append(c.units, math.Sqrt(reference[i*d+i]))
+	}
+	for k := range d {
+		pivot, best := 0, -1.0
+		for i := range d {
+			rest[i] = max(rest[i], epsilon*m[i*d+i])
+			merit := rest[i] / reference[i*d+i]
+			if rest[i] < c.rounding()*m[i*d+i] {
+				merit = 0
+			}
+			if !done[i] && merit > best {
+				pivot, best = i, merit
+			}
+		}
+		b, root := c.vector(k), math.Sqrt(rest[pivot])
+		c.share, c.own = append(c.share, rest[pivot]/reference[pivot*d+pivot]), append(c.own, rest[pivot]/m[pivot*d+pivot])
+		copy(b, m[pivot*d:])
+		for j := range k {
+			batch.AddScaled(b, -c.vector(j)[pivot], c.vector(j))
+		}
+		for i := range d {
+			if b[i] /= root; done[i] {
+				b[i] = 0
+			}
+			rest[i] -= b[i] * b[i]
+		}
+		b[pivot], done[pivot] = root, true
+	}
+	return c
+}
+
+// rounding is the share of a diagonal entry below which a pivot is little more than its rounding error.
+func (c *cone) rounding() float64 { return 1e-12 * float64(c.vectors.Rows) }
+
+func (c *cone) vector(i int) []float64 { return row(c.vectors, i) }
+
+func row(m batch.Matrices, i int) []float64 { return m.Data[i*m.Cols:][:m.Cols] }
+
+func rows(m batch.Matrices, from, to int) batch.Matrices {
+	return batch.Of(m.Data[from*m.Cols:to*m.Cols], 1, to-from, m.Cols)
+}
+
+func (c *cone) matrix(whole []float64) batch.Matrices {
+	return batch.Of(c.values.of(whole), 1, c.vectors.Rows, c.vectors.Rows)
+}
+
+// slopes returns b'Gb for each b: what the loss would lose without it, to first order.
+func (c *cone) slopes(euclidean []float64) []float64 {
+	image, slopes := c.vectors.Clone(), make([]float64, c.vectors.Rows)
+	batch.Mul(image, c.vectors, c.matrix(euclidean))
+	for i := range slopes {
+		slopes[i] = floats.Dot(row(image, i), c.vector(i))
+	}
+	return slopes
+}
+
+// negligible marks the b_i that are small, and matter neither to the loss nor beside rounding.
+func (c *cone) negligible(slopes []float64, loss float64) []bool {
+	marks, largest := make([]bool, len(slopes)), max(1, slices.Max(c.share))
+	for i, slope := range slopes {
+		small := c.share[i] <= 1e-6*largest || c.own[i] <= 1e-6
+		marks[i] = small && math.Abs(slope) <= 1e-9*math.Abs(loss) || c.own[i] <= c.rounding() || c.share[i] <= 1e-60
+	}
+	return marks
+}
+
+// without sets this matrix of value to the one in which the marked b_i are as small as can be.
+func (c *cone) without(value []float64, marks []bool) {
+	weights := slices.Repeat([]float64{1}, len(marks))
+	for i, marked := range marks {
+		if marked {
+			weights[i] = 1e-30
+		}
+	}
+	batch.Spectral(c.matrix(value), c.vectors, weights)
+	geometry.Lift(c.matrix(value))
+}
+
+// collapse puts the marked b_i last. A turn towards one has the unit that changes the loss by about its own
+// size, or that is about a radian if that is less.
+func (c *cone) collapse(marks []bool, slopes []float64, loss float64) {
+	sorted, largest, next := c.vectors.Clone(), 0.0, 0
+	c.towards = c.vectors.Clone()
+	for _, collapsed := range []bool{false, true} {
+		c.rank = next
+		for i, marked := range marks {
+			if marked != collapsed {
+				continue
+			}
+			length := 1.0
+			if !collapsed {
+				largest = max(largest, c.share[i])
+			} else if square := largest / c.share[i]; math.Abs(slopes[i])*square > math.Abs(loss) {
+				length = math.Sqrt(max(1, math.Abs(loss/slopes[i])))
+			} else {
+				length = math.Sqrt(max(1, square))
+			}
+			copy(row(sorted, next), c.vector(i))
+			floats.ScaleTo(row(c.towards, next), length, c.vector(i))
+			next++
+		}
+	}
+	c.vectors, c.moved = sorted, batch.New(1, c.rank, sorted.Cols)
+	c.align()
+}
+
+// align turns the b_i that have not collapsed into M's eigenvectors, in the reference's units. The Hessian of
+// many a loss is then nearly diagonal.
+func (c *cone) align() {
+	if c.rank == 0 {
+		return
+	}
+	kept, turn := rows(c.vectors, 0, c.rank), batch.New(1, c.rank, c.rank)
+	for i := range c.rank {
+		floats.DivTo(row(c.moved, i), c.vector(i), c.units)
+	}
+	batch.MulSym(turn, c.moved, c.moved.T())
+	floats.Scale(-1, turn.Data) // the largest first
+	if batch.SymEig(make([]float64, c.rank), turn, turn) == nil {
+		batch.Mul(c.moved, turn, kept)
+		copy(kept.Data, c.moved.Data)
+		copy(c.towards.Data, c.moved.Data)
+	}
+}
+
+func (c *cone) size() int { return c.rank*c.vectors.Rows - c.rank*(c.rank-1)/2 }
+
+// move adds the change to M, as building M anew would cost its last digits.
+func (c *cone) move(value, v []float64) bool {
+	if c.rank == 0 {
+		return true
+	}
+	d, kept := c.vectors.Rows, rows(c.vectors, 0, c.rank)
+	mix, step, change := batch.New(1, c.rank, d), batch.New(1, c.rank, d), batch.New(1, d, d)
+	for j := range c.rank {
+		v = v[copy(row(mix, j)[j:], v):]
+		row(mix, j)[j] = max(row(mix, j)[j], -0.999) // through zero lies nothing new
+	}
+	batch.Mul(step, mix, c.towards)
+	floats.AddTo(c.moved.Data, kept.Data, step.Data)
+	floats.AddTo(mix.Data, kept.Data, c.moved.Data)
+	batch.Mul(change, mix.T(), step)
+	batch.Symmetrize(change, change)
+	floats.Add(value, change.Data)
+	return true
+}
+
+func (c *cone) pull(gradient, euclidean []float64) {
+	if c.rank == 0 {
+		return
+	}
+	d := c.vectors.Rows
+	symmetric, image, all := batch.New(1, d, d), c.moved.Clone(), c.moved.Clone()
+	batch.Symmetrize(symmetric, batch.Of(euclidean, 1, d, d))
+	batch.Mul(image, c.moved, symmetric)
+	batch.Mul(all, image, c.towards.T())
+	floats.Scale(2, all.Data)
+	for j := range c.rank {
+		gradient = gradient[copy(gradient, row(all, j)[j:]):]
+	}
+}
+
+// falling returns, as rows, the vectors w in the span of the collapsed b_i for which adding ww' lowers the loss.
+// There are none just if G is semidefinite on that span.
+func (c *cone) falling(euclidean []float64) batch.Matrices {
+	d := c.vectors.Rows
+	n := d - c.rank
+	if n == 0 {
+		return batch.New(1, 0, d)
+	}
+	collapsed, inner, values := rows(c.vectors, c.rank, d).Clone(), batch.New(1, n, n), make([]float64, n)
+	for i, slope := range c.slopes(euclidean)[c.rank:] {
+		if slope != 0 { // so that a large entry of G does not hide a small one
+			floats.Scale(1/math.Sqrt(math.Abs(slope)), row(collapsed, i))
+		}
+	}
+	batch.Congruence(inner, c.matrix(euclidean), collapsed.T())
+	if batch.SymEig(values, inner, inner) != nil {
+		return batch.New(1, 0, d)
+	}
+	falling := collapsed.Clone()
+	batch.Mul(falling, inner, collapsed)
+	negative, _ := slices.BinarySearch(values, -1e-6)
+	return rows(falling, 0, negative)
+}
