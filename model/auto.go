@@ -3,7 +3,6 @@ package model
 import (
 	"errors"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -16,7 +15,8 @@ import (
 //
 //   - L-BFGS in the problem's geometry, at first on the Euclidean parts alone, as a matrix would otherwise
 //     swell to make up for a location that is far off;
-//   - L-BFGS with [geometry.AffineInvariant] and [geometry.BuresWasserstein] about the start swapped;
+//   - L-BFGS with [geometry.AffineInvariant] and [geometry.BuresWasserstein] swapped, the latter about the
+//     problem's start;
 //   - Newton's method, which also frees a direction that has collapsed, and says when the run is done;
 //   - subgradient steps, once none of those gets further.
 //
@@ -77,48 +77,12 @@ func newTurns(it *Iterate, length int) *turns {
 		t.methods = []method{t.opening(t.lbfgs(vectors))}
 	}
 	t.methods = append(t.methods, t.lbfgs(it.space))
-	if other, differs := swapped(it.space, it.reference); differs {
+	if other, differs := swapped(it.space, it.reference()); differs {
 		t.methods = append(t.methods, t.lbfgs(other))
 	}
 	t.methods = append(t.methods, t.newton, t.subgradient)
 	return t
 }
-
-// swapped returns g with each metric of positive definite matrices replaced by the other.
-func swapped(g geometry.Geometry, reference []float64) (other geometry.Geometry, differs bool) {
-	var factors []geometry.Geometry
-	for _, f := range geometry.Factors(g) {
-		next, part := f.Geometry, f.Parts()[0]
-		switch g := next.(type) {
-		case geometry.AffineInvariant:
-			next, differs = geometry.BuresWasserstein{Reference: geometry.Stacks(g, reference)[0], Weights: g.Weights}, true
-		case geometry.BuresWasserstein:
-			if part.Kind == geometry.Definite {
-				next, differs = geometry.AffineInvariant{Dim: part.Rows, Matrices: part.N, Weights: g.Weights}, true
-			}
-		}
-		size, _, _ := geometry.Sizes(next)
-		factors, reference = append(factors, next), reference[size:]
-	}
-	return geometry.Product(factors...), differs
-}
-
-// onlyFree returns g with all but its Euclidean parts held still, and reports whether it has both kinds.
-func onlyFree(g geometry.Geometry) (free geometry.Geometry, mixed bool) {
-	var factors []geometry.Geometry
-	count := 0
-	for _, f := range geometry.Factors(g) {
-		if f.Parts()[0].Kind != geometry.Free {
-			f.Geometry, count = held{f.Geometry}, count+1
-		}
-		factors = append(factors, f.Geometry)
-	}
-	return geometry.Product(factors...), 0 < count && count < len(factors)
-}
-
-type held struct{ geometry.Geometry }
-
-func (held) Gradient(dst []float64, _ geometry.Point, _ []float64) { clear(dst) }
 
 func (t *turns) advance() error {
 	for !t.it.interrupted() {
@@ -242,29 +206,6 @@ func (t *turns) subgradient() Step {
 			return nil
 		})
 	}
-}
-
-// fork returns a run of its own from the current point, in another geometry of the same space.
-func (it *Iterate) fork(g geometry.Geometry) (side *Iterate, ok bool) {
-	x := geometry.NewPoint(g)
-	if copy(x.Value, it.Here().Value); g.Place(x) != nil {
-		return nil, false
-	}
-	side = newIterate(it.problem, g, x)
-	side.reference, side.Interrupted = it.reference, it.Interrupted
-	return side, true
-}
-
-// jump moves to the point with that value, and reports whether there is one.
-func (it *Iterate) jump(value []float64) bool {
-	x := geometry.Point{Value: slices.Clone(value), Own: make([]float64, len(it.Here().Own))}
-	if it.space.Place(x) != nil {
-		return false
-	}
-	it.leave()
-	it.here = it.positionOf(x)
-	it.moved = floats.Distance(value, it.Before().Value, 2) / floats.Norm(value, 2)
-	return true
 }
 
 // Remaining estimates how far the loss at the current point is above the least: it is the decrease that [Auto]

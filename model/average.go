@@ -7,7 +7,8 @@ import (
 )
 
 // Averaged returns o with the mean of the later half of its iterates as its result, which on mini-batches
-// averages their noise away. It is a [Tunable] if o is one, with the further setting "average".
+// averages their noise away. It is a [Tunable] if o is one, with the further setting "average": 1, or 0
+// to have o back.
 //
 // The mean is that of the entries, moved onto the space where it falls off it.
 func Averaged(o Optimizer) Optimizer {
@@ -37,7 +38,12 @@ func (o averagedTunable) Settings() Settings {
 	return s
 }
 
-func (o averagedTunable) With(s Settings) Tunable { return averagedTunable{o.Tunable.With(s)} }
+func (o averagedTunable) With(s Settings) Tunable {
+	if s["average"] == 0 {
+		return o.Tunable.With(s)
+	}
+	return averagedTunable{o.Tunable.With(s)}
+}
 
 // A stretch is the sum of the iterates of some consecutive steps.
 type stretch struct {

@@ -63,7 +63,7 @@ func (it *Iterate) survey(count func()) *local.Survey {
 		}
 		count()
 		return it.problem.Full(it.problem.View(value), it.problem.View(gradient))
-	}, it.space, it.Here(), it.reference)
+	}, it.space, it.Here(), it.reference())
 }
 
 // arrived tests for convergence after a step. It keeps the test, which needs the full gradient, out of nearly

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -25,8 +26,8 @@ type Iterate struct {
 	problem     tasks.Problem
 	space       geometry.Geometry
 	parts       []geometry.Part
-	reference   []float64 // the value of a point of the usual size
-	sampled     bool      // the problem has no full loss, and a mean of mini-batches stands in
+	reference   func() []float64 // the value of a point of the usual size
+	sampled     bool             // the problem has no full loss, and a mean of mini-batches stands in
 	seed        uint64
 	steps       int
 	evaluations int
@@ -76,8 +77,21 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 		return nil, fmt.Errorf("the start: %w", err)
 	}
 	it := newIterate(p, p.Space(), x)
-	it.seed, it.sampled, it.reference = seed, sampled, slices.Clone(x.Value)
+	it.seed, it.sampled, it.reference = seed, sampled, referenceOf(p, slices.Clone(x.Value))
 	return it, nil
+}
+
+// referenceOf prefers the problem's own start to the run's. That may take a pass over the data, so it waits
+// until it is asked.
+func referenceOf(p tasks.Problem, start []float64) func() []float64 {
+	return sync.OnceValue(func() []float64 {
+		if p.Start != nil {
+			if x, err := p.Place(p.Start()); err == nil {
+				return x.Value
+			}
+		}
+		return start
+	})
 }
 
 func newIterate(p tasks.Problem, g geometry.Geometry, x geometry.Point) *Iterate {

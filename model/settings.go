@@ -32,7 +32,7 @@ func (s Settings) String() string {
 }
 
 // A Tunable is an optimizer with a step size, the setting "rate". Package train finds the rate where it
-// is zero, and in a comparison also searches "decay", "bound", "momentum" and "restart".
+// is zero, and in a comparison also searches "decay", "bound", "momentum", "epoch" and "restart".
 type Tunable interface {
 	Optimizer
 	// Settings returns a new map of all the optimizer's settings.

@@ -19,12 +19,13 @@ import (
 // CompareOptions are the settings of [Compare]. The zero value compares all solvers over 100 steps.
 type CompareOptions struct {
 	// Solvers are those to compare; nil means all of [model.Names]. A [model.Tunable] whose rate is zero,
-	// such as model.RSGD{}, is a baseline and is tuned. Every other solver runs as it is.
+	// such as model.RSGD{}, is a baseline and is tuned. Unless the problem names its geometry, baselines
+	// and full-batch solvers also get the better of two. Every other solver runs as it is.
 	Solvers []model.Optimizer
 	// Measures are what the baselines are tuned for: each appears once for each measure. Nil means the
 	// gap at the last step.
 	Measures []Measure
-	// RateOnly tunes the step size alone, and leaves a baseline's other settings as they are.
+	// RateOnly tunes the step size alone, and leaves the geometry and the other settings as they are.
 	RateOnly bool
 	// Steps is the length of a run; zero means 100.
 	Steps int
@@ -64,9 +65,9 @@ const (
 	maxSeeds        = 1000
 )
 
-// Compare sets solvers side by side on p. It finds the optimum, tunes each baseline's step size, decay,
-// step bound and momentum on a grid that widens until its best point is inside, and runs every solver on
-// the same mini-batches. It uses all cores, and all its figures but the seconds are repeatable.
+// Compare sets solvers side by side on p. It finds the optimum, tunes each baseline's settings and
+// averaging on a grid that widens until its best point is inside, and runs every solver on the same
+// mini-batches. It uses all cores, and all its figures but the seconds are repeatable.
 func Compare(ctx context.Context, p tasks.Problem, o CompareOptions) (*Comparison, error) {
 	c, err := newContest(p, o)
 	if err != nil {
@@ -82,8 +83,7 @@ func Compare(ctx context.Context, p tasks.Problem, o CompareOptions) (*Compariso
 // A contest is a comparison in progress.
 type contest struct {
 	CompareOptions
-	problem  tasks.Problem
-	identity string // of the problem and the start, in the keys of trials
+	*arena   // the problem as it was given
 	entries  []*entrant
 	optimum  float64
 	log      *trialLog
@@ -91,43 +91,75 @@ type contest struct {
 	progress sync.Mutex
 }
 
+// An arena is the problem in one geometry.
+type arena struct {
+	problem  tasks.Problem
+	geometry string // empty for the problem's own
+	identity string // of the problem and the start, in the keys of trials
+}
+
 // An entrant is one line of the result.
 type entrant struct {
 	solver         model.Optimizer
-	grid           *grid // nil unless the solver is tuned
+	tuned          bool
 	measure        Measure
-	done, expected int // trials, for Progress
+	arenas         []*arena // to choose among
+	done, expected int      // trials, for Progress
+
+	chosen *arena
+	runs   []trial
 }
 
 func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 	if err := o.complete(); err != nil {
 		return nil, err
 	}
-	it, err := begin(p, o.Start, o.Seed)
+	arenas, err := arenasOf(p, o)
 	if err != nil {
 		return nil, err
 	}
-	c := &contest{CompareOptions: o, problem: it.Problem(), cores: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	c := &contest{CompareOptions: o, arena: arenas[0], cores: make(chan struct{}, runtime.GOMAXPROCS(0))}
 	for i, solver := range o.Solvers {
-		if solver == nil {
+		baseline, ok := solver.(model.Tunable)
+		switch {
+		case solver == nil:
 			return nil, spd.Inputf("solver %d is nil", i+1)
-		}
-		if baseline, ok := solver.(model.Tunable); ok && baseline.Settings()["rate"] == 0 {
+		case ok && baseline.Settings()["rate"] == 0:
 			for _, m := range o.Measures {
-				g := newGrid(baseline, guessRate(baseline, it), m.Step, o.RateOnly)
-				c.entries = append(c.entries, &entrant{solver: solver, grid: g, measure: m, expected: 15*len(g.axes) + 5*o.Seeds})
+				expected := len(arenas) * (15*len(baseline.Settings()) + 5*o.Seeds)
+				c.entries = append(c.entries, &entrant{solver: solver, tuned: true, measure: m, arenas: arenas, expected: expected})
 			}
 			solver = setRate(baseline, 1)
-		} else {
-			c.entries = append(c.entries, &entrant{solver: solver, expected: o.Seeds})
+		case fullBatch(solver):
+			c.entries = append(c.entries, &entrant{solver: solver, measure: o.Measures[0], arenas: arenas, expected: o.Seeds})
+		default:
+			c.entries = append(c.entries, &entrant{solver: solver, measure: o.Measures[0], arenas: arenas[:1], expected: o.Seeds})
 		}
 		// Weights of another size, or bad settings, are refused before the work.
 		if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
 			return nil, err
 		}
 	}
-	c.identity = identify(it)
 	return c, nil
+}
+
+// arenasOf returns p, and then p in the Bures-Wasserstein geometry if the choice is open.
+func arenasOf(p tasks.Problem, o CompareOptions) ([]*arena, error) {
+	it, err := begin(p, o.Start, o.Seed)
+	if err != nil {
+		return nil, err
+	}
+	if p.Full == nil {
+		return nil, spd.Inputf("a comparison needs the full loss, and the problem has only mini-batches; set Full")
+	}
+	own := &arena{problem: it.Problem(), identity: identify(it)}
+	if p.Geometry != nil || o.RateOnly {
+		return []*arena{own}, nil
+	}
+	if it, err = begin(p.BuresWasserstein(0), o.Start, o.Seed); err != nil {
+		return nil, fmt.Errorf("about the problem's own start: %w", err)
+	}
+	return []*arena{own, {it.Problem(), BuresWasserstein, BuresWasserstein + identify(it)}}, nil
 }
 
 // complete checks the options and fills in their defaults.
@@ -166,31 +198,41 @@ func (c *contest) run(ctx context.Context) (*Comparison, error) {
 		return nil, err
 	}
 	steps := c.recorded()
-	runs := make([][]trial, len(c.entries))
-	err = work.Each(ctx, len(c.entries), func(i int) (err error) {
-		e := c.entries[i]
-		if e.grid != nil {
-			if e.solver, err = c.tune(ctx, e); err != nil {
-				return err
-			}
-		}
-		runs[i], err = c.trials(ctx, e, e.solver, c.Seeds, steps)
-		c.advance(e, e.expected)
-		return err
-	})
-	if err != nil {
+	if err := work.Each(ctx, len(c.entries), func(i int) error { return c.enter(ctx, c.entries[i], steps) }); err != nil {
 		return nil, err
 	}
 	if !exact {
-		if err := c.lowerOptimum(ctx, runs); err != nil {
+		if err := c.lowerOptimum(ctx); err != nil {
 			return nil, err
 		}
 	}
 	result := &Comparison{Problem: c.problem.Name, Optimum: c.optimum, Exact: exact, Seeds: c.Seeds, measures: c.Measures}
-	for i, e := range c.entries {
-		result.Solvers = append(result.Solvers, c.summarise(e, steps, runs[i]))
+	for _, e := range c.entries {
+		result.Solvers = append(result.Solvers, c.summarise(e, steps))
 	}
 	return result, nil
+}
+
+// enter tunes and runs an entrant in each of its geometries, and keeps the best.
+func (c *contest) enter(ctx context.Context, e *entrant, steps []int) (err error) {
+	given := e.solver
+	for _, a := range e.arenas {
+		solver := given
+		if e.tuned {
+			if solver, err = c.tune(ctx, e, a, given.(model.Tunable)); err != nil {
+				return err
+			}
+		}
+		runs, err := c.trials(ctx, e, a, solver, c.Seeds, steps)
+		if err != nil {
+			return err
+		}
+		if e.runs == nil || c.score(e.measure, steps, runs).beats(c.score(e.measure, steps, e.runs)) {
+			e.solver, e.chosen, e.runs = solver, a, runs
+		}
+	}
+	c.advance(e, e.expected)
+	return nil
 }
 
 // recorded returns the steps after which the final runs take the full loss.

@@ -28,13 +28,22 @@ type Comparison struct {
 	measures []Measure
 }
 
+// BuresWasserstein is the [Curve.Geometry] of a solver that ran on [tasks.Problem.BuresWasserstein].
+const BuresWasserstein = "bures-wasserstein"
+
+// WorkLimit ends a run in a comparison that has taken ten passes over the data for each step allowed, and a
+// thousand at least. One step of Newton's method can take hundreds.
+const WorkLimit model.Stop = "work limit"
+
 // A Curve is one solver's course, as medians over the seeds. Its lists have an entry for each recorded
 // step, from 0 to the last. A run that ended early keeps the figures of its last finite point.
 type Curve struct {
 	Name string `json:"name"`
 	// Settings are those of a [model.Tunable], less any that are infinite, and are empty for other solvers.
 	Settings model.Settings `json:"settings"`
-	TunedFor string         `json:"tuned_for,omitempty"` // the measure, if Compare tuned the solver
+	// Geometry is [BuresWasserstein] if the solver ran there, and empty for the problem's own.
+	Geometry string `json:"geometry,omitempty"`
+	TunedFor string `json:"tuned_for,omitempty"` // the measure, if Compare tuned the solver
 
 	Steps       []int     `json:"steps"`
 	Loss        []float64 `json:"loss"`           // on the full data
@@ -57,13 +66,14 @@ func (c Curve) LossAt(step int) float64 {
 	return math.NaN()
 }
 
-func (c *contest) summarise(e *entrant, steps []int, runs []trial) Curve {
-	curve := Curve{Name: e.solver.Name(), Settings: model.Settings{}, Steps: steps}
+func (c *contest) summarise(e *entrant, steps []int) Curve {
+	runs := e.runs
+	curve := Curve{Name: e.solver.Name(), Settings: model.Settings{}, Geometry: e.chosen.geometry, Steps: steps}
 	if t, ok := e.solver.(model.Tunable); ok {
 		curve.Settings = t.Settings()
 		maps.DeleteFunc(curve.Settings, func(_ string, v float64) bool { return !finite(v) })
 	}
-	if e.grid != nil {
+	if e.tuned {
 		curve.TunedFor = e.measure.String()
 	}
 	for i := range steps {
@@ -111,7 +121,8 @@ func (c *Comparison) table() [][]string {
 			row = append(row, fmt.Sprintf("%.2e", gap(s.LossAt(step), c.Optimum)))
 		}
 		rows = append(rows, append(row, fmt.Sprintf("%.6g", s.Loss[end]), fmt.Sprintf("%.2f", s.MeanLogGap),
-			strconv.Itoa(s.Evaluations[end]), fmt.Sprintf("%.3g", s.Seconds[end]), string(s.Stop), s.Settings.String()))
+			strconv.Itoa(s.Evaluations[end]), fmt.Sprintf("%.3g", s.Seconds[end]), string(s.Stop),
+			strings.Trim(s.Settings.String()+", "+s.Geometry, ", ")))
 	}
 	return rows
 }

@@ -2,8 +2,10 @@ package train
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/tasks"
 )
 
 // A grid is the settings among which a baseline is tuned. Its first axis is the step size.
@@ -13,7 +15,7 @@ type grid struct {
 }
 
 // A cell is a point of a grid: an index on each axis. The search begins at zero.
-type cell [5]int
+type cell [7]int
 
 type axis struct {
 	setting   string
@@ -25,12 +27,16 @@ type axis struct {
 	ridge int
 }
 
-// newGrid centres the step sizes on guess. Steps is the length of the runs that are judged.
-func newGrid(baseline model.Tunable, guess float64, steps int, rateOnly bool) *grid {
+// newGrid centres the step sizes on a guess at the start. Steps is the length of the runs that are judged.
+func newGrid(baseline model.Tunable, start *model.Iterate, steps int, rateOnly bool) *grid {
+	p, guess := start.Problem(), guessRate(baseline, start)
 	g := &grid{baseline, []axis{{
 		setting: "rate", low: -200, high: 200, stride: 4,
 		value: func(k int) float64 { return math.Ldexp(guess, k>>1) * []float64{1, math.Sqrt2}[k&1] },
 	}}}
+	if rateOnly {
+		return g
+	}
 	decay := func(k int) float64 { // 0, then what halves the step size over the run, then twice that, ...
 		return math.Floor(math.Ldexp(1, k-1)) / float64(steps)
 	}
@@ -40,11 +46,34 @@ func newGrid(baseline model.Tunable, guess float64, steps int, rateOnly bool) *g
 		listed("bound", 0, 0, 0, 2, 3),
 		listed("restart", 0, 0, 0, 0, 0.05),
 	} {
-		if _, has := baseline.Settings()[a.setting]; has && !rateOnly {
+		if _, has := baseline.Settings()[a.setting]; has {
 			g.axes = append(g.axes, a)
 		}
 	}
+	if p.Draw == nil {
+		return g
+	}
+	if epoch, has := baseline.Settings()["epoch"]; has && epoch == 0 {
+		g.axes = append(g.axes, epochAxis(onePass(p), steps))
+	}
+	if _, always := baseline.(model.RSubgradient); !always && baseline.Settings()["average"] == 0 {
+		g.axes = append(g.axes, listed("average", 1, 4, 0, 0, 1))
+	}
 	return g
+}
+
+// onePass is the default epoch.
+func onePass(p tasks.Problem) int { return (p.Samples + p.Batch - 1) / p.Batch }
+
+// epochAxis halves the default epoch down to two steps, and doubles it until it spans the run.
+func epochAxis(pass, steps int) axis {
+	value := func(k int) float64 {
+		if k == 0 {
+			return 0
+		}
+		return math.Ceil(math.Ldexp(float64(pass), k))
+	}
+	return axis{setting: "epoch", value: value, low: -max(0, bits.Len(uint(pass))-2), high: bits.Len(uint(steps / pass)), stride: 1}
 }
 
 // listed returns an axis of the given values, on which the search begins at values[first].
@@ -57,17 +86,18 @@ func (g *grid) solver(at cell) model.Tunable {
 	for i, a := range g.axes {
 		s[a.setting] = a.value(at[i])
 	}
-	return g.baseline.With(s)
+	return model.Averaged(g.baseline).(model.Tunable).With(s)
 }
 
-// starts returns the cells to climb from. With noise there are two valleys: a short fixed step, and a
-// long one that decays quickly.
+// starts returns the cells to climb from. With noise there are three valleys: a short fixed step, a long one
+// that decays quickly, and one between whose iterates are averaged.
 func (g *grid) starts() []cell {
-	var decaying cell
+	var decaying, averaged cell
 	for i, a := range g.axes {
 		decaying[i] = map[string]int{"rate": 12, "decay": 8, "bound": 1}[a.setting]
+		averaged[i] = map[string]int{"rate": 4, "average": 1}[a.setting]
 	}
-	return []cell{{}, decaying}
+	return []cell{{}, decaying, averaged}
 }
 
 // around returns the neighbours of a cell, at the axes' strides divided by fineness. The first has a

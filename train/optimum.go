@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -18,19 +17,14 @@ func (c *contest) findOptimum(ctx context.Context) (exact bool, err error) {
 			return true, nil
 		}
 	}
-	key := fmt.Sprint(c.identity, "optimum", c.Steps)
+	key := fmt.Sprint(c.identity, "least loss")
 	if t, ok := c.log.find(key, 1); ok {
 		c.optimum = t.Loss[0]
 		return false, nil
 	}
 	from := c.Start
-	if c.problem.Start != nil { // from I, features in small units may never come into play
+	if c.problem.Start != nil {
 		from = c.problem.Start()
-	}
-	if c.problem.Draw != nil { // on correlated features, cheap steps get far closer than RLBFGS does alone
-		if r, err := Minimize(ctx, c.problem, Options{Steps: 1000, Start: from}); err == nil {
-			from = r.Point
-		}
 	}
 	if c.optimum, err = c.descend(ctx, from); err != nil {
 		return false, err
@@ -39,12 +33,13 @@ func (c *contest) findOptimum(ctx context.Context) (exact bool, err error) {
 }
 
 // lowerOptimum goes on from the best of the runs compared, if that has passed the optimum found before.
-func (c *contest) lowerOptimum(ctx context.Context, runs [][]trial) error {
+func (c *contest) lowerOptimum(ctx context.Context) error {
 	var best Options
-	for i, e := range c.entries {
-		for k, t := range runs[i] {
-			if last := t.Loss[len(t.Loss)-1]; last < c.optimum-gapFloor {
-				best = Options{Optimizer: e.solver, Steps: c.Steps, Seed: c.Seed + uint64(k), Start: c.Start}
+	var p tasks.Problem
+	for _, e := range c.entries {
+		for k, t := range e.runs {
+			if last := t.Loss[len(t.Loss)-1]; last < c.optimum-gapFloor-1e-12*math.Abs(c.optimum) {
+				p, best = e.chosen.problem, Options{Optimizer: e.solver, Steps: c.Steps, Seed: c.Seed + uint64(k), Start: c.Start, NoRemaining: true}
 			}
 			c.optimum = min(c.optimum, slices.Min(t.Loss))
 		}
@@ -52,7 +47,7 @@ func (c *contest) lowerOptimum(ctx context.Context, runs [][]trial) error {
 	if best.Optimizer == nil {
 		return nil
 	}
-	r, err := Minimize(ctx, c.problem, best)
+	r, err := Minimize(ctx, p, best)
 	if err != nil {
 		return err
 	}
@@ -61,29 +56,10 @@ func (c *contest) lowerOptimum(ctx context.Context, runs [][]trial) error {
 	return err
 }
 
-// descend returns the least loss of several rounds of RLBFGS. Where the optimum is singular, RLBFGS can
-// send the wrong eigenvalues to zero, and their Riemannian gradient vanishes with them. So each round
-// begins by moving the matrices towards their diagonals, less each time, which frees those eigenvalues.
+// descend returns the loss at which [model.Auto] ends on the full data, whatever a pass costs.
 func (c *contest) descend(ctx context.Context, from tasks.Point) (float64, error) {
-	least := math.Inf(1)
-	for _, share := range []float64{1e-1, 1e-2, 1e-3, 1e-4, 0} {
-		r, err := Minimize(ctx, c.problem, Options{Optimizer: model.RLBFGS{}, Steps: max(100, c.Steps), Start: from})
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			if finite(least) && ctx.Err() == nil { // the loss is not defined at the moved matrices
-				break
-			}
-			return least, err
-		}
-		settled := r.Stop == model.Converged && math.Abs(r.Loss-least) <= 1e-12*math.Abs(r.Loss)+gapFloor
-		if least, from = min(least, r.Loss), r.Point; settled {
-			break
-		}
-		d := from.Matrices.Rows
-		for i := range from.Matrices.Data {
-			if i%(d*d)%(d+1) != 0 {
-				from.Matrices.Data[i] *= 1 - share
-			}
-		}
-	}
-	return least, nil
+	p := c.problem
+	p.Draw = nil
+	r, err := Minimize(ctx, p, Options{Start: from, NoRemaining: true})
+	return r.Loss, cmp.Or(ctx.Err(), err)
 }

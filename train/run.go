@@ -15,6 +15,7 @@ type run struct {
 	it      *model.Iterate
 	step    model.Step
 	elapsed time.Duration // in steps alone
+	budget  float64       // of evaluations, unless it is zero
 }
 
 func newRun(p tasks.Problem, o model.Optimizer, start tasks.Point, seed uint64) (*run, error) {
@@ -32,6 +33,9 @@ func (r *run) until(ctx context.Context, steps int, onStep func(*model.Iterate))
 	for r.it.Steps() < steps {
 		if ctx.Err() != nil {
 			return interruption(ctx), nil
+		}
+		if r.budget > 0 && float64(r.it.Evaluations()) > r.budget {
+			return WorkLimit, nil
 		}
 		before, began := r.it.Steps(), time.Now()
 		err := r.it.Advance(r.step)

@@ -28,13 +28,13 @@ type trial struct {
 }
 
 // trials runs a solver on the first few seeds, or on one if it draws no mini-batches.
-func (c *contest) trials(ctx context.Context, e *entrant, solver model.Optimizer, seeds int, steps []int) ([]trial, error) {
-	if c.problem.Draw == nil || fullBatch(solver) {
+func (c *contest) trials(ctx context.Context, e *entrant, a *arena, solver model.Optimizer, seeds int, steps []int) ([]trial, error) {
+	if c.problem.Draw == nil || fullBatch(solver) || solver == (model.Auto{}) && model.Affordable(c.problem) {
 		seeds = 1
 	}
 	runs := make([]trial, seeds)
 	return runs, work.Each(ctx, seeds, func(k int) (err error) {
-		if runs[k], err = c.trial(ctx, solver, c.Seed+uint64(k), steps); err == nil {
+		if runs[k], err = c.trial(ctx, a, solver, c.Seed+uint64(k), steps); err == nil {
 			c.advance(e, 1)
 		}
 		return err
@@ -50,12 +50,12 @@ func fullBatch(o model.Optimizer) bool {
 }
 
 // trial returns a run from the log, or else makes it when a core is free.
-func (c *contest) trial(ctx context.Context, solver model.Optimizer, seed uint64, steps []int) (trial, error) {
+func (c *contest) trial(ctx context.Context, a *arena, solver model.Optimizer, seed uint64, steps []int) (trial, error) {
 	var key string // stays empty for a solver that its name and settings do not determine
 	if t, ok := solver.(model.Tunable); ok {
-		key = fmt.Sprint(c.identity, t.Name(), map[string]float64(t.Settings()), seed, steps)
-	} else if fullBatch(solver) {
-		key = fmt.Sprint(c.identity, solver.Name(), solver, seed, steps)
+		key = fmt.Sprint(a.identity, t.Name(), map[string]float64(t.Settings()), seed, steps)
+	} else if fullBatch(solver) || solver == (model.Auto{}) {
+		key = fmt.Sprint(a.identity, solver.Name(), solver, seed, steps)
 	}
 	if t, ok := c.log.find(key, len(steps)); ok {
 		return t, nil
@@ -65,18 +65,19 @@ func (c *contest) trial(ctx context.Context, solver model.Optimizer, seed uint64
 	if err := ctx.Err(); err != nil {
 		return trial{}, err
 	}
-	t, err := c.record(ctx, solver, seed, steps)
+	t, err := c.record(ctx, a.problem, solver, seed, steps)
 	if err != nil || key == "" {
 		return t, err
 	}
 	return t, c.log.add(key, t)
 }
 
-func (c *contest) record(ctx context.Context, solver model.Optimizer, seed uint64, steps []int) (trial, error) {
-	r, err := newRun(c.problem, solver, c.Start, seed)
+func (c *contest) record(ctx context.Context, p tasks.Problem, solver model.Optimizer, seed uint64, steps []int) (trial, error) {
+	r, err := newRun(p, solver, c.Start, seed)
 	if err != nil {
 		return trial{}, err
 	}
+	r.budget = 10 * float64(max(c.Steps, 100)) * float64(p.Samples)
 	t := trial{Stop: model.StepLimit}
 	loss := math.MaxFloat64
 	for _, step := range steps {

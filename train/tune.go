@@ -5,9 +5,11 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/tasks"
 )
 
 const (
@@ -35,20 +37,27 @@ func (s score) beats(t score) bool {
 type search struct {
 	*contest
 	entry  *entrant
+	in     *arena
+	grid   *grid
 	seeds  int
 	tried  []cell // in order, so that ties fall the same way every time
 	scores map[cell]score
 }
 
-// tune returns the entrant's baseline at its best settings. It climbs on the first seed alone, and lets the
+// tune returns a baseline at its best settings. It climbs on the first seed alone, and lets the
 // median over all seeds choose among those that might be best. The winner has had all its neighbours tried.
-func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error) {
-	first := &search{c, e, 1, nil, map[cell]score{}}
-	all := &search{c, e, c.Seeds, nil, map[cell]score{}}
+func (c *contest) tune(ctx context.Context, e *entrant, a *arena, baseline model.Tunable) (model.Optimizer, error) {
+	it, err := model.NewIterate(a.problem, c.Start, c.Seed)
+	if err != nil {
+		return nil, err
+	}
+	g := newGrid(baseline, it, e.measure.Step, c.RateOnly)
+	first := &search{c, e, a, g, 1, nil, map[cell]score{}}
+	all := &search{c, e, a, g, c.Seeds, nil, map[cell]score{}}
 	if c.Seeds == 1 {
 		all = first
 	}
-	for _, at := range e.grid.starts() {
+	for _, at := range g.starts() {
 		if err := first.climb(ctx, at, 1); err != nil {
 			return nil, err
 		}
@@ -60,7 +69,7 @@ func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error)
 	}
 	winner := first.best(1)[0]
 	for settled := false; !settled; {
-		if err := cmp.Or(all.try(ctx, winner), first.try(ctx, e.grid.around(winner, finest)...)); err != nil {
+		if err := cmp.Or(all.try(ctx, winner), first.try(ctx, g.around(winner, finest)...)); err != nil {
 			return nil, err
 		}
 		// A rival is worth the other seeds if on the first it did no worse than the winner did on any.
@@ -75,13 +84,13 @@ func (c *contest) tune(ctx context.Context, e *entrant) (model.Optimizer, error)
 			winner = next
 		}
 	}
-	return e.grid.solver(winner), nil
+	return g.solver(winner), nil
 }
 
 // climb moves to the best neighbour until none is better.
 func (s *search) climb(ctx context.Context, at cell, fineness int) error {
 	for {
-		cells := s.entry.grid.around(at, fineness)
+		cells := s.grid.around(at, fineness)
 		if err := s.try(ctx, append(cells, at)...); err != nil {
 			return err
 		}
@@ -92,7 +101,7 @@ func (s *search) climb(ctx context.Context, at cell, fineness int) error {
 			for s.scores[next].beats(s.scores[at]) {
 				move := next[0] - at[0]
 				at, next[0] = next, next[0]+move
-				next = s.entry.grid.clip(next)
+				next = s.grid.clip(next)
 				if err := s.try(ctx, next); err != nil {
 					return err
 				}
@@ -124,7 +133,7 @@ func (s *search) try(ctx context.Context, cells ...cell) error {
 	cells = s.tried[known:]
 	scores := make([]score, len(cells))
 	err := work.Each(ctx, len(cells), func(i int) (err error) {
-		scores[i], err = s.score(ctx, cells[i])
+		scores[i], err = s.run(ctx, cells[i])
 		return err
 	})
 	for i, at := range cells {
@@ -133,26 +142,46 @@ func (s *search) try(ctx context.Context, cells ...cell) error {
 	return err
 }
 
-func (s *search) score(ctx context.Context, at cell) (score, error) {
-	m := s.entry.measure
+func (s *search) run(ctx context.Context, at cell) (score, error) {
+	m, solver := s.entry.measure, s.grid.solver(at)
+	m.Step = stepsAtEqualWork(s.problem, int(solver.Settings()["epoch"]), int(s.grid.baseline.Settings()["epoch"]), m.Step)
 	steps := []int{m.Step}
 	if m.MeanLogGap {
 		// The first few steps weigh little in the mean, and each look at the full loss may cost many steps.
 		steps = slices.DeleteFunc(logSpaced(m.Step), func(step int) bool { return step > 0 && 20*step < m.Step })
 	}
-	runs, err := s.trials(ctx, s.entry, s.entry.grid.solver(at), s.seeds, steps)
+	runs, err := s.trials(ctx, s.entry, s.in, solver, s.seeds, steps)
 	if err != nil {
 		return score{}, err
 	}
+	return s.score(m, steps, runs), nil
+}
+
+// stepsAtEqualWork returns the steps with one epoch that cost as much as that many with another. Judged step
+// for step, the shortest epoch would always win.
+func stepsAtEqualWork(p tasks.Problem, epoch, other, steps int) int {
+	if epoch == other {
+		return steps
+	}
+	work := func(epoch, steps int) float64 {
+		snapshots := math.Ceil(float64(steps) / float64(cmp.Or(epoch, onePass(p))))
+		return snapshots*float64(p.Samples) + 2*(float64(steps)-snapshots)*float64(p.Batch)
+	}
+	return max(1, sort.Search(2*steps, func(n int) bool { return work(epoch, n+1) > work(other, steps) }))
+}
+
+// score judges runs that were recorded at those steps, among which is the measure's.
+func (c *contest) score(m Measure, steps []int, runs []trial) score {
+	last := slices.Index(steps, m.Step)
 	measure := func(t trial) float64 {
 		switch {
 		case t.Stop == model.Diverged:
 			return math.Inf(1)
 		case m.MeanLogGap:
-			return meanLogGap(steps, t.Loss, s.optimum)
+			return meanLogGap(steps[:last+1], t.Loss, c.optimum)
 		}
-		return math.Log10(gap(t.Loss[0], s.optimum))
+		return math.Log10(gap(t.Loss[last], c.optimum))
 	}
 	worst := slices.MaxFunc(runs, func(a, b trial) int { return cmp.Compare(measure(a), measure(b)) })
-	return score{median(runs, measure), median(runs, func(t trial) float64 { return float64(t.Taken) }), measure(worst)}, nil
+	return score{median(runs, measure), median(runs, func(t trial) float64 { return float64(t.Taken) }), measure(worst)}
 }

@@ -1,0 +1,68 @@
+package model
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// fork returns a run of its own from the current point, in another geometry of the same space.
+func (it *Iterate) fork(g geometry.Geometry) (side *Iterate, ok bool) {
+	x := geometry.NewPoint(g)
+	if copy(x.Value, it.Here().Value); g.Place(x) != nil {
+		return nil, false
+	}
+	side = newIterate(it.problem, g, x)
+	side.reference, side.Interrupted = it.reference, it.Interrupted
+	return side, true
+}
+
+// jump moves to the point with that value, and reports whether there is one.
+func (it *Iterate) jump(value []float64) bool {
+	x := geometry.Point{Value: slices.Clone(value), Own: make([]float64, len(it.Here().Own))}
+	if it.space.Place(x) != nil {
+		return false
+	}
+	it.leave()
+	it.here = it.positionOf(x)
+	it.moved = floats.Distance(value, it.Before().Value, 2) / floats.Norm(value, 2)
+	return true
+}
+
+// swapped returns g with each metric of positive definite matrices replaced by the other.
+func swapped(g geometry.Geometry, reference []float64) (other geometry.Geometry, differs bool) {
+	var factors []geometry.Geometry
+	for _, f := range geometry.Factors(g) {
+		next, part := f.Geometry, f.Parts()[0]
+		switch g := next.(type) {
+		case geometry.AffineInvariant:
+			next, differs = geometry.BuresWasserstein{Reference: geometry.Stacks(g, reference)[0], Weights: g.Weights}, true
+		case geometry.BuresWasserstein:
+			if part.Kind == geometry.Definite {
+				next, differs = geometry.AffineInvariant{Dim: part.Rows, Matrices: part.N, Weights: g.Weights}, true
+			}
+		}
+		size, _, _ := geometry.Sizes(next)
+		factors, reference = append(factors, next), reference[size:]
+	}
+	return geometry.Product(factors...), differs
+}
+
+// onlyFree returns g with all but its Euclidean parts held still, and reports whether it has both kinds.
+func onlyFree(g geometry.Geometry) (free geometry.Geometry, mixed bool) {
+	var factors []geometry.Geometry
+	count := 0
+	for _, f := range geometry.Factors(g) {
+		if f.Parts()[0].Kind != geometry.Free {
+			f.Geometry, count = held{f.Geometry}, count+1
+		}
+		factors = append(factors, f.Geometry)
+	}
+	return geometry.Product(factors...), 0 < count && count < len(factors)
+}
+
+type held struct{ geometry.Geometry }
+
+func (held) Gradient(dst []float64, _ geometry.Point, _ []float64) { clear(dst) }
