@@ -18,7 +18,8 @@ import (
 
 // CompareOptions are the settings of [Compare]. The zero value compares all solvers over 100 steps.
 type CompareOptions struct {
-	// Solvers are those to compare; nil means all of [model.Names]. A [model.Tunable] whose rate is zero,
+	// Solvers are those to compare; nil means all of [model.Names] that suit the geometry.
+	// A [model.Tunable] whose rate is zero,
 	// such as model.RSGD{}, is a baseline and is tuned. Unless the problem names its geometry, baselines
 	// and full-batch solvers also get the better of two. Every other solver runs as it is.
 	Solvers []model.Optimizer
@@ -111,7 +112,7 @@ type entrant struct {
 }
 
 func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
-	if err := o.complete(); err != nil {
+	if err := o.complete(p); err != nil {
 		return nil, err
 	}
 	arenas, err := arenasOf(p, o)
@@ -156,14 +157,15 @@ func arenasOf(p tasks.Problem, o CompareOptions) ([]*arena, error) {
 	if p.Geometry != nil || o.RateOnly {
 		return []*arena{own}, nil
 	}
-	if it, err = begin(p.BuresWasserstein(0), o.Start, o.Seed); err != nil {
+	factored := own.problem.BuresWasserstein(0)
+	if it, err = model.NewIterate(factored, o.Start, o.Seed); err != nil {
 		return nil, fmt.Errorf("about the problem's own start: %w", err)
 	}
-	return []*arena{own, {it.Problem(), BuresWasserstein, BuresWasserstein + identify(it)}}, nil
+	return []*arena{own, {factored, BuresWasserstein, fmt.Sprintf("%s %s %.10g", own.identity, BuresWasserstein, it.GradientNorm())}}, nil
 }
 
 // complete checks the options and fills in their defaults.
-func (o *CompareOptions) complete() error {
+func (o *CompareOptions) complete(p tasks.Problem) error {
 	o.Steps, o.Seeds = cmp.Or(o.Steps, 100), cmp.Or(o.Seeds, 5)
 	if o.Steps < 1 || o.Steps > maxCompareSteps || o.Seeds < 1 || o.Seeds > maxSeeds {
 		return spd.Inputf("there are %d steps and %d seeds; choose from 1 to %d steps and from 1 to %d seeds",
@@ -185,6 +187,11 @@ func (o *CompareOptions) complete() error {
 		solver, err := model.New(name)
 		if err != nil {
 			return err
+		}
+		if _, learned := solver.(*model.Learned); learned && p.Geometry != nil {
+			if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
+				continue
+			}
 		}
 		o.Solvers = append(slices.Clip(o.Solvers), solver)
 	}
@@ -213,22 +220,25 @@ func (c *contest) run(ctx context.Context) (*Comparison, error) {
 	return result, nil
 }
 
-// enter tunes and runs an entrant in each of its geometries, and keeps the best.
+// enter runs an entrant in each of its geometries, tuned if it is a baseline, and keeps the best.
 func (c *contest) enter(ctx context.Context, e *entrant, steps []int) (err error) {
-	given := e.solver
-	for _, a := range e.arenas {
-		solver := given
-		if e.tuned {
-			if solver, err = c.tune(ctx, e, a, given.(model.Tunable)); err != nil {
-				return err
-			}
+	var candidates []candidate
+	if e.tuned {
+		if candidates, err = c.tune(ctx, e); err != nil {
+			return err
 		}
-		runs, err := c.trials(ctx, e, a, solver, c.Seeds, steps)
+	} else {
+		for _, a := range e.arenas {
+			candidates = append(candidates, candidate{a, e.solver})
+		}
+	}
+	for _, next := range candidates {
+		runs, err := c.trials(ctx, e, next.arena, next.solver, c.Seeds, steps)
 		if err != nil {
 			return err
 		}
 		if e.runs == nil || c.score(e.measure, steps, runs).beats(c.score(e.measure, steps, e.runs)) {
-			e.solver, e.chosen, e.runs = solver, a, runs
+			e.solver, e.chosen, e.runs = next.solver, next.arena, runs
 		}
 	}
 	c.advance(e, e.expected)

@@ -183,7 +183,7 @@ func TestAComparisonResumesAndIgnoresTheThreadCount(t *testing.T) {
 	assert.Equal(t, []float64{0, 1}, []float64{shares[0], shares[len(shares)-1]})
 
 	assert.Equal(t, timeless(want), timeless(compared(t, p, o)))
-	assert.Less(t, draws.Load(), int64(5), "no trial is run again")
+	assert.Less(t, draws.Load(), int64(o.Steps), "no trial is run again")
 
 	other := meanOf(t, scattered(20, 2, 1, 1, 2), 2)
 	got := compared(t, other, o)

@@ -97,6 +97,9 @@ func (g *grid) starts() []cell {
 		decaying[i] = map[string]int{"rate": 12, "decay": 8, "bound": 1}[a.setting]
 		averaged[i] = map[string]int{"rate": 4, "average": 1}[a.setting]
 	}
+	if _, reducesVariance := g.baseline.Settings()["epoch"]; reducesVariance {
+		return []cell{{}, decaying}
+	}
 	return []cell{{}, decaying, averaged}
 }
 

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	maxRivals = 8    // the cells that run on all seeds in one round
-	finest    = 4    // the ratio of a grid's first strides to its last
-	sameGap   = 1e-3 // in log10: a smaller gain does not widen the grid, or a plateau would never end
+	maxRivals  = 8    // the cells that run on all seeds in one round
+	finest     = 4    // the ratio of a grid's first strides to its last
+	sameGap    = 1e-3 // in log10: a smaller gain does not widen the grid, or a plateau would never end
+	outclassed = 0.5  // in log10: a geometry that is this far behind is not tuned further
 )
 
 // A score is how well some settings did. Less is better.
@@ -44,47 +45,72 @@ type search struct {
 	scores map[cell]score
 }
 
-// tune returns a baseline at its best settings. It climbs on the first seed alone, and lets the
-// median over all seeds choose among those that might be best. The winner has had all its neighbours tried.
-func (c *contest) tune(ctx context.Context, e *entrant, a *arena, baseline model.Tunable) (model.Optimizer, error) {
-	it, err := model.NewIterate(a.problem, c.Start, c.Seed)
-	if err != nil {
-		return nil, err
-	}
-	g := newGrid(baseline, it, e.measure.Step, c.RateOnly)
-	first := &search{c, e, a, g, 1, nil, map[cell]score{}}
-	all := &search{c, e, a, g, c.Seeds, nil, map[cell]score{}}
-	if c.Seeds == 1 {
-		all = first
-	}
-	for _, at := range g.starts() {
-		if err := first.climb(ctx, at, 1); err != nil {
+// A candidate is a solver in a geometry.
+type candidate struct {
+	arena  *arena
+	solver model.Optimizer
+}
+
+// tune returns a baseline at its best settings in each geometry that a coarse search on the first seed leaves
+// in doubt.
+func (c *contest) tune(ctx context.Context, e *entrant) (candidates []candidate, err error) {
+	var searches []*search
+	least := math.Inf(1)
+	for _, a := range e.arenas {
+		it, err := model.NewIterate(a.problem, c.Start, c.Seed)
+		if err != nil {
 			return nil, err
 		}
+		s := &search{c, e, a, newGrid(e.solver.(model.Tunable), it, e.measure.Step, c.RateOnly), 1, nil, map[cell]score{}}
+		for _, at := range s.grid.starts() {
+			if err := s.climb(ctx, at, 1); err != nil {
+				return nil, err
+			}
+		}
+		searches, least = append(searches, s), min(least, s.scores[s.best(1)[0]].logGap)
+	}
+	for _, s := range searches {
+		if s.scores[s.best(1)[0]].logGap <= least+outclassed {
+			winner, err := refine(ctx, s)
+			if err != nil {
+				return nil, err
+			}
+			candidates = append(candidates, candidate{s.in, s.grid.solver(winner)})
+		}
+	}
+	return candidates, nil
+}
+
+// refine climbs on with finer strides, and lets the median over all seeds choose among the cells that might be
+// best. The winner has had all its neighbours tried.
+func refine(ctx context.Context, first *search) (cell, error) {
+	all := first
+	if first.Seeds > 1 {
+		all = &search{first.contest, first.entry, first.in, first.grid, first.Seeds, nil, map[cell]score{}}
 	}
 	for fineness := 2; fineness <= finest; fineness *= 2 {
 		if err := first.climb(ctx, first.best(1)[0], fineness); err != nil {
-			return nil, err
+			return cell{}, err
 		}
 	}
 	winner := first.best(1)[0]
 	for settled := false; !settled; {
-		if err := cmp.Or(all.try(ctx, winner), first.try(ctx, g.around(winner, finest)...)); err != nil {
-			return nil, err
+		if err := cmp.Or(all.try(ctx, winner), first.try(ctx, first.grid.around(winner, finest)...)); err != nil {
+			return cell{}, err
 		}
 		// A rival is worth the other seeds if on the first it did no worse than the winner did on any.
 		rivals := slices.DeleteFunc(first.best(len(first.tried)), func(at cell) bool {
 			return slices.Contains(all.tried, at) || first.scores[at].logGap > all.scores[winner].worst
 		})
 		if err := all.try(ctx, rivals[:min(len(rivals), maxRivals)]...); err != nil {
-			return nil, err
+			return cell{}, err
 		}
 		next := all.best(1)[0]
 		if settled = !all.scores[next].beats(all.scores[winner]); !settled {
 			winner = next
 		}
 	}
-	return g.solver(winner), nil
+	return winner, nil
 }
 
 // climb moves to the best neighbour until none is better.

@@ -8,7 +8,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/cmd/internal/recipe"
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -64,16 +63,16 @@ func (c *command) AfterApply(parsed *kong.Context) error { //nolint:unparam // k
 func (c *command) pretrains() bool { return c.Arch == model.General && !c.hasTask }
 
 func (c *command) architecture() model.Architecture {
-	return recipe.Architecture(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
+	return train.Suited(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
 }
 
 var retractions = map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen}
 
 // options lays the flags over the recipe.
 func (c *command) options() (train.MetaOptions, error) {
-	o := recipe.For(c.Task.Name, c.Arch)
+	o := train.Recipe(c.Task.Name, c.Arch)
 	if c.pretrains() {
-		o = recipe.Pretraining()
+		o = train.PretrainingRecipe()
 	}
 	if c.Unroll == nil && c.Horizon != nil {
 		o.Unroll = min(o.Unroll, max(*c.Horizon, 1))

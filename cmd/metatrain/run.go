@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/cmd/internal/recipe"
 	"github.com/spdopt/spdopt/cmd/internal/synthetic"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -82,7 +81,7 @@ func (c *command) Run(env *cli.Env) error {
 // that is known before any data is made or read.
 func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, err error) {
 	fits := func(dim int) error {
-		return env.CheckMemory(recipe.Memory(c.architecture(), dim, runtime.GOMAXPROCS(0), o))
+		return env.CheckMemory(train.MetaMemory(c.architecture(), dim, runtime.GOMAXPROCS(0), o))
 	}
 	dim := 1
 	if c.Task.Dim != nil && *c.Task.Dim <= tasks.MaxDim {
@@ -92,7 +91,7 @@ func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, er
 		return data, err
 	}
 	// Large random problems are slow to make, and differ little from each other.
-	members := min(recipe.NearnessMembers, max(16, 1<<19/(dim*dim)))
+	members := min(cli.NearnessMembers, max(16, 1<<19/(dim*dim)))
 	if data, err = c.Task.Load(env, cli.TaskOptions{HoldOut: true, Members: members}); err != nil {
 		return data, err
 	}

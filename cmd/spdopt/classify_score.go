@@ -46,10 +46,10 @@ func (s scoringFlags) folds(env *cli.Env, n int) (f estimate.Folds, err error) {
 }
 
 type scoreResult struct {
-	Accuracy float64   `json:"accuracy"`
-	Correct  int       `json:"correct"`
-	Total    int       `json:"total"`
-	Folds    []float64 `json:"fold_accuracy,omitempty"`
+	Accuracy float64     `json:"accuracy"`
+	Correct  int         `json:"correct"`
+	Total    int         `json:"total"`
+	Folds    cli.Numbers `json:"fold_accuracy,omitempty"`
 }
 
 func (s scoringFlags) result(score estimate.Score) *scoreResult {

@@ -16,15 +16,16 @@ import (
 )
 
 type compareCmd struct {
-	Task      cli.Task  `embed:""`
-	Optimizer []string  `sep:"none" placeholder:"WEIGHTS" help:"A file of weights from metatrain to include; may be repeated."`
-	Solvers   []string  `placeholder:"NAME" help:"The solvers to include. Default: all."`
-	Steps     int       `default:"100" help:"The length of a run."`
-	Seeds     int       `default:"5" help:"Runs of each solver, on different mini-batches."`
-	Measure   string    `enum:"gap,mean-log-gap" default:"gap" help:"Tune for the gap at the last step, or for the mean-log-gap over the run."`
-	EveryStep bool      `help:"Record the full loss at every step, also where it is costly."`
-	Start     startFlag `enum:"identity,data" default:"identity" help:"Start at the identity, or at a point taken from the data."`
-	Out       string    `placeholder:"DIR" help:"The folder for the plots, the figures and the finished trials. Default: runs/compare-TASK."`
+	Task      cli.Task   `embed:""`
+	Optimizer []string   `sep:"none" placeholder:"WEIGHTS" help:"A file of weights from metatrain to include; may be repeated."`
+	Solvers   []string   `placeholder:"NAME" help:"The solvers to include. Default: all."`
+	Steps     int        `default:"100" help:"The length of a run."`
+	Seeds     int        `default:"5" help:"Runs of each solver, on different mini-batches."`
+	Measure   string     `enum:"gap,mean-log-gap" default:"gap" help:"Tune for the gap at the last step, or for the mean-log-gap over the run."`
+	EveryStep bool       `help:"Record the full loss at every step, also where it is costly."`
+	Start     startFlag  `enum:"identity,data" default:"identity" help:"Start at the identity, or at a point taken from the data."`
+	Space     spaceFlags `embed:""`
+	Out       string     `placeholder:"DIR" help:"The folder for the plots, the figures and the finished trials. Default: runs/compare-TASK."`
 }
 
 func (compareCmd) Help() string {
@@ -54,8 +55,11 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if c.Start != "data" {
 		data.WarnOfUnits(env, "try --start data")
 	}
-	p := data.Family.Problem()
-	if err := env.CheckMemory(runMemory(p) * float64(runtime.GOMAXPROCS(0))); err != nil {
+	p, err := c.Space.apply(data.Family.Problem())
+	if err != nil {
+		return err
+	}
+	if err := env.CheckMemory(train.RunMemory(p) * float64(runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
 	figures, plots, trials := c.files()
@@ -98,7 +102,7 @@ func (c compareCmd) Outputs() []string {
 // solvers returns the saved optimizers, and then the named ones.
 func (c compareCmd) solvers() ([]model.Optimizer, error) {
 	if len(c.Solvers) == 0 {
-		c.Solvers = model.Names()
+		c.Solvers = slices.DeleteFunc(model.Names(), func(name string) bool { return name == model.General && c.Space.factored() })
 	}
 	var named, saved []model.Optimizer
 	for i, name := range c.Solvers {

@@ -91,3 +91,17 @@ func TestExperimentsSkipMissingDataAndResume(t *testing.T) {
 		assert.Contains(t, out.Stderr, want)
 	}
 }
+
+func TestTheTalksExperiments(t *testing.T) {
+	var r experiments.Report
+	spdoptJSON(t, &r, "experiments", "--quick", "--figures", "10,11", "--out", t.TempDir())
+	require.Len(t, r.Rates, 4)
+	for _, rate := range r.Rates {
+		assert.Less(t, rate.Measured, rate.Bound, rate.Loss)
+	}
+	// Under gradient descent, the eighth power of a distance falls as t^(-8/6).
+	assert.InDelta(t, -4.0/3, r.Rates[2].Measured, 0.2)
+	require.Len(t, r.Eigenvector, 6)
+	assert.Less(t, r.Eigenvector[2].Gap, 0.1)
+	assert.Less(t, r.Eigenvector[5].Gap, 0.1)
+}

@@ -40,9 +40,9 @@ Example:
 }
 
 type gmmResult struct {
-	LogLikelihood     float64     `json:"log_likelihood"`
-	TestLogLikelihood *float64    `json:"test_log_likelihood,omitempty"`
-	BIC               float64     `json:"bic"`
+	LogLikelihood     cli.Number  `json:"log_likelihood"`
+	TestLogLikelihood *cli.Number `json:"test_log_likelihood,omitempty"`
+	BIC               cli.Number  `json:"bic"`
 	Solver            string      `json:"solver"`
 	Steps             int         `json:"steps"`
 	Stop              string      `json:"stop"`
@@ -85,7 +85,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 		if err != nil {
 			return cli.About(c.TestData, err)
 		}
-		r.TestLogLikelihood = new(stat.Mean(logDensity, nil))
+		r.TestLogLikelihood = new(cli.Number(stat.Mean(logDensity, nil)))
 	}
 	return env.Result(r, r.String())
 }
@@ -103,11 +103,11 @@ func (c gmmCmd) read(env *cli.Env, need cli.Need) (table, test dataset.Table, er
 }
 
 func (c gmmCmd) result(env *cli.Env, m *estimate.Mixture, rows int) gmmResult {
-	r := gmmResult{LogLikelihood: m.LogLikelihood, Solver: c.Solver, Steps: m.Steps, Stop: "converged", Kept: m.Kept(), Weights: m.Weights()}
+	r := gmmResult{LogLikelihood: cli.Number(m.LogLikelihood), Solver: c.Solver, Steps: m.Steps, Stop: "converged", Kept: m.Kept(), Weights: m.Weights()}
 	d := len(r.Kept)
 	r.Means = slices.Collect(slices.Chunk(m.Means().RawMatrix().Data, d))
 	parameters := c.Components*(d+1)*(d+2)/2 - 1
-	r.BIC = float64(parameters)*math.Log(float64(rows)) - 2*float64(rows)*m.LogLikelihood
+	r.BIC = cli.Number(float64(parameters)*math.Log(float64(rows)) - 2*float64(rows)*m.LogLikelihood)
 	switch {
 	case m.Converged:
 	case m.Steps >= c.Steps:

@@ -15,10 +15,10 @@ import (
 )
 
 type mixturePrediction struct {
-	Rows          int       `json:"rows"`
-	LogLikelihood float64   `json:"log_likelihood"`
-	Components    []int     `json:"components"`
-	LogDensities  []float64 `json:"log_densities"`
+	Rows          int         `json:"rows"`
+	LogLikelihood cli.Number  `json:"log_likelihood"`
+	Components    []int       `json:"components"`
+	LogDensities  cli.Numbers `json:"log_densities"`
 }
 
 // mixture gives each row's component and log-density: as two columns on stdout, unless they go to a file.
@@ -37,7 +37,7 @@ func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
 	if unused := table.Rows.RawMatrix().Cols - len(m.Kept()); unused > 0 {
 		env.Notef("the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused)
 	}
-	r.Rows, r.LogLikelihood = len(r.Components), stat.Mean(r.LogDensities, nil)
+	r.Rows, r.LogLikelihood = len(r.Components), cli.Number(stat.Mean(r.LogDensities, nil))
 	var text strings.Builder
 	switch {
 	case c.Out == "":

@@ -19,14 +19,14 @@ func TestGmmSavesWhatPredictScores(t *testing.T) {
 	model := filepath.Join(dir, "mixture.safetensors")
 	var fit gmmResult
 	spdoptJSON(t, &fit, "gmm", iris, "--components", "3", "--test-data", iris, "--out", model)
-	assert.InDelta(t, -180.1855, 150*fit.LogLikelihood, 1e-3)
-	assert.InDelta(t, fit.LogLikelihood, *fit.TestLogLikelihood, 1e-12)
-	assert.InDelta(t, 2*180.1855+44*math.Log(150), fit.BIC, 1e-2)
+	assert.InDelta(t, -180.1855, float64(150*fit.LogLikelihood), 1e-3)
+	assert.InDelta(t, float64(fit.LogLikelihood), float64(*fit.TestLogLikelihood), 1e-12)
+	assert.InDelta(t, 2*180.1855+44*math.Log(150), float64(fit.BIC), 1e-2)
 	assert.Equal(t, "converged", fit.Stop)
 
 	var scored mixturePrediction
 	spdoptJSON(t, &scored, "predict", model, iris)
-	assert.InDelta(t, fit.LogLikelihood, scored.LogLikelihood, 1e-12)
+	assert.InDelta(t, float64(fit.LogLikelihood), float64(scored.LogLikelihood), 1e-12)
 	assert.InDeltaSlice(t, []float64{5.006, 3.428, 1.462, 0.246}, fit.Means[scored.Components[0]], 1e-4, "the mean of setosa")
 	assert.True(t, strings.HasPrefix(spdopt(t, "predict", model, iris).Stdout, "component,log_density\n1,1.57"))
 	for _, name := range []string{"scores.npy", "scores.csv"} {

@@ -30,10 +30,10 @@ func (kmeansCmd) Help() string {
 }
 
 type kmeansResult struct {
-	Sizes     []int   `json:"sizes"`
-	Radius    float64 `json:"radius"`
-	Steps     int     `json:"steps"`
-	Converged bool    `json:"converged"`
+	Sizes     []int      `json:"sizes"`
+	Radius    cli.Number `json:"radius"`
+	Steps     int        `json:"steps"`
+	Converged bool       `json:"converged"`
 }
 
 func (c kmeansCmd) Run(env *cli.Env) error {
@@ -58,7 +58,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(saveTo(c.Out, k.Save), writeStack(c.Centers, k.Means()), saveLabels(c.LabelsOut, k.Labels)); err != nil {
 		return err
 	}
-	r := kmeansResult{make([]int, c.Clusters), k.Radius, k.Steps, k.Converged}
+	r := kmeansResult{make([]int, c.Clusters), cli.Number(k.Radius), k.Steps, k.Converged}
 	for _, cluster := range dataset.NewLabels(k.Labels).Class {
 		r.Sizes[cluster]++
 	}

@@ -41,11 +41,11 @@ type meanResult struct {
 }
 
 type meanEntry struct {
-	Matrices  int     `json:"matrices"`
-	Variance  float64 `json:"variance"`
-	Steps     int     `json:"steps"`
-	Residual  float64 `json:"residual"`
-	Converged bool    `json:"converged"`
+	Matrices  int        `json:"matrices"`
+	Variance  cli.Number `json:"variance"`
+	Steps     int        `json:"steps"`
+	Residual  cli.Number `json:"residual"`
+	Converged bool       `json:"converged"`
 }
 
 func (c meanCmd) Run(env *cli.Env) error {
@@ -84,7 +84,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 			return fmt.Errorf("%s: the mean of %.40q: %w", c.Matrices, name, err)
 		}
 		copy(means.At(k), m.Matrix.RawSymmetric().Data)
-		r.Means = append(r.Means, meanEntry{len(shares[k]), m.Variance, m.Steps, m.Residual, m.Converged})
+		r.Means = append(r.Means, meanEntry{len(shares[k]), cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
 		r.Converged = r.Converged && m.Converged
 	}
 	if names == nil {

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +19,9 @@ type solveCmd struct {
 	Task      cli.Task      `embed:""`
 	Solver    string        `placeholder:"NAME|WEIGHTS" help:"A solver's name, or a file of weights from metatrain."`
 	Steps     int           `default:"1000" help:"The most steps to take."`
-	Start     startFlag     `enum:"identity,data" default:"identity" help:"Start at the identity, or at a point taken from the data."`
+	Start     *startFlag    `enum:"identity,data" placeholder:"identity|data" help:"Start at the identity, or at a point taken from the data. Default: data for auto and for bures-wasserstein, and else identity."`
+	Space     spaceFlags    `embed:""`
+	Average   bool          `help:"Make the result of a solver on mini-batches the mean of its later iterates."`
 	TimeLimit time.Duration `placeholder:"TIME" help:"Stop after this long, such as 30s."`
 	Tolerance float64       `placeholder:"X" help:"Stop at this gradient norm. Default: a test that does not depend on the loss's scale."`
 	Out       string        `output:"array" placeholder:"FILE" help:"Save the matrix as .npy or .csv; for clustering, the centres in label order, as .npy."`
@@ -36,26 +35,12 @@ type solveCmd struct {
 }
 
 func (solveCmd) Help() string {
-	return "The solvers are " + strings.Join(model.Names(), ", ") + "; the default is " + model.Default + `.
+	return "The solvers are " + strings.Join(model.Names(), ", ") + `. The default, auto, needs no settings.
 
 Examples:
 
 	spdopt solve --task clustering --data covariances.npy --labels labels.npy --out centres.npy
 	spdopt solve --task similarity --data table.csv --solver rsgd --lr 0.5 --steps 100 --out M.npy`
-}
-
-type solveResult struct {
-	Loss         float64        `json:"loss"`
-	Steps        int            `json:"steps"`
-	Stop         model.Stop     `json:"stop"`
-	Solver       string         `json:"solver"`
-	Settings     model.Settings `json:"settings,omitempty"`
-	StartLoss    float64        `json:"start_loss"`
-	TestLoss     *float64       `json:"test_loss,omitempty"`
-	GradientNorm float64        `json:"gradient_norm"`
-	Evaluations  int            `json:"gradient_evals"`
-	Seconds      float64        `json:"seconds"`
-	Classes      []string       `json:"classes,omitempty"`
 }
 
 func (c solveCmd) Run(env *cli.Env) error {
@@ -73,15 +58,24 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	p := data.Family.Problem()
-	if err := env.CheckMemory(runMemory(p)); err != nil {
+	p, err := c.Space.apply(data.Family.Problem())
+	if err != nil {
+		return err
+	}
+	start := startFlag("identity")
+	if c.Start != nil {
+		start = *c.Start
+	} else if solver == (model.Auto{}) || c.Space.factored() {
+		start = "data"
+	}
+	if err := env.CheckMemory(train.RunMemory(p)); err != nil {
 		return err
 	}
 	env.SavesWhenInterrupted()
 	bar := env.Progress(solver.Name(), c.Steps)
 	r, err := train.Minimize(env.Context, p, train.Options{
 		Optimizer: solver, Steps: c.Steps, TimeLimit: c.TimeLimit, Tolerance: c.Tolerance, Seed: env.Seed,
-		Start: c.Start.point(p), OnStep: func(it *model.Iterate) { bar.Set(it.Steps()) },
+		Start: start.point(p), OnStep: func(it *model.Iterate) { bar.Set(it.Steps()) },
 	})
 	if err != nil {
 		return err
@@ -89,7 +83,7 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err := c.save(r.Point); err != nil {
 		return err
 	}
-	return c.report(env, data, r)
+	return c.report(env, data, start, r)
 }
 
 // solver returns the solver that the flags name and set.
@@ -120,13 +114,22 @@ func (c solveCmd) solver() (model.Optimizer, error) {
 		settings[name] = value
 		solver = tunable.With(settings)
 	}
-	return solver, nil
+	if !c.Average {
+		return solver, nil
+	}
+	switch solver.(type) {
+	case model.Auto, model.RGD, model.RCG, model.RLBFGS, model.RTR:
+		return nil, spd.Inputf("--average is for solvers on mini-batches; remove it, or try --solver rsgd")
+	case model.RSubgradient: // it always averages
+		return solver, nil
+	}
+	return model.Averaged(solver), nil
 }
 
 // findSolver returns the solver of a name, of a file of weights, or by default.
 func findSolver(name string) (model.Optimizer, error) {
 	if name == "" {
-		name = model.Default
+		return model.Auto{}, nil
 	}
 	solver, unknown := model.New(name)
 	if _, err := os.Stat(name); unknown == nil || err != nil && filepath.Base(name) == name && filepath.Ext(name) == "" {
@@ -135,61 +138,9 @@ func findSolver(name string) (model.Optimizer, error) {
 	return model.Load(name)
 }
 
-type startFlag string
-
-func (s startFlag) point(p tasks.Problem) tasks.Point {
-	if s == "data" {
-		return p.Start()
-	}
-	return tasks.Point{}
-}
-
-// runMemory estimates the bytes of one run: RLBFGS, which needs the most, holds about 64 points.
-func runMemory(p tasks.Problem) float64 {
-	return 64 * 8 * float64(p.Matrices) * math.Pow(float64(p.Dim), 2)
-}
-
 func (c solveCmd) save(x tasks.Point) error {
 	if c.Task.Name == "clustering" {
 		return writeStack(c.Out, x.Matrices)
 	}
 	return writeArray(c.Out, x.Matrices.Sym(0))
-}
-
-func (c solveCmd) report(env *cli.Env, data cli.TaskData, r train.Result) error {
-	result := solveResult{
-		Loss: r.Loss, Steps: r.Steps, Stop: r.Stop, Solver: r.Optimizer.Name(), StartLoss: r.StartLoss,
-		GradientNorm: r.GradientNorm, Evaluations: r.Evaluations, Seconds: r.Elapsed.Seconds(), Classes: data.Classes,
-	}
-	solver := result.Solver
-	if t, ok := r.Optimizer.(model.Tunable); ok {
-		result.Settings = t.Settings()
-		solver += " (" + result.Settings.String() + ")"
-	}
-	text := fmt.Sprintf("%s\nsolver     %s\nstop       %s, at step %d, in %.3g s\nloss       %.8g, from %.8g\ngradient   %.3g",
-		data.Description, solver, r.Stop, r.Steps, result.Seconds, r.Loss, r.StartLoss, r.GradientNorm)
-	if data.HeldOut != nil && data.HeldOut.Members == data.Family.Members {
-		result.TestLoss = new(data.HeldOut.Problem().Full(r.Point, tasks.Point{}))
-		text += fmt.Sprintf("\ntest loss  %.8g", *result.TestLoss)
-	}
-	switch {
-	case r.Stop != model.Diverged && r.Loss > r.StartLoss:
-		env.Warnf("the loss rose; try a smaller --lr, --start data or --solver rlbfgs")
-	case r.Stop == model.Stalled:
-		env.Warnf("the line search finds no lower loss, although the gradient does not vanish")
-	}
-	far := c.Start != "data" && data.WarnOfUnits(env, "try --start data")
-	if r.Guarded && !far {
-		env.Warnf("the least loss lies at a singular matrix; the result was held just positive definite")
-	}
-	if err := env.Result(result, text); err != nil {
-		return err
-	}
-	switch r.Stop {
-	case model.Diverged:
-		return errors.New("the run diverged, and the result is its last finite point; try a smaller --lr, --start data or --solver rlbfgs")
-	case model.Cancelled:
-		return fmt.Errorf("the result is the point reached so far: %w", env.Context.Err())
-	}
-	return nil
 }

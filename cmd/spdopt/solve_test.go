@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/model"
@@ -38,7 +39,7 @@ func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 			"--solver", "rlbfgs", "--start", start, "--out", out)
 		assert.Equal(t, model.Converged, r.Stop)
 		assert.Equal(t, []string{"left", "right"}, r.Classes)
-		assert.InDelta(t, r.Loss, *r.TestLoss, 1e-14)
+		assert.InDelta(t, float64(r.Loss), float64(*r.TestLoss), 1e-14)
 		assert.Equal(t, start == "data", r.StartLoss < 1)
 		centres, err := dataset.ReadArray(out)
 		require.NoError(t, err)
@@ -89,6 +90,11 @@ func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
 		"--lr is 0":              {"solve", "--solver", "rsgd", "--lr", "0"},
 		"the rate is NaN":        {"solve", "--solver", "rsgd", "--lr", "nan"},
 		"whole number":           {"solve", "--solver", "rsrg", "--epoch", "1.5"},
+		"--average is for":       {"solve", "--average"},
+		"--rank is 9":            {"solve", "--rank", "9"},
+		"--rank needs":           {"solve", "--rank", "2", "--geometry", "affine-invariant"},
+		"--geometry must be":     {"solve", "--geometry", "flat"},
+		"affine-invariant geome": {"solve", "--solver", "general", "--geometry", "bures-wasserstein"},
 		"--steps is 0":           {"solve", "--steps", "0"},
 		"--max-memory":           {"solve", "--dim", "200", "--max-memory", "16MiB"},
 		"M.npy":                  {"solve", "--out", filepath.Join(weights, "M.npy")},
@@ -103,8 +109,52 @@ func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
 	}
 }
 
-func TestSolveWarnsOfUnitsUnlessItStartsFromTheData(t *testing.T) {
-	args := []string{"solve", "--data", "../../testdata/wine.csv", "--steps", "5", "--out", filepath.Join(t.TempDir(), "M.npy")}
-	assert.Regexp(t, "feature 13 .* --start data", spdopt(t, args...).Stderr)
-	assert.Empty(t, spdopt(t, append(args, "--start", "data")...).Stderr)
+func TestSolveFindsTheOptimumInAnyUnitsAndSaysWhenItHasNot(t *testing.T) {
+	const least = 0.191530
+	solve := func(flags ...string) (r solveResult, stderr string) {
+		out := spdoptJSON(t, &r, append([]string{"solve", "--data", "../../testdata/breast_cancer.csv"}, flags...)...)
+		return r, out.Stderr
+	}
+	for _, flags := range [][]string{nil, {"--start", "identity"}, {"--solver", "rlbfgs", "--geometry", "bures-wasserstein"}} {
+		r, stderr := solve(flags...)
+		assert.Equal(t, model.Converged, r.Stop, flags)
+		assert.InDelta(t, least, float64(r.Loss), 1e-6, flags)
+		assert.True(t, r.Singular, flags)
+		assert.NotContains(t, stderr, "warning", flags)
+	}
+
+	// Each piece of advice leads to one of the runs above.
+	for advice, flags := range map[string][]string{
+		"leaving out --solver": {"--solver", "rlbfgs", "--steps", "100"},
+		"try --start data":     {"--solver", "general", "--steps", "100"},
+		"try --steps 1000":     {"--steps", "5"},
+	} {
+		r, stderr := solve(flags...)
+		assert.Contains(t, stderr, "this is not the optimum", flags)
+		assert.Contains(t, stderr, advice)
+		assert.NotContains(t, stderr, "singular", flags)
+		assert.InEpsilon(t, float64(r.Loss-least), float64(r.Remaining), 0.5, flags)
+	}
+}
+
+func TestSolveAtALowerRank(t *testing.T) {
+	var r solveResult
+	path := filepath.Join(t.TempDir(), "M.npy")
+	spdoptJSON(t, &r, "solve", "--data", "../../testdata/wine.csv", "--rank", "2", "--out", path)
+	assert.Equal(t, model.Converged, r.Stop)
+	m, err := dataset.ReadArray(path)
+	require.NoError(t, err)
+	var svd mat.SVD
+	require.True(t, svd.Factorize(mat.NewDense(13, 13, m.Data), mat.SVDNone))
+	assert.Equal(t, 2, svd.Rank(1e-13))
+}
+
+func TestAveragingTakesOutTheNoise(t *testing.T) {
+	var exact, last, mean solveResult
+	args := []string{"solve", "--task", "clustering", "--solver", "rsgd", "--lr", "0.25", "--steps", "200", "--batch", "12"}
+	spdoptJSON(t, &exact, args[:3]...)
+	spdoptJSON(t, &last, args...)
+	spdoptJSON(t, &mean, append(args, "--average")...)
+	assert.Less(t, mean.Loss-exact.Loss, (last.Loss-exact.Loss)/5)
+	assert.Equal(t, cli.Number(1), mean.Settings["average"])
 }

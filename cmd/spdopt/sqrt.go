@@ -37,10 +37,10 @@ func (sqrtCmd) Help() string {
 
 // sqrtResult has the worst figures of a stack.
 type sqrtResult struct {
-	Method    string  `json:"method"`
-	Steps     int     `json:"steps"`
-	Residual  float64 `json:"residual"`
-	Converged bool    `json:"converged"`
+	Method    string     `json:"method"`
+	Steps     int        `json:"steps"`
+	Residual  cli.Number `json:"residual"`
+	Converged bool       `json:"converged"`
 }
 
 func (c sqrtCmd) Run(env *cli.Env) error {
@@ -66,7 +66,7 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 			return fmt.Errorf("%s: matrix %d: %w", c.Matrix, i+1, err)
 		}
 		copy(roots.At(i), root.Matrix.RawSymmetric().Data)
-		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, root.Residual), r.Converged && root.Converged
+		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, cli.Number(root.Residual)), r.Converged && root.Converged
 	}
 	if x.N == 1 {
 		err = writeArray(c.Out, roots.Sym(0))

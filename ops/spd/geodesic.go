@@ -37,11 +37,10 @@ func Exp(x, v mat.Symmetric) (*mat.SymDense, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := eigenOf(s)
-	if err != nil {
-		return nil, errRange
-	}
-	return definite(gram(product(at.a, e.expFactor(1))))
+	half := like(s)
+	floats.Scale(0.5, s.Data)
+	batch.Expm(half, s)
+	return definite(gram(product(at.a, half)))
 }
 
 // Log returns the velocity at x of the affine-invariant geodesic that reaches y, the inverse of Exp.

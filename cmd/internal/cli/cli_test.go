@@ -89,7 +89,7 @@ func TestStdoutHoldsOnlyTheResult(t *testing.T) {
 		bar.Set(1)
 		bar.Describe("halfway")
 		env.Warnf("seed %d", env.Seed)
-		return env.Result(map[string]any{"loss": math.NaN(), "threads": runtime.GOMAXPROCS(0)}, "text")
+		return env.Result(map[string]any{"loss": Number(math.NaN()), "threads": runtime.GOMAXPROCS(0)}, "text")
 	}
 	assert.Equal(t, Output{Stdout: "text\n", Stderr: "tool: warning: seed 1\n"}, tool(t, run, "average"))
 	out := tool(t, run, "average", "--json", "--seed", "7", "--threads", "3")
@@ -97,20 +97,10 @@ func TestStdoutHoldsOnlyTheResult(t *testing.T) {
 	assert.Equal(t, "tool: warning: seed 7\n", out.Stderr)
 }
 
-func TestNonFiniteNumbersBecomeNullAtAnyDepth(t *testing.T) {
-	type inner struct {
-		Gap *float64 `json:"gap"`
-	}
-	losses, gap := []float64{1.5, math.Inf(1)}, math.Inf(-1)
-	data, err := MarshalJSON(&struct {
-		inner
-		Runs  []any
-		Pair  [2]float64
-		Empty []float64 `json:",omitempty"`
-	}{inner{&gap}, []any{map[string][]float64{"loss": losses}, nil}, [2]float64{math.NaN(), 0}, nil})
+func TestNumbersThatAreNotFiniteBecomeNull(t *testing.T) {
+	data, err := MarshalJSON([]any{new(Number(math.Inf(-1))), Number(1e-7), Numbers{1.5, math.Inf(1), math.NaN()}})
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"gap": null, "Runs": [{"loss": [1.5, null]}, null], "Pair": [null, 0]}`, string(data))
-	assert.True(t, math.IsInf(losses[1], 1) && math.IsInf(gap, -1), "the caller's values were changed")
+	assert.JSONEq(t, `[null, 1e-7, [1.5, null, null]]`, string(data))
 }
 
 func TestMemoryLimit(t *testing.T) {

@@ -25,6 +25,9 @@ type Task struct {
 	Layout TableFlags `embed:""`
 }
 
+// NearnessMembers is the number of random problems that an optimizer for nearness is trained on.
+const NearnessMembers = 256
+
 // TaskOptions say what a command needs of its task.
 type TaskOptions struct {
 	// HoldOut asks for held-out problems even without test data: a third of each class, or other

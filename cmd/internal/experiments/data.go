@@ -11,7 +11,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/cmd/internal/recipe"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -79,7 +78,7 @@ type problems struct {
 const unseenNearness = 8 // problems
 
 func nearness(dim int, seed uint64) (p problems, err error) {
-	if p.training, err = tasks.Nearness(tasks.NearnessOptions{Dim: dim, Members: recipe.NearnessMembers, Seed: seed}); err != nil {
+	if p.training, err = tasks.Nearness(tasks.NearnessOptions{Dim: dim, Members: cli.NearnessMembers, Seed: seed}); err != nil {
 		return p, err
 	}
 	unseen, err := tasks.Nearness(tasks.NearnessOptions{Dim: dim, Members: unseenNearness, Seed: tasks.Key(seed, 1)})

@@ -1,5 +1,6 @@
 // Package experiments repeats section 5 of Gao, Wu, Jia and Harandi, "Learning to Optimize on SPD
-// Manifolds" (CVPR 2020): its Figures 5 to 9 and Tables 1 and 2.
+// Manifolds" (CVPR 2020): its Figures 5 to 9 and Tables 1 and 2. Figures 10 and 11 are the last two results of
+// Sra's talk "Geometric Optimization".
 package experiments
 
 import (
@@ -20,7 +21,7 @@ import (
 type Options struct {
 	Data    string `placeholder:"DIR" help:"The folder that holds kylberg20 and cub10."`
 	MNIST   string `name:"mnist" placeholder:"DIR" help:"The folder of MNIST's four gzipped IDX files."`
-	Figures []int  `placeholder:"N" help:"The figures to make, from 5 to 9. Default: all. The tables come with 6, 7 and 8."`
+	Figures []int  `placeholder:"N" help:"The figures to make, from 5 to 11. Default: all. The tables come with 6, 7 and 8."`
 	Effort  int    `default:"1" placeholder:"N" help:"Meta-train N times as long. Default: 1."`
 	Quick   bool   `help:"Run tiny versions, which show only that everything works."`
 	Out     string `placeholder:"DIR" help:"The folder of the results. Default: runs/experiments, or runs/experiments-quick."`
@@ -28,11 +29,13 @@ type Options struct {
 
 // A Report is what the experiments found. It prints as Markdown.
 type Report struct {
-	Folder      string       `json:"folder"`
-	Steps       int          `json:"steps"`
-	Comparisons []Comparison `json:"comparisons"`
-	Solutions   []Solution   `json:"solutions"`
-	Skipped     []int        `json:"skipped_figures"`
+	Folder      string        `json:"folder"`
+	Steps       int           `json:"steps"`
+	Comparisons []Comparison  `json:"comparisons"`
+	Solutions   []Solution    `json:"solutions"`
+	Rates       []Rate        `json:"rates,omitempty"`
+	Eigenvector []Eigenvector `json:"eigenvector,omitempty"`
+	Skipped     []int         `json:"skipped_figures"`
 }
 
 // A Comparison is one panel of a figure.
@@ -98,8 +101,8 @@ func quickOr[T any](l *lab, quick, full T) T {
 }
 
 func (l *lab) check() error {
-	if i := slices.IndexFunc(l.Figures, func(n int) bool { return n < 5 || n > 9 }); i >= 0 {
-		return spd.Inputf("there is no Figure %d; choose --figures from 5 to 9", l.Figures[i])
+	if i := slices.IndexFunc(l.Figures, func(n int) bool { return n < 5 || n > 11 }); i >= 0 {
+		return spd.Inputf("there is no Figure %d; choose --figures from 5 to 11", l.Figures[i])
 	}
 	if l.Effort < 1 || l.Effort > 10_000 {
 		return spd.Inputf("--effort is %d; it must be from 1 to 10000", l.Effort)
@@ -119,7 +122,7 @@ func (l *lab) write(name, content string) error {
 // draw runs a figure's studies, and plots each of their comparisons against steps, as the paper does.
 func (l *lab) draw(f figure) error {
 	first := len(l.report.Comparisons)
-	if err := f.run(); err != nil {
+	if err := f.run(); err != nil || len(l.report.Comparisons) == first { // the talk's figures draw themselves
 		return err
 	}
 	var panels chart.Row

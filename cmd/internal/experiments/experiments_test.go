@@ -25,7 +25,7 @@ func TestLearnedCentresClassifyKylbergAsTheExactMeansDo(t *testing.T) {
 	require.NoError(t, err)
 	learned, err := l.learn(s, variant{Architecture: model.Architecture{Name: model.Frame}})
 	require.NoError(t, err)
-	require.NoError(t, l.solve(s, append(learned, model.RLBFGS{})))
+	require.NoError(t, l.solve(s, rivals(learned[0], model.RLBFGS{})))
 	frame, exact := l.report.Solutions[0], l.report.Solutions[1]
 	assert.Equal(t, []int{546, 640}, []int{exact.Correct, exact.Total})
 	assert.InDelta(t, 546, frame.Correct, 3)

@@ -7,7 +7,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 )
 
-// A figure is one of the paper's, with the data that it needs and the work that adds its panels to the report.
+// A figure has the data that it needs and the work that adds its panels to the report.
 type figure struct {
 	number int
 	needs  source
@@ -21,6 +21,8 @@ func (l *lab) figures() []figure {
 		{7, l.mnist(), l.similarityOnMNIST},
 		{8, l.cub(), l.similarityOnCUB},
 		{9, l.kylberg(), l.ablations},
+		{10, source{}, l.rates},
+		{11, source{}, l.eigenvector},
 	}
 }
 
@@ -59,7 +61,7 @@ func (l *lab) similarityOnMNIST() error {
 }
 
 func (l *lab) similarityOnCUB() error {
-	var tuned []model.Optimizer
+	var tuned []rival
 	for i, dim := range quickOr(l, []int{4, 8}, []int{128, 256}) {
 		p, err := cub(l.env.Context, l.cub(), dim, quickOr(l, 16, 160))
 		if err != nil {
@@ -90,7 +92,7 @@ func (l *lab) ablations() error {
 			return err
 		}
 		for _, part := range s.parts() {
-			c, err := l.compare(s, fmt.Sprintf("%s, %s", arch, part.name), part.family, solvers)
+			c, err := l.compare(s, fmt.Sprintf("%s, %s", arch, part.name), part.family, rivals(solvers...))
 			if err != nil {
 				return err
 			}

@@ -8,7 +8,7 @@ import (
 
 // String returns the tables.
 func (r *Report) String() string {
-	var gaps, ablations, seconds, accuracy table
+	var gaps, ablations, seconds, accuracy, rates, eigenvector table
 	for _, c := range r.Comparisons {
 		t := &gaps
 		if c.Figure == 9 {
@@ -24,10 +24,20 @@ func (r *Report) String() string {
 			accuracy.set(fmt.Sprintf("%s, of %d", s.Data, s.Total), s.Solver, fmt.Sprintf("%d (%.1f%%)", s.Correct, 100*float64(s.Correct)/float64(s.Total)))
 		}
 	}
+	for _, rate := range r.Rates {
+		row := rate.Loss + ", by " + rate.Method
+		rates.set(row, "bound", rate.format(rate.Bound))
+		rates.set(row, "measured", rate.format(rate.Measured))
+	}
+	for _, e := range r.Eigenvector {
+		eigenvector.set(e.Solver, fmt.Sprint(e.Passes), fmt.Sprintf("%.1e", e.Gap))
+	}
 	return gaps.markdown(fmt.Sprintf("Figures 5 to 8: mean log₁₀ gap over %d steps; lower is better", r.Steps)) +
 		ablations.markdown("Figure 9: the same for the ablations on Kylberg") +
 		seconds.markdown(fmt.Sprintf("Table 1: seconds for %d steps, or until convergence", r.Steps)) +
-		accuracy.markdown("Table 2: test samples classified correctly, by nearest centre or nearest neighbour")
+		accuracy.markdown("Table 2: test samples classified correctly, by nearest centre or nearest neighbour") +
+		rates.markdown("Figure 10: the gap after t steps on geodesically convex losses") +
+		eigenvector.markdown("Figure 11: the relative gap of a leading eigenvector after so many passes")
 }
 
 // details returns the whole table of each comparison.

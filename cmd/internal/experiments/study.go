@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spdopt/spdopt/cmd/internal/recipe"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
@@ -19,9 +18,9 @@ type study struct {
 	problems
 
 	// What keeps the studies of large matrices within minutes.
-	iters int               // if not zero, that many meta-steps of two problems replace the recipe's
-	seeds int               // if not zero, replaces five
-	near  []model.Optimizer // the baselines tuned on a like problem, of which only the rates are tuned again
+	iters int     // if not zero, that many meta-steps of two problems replace the recipe's
+	seeds int     // if not zero, replaces five
+	near  []rival // the baselines tuned on a like problem, of which only the rates are tuned again
 }
 
 func (s study) title() string { return fmt.Sprintf("%s, d = %d", s.name, s.training.Dim) }
@@ -42,45 +41,68 @@ type variant struct {
 	noPool bool
 }
 
+// A rival is a solver with its geometry, as a train.Curve names that.
+type rival struct {
+	model.Optimizer
+	geometry string
+}
+
+func rivals(solvers ...model.Optimizer) (all []rival) {
+	for _, o := range solvers {
+		all = append(all, rival{Optimizer: o})
+	}
+	return all
+}
+
+// posed returns f's problem in the named geometry.
+func posed(f *tasks.Family, geometry string) tasks.Problem {
+	if geometry == train.BuresWasserstein {
+		return f.Problem().BuresWasserstein(0)
+	}
+	return f.Problem()
+}
+
 // run trains both architectures, and compares them with the other solvers. It returns the baselines as
 // they were tuned.
-func (l *lab) run(s study) ([]model.Optimizer, error) {
-	solvers, err := l.learn(s, variant{Architecture: model.Architecture{Name: model.Frame}}, variant{Architecture: model.Architecture{Name: model.Paper}})
+func (l *lab) run(s study) ([]rival, error) {
+	learned, err := l.learn(s, variant{Architecture: model.Architecture{Name: model.Frame}}, variant{Architecture: model.Architecture{Name: model.Paper}})
 	if err != nil {
 		return nil, err
 	}
-	solvers = append(solvers, model.RLBFGS{})
-	baselines := []model.Optimizer{model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSVRG{}, model.RSRG{}}
-	for i, o := range s.near {
-		settings := o.(model.Tunable).Settings()
+	solvers := rivals(append(learned, model.RLBFGS{}, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSVRG{}, model.RSRG{})...)
+	baselines := len(learned) + 1
+	for i, r := range s.near {
+		settings := r.Optimizer.(model.Tunable).Settings()
 		settings["rate"] = 0
-		baselines[i] = o.(model.Tunable).With(settings)
+		solvers[baselines+i] = rival{r.Optimizer.(model.Tunable).With(settings), r.geometry}
 	}
 
-	tuned := slices.Clone(baselines)
+	tuned := slices.Clone(solvers)
 	for _, part := range s.parts() {
-		c, err := l.compare(s, s.title()+", "+part.name, part.family, slices.Concat(solvers, baselines))
+		c, err := l.compare(s, s.title()+", "+part.name, part.family, solvers)
 		if err != nil {
 			return nil, err
 		}
-		for i, curve := range c.Solvers[len(solvers):] {
-			tuned[i] = tuned[i].(model.Tunable).With(curve.Settings)
+		for i, curve := range c.Solvers {
+			if tuned[i].geometry = curve.Geometry; i >= baselines {
+				tuned[i].Optimizer = model.Averaged(tuned[i].Optimizer).(model.Tunable).With(curve.Settings)
+			}
 		}
 		if s.iters > 0 { // too costly to tune twice: the seen data get the settings of the unseen
-			baselines = tuned
+			copy(solvers[baselines:], tuned[baselines:])
 		}
 	}
 	if s.seen == nil {
-		return tuned, nil
+		return tuned[baselines:], nil
 	}
-	return tuned, l.solve(s, slices.Concat(solvers, tuned))
+	return tuned[baselines:], l.solve(s, tuned)
 }
 
 // learn meta-trains each variant by the recipe that metatrain follows.
 func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, err error) {
 	task := s.training.Name
 	for _, v := range variants {
-		o := recipe.For(task, v.Name)
+		o := train.Recipe(task, v.Name)
 		if s.iters > 0 {
 			o.Iters, o.Problems = s.iters, 2
 		}
@@ -97,7 +119,7 @@ func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, er
 		bar := l.env.Progress("training "+name, o.Iters)
 		o.OnStep = func(step int, _ float64) { bar.Set(step) }
 
-		start, err := train.Untrained(l.env.Context, recipe.Architecture(task, v.Architecture), s.training, o.Seed)
+		start, err := train.Untrained(l.env.Context, train.Suited(task, v.Architecture), s.training, o.Seed)
 		if err != nil {
 			return nil, err
 		}
@@ -113,25 +135,52 @@ func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, er
 	return learned, nil
 }
 
-// compare adds a panel to the report.
-func (l *lab) compare(s study, title string, f *tasks.Family, solvers []model.Optimizer) (*train.Comparison, error) {
-	c, err := train.Compare(l.env.Context, f.Problem(), train.CompareOptions{
-		Solvers: solvers, Measures: []train.Measure{{MeanLogGap: true}}, RateOnly: s.near != nil || l.Quick,
-		Steps: l.report.Steps, Seeds: quickOr(l, 1, s.seeds), Seed: l.env.Seed,
-		Trials: filepath.Join(l.Out, "trials.jsonl"), Progress: l.env.Reporter(title),
-	})
-	if err == nil {
-		l.report.Comparisons = append(l.report.Comparisons, Comparison{Title: title, Comparison: c})
+// compare adds a panel to the report. The rivals that already have a geometry are compared apart.
+func (l *lab) compare(s study, title string, f *tasks.Family, all []rival) (*train.Comparison, error) {
+	var result *train.Comparison
+	curves := make([]train.Curve, len(all))
+	for _, geometry := range []string{"", train.BuresWasserstein} {
+		var solvers []model.Optimizer
+		var places []int
+		for i, r := range all {
+			if r.geometry == geometry {
+				solvers, places = append(solvers, r.Optimizer), append(places, i)
+			}
+		}
+		if solvers == nil {
+			continue
+		}
+		p := posed(f, geometry)
+		if result != nil {
+			p.Optimum = func() float64 { return result.Optimum }
+		}
+		c, err := train.Compare(l.env.Context, p, train.CompareOptions{
+			Solvers: solvers, Measures: []train.Measure{{MeanLogGap: true}}, RateOnly: s.near != nil || l.Quick,
+			Steps: l.report.Steps, Seeds: quickOr(l, 1, s.seeds), Seed: l.env.Seed,
+			Trials: filepath.Join(l.Out, "trials.jsonl"), Progress: l.env.Reporter(title),
+		})
+		if err != nil {
+			return nil, err
+		}
+		for i, curve := range c.Solvers {
+			curve.Geometry = cmp.Or(curve.Geometry, geometry)
+			curves[places[i]] = curve
+		}
+		result = cmp.Or(result, c)
 	}
-	return c, err
+	result.Solvers = curves
+	l.report.Comparisons = append(l.report.Comparisons, Comparison{Title: title, Comparison: result})
+	return result, nil
 }
 
 // solve times each solver on the seen data, one at a time, and scores its solution on the test samples.
-func (l *lab) solve(s study, solvers []model.Optimizer) error {
+func (l *lab) solve(s study, solvers []rival) error {
 	bar := l.env.Progress("timing on "+s.title(), len(solvers))
 	for i, solver := range solvers {
 		bar.Set(i)
-		r, err := train.Minimize(l.env.Context, s.seen.Problem(), train.Options{Optimizer: solver, Steps: l.report.Steps, Seed: l.env.Seed})
+		r, err := train.Minimize(l.env.Context, posed(s.seen, solver.geometry), train.Options{
+			Optimizer: solver.Optimizer, Steps: l.report.Steps, Seed: l.env.Seed, NoRemaining: true,
+		})
 		if err := cmp.Or(err, l.env.Context.Err()); err != nil {
 			return err
 		}

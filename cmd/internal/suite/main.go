@@ -95,7 +95,7 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 	best := slices.MinFunc(comparison.Solvers, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(steps), b.LossAt(steps)) })
 	losses := make([]float64, seeds)
 	for k := range losses {
-		r, err := train.Minimize(ctx, p, train.Options{Optimizer: general, Steps: steps, Seed: c.Seed + uint64(k)})
+		r, err := train.Minimize(ctx, p, train.Options{Optimizer: general, NoRemaining: true, Steps: steps, Seed: c.Seed + uint64(k)})
 		if err != nil {
 			return nil, err
 		}
@@ -107,7 +107,7 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 	if !c.Long {
 		return row, ctx.Err()
 	}
-	long, err := train.Minimize(ctx, p, train.Options{Optimizer: general, Steps: longSteps, Seed: c.Seed})
+	long, err := train.Minimize(ctx, p, train.Options{Optimizer: general, NoRemaining: true, Steps: longSteps, Seed: c.Seed})
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func changeByScale(ctx context.Context, p tasks.Problem, general model.Optimizer
 		}
 		q := p
 		q.Full, q.Draw = scaled(p.Full), func(key uint64) tasks.Loss { return scaled(p.Draw(key)) }
-		_, err = train.Minimize(ctx, q, train.Options{Optimizer: general, Steps: 10, OnStep: func(it *model.Iterate) {
+		_, err = train.Minimize(ctx, q, train.Options{Optimizer: general, NoRemaining: true, Steps: 10, OnStep: func(it *model.Iterate) {
 			m := it.Point().Matrices.Data
 			if scale == 1 {
 				plain = append(plain, slices.Clone(m))

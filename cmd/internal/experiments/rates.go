@@ -1,0 +1,144 @@
+package experiments
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train"
+	"github.com/spdopt/spdopt/train/chart"
+)
+
+// A Rate is how fast the gap to the optimum falls on one kind of geodesically convex loss: as t to some power,
+// or by some factor at each step. Bound is what Zhang and Sra prove, and in both forms less is faster.
+type Rate struct {
+	Loss     string  `json:"loss"`
+	Method   string  `json:"method"`
+	Linear   bool    `json:"linear"` // the figures are factors, and not powers
+	Bound    float64 `json:"bound"`
+	Measured float64 `json:"measured"`
+}
+
+const (
+	rateDim    = 5
+	rateRadius = 3 // the distance of every point, and of the start, from I
+)
+
+// rates makes Figure 10. Its points lie in opposite pairs around I, which is therefore the optimum of each loss.
+func (l *lab) rates() error {
+	random := rand.New(rand.NewPCG(l.env.Seed, 10))
+	points := batch.New(41, rateDim, rateDim)
+	for k := range points.N {
+		log := points.Slice(k, k+1)
+		for i := range log.Data {
+			log.Data[i] = random.NormFloat64()
+		}
+		batch.Symmetrize(log, log)
+		if floats.Scale(rateRadius/floats.Norm(log.Data, 2), log.Data); k%2 == 1 {
+			floats.ScaleTo(log.Data, -1, points.At(k-1))
+		}
+	}
+	batch.Expm(points, points.Clone())
+	points, start := points.Slice(0, 40), tasks.Point{Matrices: points.Slice(40, 41)}
+	to, err := squaredDistances(points)
+	toCentre, errCentre := squaredDistances(batch.Identity(1, rateDim))
+	all, errAll := tasks.Clustering(points, make([]int, points.N), points.N)
+	if err := cmp.Or(err, errCentre, errAll); err != nil {
+		return err
+	}
+
+	// The sectional curvature is −1/2 or more, and a squared distance has μ = 2 and L = 2ζ.
+	reach := 2 * rateRadius / math.Sqrt2
+	zeta := reach / math.Tanh(reach)
+	figure := chart.Chart{Title: "geodesically convex losses", XLabel: "steps", YLabel: "gap to the optimum", LogX: true, LogY: true}
+	for _, c := range []struct {
+		Rate
+		loss   tasks.Loss
+		least  float64
+		solver model.Optimizer
+	}{
+		{Rate{"Lipschitz", "subgradient", false, -0.5, 0}, power(largest(to), 0.5), rateRadius, model.RSubgradient{Rate: 1}},
+		{Rate{"strongly convex", "subgradient", false, -1, 0}, largest(to), rateRadius * rateRadius, model.Averaged(model.RSGD{Rate: 0.5, Decay: 0.5})},
+		{Rate{"smooth", "gradient", false, -1, 0}, power(toCentre[0], 4), 0, model.RSGD{Rate: 1 / (56 * math.Pow(rateRadius, 6))}},
+		{Rate{"strongly convex and smooth", "gradient", true, 1 - 1/zeta, 0}, all.Problem().Full, rateRadius * rateRadius, model.RSGD{Rate: 1 / (2 * zeta), Bound: math.Inf(1)}},
+	} {
+		line := chart.Line{Name: c.Loss}
+		_, err := train.Minimize(l.env.Context, tasks.Problem{Dim: rateDim, Full: c.loss}, train.Options{
+			Optimizer: c.solver, Steps: quickOr(l, 400, 10_000), Start: start, NoRemaining: true,
+			OnStep: func(it *model.Iterate) {
+				if t := float64(it.Steps()); len(line.X) == 0 || t >= 1.05*slices.Max(line.X) {
+					if gap := it.Loss() - c.least; gap > 1e-12 {
+						line.X, line.Y = append(line.X, t), append(line.Y, gap)
+					}
+				}
+			},
+		})
+		if err := cmp.Or(err, l.env.Context.Err()); err != nil {
+			return err
+		}
+		c.Measured = fitRate(line, c.Linear)
+		l.report.Rates, figure.Lines = append(l.report.Rates, c.Rate), append(figure.Lines, line)
+	}
+	return l.write("figure10.svg", figure.SVG())
+}
+
+// fitRate fits a power of t, or a factor for each step, to the later half of the points.
+func fitRate(line chart.Line, linear bool) float64 {
+	var x, y []float64
+	for i := len(line.X) / 2; i < len(line.X); i++ {
+		x, y = append(x, line.X[i]), append(y, math.Log(line.Y[i]))
+		if !linear {
+			x[len(x)-1] = math.Log(line.X[i])
+		}
+	}
+	_, slope := stat.LinearRegression(x, y, nil, false)
+	if linear {
+		return math.Exp(slope)
+	}
+	return slope
+}
+
+func squaredDistances(points batch.Matrices) (to []tasks.Loss, err error) {
+	for k := range points.N {
+		f, err := tasks.Clustering(points.Slice(k, k+1), []int{0}, 1)
+		if err != nil {
+			return nil, err
+		}
+		to = append(to, f.Problem().Full)
+	}
+	return to, nil
+}
+
+// largest is the greatest of some losses. Its gradient, that of the greatest, is a subgradient where they tie.
+func largest(losses []tasks.Loss) tasks.Loss {
+	return func(x, grad tasks.Point) float64 {
+		values := make([]float64, len(losses))
+		for i, f := range losses {
+			values[i] = f(x, tasks.Point{})
+		}
+		return losses[floats.MaxIdx(values)](x, grad)
+	}
+}
+
+func power(f tasks.Loss, p float64) tasks.Loss {
+	return func(x, grad tasks.Point) float64 {
+		value := f(x, grad)
+		floats.Scale(p*math.Pow(value, p-1), grad.Matrices.Data)
+		return math.Pow(value, p)
+	}
+}
+
+func (r Rate) format(figure float64) string {
+	if r.Linear {
+		return fmt.Sprintf("%.2f^t", figure)
+	}
+	return fmt.Sprintf("t^%.2f", figure)
+}

@@ -1,0 +1,34 @@
+package train
+
+import (
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// RunMemory estimates the bytes that [Minimize] needs on a valid problem, the data aside. [Compare] needs that
+// for each thread.
+func RunMemory(p tasks.Problem) float64 {
+	const points = 96 // L-BFGS holds the most, and model.Auto has a second run beside it
+	value, _, _ := geometry.Sizes(p.Space())
+	return points * 8 * float64(value)
+}
+
+// MetaMemory estimates the bytes that [Meta] needs at matrix size d, the data aside.
+func MetaMemory(a model.Architecture, d, threads int, o MetaOptions) float64 {
+	const (
+		stepValues = 48   // matrices that the backward pass keeps of one step of one problem
+		poolValues = 60   // of one problem: its pool entries, and two copies while they are saved
+		shardCells = 8192 // the entries in a shard's stack of small matrices
+	)
+	matrix, problems := float64(d)*float64(d), float64(o.Problems)
+	weights := 17 * matrix
+	if a.Conventional {
+		weights = 16 * matrix * matrix
+	} else if a.Name == model.General {
+		weights = 1e4
+	}
+	shard := max(matrix, shardCells)
+	worker := (float64(o.Unroll)+2)*stepValues*shard + 4*weights
+	return 8 * (min(float64(threads), problems)*worker + problems*poolValues*matrix + (problems*matrix/shard+16)*weights)
+}

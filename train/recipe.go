@@ -1,0 +1,50 @@
+package train
+
+import (
+	"github.com/spdopt/spdopt/model"
+)
+
+// Recipe returns the settings with which an architecture trains well on a task: "nearness", "clustering", or
+// any other name for those of "similarity". For [model.General] they are those of fine-tuning.
+func Recipe(task, arch string) MetaOptions {
+	if arch == model.General {
+		return MetaOptions{Iters: 200, Unroll: 20, Horizon: 100, Problems: 8, Rate: 3e-4}
+	}
+	o := MetaOptions{Iters: 1500, Unroll: 5, Horizon: 100, Problems: 12, Rate: 3e-3}
+	switch task {
+	case "nearness":
+		o.Problems = 32
+	case "clustering":
+		o.Problems = 20
+	}
+	if arch == model.Paper {
+		return o
+	}
+	// On the last two, noise calls for a step size that falls, and the gain from that shows only over more steps.
+	switch o.SecondOrder = true; task {
+	case "nearness": // the problems are turned at random, so no direction is special
+		o.Problems, o.Rate, o.GainsOnly, o.FullLoss = 8, 1e-2, true, true
+	case "clustering":
+		o.Iters, o.Unroll, o.Problems = 800, 10, 10
+	default:
+		o.Iters, o.Unroll, o.Problems = 600, 10, 6
+	}
+	return o
+}
+
+// Suited returns a with the settings that suit a task, which is named as for [Recipe].
+func Suited(task string, a model.Architecture) model.Architecture {
+	switch {
+	case a.Name != model.Frame:
+	case task == "nearness":
+		a.Memory = 0.3 // it is well conditioned, so momentum should be short
+	default:
+		a.Bound = 3 // the optimum is far from I
+	}
+	return a
+}
+
+// PretrainingRecipe returns the settings that make the shipped general optimizer.
+func PretrainingRecipe() MetaOptions {
+	return MetaOptions{Iters: 3200, Unroll: 30, Horizon: 120, Longest: 1920, Problems: 66, Rate: 2e-3, FullLoss: true}
+}
