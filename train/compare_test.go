@@ -246,3 +246,43 @@ func TestCompareRefusesBadInput(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestTheOptimumAgreesWithAnIndependentOne(t *testing.T) {
+	wine, cancer := table(t, "wine").Rows, table(t, "breast_cancer")
+	for _, c := range []known{
+		{name: "similarity", problem: similarity(t, cancer.Rows, cancer.Labels.Class), least: 0.191530},
+		{name: "singular", problem: quadratic(withSpectrum(3, 1e3, 2, -1, -2)), least: 5},
+		{name: "nearness", problem: nearness(t, 8, 1e6, 0)},
+		knownElliptical("Student t", wine, true, student(4, 13)),
+		procrustes(),
+	} {
+		c.problem.Optimum = nil
+		got := compared(t, c.problem, train.CompareOptions{Solvers: []model.Optimizer{model.RGD{}}, Steps: 1})
+		assert.InDelta(t, c.least, got.Optimum, 1e-6, c.name)
+	}
+}
+
+func TestTuningChoosesTheGeometryAveragingAndEpoch(t *testing.T) {
+	singular := compared(t, quadratic(withSpectrum(3, 3, 2, -1)), train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{}, model.RGD{}}, Steps: 30})
+	for _, s := range singular.Solvers {
+		assert.Equal(t, train.BuresWasserstein, s.Geometry, s.Name)
+	}
+
+	// A decay that the caller cannot set leaves averaging as the only way past the noise.
+	noisy := meanOf(t, scattered(400, 2, 1, 0.5, 1), 2)
+	noisy.Geometry = noisy.Space()
+	c := compared(t, noisy, train.CompareOptions{Solvers: []model.Optimizer{undecaying{}, model.RSVRG{}}, Steps: 600, Seeds: 1})
+	assert.Equal(t, 1.0, c.Solvers[0].Settings["average"])
+	assert.Empty(t, c.Solvers[0].Geometry)
+	// A mean is found in a few steps of each epoch, so more epochs are worth their full gradients.
+	assert.Positive(t, c.Solvers[1].Settings["epoch"])
+	assert.Less(t, c.Solvers[1].Settings["epoch"], 200.0)
+}
+
+type undecaying struct{ model.RSGD }
+
+func (undecaying) Name() string               { return "undecaying" }
+func (o undecaying) Settings() model.Settings { return model.Settings{"rate": o.Rate} }
+func (undecaying) With(s model.Settings) model.Tunable {
+	return undecaying{model.RSGD{Rate: s["rate"]}}
+}

@@ -94,7 +94,7 @@ func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
 		"--rank is 9":            {"solve", "--rank", "9"},
 		"--rank needs":           {"solve", "--rank", "2", "--geometry", "affine-invariant"},
 		"--geometry must be":     {"solve", "--geometry", "flat"},
-		"affine-invariant geome": {"solve", "--solver", "general", "--geometry", "bures-wasserstein"},
+		"default geometry alone": {"solve", "--solver", "general", "--geometry", "bures-wasserstein"},
 		"--steps is 0":           {"solve", "--steps", "0"},
 		"--max-memory":           {"solve", "--dim", "200", "--max-memory", "16MiB"},
 		"M.npy":                  {"solve", "--out", filepath.Join(weights, "M.npy")},
@@ -152,7 +152,7 @@ func TestSolveAtALowerRank(t *testing.T) {
 func TestAveragingTakesOutTheNoise(t *testing.T) {
 	var exact, last, mean solveResult
 	args := []string{"solve", "--task", "clustering", "--solver", "rsgd", "--lr", "0.25", "--steps", "200", "--batch", "12"}
-	spdoptJSON(t, &exact, args[:3]...)
+	spdoptJSON(t, &exact, "solve", "--task", "clustering")
 	spdoptJSON(t, &last, args...)
 	spdoptJSON(t, &mean, append(args, "--average")...)
 	assert.Less(t, mean.Loss-exact.Loss, (last.Loss-exact.Loss)/5)
