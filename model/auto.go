@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/model/internal/local"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -55,6 +56,7 @@ type turns struct {
 	step    Step // of the current turn; nil between turns
 	length  int  // the steps of a turn of L-BFGS, which double from round to round
 
+	survey   *local.Survey // the last, if there has been one
 	loss     float64
 	began    mark    // the current turn
 	bestPace float64 // of this round's turns of L-BFGS
@@ -140,7 +142,11 @@ func (t *turns) opening(m method) method {
 // lbfgs is a turn of [RLBFGS] in g, which ends early at a standstill.
 func (t *turns) lbfgs(g geometry.Geometry) method {
 	return func() Step {
-		side, ok := t.it.fork(g)
+		space := g
+		if t.survey != nil {
+			space = t.survey.Even(g)
+		}
+		side, ok := t.it.fork(space)
 		if !ok {
 			return stalled
 		}
@@ -171,6 +177,7 @@ func (t *turns) newton() Step {
 		}
 		last = t.now()
 		survey := it.survey(func() { it.evaluations += it.problem.Samples })
+		t.survey = survey
 		done := survey.Optimal && it.Tolerance == 0
 		if !done || survey.Gain > epsilon*math.Abs(t.loss) && steps < t.length {
 			if value := survey.Better(); value != nil && it.jump(value) {

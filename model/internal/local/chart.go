@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -55,7 +54,7 @@ func newChart(g geometry.Geometry, x geometry.Point, reference []float64) *chart
 				m := newCone(values, c.origin, reference, parts[0].Rows)
 				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: values})
 			}
-		case len(parts) == 1 && parts[0].Kind == geometry.Free:
+		case isPlain(f):
 			c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, at.Value), values: next(len(at.Value))})
 		default:
 			c.patches = append(c.patches, placed{patch: newSurface(f.Geometry, at), values: next(len(at.Value))})
@@ -67,7 +66,7 @@ func newChart(g geometry.Geometry, x geometry.Point, reference []float64) *chart
 // number lays out the coordinates, once the cones know which of their directions have collapsed.
 func (c *chart) number() {
 	for i, p := range c.patches {
-		_, free := p.patch.(plain)
+		_, free := p.patch.(*plain)
 		c.patches[i].coordinates = span{len(c.free), len(c.free) + p.size()}
 		c.free = append(c.free, slices.Repeat([]bool{free}, p.size())...)
 	}
@@ -105,10 +104,8 @@ func (c *chart) length(v []float64) (longest float64) {
 func (c *chart) jitter(random *rand.Rand) []float64 {
 	v := signs(len(c.free), random)
 	for _, p := range c.patches {
-		if units, ok := p.patch.(plain); ok {
-			part := p.coordinates.of(v)
-			floats.Mul(part, p.values.of(c.origin))
-			floats.Div(part, units)
+		if numbers, ok := p.patch.(*plain); ok {
+			numbers.relative(p.coordinates.of(v), p.values.of(c.origin))
 		}
 	}
 	floats.Scale(1e-15, v)
@@ -122,29 +119,6 @@ func signs(n int, random *rand.Rand) []float64 {
 	}
 	return v
 }
-
-// plain is the patch of plain numbers: the unit of each.
-type plain []float64
-
-func newPlain(g geometry.Geometry, value []float64) plain {
-	euclidean, _ := g.(geometry.Euclidean)
-	units := make(plain, len(value))
-	for i, x := range value {
-		units[i] = max(math.Abs(x), cmp.Or(euclidean.Scale, 1))
-	}
-	return units
-}
-
-func (p plain) size() int { return len(p) }
-
-func (p plain) move(value, v []float64) bool {
-	for i, unit := range p {
-		value[i] += unit * v[i]
-	}
-	return true
-}
-
-func (p plain) pull(gradient, euclidean []float64) { floats.MulTo(gradient, p, euclidean) }
 
 // surface is the patch of any other geometry, whose own steps are the coordinates.
 type surface struct {

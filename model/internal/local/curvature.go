@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -32,10 +33,13 @@ func (s *Survey) hessian(v []float64) (product []float64, t float64) {
 	return nil, 0
 }
 
-// measure finds the gradient's noise and the coordinates' scales. The loss is not smooth if the last bits of
+// measure finds the gradient, its noise and the coordinates' scales. The loss is not smooth if the last bits of
 // the point change the gradient nearly as much as a real step does.
 func (s *Survey) measure() (smooth, ok bool) {
-	n := len(s.gradient)
+	n := len(s.free)
+	s.gradient = make([]float64, n)
+	s.move(slices.Clone(s.origin), s.gradient)
+	s.pull(s.gradient, s.euclidean)
 	s.noise, s.scale, s.reach = make([]float64, n), slices.Repeat([]float64{1}, n), slices.Repeat([]float64{1}, n)
 	if n == 0 {
 		return true, true
@@ -113,6 +117,7 @@ func (s *Survey) rescale(response []float64, t float64, first bool) (even bool) 
 			s.reach[i] = s.scale[i] / typical
 		}
 	}
+	s.typical = cmp.Or(median(bounded), slices.Max(s.scale))
 	return len(sizes) == 0 || slices.Max(sizes) < 100*slices.Min(sizes)
 }
 

@@ -47,6 +47,7 @@ type Survey struct {
 	noise     []float64 // of each entry of that
 	scale     []float64 // the change of each coordinate over which the curvature is about 1
 	reach     []float64 // and the change that counts as large
+	typical   float64   // among the scales; zero until they are known
 	newton    *subspace
 	better    []float64 // the value of a point with a lower loss, if the survey came across one
 }
@@ -62,11 +63,12 @@ func NewSurvey(f Loss, g geometry.Geometry, x geometry.Point, reference []float6
 	if s.number(); s.release() {
 		return s
 	}
-	s.gradient = make([]float64, len(s.free))
-	s.move(slices.Clone(s.origin), s.gradient)
-	s.pull(s.gradient, s.euclidean)
 	smooth, ok := s.measure()
+	if ok && s.turnPlain() {
+		_, ok = s.measure()
+	}
 	if !ok {
+		s.typical = 0
 		return s
 	}
 	// A rough step is as good as any while it is long. Only a short one needs making sure of.
