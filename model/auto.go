@@ -14,8 +14,9 @@ import (
 // Auto is the solver to use unless you have a reason. Where a pass over the data is [Affordable] it finds the
 // optimum, by taking turns of:
 //
-//   - L-BFGS in the problem's geometry, at first on the Euclidean parts alone, as a matrix would otherwise
-//     swell to make up for a location that is far off;
+//   - L-BFGS on the Euclidean parts alone, as a matrix would otherwise swell to make up for a location that is
+//     far off;
+//   - L-BFGS in the problem's geometry;
 //   - L-BFGS with [geometry.AffineInvariant] and [geometry.BuresWasserstein] swapped, the latter about the
 //     problem's start;
 //   - Newton's method, which also frees a direction that has collapsed, and says when the run is done;
@@ -51,6 +52,7 @@ func (Auto) Start(it *Iterate) (Step, error) {
 type turns struct {
 	it      *Iterate
 	methods []method
+	mixed   bool // whether there are Euclidean parts and others
 	round   int
 	current int
 	step    Step // of the current turn; nil between turns
@@ -75,8 +77,9 @@ type mark struct {
 func newTurns(it *Iterate, length int) *turns {
 	it.test.own = true
 	t := &turns{it: it, length: length, loss: it.Loss()}
-	if vectors, some := onlyFree(it.space); some {
-		t.methods = []method{t.opening(t.lbfgs(vectors))}
+	var vectors geometry.Geometry
+	if vectors, t.mixed = onlyFree(it.space); t.mixed {
+		t.methods = []method{t.lbfgs(vectors)}
 	}
 	t.methods = append(t.methods, t.lbfgs(it.space))
 	if other, differs := swapped(it.space, it.reference()); differs {
@@ -129,16 +132,6 @@ func (t *turns) follow(side *Iterate, step Step) error {
 
 func stalled() error { return Stalled }
 
-// opening is m in the first round only.
-func (t *turns) opening(m method) method {
-	return func() Step {
-		if t.round > 0 {
-			return stalled
-		}
-		return m()
-	}
-}
-
 // lbfgs is a turn of [RLBFGS] in g, which ends early at a standstill.
 func (t *turns) lbfgs(g geometry.Geometry) method {
 	return func() Step {
@@ -173,6 +166,10 @@ func (t *turns) newton() Step {
 	it, steps, last := t.it, 0, t.now()
 	return func() error {
 		if steps++; steps > t.length || t.round == 0 && steps > 1 && t.pace(last) < t.bestPace/4 {
+			return Stalled
+		}
+		// A step that falls far short is in a curved valley, which moving one kind of part at a time cuts across.
+		if t.mixed && steps > 1 && !math.IsInf(t.bestPace, -1) && last.loss-t.loss < t.survey.Gain/4 {
 			return Stalled
 		}
 		last = t.now()

@@ -42,7 +42,7 @@ func TestTheDefaultFindsAMetricInAnyUnits(t *testing.T) {
 }
 
 func TestTheDefaultSolvesHardProblems(t *testing.T) {
-	wine := table(t, "wine").Rows
+	wine, cancer := table(t, "wine").Rows, table(t, "breast_cancer").Rows
 	for _, c := range []known{
 		{name: "diagonal", problem: quadratic(symmetric(1e6, 0, 0, 2))},
 		{name: "diagonal 1e7", problem: quadratic(symmetric(1e7, 0, 0, 2))},
@@ -59,6 +59,7 @@ func TestTheDefaultSolvesHardProblems(t *testing.T) {
 		{name: "nearness 1e8, size 20", problem: nearness(t, 20, 1e8, 0)},
 		{name: "GMML at 1e-26", problem: gmmlCost(symmetric(1e26, 0, 0, 2e26), symmetric(6e-26, 6e-26, 6e-26, 9e-26)), least: 12},
 		knownElliptical("Student t on wine", wine, true, student(4, 13)),
+		knownElliptical("Student t on coupled features", cancer.Slice(0, 200, 0, 14).(*mat.Dense), true, student(4, 14)),
 		knownElliptical("Gaussian on wine", wine, true, gaussian),
 		knownElliptical("Tyler on wine", wine, false, tyler(13)),
 		knownElliptical("Gaussian at 1e4", normalRows(50, 1, 1e4, 1, 1), true, gaussian),
