@@ -63,7 +63,8 @@ func trimmedCovariance(rows batch.Matrices, scale []float64) batch.Matrices {
 	usual := max(1, slices.Sorted(slices.Values(root))[n/2])
 	mean := make([]float64, d)
 	for i, distance := range root {
-		root[i] = min(1, math.Pow(5*usual/distance, 2)) // of the row's weight
+		near := min(1, 5*usual/distance)
+		root[i] = near * near // of the row's weight
 		floats.AddScaled(mean, root[i]*root[i], row(x, i))
 	}
 	total := floats.Dot(root, root)

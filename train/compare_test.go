@@ -252,7 +252,7 @@ func TestTheOptimumAgreesWithAnIndependentOne(t *testing.T) {
 	for _, c := range []known{
 		{name: "similarity", problem: similarity(t, cancer.Rows, cancer.Labels.Class), least: 0.191530},
 		{name: "singular", problem: quadratic(withSpectrum(3, 1e3, 2, -1, -2)), least: 5},
-		{name: "nearness", problem: nearness(t, 8, 1e6, 0)},
+		{name: "nearness", problem: nearness(t, 8, 1e6)},
 		knownElliptical("Student t", wine, true, student(4, 13)),
 		procrustes(),
 	} {

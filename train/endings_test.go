@@ -19,7 +19,7 @@ import (
 )
 
 func TestARunThatEndsShortSaysWhatRemains(t *testing.T) {
-	for _, p := range []tasks.Problem{quadratic(symmetric(1e4, 0, 0, 0, 1, 0.1, 0, 0.1, 0.05)), nearness(t, 8, 1e4, 0)} {
+	for _, p := range []tasks.Problem{quadratic(symmetric(1e4, 0, 0, 0, 1, 0.1, 0, 0.1, 0.05)), nearness(t, 8, 1e4)} {
 		for _, solver := range []model.Optimizer{model.RSGD{}, model.RGD{}} {
 			r := minimized(t, p, train.Options{Optimizer: solver, Steps: 100})
 			assert.NotEqual(t, model.Converged, r.Stop)
@@ -83,7 +83,7 @@ func TestTheDefaultRunsGeneralWherePassesAreDear(t *testing.T) {
 }
 
 func TestLimitsBoundTheDefault(t *testing.T) {
-	p := nearness(t, 20, 1e8, 0)
+	p := nearness(t, 20, 1e8)
 	assert.Equal(t, 3, minimized(t, p, train.Options{Steps: 3}).Steps)
 	assert.Equal(t, model.TimeLimit, minimized(t, p, train.Options{TimeLimit: time.Microsecond}).Stop)
 }

@@ -144,8 +144,8 @@ func normalRows(n, d int, centre, spread float64, seed uint64) *mat.Dense {
 	return x
 }
 
-func nearness(t testing.TB, d int, condition float64, seed uint64) tasks.Problem {
-	f, err := tasks.Nearness(tasks.NearnessOptions{Dim: d, Condition: condition, Seed: seed})
+func nearness(t testing.TB, d int, condition float64) tasks.Problem {
+	f, err := tasks.Nearness(tasks.NearnessOptions{Dim: d, Condition: condition})
 	require.NoError(t, err)
 	return f.Problem()
 }

@@ -58,7 +58,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return err
 	}
 	x, err := readShrunk(env, c.Matrices, c.Geometry.Shrinkage, func(n, d int) float64 {
-		return 8*float64(n)*float64(d*d) + spd.MeanMemory(c.Geometry.Metric, n, d) // the classes are copied out
+		return 8*float64(n)*float64(d*d) + spd.MeanMemory(n, d) // the classes are copied out
 	})
 	if err != nil {
 		return err

@@ -55,7 +55,7 @@ func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
 	var doubtful [2]bool
 	for i, path := range paths {
 		r := env.Reader(func(shape []int) float64 { return 64 * float64(shape[0]) })
-		t, err := dataset.Reader{Admit: r.Admit}.Table(path) // the other settings are for the table
+		t, err := dataset.Reader{Admit: r.Admit}.Table(path)       // the other settings are for the table
 		if _, advised := errors.AsType[spd.Remedy](err); advised { // to use one of those settings
 			cause, _, _ := strings.Cut(err.Error(), "; ")
 			err = spd.Inputf("%s; pairs need two columns of row numbers between commas", cause)

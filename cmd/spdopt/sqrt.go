@@ -51,7 +51,7 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 		return spd.Inputf("%s: a plot is saved as .svg or .png", c.Plot)
 	}
 	x, err := readShrunk(env, c.Matrix, c.Shrinkage, func(n, d int) float64 {
-		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(spd.SqrtMethod(c.Method), d)
+		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(d)
 	})
 	if err == nil && x.N > 1 {
 		err = checkStackOutput(c.Out)

@@ -21,16 +21,16 @@ func CovariancesMemory(n, channels, samples int) float64 {
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d.
 func (o NearestMean) Memory(n, d int) float64 {
-	return stackBytes(n, d) + spd.MeanMemory(o.Metric, n, d)
+	return stackBytes(n, d) + spd.MeanMemory(n, d)
 }
 
 // Memory estimates the bytes that Fit needs for n matrices of size d.
 func (o KMeans) Memory(n, d int) float64 {
-	return stackBytes(n, d) + spd.MeanMemory(o.Metric, n, d) + tableBytes(n, min(o.Clusters, n))
+	return stackBytes(n, d) + spd.MeanMemory(n, d) + tableBytes(n, min(o.Clusters, n))
 }
 
 // Memory estimates the bytes that Fit and then Transform need for n matrices of size d.
-func (o TangentSpace) Memory(n, d int) float64 { return spd.MeanMemory(o.Metric, n, d) }
+func (o TangentSpace) Memory(n, d int) float64 { return spd.MeanMemory(n, d) }
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n rows of d columns.
 func (o MetricLearner) Memory(n, d int) float64 {

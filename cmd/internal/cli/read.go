@@ -24,7 +24,7 @@ type TableFlags struct {
 }
 
 // AfterApply is called by kong.
-func (f *TableFlags) AfterApply(env *Env, parsed *kong.Context) error { //nolint:unparam // kong fixes the signature
+func (f *TableFlags) AfterApply(env *Env, parsed *kong.Context) error {
 	env.layout = dataset.Reader{Separator: rune(f.Separator), Drop: f.Drop}
 	// Of two tables, either may be the one that has a column to leave out.
 	env.layout.DropIfPresent = slices.ContainsFunc(parsed.Flags(), func(flag *kong.Flag) bool {
