@@ -111,6 +111,13 @@ func flatMean(x batch.Matrices, w []float64) (mean batch.Matrices, variance floa
 }
 
 func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanResult, error) {
+	// A size far from 1 would take digits from every logarithm, so it is set aside as a power of two.
+	var level float64
+	for i, wi := range w {
+		level += wi * meanLogDiagonal(l.Slice(i, i+1))
+	}
+	unit := math.Ldexp(1, int(level/math.Ln2))
+	floats.Scale(1/unit, l.Data)
 	logs, err := logarithms(ctx, l)
 	if err != nil {
 		return MeanResult{}, err
@@ -121,7 +128,9 @@ func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanR
 		return MeanResult{}, err
 	}
 	// The logarithms hold each direction to within rounding, so channels 1e16 times weaker than others are lost.
-	if mean = e.exp(1); Validate(mean) != nil {
+	factor := e.expFactor(1)
+	floats.Scale(unit, factor.Data)
+	if mean = gram(factor); Validate(mean) != nil {
 		return MeanResult{}, errTooFar
 	}
 	return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
