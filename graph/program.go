@@ -34,7 +34,11 @@ func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
 	}
 	building.Lock()
 	defer building.Unlock()
-	return &Program{lowered, G.NewTapeMachine(lowered.Graph)}, nil
+	fused, err := lowered.Fused()
+	if err != nil {
+		return nil, err
+	}
+	return &Program{lowered, G.NewTapeMachine(fused)}, nil
 }
 
 func lower(build func(g *G.ExprGraph) []*G.Node) (_ *op.Lowered, err error) {

@@ -25,11 +25,30 @@ type Rule struct {
 	// Bound S with alg.Bound.
 	Update func(in Inputs) (step *G.Node, state []*G.Node)
 
+	// Move, if given, takes the place of Update, for an optimizer that does more than step in the frame.
+	Move func(in Inputs) Move
+
+	// Vector, if given, moves the Euclidean part of a problem, with the same weights. It needs a Move,
+	// whose Factor has the vectors, of shape [n, 1, length], and FactorGradient their gradients; it
+	// returns no Step. Its State is given the length.
+	Vector *Rule
+
 	// PlainLoss makes the meta-objective the sum of the losses, in place of the sum of their logarithms.
 	PlainLoss bool
 
-	// SecondOrder lets the meta-gradient pass through the gradient in Inputs.Frame.
+	// SecondOrder lets the meta-gradient pass through the gradient in Inputs.Frame and FactorGradient.
 	SecondOrder bool
+}
+
+// A Move takes each factor to (A + Shift)·expm(Step/2). Any of its nodes may be nil.
+type Move struct {
+	Shift, Step *G.Node
+
+	// Share, of shape [n], makes the run's result a running mean of the factors, and is the new factor's
+	// share in it. Without it the result is the last factor.
+	Share *G.Node
+
+	State []*G.Node
 }
 
 // A Weight is one trainable tensor.
@@ -47,6 +66,8 @@ type Inputs struct {
 	Factor   *G.Node // A
 	Gradient *G.Node // the Euclidean gradient G, always a constant to the meta-gradient
 	Frame    *G.Node // A'GA, the Riemannian gradient in the frame
+
+	FactorGradient *G.Node // GA, half the gradient with respect to A
 }
 
 // StateSizes returns the length of each part of the state of one problem of size d.
@@ -69,36 +90,52 @@ func (r Rule) state(n, d int) []op.Result {
 	return parts
 }
 
-// bind adds the weights to g, and a zero state, whose memory it returns.
-func (r Rule) bind(g *G.ExprGraph, n, d int) (in Inputs, state [][]float64) {
-	in.Weights = map[string]*G.Node{}
+// bind adds the weights to g.
+func (r Rule) bind(g *G.ExprGraph) map[string]*G.Node {
+	weights := map[string]*G.Node{}
 	for _, w := range r.Weights {
-		if in.Weights[w.Name] != nil {
+		if weights[w.Name] != nil {
 			panic(fmt.Errorf("the rule has two weights named %q", w.Name))
 		}
-		in.Weights[w.Name] = op.Input(g, w.Data, w.Shape...)
+		weights[w.Name] = op.Input(g, w.Data, w.Shape...)
 	}
-	for _, part := range r.state(n, d) {
-		data := make([]float64, length(part.Shape))
-		state, in.State = append(state, data), append(in.State, input(g, data, part))
-	}
-	return in, state
+	return weights
 }
 
-// update calls Update, and holds what it returns to the shapes that the rule declared.
-func (r Rule) update(in Inputs) (step *G.Node, state []*G.Node) {
-	step, state = r.Update(in)
-	if !slices.Equal(step.Shape(), in.Factor.Shape()) || len(state) != len(in.State) {
-		panic(fmt.Errorf("the rule gave a step of shape %v and %d parts of state, not %v and %d",
-			step.Shape(), len(state), in.Factor.Shape(), len(in.State)))
+// zeros adds an input of zeros for each part, and returns their memory too.
+func zeros(g *G.ExprGraph, parts []op.Result) (nodes []*G.Node, memory [][]float64) {
+	for _, part := range parts {
+		data := make([]float64, length(part.Shape))
+		nodes, memory = append(nodes, input(g, data, part)), append(memory, data)
 	}
-	state = slices.Clone(state)
-	for i, old := range in.State {
-		if state[i] = alg.Reshape(state[i], old.Shape()...); op.Symmetric(old) {
-			state[i] = alg.Sym(state[i])
+	return nodes, memory
+}
+
+// move calls Move or Update, and holds what it returns to the shapes that the rule declared.
+func (r Rule) move(in Inputs) (m Move) {
+	if r.Move != nil {
+		m = r.Move(in)
+	} else {
+		m.Step, m.State = r.Update(in)
+	}
+	for _, step := range []*G.Node{m.Step, m.Shift} {
+		if step != nil && !slices.Equal(step.Shape(), in.Factor.Shape()) {
+			panic(fmt.Errorf("the rule gave a step of shape %v, not %v", step.Shape(), in.Factor.Shape()))
 		}
 	}
-	return alg.Sym(step), state
+	if len(m.State) != len(in.State) {
+		panic(fmt.Errorf("the rule gave %d parts of state, not %d", len(m.State), len(in.State)))
+	}
+	m.State = slices.Clone(m.State)
+	for i, old := range in.State {
+		if m.State[i] = alg.Reshape(m.State[i], old.Shape()...); op.Symmetric(old) {
+			m.State[i] = alg.Sym(m.State[i])
+		}
+	}
+	if m.Step != nil {
+		m.Step = alg.Sym(m.Step)
+	}
+	return m
 }
 
 func input(g *G.ExprGraph, data []float64, r op.Result) *G.Node {

@@ -1,8 +1,11 @@
 package graph
 
 import (
+	"errors"
+
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -12,43 +15,67 @@ type Stepper struct {
 	// State has each part of the rule's state for all the problems. It may be changed in place.
 	State [][]float64
 
+	// Shift and Share are those of the last step's [Move], or nil where the rule gives none.
+	Shift, Share []float64
+
+	step    []float64
 	inputs  [3][]float64 // factor, gradient and frame
-	read    [3]bool      // whether the rule uses each
 	lowered *op.Lowered
 }
 
 // NewStepper compiles the rule's update for n problems of size d, from a zero state.
-func NewStepper(r Rule, n, d int) (*Stepper, error) {
+func NewStepper(r Rule, n, d int) (*Stepper, error) { return newStepper(r, r, []int{n, d, d}, false) }
+
+// NewVectorStepper compiles the rule's Vector for one Euclidean part. Give [Stepper.Step] the vector as the
+// factor and its gradient as the gradient, and read the step from Shift.
+func NewVectorStepper(r Rule, length int) (*Stepper, error) {
+	if r.Vector == nil {
+		return nil, errors.New("the rule cannot move a Euclidean part")
+	}
+	return newStepper(r, *r.Vector, []int{1, 1, length}, true)
+}
+
+func newStepper(weights, r Rule, shape []int, vector bool) (*Stepper, error) {
 	s := &Stepper{}
+	var results []*[]float64
 	var err error
 	s.lowered, err = lower(func(g *G.ExprGraph) []*G.Node {
-		var in Inputs
-		in, s.State = r.bind(g, n, d)
+		in := Inputs{Weights: weights.bind(g)}
+		in.State, s.State = zeros(g, r.state(shape[0], shape[2]))
 		nodes := []**G.Node{&in.Factor, &in.Gradient, &in.Frame}
 		for i, node := range nodes {
-			s.inputs[i] = make([]float64, n*d*d)
-			*node = input(g, s.inputs[i], op.Result{Shape: []int{n, d, d}, Symmetric: i > 0})
+			s.inputs[i] = make([]float64, length(shape))
+			*node = input(g, s.inputs[i], op.Result{Shape: shape, Symmetric: i > 0 && !vector})
 		}
-		step, state := r.update(in)
-		outputs := detached(append(state, step)...)
-		for i, node := range nodes {
-			s.read[i] = g.To((*node).ID()).Next()
+		if in.FactorGradient = in.Gradient; !vector {
+			in.FactorGradient = alg.Mul(in.Gradient, in.Factor)
 		}
-		return outputs
+		m := r.move(in)
+		outputs := m.State
+		for i, node := range []*G.Node{m.Step, m.Shift, m.Share} {
+			if node != nil {
+				outputs, results = append(outputs, node), append(results, []*[]float64{&s.step, &s.Shift, &s.Share}[i])
+			}
+		}
+		return detached(outputs...)
 	})
 	if err != nil {
 		return nil, err
 	}
+	for i, result := range results {
+		*result = s.lowered.Outputs[len(s.State)+i]
+	}
+	if s.step == nil {
+		s.step = make([]float64, length(shape))
+	}
 	return s, nil
 }
 
-// Step advances the state and returns the step, which is good until the next call.
+// Step advances the state and returns the step in the frame, which is good until the next call.
 // Its arguments are those of [Inputs].
 func (s *Stepper) Step(factor, gradient, frame batch.Matrices) (batch.Matrices, error) {
 	for i, m := range [...]batch.Matrices{factor, gradient, frame} {
-		if s.read[i] {
-			copy(s.inputs[i], m.Data)
-		}
+		copy(s.inputs[i], m.Data)
 	}
 	if err := s.lowered.Run(); err != nil {
 		return batch.Matrices{}, err
@@ -56,5 +83,5 @@ func (s *Stepper) Step(factor, gradient, frame batch.Matrices) (batch.Matrices, 
 	for i, part := range s.State {
 		copy(part, s.lowered.Outputs[i])
 	}
-	return batch.Of(s.lowered.Outputs[len(s.State)], frame.N, frame.Rows, frame.Cols), nil
+	return batch.Of(s.step, frame.N, frame.Rows, frame.Cols), nil
 }

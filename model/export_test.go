@@ -1,3 +1,3 @@
 package model
 
-const OutWhiten, OutAverage = outWhiten, outAverage
+const OutWhiten, OutAverage, OutLeft = outWhiten, outAverage, outLeft

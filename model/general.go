@@ -1,7 +1,6 @@
 package model
 
 import (
-	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -36,10 +35,18 @@ const (
 	stateWhitened // and that of PgP
 	stateMean     // a running mean of the direction of g
 	stateNumbers
+	stateOutputs       // of the cell, smoothed; this and the rest are absent under Architecture.FrameOnly
+	stateSum           // the clock's sum of recent gradients
+	stateClock         // and its numbers
+	stateLeftWhitener  // B
+	stateLeftDirection // of the left step before
+	stateLeftTurn
 	stateParts
+
+	frameParts = stateOutputs
 )
 
-// The outputs of general's cell.
+// The outputs of general's cell. Saved weights depend on their order.
 const (
 	outRate     = iota // moves log η
 	outSettle          // keeps k, or resets it
@@ -51,11 +58,15 @@ const (
 	outMomentum        // keeps s
 	outMemory          // keeps v
 	outDrift           // mixes in v
+	outLeft            // scales the left step's η; this and the next are absent under Architecture.FrameOnly
+	outWindow          // the share of the noisy steps that the result averages
 	outputs
+
+	frameOutputs = outLeft
 )
 
 // generalRule is an LSTM that reads invariant numbers about the run and mixes a few tangent vectors into
-// the step. With g the gradient in the frame, P the whitener, and the cell's outputs by name:
+// the step. With g the gradient in the frame, P its whitener, and the cell's outputs by name:
 //
 //	k ← σ(settle)·(k + 1)
 //	log η += 2.5·tanh(rate)/(1 + k)
@@ -63,41 +74,82 @@ const (
 //	v ← σ(memory)·v − η·w
 //	u = −η·exp(gain)·(w + tanh(change)·(w − w₋)) + σ(momentum)·s + σ(drift)·v
 //	s ← bound(σ(−3·average)·u − σ(3·average)·g/(h·n))
+//	A ← (A − σ(−3·average)·η·exp(left)·BB'GA/2)·expm(s/2)
 //
 // The counter k lets η follow a gradient that changes tenfold in a step, and yet decay as smoothly as 1/t
 // once noise rules. Where the curvature h is the same in all directions, as in a mean, nothing beats the
 // step 1/(h·n) after n steps near the optimum; the cell has only to recognise that case.
-func generalRule() graph.Rule {
-	return graph.Rule{
+//
+// The term in B is the left step of general_left.go, and general_clock.go has what takes over from the cell
+// late in a run. With frameOnly there is neither.
+func generalRule(frameOnly bool) graph.Rule {
+	in, out, parts := features, outputs, stateParts
+	if frameOnly {
+		in, out, parts = frameFeatures, frameOutputs, frameParts
+	}
+	r := graph.Rule{
 		Weights: []graph.Weight{
-			{Name: "cell.x", Shape: []int{gates, features, generalUnits}},
+			{Name: "cell.x", Shape: []int{gates, in, generalUnits}},
 			{Name: "cell.h", Shape: []int{gates, generalUnits, generalUnits}},
-			{Name: "out.x", Shape: []int{features, outputs}},
-			{Name: "out.h", Shape: []int{generalUnits, outputs}},
+			{Name: "out.x", Shape: []int{in, out}},
+			{Name: "out.h", Shape: []int{generalUnits, out}},
 		},
-		State: func(d int) []op.Result {
-			state := slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: true}}, stateParts)
-			state[stateLogRate], state[stateSettled] = op.Result{}, op.Result{}
-			state[stateCell] = op.Result{Shape: []int{generalUnits}}
-			state[stateHidden] = state[stateCell]
-			state[stateNumbers] = op.Result{Shape: []int{numbers}}
-			return state
-		},
-		Update:      generalUpdate,
+		State:       func(d int) []op.Result { return generalState(d)[:parts] },
+		Move:        func(in graph.Inputs) graph.Move { return generalMove(in, guidance{}) },
 		SecondOrder: true,
 	}
+	if r.Vector = vectorRule(r); frameOnly { // its pool entries have no place for a mean
+		r.Move, r.Update = nil, func(in graph.Inputs) (*G.Node, []*G.Node) {
+			m := generalMove(in, guidance{})
+			return m.Step, m.State
+		}
+	}
+	return r
 }
 
-func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
-	weights, old, next, g := in.Weights, in.State, make([]*G.Node, stateParts), in.Frame
+func generalState(d int) []op.Result {
+	state := slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: true}}, stateParts)
+	for part, shape := range map[int][]int{
+		stateLogRate: nil, stateSettled: nil, stateCell: {generalUnits}, stateHidden: {generalUnits}, stateNumbers: {numbers},
+		stateOutputs: {outputs}, stateClock: {clockNumbers},
+		stateLeftWhitener: {d, d}, stateLeftDirection: {d, d}, stateLeftTurn: nil,
+	} {
+		state[part] = op.Result{Shape: shape}
+	}
+	return state
+}
+
+// guidance is what [Specialist] adds to general's move. Any of it may be nil.
+type guidance struct {
+	whitener *G.Node // the first B, in place of the first factor
+	gain     *G.Node // is added to log η for this step
+}
+
+func generalMove(in graph.Inputs, guide guidance) graph.Move {
+	weights, old, g := in.Weights, in.State, in.Frame
+	next, frameOnly := make([]*G.Node, len(old)), len(old) == frameParts
+	time := clock{say: op.Fill(old[stateLogRate], 1)}
+	if !frameOnly {
+		time = readClock(g, old, next)
+	}
 	whitener := plusIdentity(old[stateWhitener])
 	whitened := alg.Congruence(g, whitener)
-	x, unit, averaging := observe(g, whitened, whitener, old, next)
+	x, unit, averaging := observe(g, whitened, whitener, time.say, old, next)
+	var left leftStep
+	if !frameOnly {
+		left = observeLeft(in, guide.whitener, time.say, next)
+		x = beside(x, time.features, left.features)
+	}
+
 	next[stateCell], next[stateHidden] = alg.LSTM(
 		alg.Mul(x, weights["cell.x"]), alg.Mul(old[stateHidden], weights["cell.h"]), old[stateCell])
-
 	raw := alg.Add(alg.Mul(x, weights["out.x"]), alg.Mul(next[stateHidden], weights["out.h"]))
-	raw = alg.Transpose(alg.ClipGradient(raw, loudest))
+	raw = alg.ClipGradient(raw, loudest)
+	if !frameOnly {
+		raw = alg.Add(alg.ScaleEach(time.heed, raw), alg.ScaleEach(complement(time.heed), old[stateOutputs]))
+		next[stateOutputs] = raw
+	}
+	raw = alg.Transpose(raw)
 	each := func(f func(*G.Node) *G.Node) func(int) *G.Node {
 		all := f(raw)
 		return func(output int) *G.Node { return alg.Index(all, output) }
@@ -105,9 +157,16 @@ func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
 	sigmoid, tanh, exp := each(alg.Sigmoid), each(alg.Tanh), each(alg.Exp)
 
 	next[stateSettled] = alg.Hadamard(sigmoid(outSettle), alg.Shift(1, old[stateSettled]))
-	pace := alg.Divide(tanh(outRate), alg.Shift(1, next[stateSettled]))
-	next[stateLogRate] = alg.Add(old[stateLogRate], alg.Scale(fastestRate, pace))
+	pace := alg.Scale(fastestRate, alg.Divide(tanh(outRate), alg.Shift(1, next[stateSettled])))
+	if !frameOnly {
+		pace = alg.Add(alg.Hadamard(alg.Hadamard(time.say, time.say), pace), time.decay)
+		averaging = alg.Hadamard(averaging, time.lift)
+	}
+	next[stateLogRate] = alg.Add(old[stateLogRate], pace)
 	rate := alg.Hadamard(unit, alg.Exp(next[stateLogRate])) // −η
+	if guide.gain != nil {
+		rate = alg.Hadamard(rate, alg.Exp(guide.gain))
+	}
 	gain := alg.Hadamard(rate, exp(outGain))
 	change := alg.Hadamard(gain, tanh(outChange))
 
@@ -121,23 +180,33 @@ func generalUpdate(in graph.Inputs) (*G.Node, []*G.Node) {
 		sigmoid(outDrift), next[stateDrift])
 	average := alg.Sigmoid(alg.Scale(3, alg.Index(raw, outAverage)))
 	next[stateStep] = alg.Bound(alg.Mix(complement(average), u, alg.Hadamard(average, averaging), g), generalBound)
-	return next[stateStep], next
+
+	move := graph.Move{Step: next[stateStep], State: next}
+	if !frameOnly {
+		move.Shift = left.shift(alg.Hadamard(complement(average), alg.Hadamard(rate, exp(outLeft))))
+		move.Share = time.share(sigmoid(outWindow))
+	}
+	return move
 }
 
 func complement(share *G.Node) *G.Node { return alg.Shift(1, alg.Scale(-1, share)) }
 
-// generalWeights start the optimizer as a simple hand-made one, which raises η while successive gradients
-// agree and lowers it when they do not.
-func generalWeights(seed uint64) []float64 {
-	x := normalWeight("cell.x", 1/math.Sqrt(features), seed, gates, features, generalUnits)
-	h := normalWeight("cell.h", 0.5/math.Sqrt(generalUnits), seed, gates, generalUnits, generalUnits)
-	for unit := range generalUnits {
-		x.Data[featureOne*generalUnits+unit] = 4 * float64(unit) / generalUnits // a range of memories
+// beside joins the rows of constant matrices.
+func beside(parts ...*G.Node) *G.Node {
+	n, width := parts[0].Shape()[0], 0
+	for _, part := range parts {
+		width += part.Shape()[1]
 	}
-	out := newWeight("out.x", features, outputs)
-	out.Data[featureTurn*outputs+outRate] = 0.5
-	bias := out.Data[featureOne*outputs:]
-	bias[outMomentum], bias[outMemory], bias[outDrift], bias[outAverage] = -1, 1, -4, -1
-	out.Data[featureAnisotropy*outputs+outAverage] = -2
-	return slices.Concat(x.Data, h.Data, out.Data, normalWeight("out.h", 0.01, seed, generalUnits, outputs).Data)
+	return op.Apply(op.Def{
+		Name: "beside", Constant: true, Results: []op.Result{{Shape: []int{n, width}}},
+		Run: func(out, in [][]float64) error {
+			rest := out[0]
+			for i := range n {
+				for _, part := range in {
+					rest = rest[copy(rest, part[i*len(part)/n:][:len(part)/n]):]
+				}
+			}
+			return nil
+		},
+	}, parts...)[0]
 }

@@ -162,26 +162,44 @@ func TestGeneralLeavesThePointAloneOnAZeroGradient(t *testing.T) {
 	}
 }
 
-func TestGeneralDoesNotDrift(t *testing.T) {
-	p := textureMeans(t)
-	gap := func(steps int) float64 { return minimize(t, p, train.Options{Steps: steps}).Loss - p.Optimum() }
-	assert.Less(t, gap(5000), gap(100)/5)
+// The gap falls as 1/t, also where the optimum is singular.
+func TestGeneralKeepsConverging(t *testing.T) {
+	table, err := dataset.Reader{}.Table("../testdata/wine.csv")
+	require.NoError(t, err)
+	wine, err := tasks.Similarity(table.Rows, table.Labels.Class, 64)
+	require.NoError(t, err)
+	for _, p := range []tasks.Problem{textureMeans(t), wine.Problem()} {
+		least, err := train.Minimize(t.Context(), p, train.Options{})
+		require.NoError(t, err)
+		gap := func(steps int) float64 {
+			var gaps []float64
+			for seed := range uint64(3) {
+				gaps = append(gaps, minimize(t, p, train.Options{Steps: steps, Seed: seed, NoRemaining: true}).Loss-least.Loss)
+			}
+			return slices.Sorted(slices.Values(gaps))[1]
+		}
+		early, middle, late := gap(100), gap(1000), gap(10_000)
+		assert.Less(t, middle, early/4, p.Name)
+		assert.Less(t, late, middle/4, p.Name)
+	}
 }
 
-func TestGeneralMovesAEuclideanPart(t *testing.T) {
+func TestGeneralMovesAEuclideanPartAtItsOwnScale(t *testing.T) {
 	for _, n := range []int{1, 3, 4, 50} {
-		base := nearnessProblem(t, 2, 1)
-		p := tasks.Problem{Dim: 2, Matrices: 1, Vector: n, Full: func(x, grad tasks.Point) float64 {
-			loss := base.Full(x, grad)
-			for i, v := range x.Vector {
-				miss := v - float64(i%5) - 1
-				if loss += miss * miss; grad.Vector != nil {
-					grad.Vector[i] = 2 * miss
+		for _, scale := range []float64{1e-6, 1, 1e4, 1e8} {
+			base := nearnessProblem(t, 2, 1)
+			p := tasks.Problem{Dim: 2, Matrices: 1, Vector: n, Full: func(x, grad tasks.Point) float64 {
+				loss := base.Full(x, grad)
+				for i, v := range x.Vector {
+					miss := v/scale - float64(i%5) - 1
+					if loss += miss * miss; grad.Vector != nil {
+						grad.Vector[i] = 2 * miss / scale
+					}
 				}
-			}
-			return loss
-		}}
-		assert.Less(t, minimize(t, p, train.Options{Steps: 300}).Loss, 1e-12, "a vector of %d", n)
+				return loss
+			}}
+			assert.Less(t, minimize(t, p, train.Options{Steps: 300}).Loss, 1e-12, "a vector of %d at %g", n, scale)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
@@ -17,10 +18,12 @@ const (
 	Frame = "frame"
 	// General serves every matrix size and scale of loss. [New] returns it pretrained.
 	General = "general"
+	// Specialist is General with the paper's two cells in front of it, for one task and matrix size.
+	Specialist = "specialist"
 )
 
 // An Architecture is everything about a learned optimizer but its weights.
-// [General] takes the name alone.
+// [General] takes the name alone, and [Specialist] also Dim.
 type Architecture struct {
 	Name string `json:"name"`
 
@@ -44,6 +47,10 @@ type Architecture struct {
 	// Two of the paper's ablations: an LSTM on the vectorised matrix, and no path for the gradient past the cell.
 	Conventional bool `json:"conventional,omitempty"`
 	NoSkip       bool `json:"no_skip,omitempty"`
+
+	// FrameOnly is a [General] optimizer with neither the left step nor averaging, whose cell keeps the step
+	// size to the end. Files of format 1 hold such.
+	FrameOnly bool `json:"frame_only,omitempty"`
 }
 
 // rule returns the definition of a built-in architecture, without data in its weights.
@@ -52,12 +59,17 @@ func (a Architecture) rule() (graph.Rule, error) {
 	case Paper, Frame:
 		return a.mlstmRule(), a.checkMLSTM()
 	case General:
-		if a != (Architecture{Name: General}) {
+		if a != (Architecture{Name: General, FrameOnly: a.FrameOnly}) {
 			return graph.Rule{}, spd.Inputf("the general optimizer has no size, rate or ablation to set")
 		}
-		return generalRule(), nil
+		return generalRule(a.FrameOnly), nil
+	case Specialist:
+		if a != (Architecture{Name: Specialist, Dim: a.Dim}) || a.Dim < 1 || a.Dim > spd.MaxDim {
+			return graph.Rule{}, spd.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", spd.MaxDim)
+		}
+		return specialistRule(a.Dim), nil
 	}
-	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s, %s, %s", a.Name, Frame, Paper, General)
+	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s, %s, %s, %s", a.Name, Specialist, Frame, Paper, General)
 }
 
 // Learned is an optimizer defined by a [graph.Rule] and its weights. It never changes, so one value may
@@ -75,8 +87,11 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 		return nil, err
 	}
 	o := &Learned{architecture: a, rule: rule}
-	if a.Name == General {
-		return o.WithWeights(generalWeights(seed))
+	switch a.Name {
+	case General:
+		return o.WithWeights(generalWeights(a.FrameOnly, seed))
+	case Specialist:
+		return NewSpecialist(batch.Identity(1, a.Dim))
 	}
 	return o.WithWeights(a.mlstmWeights(seed))
 }
@@ -84,7 +99,7 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 // Compose makes an optimizer of a rule of your own, with a copy of its weights. The weights fit matrices
 // of size dim, or of any size if dim is 0.
 func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
-	if name == "" || isBuiltIn(name) || dim < 0 || r.Update == nil {
+	if name == "" || isBuiltIn(name) || dim < 0 || r.Update == nil && r.Move == nil {
 		return nil, spd.Inputf("a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
 	}
 	var weights []float64
@@ -100,7 +115,9 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
 }
 
-func isBuiltIn(name string) bool { return name == Paper || name == Frame || name == General }
+func isBuiltIn(name string) bool {
+	return slices.Contains([]string{Paper, Frame, General, Specialist}, name)
+}
 
 // Name returns the name of the architecture.
 func (o *Learned) Name() string { return o.architecture.Name }
@@ -144,7 +161,7 @@ func (o *Learned) over(weights []float64) graph.Rule {
 
 // Fits reports, as an input error, that the weights are for another matrix size than dim.
 func (o *Learned) Fits(dim int) error {
-	if o == nil || o.rule.Update == nil {
+	if o == nil || o.rule.Update == nil && o.rule.Move == nil {
 		return spd.Inputf("the learned optimizer is empty; get one from model.Load, model.Compose or train.Untrained")
 	}
 	if d := o.architecture.Dim; d != 0 && d != dim {
@@ -162,11 +179,13 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	if err := o.Fits(it.problem.Dim); err != nil {
 		return nil, err
 	}
-	if o.Name() == General {
-		return startGeneral(it, o.rule)
-	}
-	if it.problem.Vector > 0 {
+	switch {
+	case it.problem.Vector > 0 && o.rule.Vector == nil:
 		return nil, spd.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
+	case o.Name() == General || o.Name() == Specialist:
+		return startMoving(it, o.rule, slowGeneral)
+	case o.rule.Move != nil:
+		return startMoving(it, o.rule, func([][]float64) {})
 	}
 	stepper, err := graph.NewStepper(o.rule, it.problem.Matrices, it.problem.Dim)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +21,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -29,6 +31,8 @@ var architectures = map[string]model.Architecture{
 	"conventional": {Name: model.Frame, Dim: 3, Rate: 0.01, Conventional: true},
 	"no skip":      {Name: model.Paper, Dim: 3, Rate: 0.01, NoSkip: true},
 	"general":      {Name: model.General},
+	"frame only":   {Name: model.General, FrameOnly: true},
+	"specialist":   {Name: model.Specialist, Dim: 3},
 }
 
 func eachArchitecture(t *testing.T, test func(*testing.T, *model.Learned)) {
@@ -49,16 +53,26 @@ func smallNearness(t *testing.T) tasks.Family {
 
 // unrollFromI takes six steps on the mini-batches that a run with seed 0 sees.
 func unrollFromI(t *testing.T, rule graph.Rule, f tasks.Family) func() (*graph.Unroll, graph.Outcome) {
-	u, err := graph.NewUnroll(rule, graph.UnrollOptions{Problems: 2, Dim: 3, Steps: 6, Loss: func(t int) alg.LossFunc {
+	return unrollFrom(t, rule, f, 6, nil)
+}
+
+// unrollFrom takes steps from where another unroll stands, or else from I.
+func unrollFrom(t *testing.T, rule graph.Rule, f tasks.Family, steps int, from *graph.Unroll) func() (*graph.Unroll, graph.Outcome) {
+	o := graph.UnrollOptions{Problems: 2, Dim: 3, Steps: steps, Loss: func(t int) alg.LossFunc {
 		return func(loss []float64, grad, m batch.Matrices) {
 			f.Draw(tasks.Key(0, uint64(t)))(loss, grad, m, []int{0, 1})
 		}
-	}})
+	}}
+	u, err := graph.NewUnroll(rule, o)
 	require.NoError(t, err)
+	if from == nil {
+		from, err = graph.NewUnroll(rule, o)
+		require.NoError(t, err)
+	}
 	return func() (*graph.Unroll, graph.Outcome) {
-		copy(u.Factor.Data, batch.Identity(2, 3).Data)
-		for _, part := range u.State {
-			clear(part)
+		copy(u.Factor.Data, from.Factor.Data)
+		for i, part := range u.State {
+			copy(part, from.State[i])
 		}
 		outcome, err := u.Run()
 		require.NoError(t, err)
@@ -91,29 +105,48 @@ func raised(f tasks.Family, by float64) tasks.Family {
 	return f
 }
 
+// blind takes away the effect of what the general rule observes, which is constant to the meta-gradient. The cell
+// then reads only its first input, which is 1, and both whiteners and the running mean are shut out.
+func blind(rule graph.Rule) {
+	for _, w := range rule.Weights {
+		units := w.Shape[len(w.Shape)-1]
+		if w.Name == "cell.x" || w.Name == "out.x" {
+			for rows := range slices.Chunk(w.Data, w.Shape[len(w.Shape)-2]*units) {
+				clear(rows[units:])
+			}
+		}
+		for _, output := range []int{model.OutWhiten, model.OutAverage, model.OutLeft} {
+			if w.Name == "out.x" && output < units {
+				w.Data[output] = -40
+			}
+		}
+	}
+}
+
 func TestUnrollAgainstFiniteDifferences(t *testing.T) {
 	eachArchitecture(t, func(t *testing.T, o *model.Learned) {
 		rule, _ := o.Rule()
 		f := linear(smallNearness(t))
-		if o.Name() == model.General {
-			// Its meta-gradient passes through the inner gradient, so the loss may be curved. What it observes
-			// is constant to it, so that must have no effect: the cell reads only its first input, which is 1,
-			// and the whitened gradient and the running mean are shut out.
-			// Raising the loss keeps the slope of its logarithm below where it is clipped.
+		a := o.Architecture()
+		if a.Name == model.General || a.Name == model.Specialist {
+			// Their meta-gradient passes through the inner gradient, so the loss may be curved. Raising it keeps the
+			// slope of its logarithm below where that is clipped.
 			f = raised(smallNearness(t), 30)
-			for _, w := range rule.Weights {
-				if units := w.Shape[len(w.Shape)-1]; w.Name == "cell.x" || w.Name == "out.x" {
-					for rows := range slices.Chunk(w.Data, w.Shape[len(w.Shape)-2]*units) {
-						clear(rows[units:])
-					}
-				}
-				if w.Name == "out.x" {
-					w.Data[model.OutWhiten], w.Data[model.OutAverage] = -40, -40
-				}
-			}
+		}
+		if a.FrameOnly || a.Name == model.Specialist {
+			blind(rule)
 		}
 		run, random := unrollFromI(t, rule, f), rand.New(rand.NewPCG(1, 2))
+		if rule.Move != nil { // its whitener and its clock follow the path, and are constant to the meta-gradient
+			warm, _ := unrollFrom(t, rule, f, 2, nil)()
+			run = unrollFrom(t, rule, f, 1, warm)
+		}
 		for i, w := range rule.Weights {
+			if strings.HasPrefix(w.Name, "whitener") {
+				_, here := run()
+				assert.Zero(t, floats.Norm(here.Gradients[i], 1), "%s is not trained", w.Name)
+				continue
+			}
 			const h = 1e-5
 			direction, before := make([]float64, len(w.Data)), slices.Clone(w.Data)
 			for j := range direction {
@@ -160,6 +193,19 @@ func TestRunningAnOptimizerTakesTheStepsThatItWasTrainedOn(t *testing.T) {
 		want := u.Factor.Clone()
 		batch.MulSym(want, u.Factor, u.Factor.T())
 		assert.InDeltaSlice(t, want.Data, pointAfter(t, o, f.Problem(), 6), 1e-11)
+
+		// On noise the result is a mean, which the unroll must score as the run reports it.
+		textures, _ := dataset.Textures()
+		corners := batch.New(textures.Matrices.N, 3, 3)
+		batch.Congruence(corners, textures.Matrices, batch.Of([]float64{30, 0, 0, 0, 30, 0, 0, 0, 30, 0, 0, 0, 0, 0, 0}, 1, 5, 3))
+		means, err := tasks.Clustering(corners, slices.Repeat([]int{0, 1}, corners.N)[:corners.N], 4)
+		require.NoError(t, err)
+		_, outcome := unrollFrom(t, rule, means, 15, nil)()
+		r, err := train.Minimize(t.Context(), means.Problem(), train.Options{Optimizer: o, Steps: 15, NoRemaining: true})
+		require.NoError(t, err)
+		losses := make([]float64, 2)
+		means.Draw(tasks.Key(0, 15))(losses, batch.Matrices{}, r.Point.Matrices, []int{0, 1})
+		assert.InEpsilonSlice(t, outcome.Losses, losses, 1e-7)
 	})
 }
 

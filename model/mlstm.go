@@ -37,19 +37,12 @@ func (a Architecture) checkMLSTM() error {
 // and the other, s, corrects the direction: D = −η·Ws'(Hs + X)Ws with η = η₀·exp(b + w'Hl·w).
 // Its weights have no data yet.
 func (a Architecture) mlstmRule() graph.Rule {
-	d, size := a.Dim, a.Dim
+	size := a.Dim
 	if a.Conventional {
-		size = d * d
-	}
-	var weights []graph.Weight
-	for _, name := range []string{"l.x", "l.h", "s.x", "s.h"} {
-		weights = append(weights, graph.Weight{Name: name, Shape: []int{gates, size, size}})
+		size *= size
 	}
 	return graph.Rule{
-		Weights: append(weights,
-			graph.Weight{Name: "ws", Shape: []int{d, d}},
-			graph.Weight{Name: "w", Shape: []int{d}},
-			graph.Weight{Name: "bias", Shape: []int{1}}),
+		Weights: mlstmShapes(a.Dim, size),
 		State: func(d int) []op.Result {
 			parts := 4
 			if a.Name == Paper {
@@ -60,6 +53,17 @@ func (a Architecture) mlstmRule() graph.Rule {
 		Update:    a.mlstmUpdate,
 		PlainLoss: a.Name == Paper,
 	}
+}
+
+// mlstmShapes lists the paper's weights for matrices of size d, and gates of the given size.
+func mlstmShapes(d, size int) (weights []graph.Weight) {
+	for _, name := range []string{"l.x", "l.h", "s.x", "s.h"} {
+		weights = append(weights, graph.Weight{Name: name, Shape: []int{gates, size, size}})
+	}
+	return append(weights,
+		graph.Weight{Name: "ws", Shape: []int{d, d}},
+		graph.Weight{Name: "w", Shape: []int{d}},
+		graph.Weight{Name: "bias", Shape: []int{1}})
 }
 
 func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Node) {

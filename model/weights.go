@@ -8,7 +8,7 @@ import (
 // The weights file has the Architecture as its settings, and an array for each weight of the rule.
 const (
 	weightsKind    = "optimizer"
-	weightsVersion = 1
+	weightsVersion = 2
 )
 
 // Save writes the optimizer to a safetensors file. A failure leaves an older file whole.
@@ -32,9 +32,16 @@ func Load(path string) (*Learned, error) {
 	return decode(f)
 }
 
+// architectureOf reads a file's settings. Format 1 knew only the frame-only general optimizer.
+func architectureOf(f *archive.File) (a Architecture, err error) {
+	err = f.Decode(weightsKind, weightsVersion, &a)
+	a.FrameOnly = a.FrameOnly || f.Version == 1 && a.Name == General
+	return a, err
+}
+
 func decode(f *archive.File) (*Learned, error) {
-	var a Architecture
-	if err := f.Decode(weightsKind, weightsVersion, &a); err != nil {
+	a, err := architectureOf(f)
+	if err != nil {
 		return nil, err
 	}
 	if !isBuiltIn(a.Name) {
@@ -54,8 +61,8 @@ func (o *Learned) Load(path string) (*Learned, error) {
 	if err != nil {
 		return nil, err
 	}
-	var a Architecture
-	if err := f.Decode(weightsKind, weightsVersion, &a); err != nil {
+	a, err := architectureOf(f)
+	if err != nil {
 		return nil, err
 	}
 	if a != o.architecture {

@@ -13,9 +13,10 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// MetaOptions are the settings of [Meta]. Only Iters is needed: a zero in any other field selects the default.
+// MetaOptions are the settings of [Meta]. For a [model.Specialist] every zero selects the setting of [Recipe]. The
+// other architectures need Iters, and have the defaults below.
 type MetaOptions struct {
-	Iters    int     // the number of meta-steps; with 0 the optimizer comes back untrained
+	Iters    int     // the number of meta-steps; with 0, or for a specialist −1, the optimizer comes back untrained
 	Unroll   int     // T, the steps that a meta-step differentiates through: 5
 	Horizon  int     // τ, the steps after which a problem starts again from I: 100
 	Problems int     // m, the problems in a meta-step: 12, and at least one for each family
@@ -33,6 +34,13 @@ type MetaOptions struct {
 	// FullLoss scores each step by the full loss in place of the next mini-batch's. It suits families
 	// whose full loss is cheap.
 	FullLoss bool
+
+	// Gap scores each step by its gap to where a long run of the general optimizer ends, and not by its loss,
+	// which hardly tells a precise end from a rough one. A [model.Specialist] is always trained so.
+	Gap bool
+
+	// FromStart begins every problem at its family's Start, in place of I.
+	FromStart bool
 
 	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes
 	// for a constant. That costs two more gradients a step, and shows training what overshooting costs.
@@ -55,6 +63,9 @@ type MetaOptions struct {
 	// data is refused, but Iters may change.
 	Checkpoint      string
 	CheckpointEvery int
+
+	// Note is kept in the checkpoint, for [ReadCheckpoint] to give back.
+	Note string
 
 	// Cluster shares the work among processes, which all call Meta alike. It changes no result.
 	Cluster Cluster
@@ -91,8 +102,15 @@ func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o 
 	if err != nil {
 		return MetaResult{}, err
 	}
+	saved, start, err := openCheckpoint(o.Checkpoint, start)
+	if err != nil {
+		return MetaResult{}, err
+	}
 	m := newMetaRun(start, families, o)
-	if err := m.resume(); err != nil {
+	if err := m.resume(saved); err != nil {
+		return MetaResult{}, err
+	}
+	if err := m.prepare(ctx); err != nil && ctx.Err() == nil {
 		return MetaResult{}, err
 	}
 	result := MetaResult{ResumedFrom: m.Step}
@@ -125,11 +143,16 @@ func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (Me
 	if start == nil || len(families) == 0 {
 		return o, spd.Inputf("meta-training needs an optimizer and at least one family of problems")
 	}
+	if start.Name() == model.Specialist {
+		recipe := Recipe(families[0].Name, model.Specialist)
+		if o.Iters = cmp.Or(o.Iters, recipe.Iters); o.Iters == -1 {
+			o.Iters = 0
+		}
+		o.Unroll = cmp.Or(o.Unroll, min(recipe.Unroll, cmp.Or(o.Horizon, recipe.Horizon)))
+		o.Problems, o.Rate, o.Gap = cmp.Or(o.Problems, max(recipe.Problems, len(families))), cmp.Or(o.Rate, recipe.Rate), true
+	}
 	o.Unroll, o.Horizon, o.Rate = cmp.Or(o.Unroll, 5), cmp.Or(o.Horizon, 100), cmp.Or(o.Rate, 0.003)
 	o.Problems, o.Cluster = cmp.Or(o.Problems, max(12, len(families))), cmp.Or[Cluster](o.Cluster, alone{})
-	if o.Validation == nil {
-		o.Validation = families
-	}
 	switch {
 	case o.Iters < 0 || o.CheckpointEvery < 0:
 		return o, spd.Inputf("the meta-steps (%d) and those between checkpoints (%d) must not be negative", o.Iters, o.CheckpointEvery)
@@ -142,12 +165,27 @@ func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (Me
 	}
 	for _, list := range [][]tasks.Family{families, o.Validation} {
 		for _, f := range list {
-			if err := cmp.Or(f.Validate(), start.Fits(f.Dim)); err != nil {
+			if err := o.admit(start, f); err != nil {
 				return o, err
 			}
 		}
 	}
 	return o, nil
+}
+
+// admit reports why the optimizer cannot be trained on f, if it cannot.
+func (o MetaOptions) admit(start *model.Learned, f tasks.Family) error {
+	if err := cmp.Or(f.Validate(), start.Fits(f.Dim)); err != nil {
+		return err
+	}
+	rule, _ := start.Rule()
+	switch _, vector := shapeOf(f); {
+	case o.FromStart && f.Start == nil:
+		return spd.Inputf("FromStart needs a Start in every family, and %q has none", f.Name)
+	case rule.Vector == nil && (vector > 0 || f.Problems != nil && len(f.Problems[0].Weights) > 0):
+		return spd.Inputf("the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s", start.Name(), model.Specialist)
+	}
+	return nil
 }
 
 // maxUnroll keeps a graph within the size that Gorgonia, whose compiler is quadratic, builds in seconds.
@@ -159,6 +197,8 @@ type metaRun struct {
 	options  MetaOptions
 	start    *model.Learned
 	families []tasks.Family
+
+	courses, validation []*course // of the families, and of those that validate
 
 	rule    graph.Rule
 	weights []float64 // the memory of the rule's weights

@@ -3,11 +3,10 @@ package train
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -19,8 +18,9 @@ import (
 
 const (
 	checkpointKind    = "checkpoint"
-	checkpointVersion = 1
+	checkpointVersion = 2
 	dataSetting       = "task and data"
+	startSetting      = "untrained optimizer"
 	checkpointPeriod  = 4 * time.Second
 	checkpointShare   = 25 // a run spends at most one part in this many on checkpoints by the clock
 )
@@ -29,6 +29,8 @@ const (
 type checkpoint struct {
 	metaProgress
 	Settings map[string]string `json:"settings"`
+	Iters    int               `json:"iters"` // asked for
+	Note     string            `json:"note,omitempty"`
 }
 
 // listSettings lists what a run must share with the checkpoint that it resumes.
@@ -38,15 +40,12 @@ func (m *metaRun) listSettings() map[string]string {
 	for _, f := range m.families {
 		fmt.Fprintln(data, f.Name, f.Dim, f.Members, f.Batch, f.Floor, fingerprint(f))
 	}
-	settings := map[string]string{}
-	for name, value := range map[string]any{
-		"architecture": a.Name, "matrix size": a.Dim, "conventional LSTM": a.Conventional, "no skip": a.NoSkip,
-		"unroll": o.Unroll, "horizon": o.Horizon, "longest horizon": o.Longest, "problems": o.Problems,
-		"learning rate": o.Rate, "seed": o.Seed, "no pool": o.NoPool, "full loss": o.FullLoss,
-		"second order": o.SecondOrder, "gains only": o.GainsOnly, "bound": a.Bound, "memory": a.Memory,
-		dataSetting: fmt.Sprintf("%.8x", data.Sum(nil)), "untrained optimizer": m.startDigest(),
-	} {
-		settings[name] = fmt.Sprint(value)
+	settings := map[string]string{
+		"architecture": a.Name, "retraction": retractionName(o.Retraction),
+		dataSetting: fmt.Sprintf("%.8x", data.Sum(nil)), startSetting: m.startDigest(),
+	}
+	for name, field := range sharedSettings(&a, o) {
+		settings[name] = fmt.Sprint(reflect.ValueOf(field).Elem())
 	}
 	return settings
 }
@@ -57,12 +56,12 @@ func fingerprint(f tasks.Family) string {
 	if f.Fingerprint != "" {
 		return f.Fingerprint
 	}
-	point, loss, id := batch.Identity(1, f.Dim), make([]float64, 1), []byte{}
-	for i := range point.Data {
-		point.Data[i] += 0.1 / float64(1+i/f.Dim+i%f.Dim) // a Hilbert matrix, which is positive definite
+	point, full, loss, id := origin(f, 1), lossesOf(f, nil), make([]float64, 1), []byte{}
+	for i := range point.Matrices.Data {
+		point.Matrices.Data[i] += 0.1 / float64(1+i/f.Dim%f.Dim+i%f.Dim) // a Hilbert matrix, which is positive definite
 	}
 	for member := range f.Members {
-		f.Full(loss, batch.Matrices{}, point, []int{member})
+		full(loss, tasks.Point{}, point, []int{member})
 		id = fmt.Appendf(id, "%.6g ", loss[0])
 	}
 	return string(id)
@@ -106,7 +105,7 @@ func (m *metaRun) save() error {
 	if m.options.Cluster.Rank() != 0 {
 		return nil
 	}
-	f, err := archive.New(checkpointKind, checkpointVersion, checkpoint{m.metaProgress, m.settings})
+	f, err := archive.New(checkpointKind, checkpointVersion, checkpoint{m.metaProgress, m.settings, m.options.Iters, m.options.Note})
 	if err != nil {
 		return err
 	}
@@ -116,17 +115,13 @@ func (m *metaRun) save() error {
 	return f.Write(m.options.Checkpoint)
 }
 
-// resume loads the checkpoint, if there is one, and checks that all ranks then stand at the same place.
-func (m *metaRun) resume() error {
+// resume loads the checkpoint, unless it is nil, and checks that all ranks then stand at the same place.
+func (m *metaRun) resume(f *archive.File) error {
 	if m.options.Checkpoint != "" || m.options.Cluster.Size() > 1 {
 		m.settings = m.listSettings()
 	}
-	if m.options.Checkpoint != "" {
-		f, err := archive.Read(m.options.Checkpoint)
-		if err == nil {
-			err = m.restore(f)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if f != nil {
+		if err := m.restore(f); err != nil {
 			return err
 		}
 	}
@@ -134,9 +129,15 @@ func (m *metaRun) resume() error {
 }
 
 func (m *metaRun) restore(f *archive.File) error {
-	var saved checkpoint
-	if err := f.Decode(checkpointKind, checkpointVersion, &saved); err != nil {
+	saved, err := decodeCheckpoint(f)
+	if err != nil {
 		return err
+	}
+	if f.Version == 1 { // which did not record it
+		saved.Settings["retraction"] = m.settings["retraction"]
+	}
+	if weights, _ := f.Get("weights", len(m.weights)); !m.options.GainsOnly && slices.Equal(weights, m.weights) {
+		m.settings[startSetting] = saved.Settings[startSetting] // the start is the checkpoint's own optimizer
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.settings)) {
 		switch was, is := saved.Settings[name], m.settings[name]; {

@@ -16,7 +16,7 @@ func (o MetaOptions) depth() int {
 	return 4
 }
 
-// A poolEntry is one run in progress: three whole numbers, then its factor and the optimizer's state.
+// A poolEntry is one run in progress: three whole numbers, then its factors, its vector and the optimizer's state.
 type poolEntry []float64
 
 const (
@@ -26,9 +26,10 @@ const (
 	entryFactor
 )
 
-func entrySize(rule graph.Rule, d int) int {
-	size := entryFactor + d*d
-	for _, n := range rule.StateSizes(d) {
+func entrySize(rule graph.Rule, f tasks.Family) int {
+	size, o := entryFactor, graph.UnrollOptions{Dim: f.Dim}
+	o.Matrices, o.Vector = shapeOf(f)
+	for _, n := range o.Sizes(rule) {
 		size += n
 	}
 	return size
@@ -40,29 +41,24 @@ func (s *shard) entry(lane, k, depth int) poolEntry {
 	return s.pool[(lane*depth+k)*size:][:size]
 }
 
-// restart puts a random member of the family at I, with a zero state.
-func (e poolEntry) restart(f tasks.Family, o *MetaOptions, key uint64) {
+// restart puts a random member of the family at its start, with a zero state.
+func (e poolEntry) restart(c *course, o *MetaOptions, key uint64) {
 	clear(e)
-	e[entryMember] = float64(tasks.Key(key) % uint64(f.Members))
+	e[entryMember] = float64(tasks.Key(key) % uint64(c.Members))
 	horizon := o.Horizon
 	for 2*horizon <= o.Longest && tasks.Key(key, uint64(horizon))%3 == 0 {
 		horizon *= 2
 	}
 	e[entryHorizon] = float64(horizon)
-	for i := range f.Dim {
-		e[entryFactor+i*f.Dim+i] = 1
-	}
+	start := c.shareOf(c.factor, int(e[entryMember]))
+	copy(e[entryFactor+copy(e[entryFactor:], start.Matrices.Data):], start.Vector)
 }
 
-// each pairs the parts of the entry with those of a lane of the unroll.
-func (e poolEntry) each(u *graph.Unroll, lane int, visit func(own, unrolled []float64)) {
+// each pairs the parts of the entry with those of one of the unroll's lanes.
+func (e poolEntry) each(u *graph.Unroll, lane, lanes int, visit func(own, unrolled []float64)) {
 	e = e[entryFactor:]
-	for i := -1; i < len(u.State); i++ {
-		all := u.Factor.Data
-		if i >= 0 {
-			all = u.State[i]
-		}
-		n := len(all) / u.Factor.N
+	for _, all := range append([][]float64{u.Factor.Data, u.Vector}, u.State...) {
+		n := len(all) / lanes
 		visit(e[:n], all[lane*n:][:n])
 		e = e[n:]
 	}
@@ -83,7 +79,7 @@ func (m *metaRun) observe() error {
 		for lane := range running {
 			key := tasks.Key(o.Seed, observing, uint64(s.first+lane))
 			running[lane] = s.entry(lane, depth-1, depth)
-			running[lane].restart(m.families[s.family], o, key)
+			running[lane].restart(m.courses[s.family], o, key)
 			for k := range depth {
 				due[lane] = append(due[lane], (k*rounds+int(key%uint64(rounds)))/depth)
 			}

@@ -45,12 +45,12 @@ func (m *metaRun) cutShards() {
 			first, end := part(i, count, to-from)
 			m.shards = append(m.shards, &shard{family: k, first: from + first, size: end - first})
 		}
-		poolSize += (to - from) * o.depth() * entrySize(m.rule, f.Dim)
+		poolSize += (to - from) * o.depth() * entrySize(m.rule, f)
 	}
 	m.pool, m.reports = make([]float64, poolSize), make([]float64, len(m.shards)*(2+len(m.weights)))
 	pool, reports := m.pool, m.reports
 	for _, s := range m.shards {
-		n := s.size * o.depth() * entrySize(m.rule, m.families[s.family].Dim)
+		n := s.size * o.depth() * entrySize(m.rule, m.families[s.family])
 		s.pool, pool = pool[:n], pool[n:]
 		s.report, reports = reports[:2+len(m.weights)], reports[2+len(m.weights):]
 	}
@@ -70,18 +70,15 @@ const (
 
 // miniBatches has, for each family, the losses of each inner step of one unroll. They are drawn by the
 // first shard to need them.
-type miniBatches [][]func() tasks.Losses
+type miniBatches [][]func() pointLosses
 
 func (m *metaRun) draw(stage uint64, step int) miniBatches {
 	batches := make(miniBatches, len(m.families))
 	for k, f := range m.families {
-		batches[k] = make([]func() tasks.Losses, m.options.Unroll+1)
+		batches[k] = make([]func() pointLosses, m.options.Unroll+1)
 		for t := range batches[k] {
-			batches[k][t] = sync.OnceValue(func() tasks.Losses {
-				if f.Draw == nil {
-					return f.Full
-				}
-				return f.Draw(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t)))
+			batches[k][t] = sync.OnceValue(func() pointLosses {
+				return lossesOf(f, new(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))))
 			})
 		}
 	}

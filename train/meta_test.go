@@ -52,7 +52,7 @@ func (c metaCase) run() train.MetaResult {
 }
 
 func forEachArchitecture(t *testing.T, test func(t *testing.T, arch string)) {
-	for _, arch := range []string{model.Paper, model.Frame, model.General} {
+	for _, arch := range []string{model.Paper, model.Frame, model.General, model.Specialist} {
 		t.Run(arch, func(t *testing.T) { test(t, arch) })
 	}
 }
@@ -116,9 +116,11 @@ func TestMetaGivesTheSameBitsHoweverItIsRun(t *testing.T) {
 		c.options.Problems = 5 // three shards, of unequal size
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 		want := c.run()
-		require.NotEqual(t, c.start.Weights(), want.Optimizer.Weights())
+		require.NotEqual(t, want.Validations[0].Score, want.Validations[1].Score)
 		runtime.GOMAXPROCS(3)
-		assert.Equal(t, want.Optimizer.Weights(), c.run().Optimizer.Weights(), "three threads")
+		threaded := c.run()
+		assert.Equal(t, want.Validations, threaded.Validations, "three threads")
+		assert.Equal(t, want.Optimizer.Weights(), threaded.Optimizer.Weights(), "three threads")
 
 		// Four ranks, one of them idle, are stopped by a signal to one; one process goes on.
 		c.options.Checkpoint = filepath.Join(t.TempDir(), "checkpoint")

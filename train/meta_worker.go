@@ -19,16 +19,17 @@ type worker struct {
 	unrolls map[unrollShape]*graph.Unroll
 
 	// What the graphs' losses evaluate at present.
-	family  *tasks.Family
-	batches []func() tasks.Losses
+	family  *course
+	batches []func() pointLosses
+	full    pointLosses
 	members []int
 
 	chosen []poolEntry
 }
 
 type unrollShape struct {
-	size, dim   int
-	forwardOnly bool
+	size, dim, matrices, vector int
+	forwardOnly                 bool
 }
 
 // learn unrolls one entry of each of the shard's lanes, and fills in its report.
@@ -54,14 +55,18 @@ func (w *worker) learn(s *shard, batches miniBatches) error {
 // unroll advances the entries, and restarts those that are too old, have failed or have nothing left to gain.
 func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forwardOnly bool, key uint64) (graph.Outcome, error) {
 	o := &w.run.options
-	w.family, w.batches, w.members = &w.run.families[s.family], batches[s.family], w.members[:0]
-	u, err := w.compiled(unrollShape{s.size, w.family.Dim, forwardOnly})
+	w.family, w.batches, w.members = w.run.courses[s.family], batches[s.family], w.members[:0]
+	if o.FullLoss {
+		w.full = lossesOf(w.family.Family, nil)
+	}
+	matrices, vector := shapeOf(w.family.Family)
+	u, err := w.compiled(unrollShape{s.size, w.family.Dim, matrices, vector, forwardOnly})
 	if err != nil {
 		return graph.Outcome{}, err
 	}
 	for lane, e := range entries {
 		w.members = append(w.members, int(e[entryMember]))
-		e.each(u, lane, func(own, unrolled []float64) { copy(unrolled, own) })
+		e.each(u, lane, s.size, func(own, unrolled []float64) { copy(unrolled, own) })
 	}
 	outcome, err := u.Run()
 	if err != nil {
@@ -72,7 +77,7 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 		outcome = graph.Outcome{Objective: math.NaN(), Losses: make([]float64, s.size)}
 	}
 	for lane, e := range entries {
-		e.each(u, lane, func(own, unrolled []float64) { copy(own, unrolled) })
+		e.each(u, lane, s.size, func(own, unrolled []float64) { copy(own, unrolled) })
 		e[entryAge] += float64(o.Unroll)
 		loss := outcome.Losses[lane]
 		if loss < -graph.LossFloor && !w.run.rule.PlainLoss {
@@ -81,7 +86,7 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 		}
 		if !(math.Abs(loss) > graph.LossFloor && math.Abs(loss+floats.Sum(e)) < math.MaxFloat64) ||
 			e[entryAge]+float64(o.Unroll) > e[entryHorizon] {
-			e.restart(*w.family, o, tasks.Key(o.Seed, restarting, key, uint64(s.first+lane)))
+			e.restart(w.family, o, tasks.Key(o.Seed, restarting, key, uint64(s.first+lane)))
 		}
 	}
 	return outcome, nil
@@ -91,22 +96,32 @@ func (w *worker) compiled(shape unrollShape) (*graph.Unroll, error) {
 	if u := w.unrolls[shape]; u != nil {
 		return u, nil
 	}
+	options := &w.run.options
 	o := graph.UnrollOptions{
-		Problems: shape.size, Dim: shape.dim, Steps: w.run.options.Unroll,
-		Retraction: w.run.options.Retraction, ForwardOnly: shape.forwardOnly,
-		Loss: func(t int) alg.LossFunc { return w.aboveFloor(func() tasks.Losses { return w.batches[t]() }) },
+		Problems: shape.size, Dim: shape.dim, Matrices: shape.matrices, Vector: shape.vector, Steps: options.Unroll,
+		Retraction: options.Retraction, ForwardOnly: shape.forwardOnly,
+		PointLoss: func(t int) alg.PointFunc {
+			return w.onMembers(func() pointLosses { return w.family.aboveFloor(w.batches[t]()) })
+		},
 	}
-	if w.run.options.FullLoss {
-		o.Score = w.aboveFloor(func() tasks.Losses { return w.family.Full })
+	if options.FullLoss || options.Gap {
+		o.PointScore = func(t int) alg.PointFunc {
+			return w.onMembers(func() pointLosses {
+				if options.FullLoss {
+					return w.family.score(w.full)
+				}
+				return w.family.score(w.batches[t]())
+			})
+		}
 	}
 	u, err := graph.NewUnroll(w.run.rule, o)
 	w.unrolls[shape] = u
 	return u, err
 }
 
-func (w *worker) aboveFloor(losses func() tasks.Losses) alg.LossFunc {
-	return func(loss []float64, grad, m batch.Matrices) {
-		losses()(loss, grad, m, w.members)
-		floats.AddConst(-w.family.Floor, loss)
+// onMembers evaluates, whenever the graph runs, the losses and members that are then current.
+func (w *worker) onMembers(losses func() pointLosses) alg.PointFunc {
+	return func(loss []float64, grad, m batch.Matrices, vectorGrad, vector []float64) {
+		losses()(loss, tasks.Point{Matrices: grad, Vector: vectorGrad}, tasks.Point{Matrices: m, Vector: vector}, w.members)
 	}
 }

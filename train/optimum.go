@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -56,10 +57,18 @@ func (c *contest) lowerOptimum(ctx context.Context) error {
 	return err
 }
 
-// descend returns the loss at which [model.Auto] ends on the full data, whatever a pass costs.
+// descend returns the loss at which [model.Auto] ends on the full data. With large matrices and dear passes its
+// Newton steps would take hours, and L-BFGS in each geometry stands in.
 func (c *contest) descend(ctx context.Context, from tasks.Point) (float64, error) {
-	p := c.problem
-	p.Draw = nil
-	r, err := Minimize(ctx, p, Options{Start: from, NoRemaining: true})
+	p, o := c.problem, Options{Start: from, NoRemaining: true}
+	if p.Draw = nil; p.Geometry == nil && p.Dim > 32 && p.Samples > 100*p.Batch {
+		o.Optimizer, o.Steps = model.RLBFGS{}, 150
+		r, err := Minimize(ctx, p.BuresWasserstein(0), o)
+		if err != nil {
+			return 0, err
+		}
+		o.Start, o.Steps = r.Point, 30
+	}
+	r, err := Minimize(ctx, p, o)
 	return r.Loss, cmp.Or(ctx.Err(), err)
 }

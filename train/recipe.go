@@ -4,11 +4,14 @@ import (
 	"github.com/spdopt/spdopt/model"
 )
 
-// Recipe returns the settings with which an architecture trains well on a task: "nearness", "clustering", or
-// any other name for those of "similarity". For [model.General] they are those of fine-tuning.
+// Recipe returns the settings with which an architecture trains well on a task: "nearness", "clustering",
+// "similarity", or any other name for a task of your own. For [model.General] they are those of fine-tuning.
 func Recipe(task, arch string) MetaOptions {
 	if arch == model.General {
 		return MetaOptions{Iters: 200, Unroll: 20, Horizon: 100, Problems: 8, Rate: 3e-4}
+	}
+	if arch == model.Specialist {
+		return specialistRecipe(task)
 	}
 	o := MetaOptions{Iters: 1500, Unroll: 5, Horizon: 100, Problems: 12, Rate: 3e-3}
 	switch task {
@@ -32,6 +35,17 @@ func Recipe(task, arch string) MetaOptions {
 	return o
 }
 
+func specialistRecipe(task string) MetaOptions {
+	o := MetaOptions{Iters: 400, Unroll: 10, Horizon: 100, Problems: 6, Rate: 2e-3, Gap: true}
+	switch task {
+	case "similarity": // general is near the floor by step 100, so the gain lies before
+		o.Horizon = 40
+	case "clustering": // what averaging gains shows only over many steps
+		o.Unroll, o.Problems = 25, 10
+	}
+	return o
+}
+
 // Suited returns a with the settings that suit a task, which is named as for [Recipe].
 func Suited(task string, a model.Architecture) model.Architecture {
 	switch {
@@ -44,7 +58,7 @@ func Suited(task string, a model.Architecture) model.Architecture {
 	return a
 }
 
-// PretrainingRecipe returns the settings that make the shipped general optimizer.
+// PretrainingRecipe returns the settings that pretrain the general optimizer.
 func PretrainingRecipe() MetaOptions {
-	return MetaOptions{Iters: 3200, Unroll: 30, Horizon: 120, Longest: 1920, Problems: 66, Rate: 2e-3, FullLoss: true}
+	return MetaOptions{Iters: 3200, Unroll: 60, Horizon: 120, Longest: 1920, Problems: 66, Rate: 1.5e-3, FullLoss: true}
 }

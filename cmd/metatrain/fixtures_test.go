@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,14 +11,24 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
 
-// The fixtures are files of format version 1, and must never be written again. A change that makes these
+// The fixtures must never be written again. A change that makes these
 // tests fail would give users' saved files another meaning.
 func fixture(kind, arch string) string {
 	return filepath.Join("..", "..", "testdata", kind+"-"+arch+".safetensors")
+}
+
+// folderWith returns a new folder that holds an architecture's checkpoint.
+func folderWith(t *testing.T, arch string) string {
+	folder := t.TempDir()
+	saved, err := os.ReadFile(fixture("checkpoint", arch))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(folder, checkpointFile), saved, 0o666))
+	return folder
 }
 
 func TestSavedOptimizersOfFormat1TakeTheStepsThatTheyTook(t *testing.T) {
@@ -49,16 +60,47 @@ func TestSavedOptimizersOfFormat1TakeTheStepsThatTheyTook(t *testing.T) {
 
 func TestCheckpointsOfFormat1Resume(t *testing.T) {
 	for _, arch := range []string{model.Paper, model.Frame} {
-		folder, flags := t.TempDir(), "--task nearness --dim 3 --problems 4 --arch "+arch
-		saved, err := os.ReadFile(fixture("checkpoint", arch))
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(filepath.Join(folder, checkpointFile), saved, 0o666))
+		folder, flags := folderWith(t, arch), "--task nearness --dim 3 --problems 4"
 		optimizer, err := model.Load(fixture("optimizer", arch))
 		require.NoError(t, err)
 
-		trainIn(t, folder, flags+" --iters 60")
+		trainIn(t, folder, flags+" --iters 60 --no-eval")
 		assert.Equal(t, optimizer.Weights(), weightsIn(t, folder), "the best weights of %s", arch)
-		r := trainIn(t, folder, flags+" --iters 65 --no-eval")
+		r := trainIn(t, folder, flags+" --iters 65 --no-eval --retraction spectral")
 		assert.Equal(t, []int{60, 65, 0}, []int{r.ResumedFrom, r.Steps, r.Skipped}, arch)
 	}
+}
+
+func TestAFineTuningFolderOfFormat1ResumesWithItsSettings(t *testing.T) {
+	r := trainIn(t, folderWith(t, model.General), "--task nearness --dim 2 --iters 6 --no-eval")
+	assert.Equal(t, model.Architecture{Name: model.General, FrameOnly: true}, r.Architecture)
+	assert.Equal(t, []int{4, 6, 0, 5, 20, 2}, []int{r.ResumedFrom, r.Steps, r.Skipped, r.Unroll, r.Horizon, r.Problems})
+}
+
+func TestAPretrainingFolderOfFormat1GoesOnFromItsWeights(t *testing.T) {
+	folder := folderWith(t, model.General)
+	path := filepath.Join(folder, checkpointFile)
+	f, err := archive.Read(path)
+	require.NoError(t, err)
+	f.Settings = bytes.Replace(f.Settings, []byte(`"longest horizon":"0"`), []byte(`"longest horizon":"1920"`), 1)
+	require.NoError(t, f.Write(path))
+	saved, err := train.ReadCheckpoint(path)
+	require.NoError(t, err)
+
+	out := capture(t, "--arch general --iters 0 --no-eval --out", folder)
+	assert.Contains(t, out.Stderr, "begins anew from its weights")
+	assert.Equal(t, saved.Optimizer.Widened().Weights(), weightsIn(t, folder))
+	after, err := train.ReadCheckpoint(path)
+	require.NoError(t, err)
+	assert.Equal(t, saved.Optimizer.Weights(), after.Optimizer.Weights())
+}
+
+func TestASpecialistsFilesOfFormat2Open(t *testing.T) {
+	folder := folderWith(t, model.Specialist)
+	optimizer, err := model.Load(fixture("optimizer", model.Specialist))
+	require.NoError(t, err)
+	trainIn(t, folder, "--no-eval")
+	assert.Equal(t, optimizer.Weights(), weightsIn(t, folder))
+	r := trainIn(t, folder, "--no-eval --iters 25")
+	assert.Equal(t, []int{20, 25, 0}, []int{r.ResumedFrom, r.Steps, r.Skipped})
 }

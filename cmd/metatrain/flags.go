@@ -17,34 +17,38 @@ import (
 type command struct {
 	Task cli.Task `embed:""`
 
-	Arch            string   `enum:"frame,paper,general" default:"frame" help:"frame, paper or general."`
-	From            string   `placeholder:"WEIGHTS" help:"Go on from a saved optimizer of that architecture."`
+	Arch            string   `enum:",specialist,frame,paper,general" default:"" placeholder:"NAME" help:"specialist (the default), frame, paper or general."`
+	From            string   `placeholder:"WEIGHTS" help:"Go on from a saved optimizer, in its architecture."`
 	Iters           *int     `placeholder:"N" help:"Meta-steps; 0 saves the untrained optimizer. This default and the next four suit the task and architecture."`
 	Unroll          *int     `placeholder:"T" help:"Steps that a meta-step differentiates through."`
 	Horizon         *int     `placeholder:"TAU" help:"Steps after which a problem starts again from I."`
 	Problems        *int     `placeholder:"M" help:"Problems in a meta-step."`
 	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
-	SecondOrder     *bool    `negatable:"" help:"Pass the meta-gradient of frame through the inner gradient, at two more gradients a step. The default suits the task."`
+	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient, at two more gradients a step."`
 	Retraction      string   `enum:"frame,spectral,eigen" default:"frame" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen)."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
 	Out             string   `placeholder:"DIR" help:"Folder of the results. Default: runs/TASK."`
 
-	ConventionalLSTM bool `group:"The paper's ablations:" name:"conventional-lstm" help:"Use an LSTM on the vectorised matrix."`
+	ConventionalLSTM bool `group:"The paper's ablations:" name:"conventional-lstm" help:"Use an LSTM on the vectorised matrix, in frame or paper."`
 	NoPool           bool `group:"The paper's ablations:" help:"Train without the experience pool."`
-	NoSkip           bool `group:"The paper's ablations:" help:"Give the gradient no path past the cell."`
+	NoSkip           bool `group:"The paper's ablations:" help:"Give the gradient no path past the cell, in frame or paper."`
 
 	cli.Common
 
-	hasTask bool          // a task flag was given
-	cluster train.Cluster // nil for one process
-	trained bool          // every rank has left the training loop
+	flags      *kong.Context
+	hasTask    bool              // a task flag was given
+	saved      *train.Checkpoint // that the run resumes, if there is one
+	from       *model.Learned    // that it starts from, if that is not untrained
+	checkpoint string
+	cluster    train.Cluster // nil for one process
+	trained    bool          // every rank has left the training loop
 }
 
 func (*command) Help() string {
-	return `Learn an optimizer for a task on SPD matrices, and set it beside RSGD at its best step size on held-out data. The folder gets optimizer.safetensors, a checkpoint, report.json and a plot. Run again, the command resumes; a larger --iters continues.
+	return `Learn an optimizer for a task on SPD matrices, and set it beside the built-in one, general, and the best tuned classical solver, on held-out data. The folder gets optimizer.safetensors, a checkpoint, report.json and a plot. Run again, the command resumes, and a flag that is left out keeps its value; a larger --iters continues.
 
-With --arch general and no task flag, it pretrains the general optimizer from nothing on synthetic problems. With a task, it fine-tunes the shipped one.
+With --arch general and no task flag, it pretrains the general optimizer on synthetic problems. With a task, it fine-tunes the shipped one.
 
 Example:
 
@@ -54,10 +58,39 @@ Example:
 
 // AfterApply is called by kong.
 func (c *command) AfterApply(parsed *kong.Context) error { //nolint:unparam // kong fixes the signature
-	c.hasTask = slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool {
-		return p.Flag != nil && p.Flag.Group != nil && (p.Flag.Group.Key == "Task flags:" || p.Flag.Group.Key == "Table flags:")
-	})
+	c.flags, c.hasTask = parsed, slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return isTaskFlag(p.Flag) })
 	return nil
+}
+
+func isTaskFlag(f *kong.Flag) bool {
+	return f != nil && f.Group != nil && (f.Group.Key == "Task flags:" || f.Group.Key == "Table flags:")
+}
+
+func (c *command) given(flag string) bool {
+	return slices.ContainsFunc(c.flags.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == flag })
+}
+
+// openFrom reads --from, which implies --arch and the ablations.
+func (c *command) openFrom() (err error) {
+	if c.From != "" {
+		if c.from, err = model.Load(c.From); err != nil {
+			return err
+		}
+		a := c.from.Architecture()
+		if cmp.Or(c.Arch, a.Name) != a.Name || c.ConventionalLSTM && !a.Conventional || c.NoSkip && !a.NoSkip {
+			return spd.Inputf("%s holds another kind of optimizer, a %s; leave out --arch and the ablation flags", c.From, a.Name)
+		}
+		c.Arch, c.ConventionalLSTM, c.NoSkip = a.Name, a.Conventional, a.NoSkip
+	}
+	return nil
+}
+
+// defaultArch is specialist, unless a flag is given that only frame has.
+func (c *command) defaultArch() string {
+	if c.SecondOrder != nil || c.ConventionalLSTM || c.NoSkip {
+		return model.Frame
+	}
+	return model.Specialist
 }
 
 func (c *command) pretrains() bool { return c.Arch == model.General && !c.hasTask }
@@ -74,6 +107,11 @@ func (c *command) options() (train.MetaOptions, error) {
 	if c.pretrains() {
 		o = train.PretrainingRecipe()
 	}
+	if c.saved != nil && c.saved.Architecture.Name == c.Arch {
+		iters := o.Iters
+		o = c.saved.Options
+		o.Iters = cmp.Or(o.Iters, iters)
+	}
 	if c.Unroll == nil && c.Horizon != nil {
 		o.Unroll = min(o.Unroll, max(*c.Horizon, 1))
 	}
@@ -85,16 +123,21 @@ func (c *command) options() (train.MetaOptions, error) {
 			return o, spd.Inputf("--lr is %g; it must be positive and finite", o.Rate)
 		}
 	}
+	if c.Arch == model.Specialist && (c.ConventionalLSTM || c.NoSkip) {
+		return o, spd.Inputf("--conventional-lstm and --no-skip are ablations of frame and paper; use --arch frame or paper")
+	}
 	if c.Arch == model.General && (c.ConventionalLSTM || c.NoSkip) {
 		return o, spd.Inputf("--conventional-lstm and --no-skip change the matrix LSTMs, and general has none; use --arch frame or paper")
 	}
 	if c.SecondOrder != nil {
 		if o.SecondOrder = *c.SecondOrder; c.Arch != model.Frame {
-			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and general always")
+			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
 		}
 	}
 	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster
-	err := cmp.Or(
+	note, err := c.note()
+	o.Checkpoint, o.Note = c.checkpoint, note
+	err = cmp.Or(err,
 		override(&o.Iters, c.Iters, "--iters", 0, math.MaxInt32),
 		override(&o.Unroll, c.Unroll, "--unroll", 1, 200),
 		override(&o.Horizon, c.Horizon, "--horizon", 1, 100_000),

@@ -20,6 +20,10 @@ const (
 	checkpointFile = "checkpoint.safetensors"
 	reportFile     = "report.json"
 	plotFile       = "comparison.svg"
+	trialsFile     = "trials.jsonl"
+
+	// laterCheckpointFile is that of a pretraining run whose first checkpoint was made on other problems.
+	laterCheckpointFile = "checkpoint-2.safetensors"
 )
 
 func (c *command) folder() string {
@@ -32,7 +36,7 @@ func (c *command) folder() string {
 
 // Outputs makes the command a cli.FolderWriter.
 func (c *command) Outputs() (paths []string) {
-	for _, name := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {
+	for _, name := range []string{optimizerFile, checkpointFile, reportFile, plotFile, trialsFile} {
 		paths = append(paths, filepath.Join(c.folder(), name))
 	}
 	return paths

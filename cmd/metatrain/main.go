@@ -1,4 +1,4 @@
-// Command metatrain learns an optimizer for a task on SPD matrices, and sets it beside tuned RSGD.
+// Command metatrain learns an optimizer for a task on SPD matrices, and sets it beside the best tuned solvers.
 package main
 
 import (

@@ -72,19 +72,43 @@ func awaitCheckpoint(t *testing.T, folder string) {
 	}, time.Minute, 2*time.Millisecond)
 }
 
-// The main job, at half its length.
-func TestBeatsTunedRSGDOnHeldOutDigits(t *testing.T) {
+// The main job, at half its length. The untrained optimizer has a gap of 2e-2 at step 10.
+func TestBeatsGeneralAndTheTunedSolversOnHeldOutDigits(t *testing.T) {
 	folder := t.TempDir()
-	solvers := trainIn(t, folder, "--iters 300").Comparison.Solvers
-	assert.Less(t, solvers[0].LossAt(10), 0.95*solvers[1].LossAt(10))
-	assert.Less(t, solvers[0].LossAt(100), 1.05*solvers[2].LossAt(100))
+	r := trainIn(t, folder, "--iters 200")
+	shown := r.showcase().Solvers
+	gap := func(solver, step int) float64 { return shown[solver].LossAt(step) - r.Comparison.Optimum }
+	assert.Equal(t, []string{"specialist", "general"}, []string{shown[0].Name, shown[1].Name})
+	assert.Less(t, gap(0, 10), 0.5*gap(1, 10))
+	assert.Less(t, gap(0, 10), 0.75*gap(2, 10))
+	assert.Less(t, gap(0, 100), min(gap(1, 100), gap(3, 100)))
 	for _, file := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {
 		assert.FileExists(t, filepath.Join(folder, file))
 	}
 }
 
+func TestFlagsThatAreLeftOutFollowTheFileOrTheFolder(t *testing.T) {
+	const task = "--task nearness --dim 2 --iters 2 --no-eval "
+	for flags, want := range map[string]string{"": "specialist", "--no-pool": "specialist", "--no-second-order": "frame", "--no-skip": "frame"} {
+		assert.Equal(t, want, trainIn(t, t.TempDir(), task+flags).Architecture.Name, flags)
+	}
+	for _, flags := range []string{"--arch paper --no-skip", "--retraction spectral", "--arch general"} {
+		folder, whole := t.TempDir(), t.TempDir()
+		flags += " --seed 7 --unroll 3 --horizon 9 --problems 2 --lr 0.001 --kappa 5"
+		first := trainIn(t, folder, task+flags)
+		again := trainIn(t, folder, "--no-eval")
+		assert.Equal(t, []any{2, 2, first.Architecture, first.Description}, []any{again.ResumedFrom, again.Steps, again.Architecture, again.Description}, flags)
+		trainIn(t, whole, task+flags)
+		trainIn(t, whole, task+flags+" --iters 4")
+		trainIn(t, folder, "--no-eval --iters 4")
+		assert.Equal(t, weightsIn(t, whole), weightsIn(t, folder), flags)
+		assert.Equal(t, first.Architecture, trainIn(t, t.TempDir(), task+"--from", filepath.Join(folder, optimizerFile)).Architecture, flags)
+		assert.Contains(t, capture(t, "--retraction eigen --out", folder).Stderr, "other settings (retraction", flags)
+	}
+}
+
 func TestKilledOrInterruptedRunsResumeToTheSameBits(t *testing.T) {
-	const flags = "--task clustering --batch 30 --iters 400 --horizon 20 --checkpoint-every 20"
+	const flags = "--task clustering --batch 30 --iters 100 --unroll 5 --horizon 20 --checkpoint-every 10 --no-eval"
 	whole := t.TempDir()
 	trainIn(t, whole, flags+" --threads 1")
 	for _, signal := range []os.Signal{os.Kill, os.Interrupt} {
@@ -105,7 +129,7 @@ func TestKilledOrInterruptedRunsResumeToTheSameBits(t *testing.T) {
 func TestEveryArchitectureAndAblationTrains(t *testing.T) {
 	const task = "--task nearness --dim 2 --horizon 10 --problems 4 --no-eval "
 	for _, flags := range []string{
-		"--arch paper", "--arch general", "--retraction spectral", "--retraction eigen", "--no-pool", "--no-skip", "--conventional-lstm",
+		"--arch paper", "--arch frame", "--arch general", "--retraction spectral", "--retraction eigen", "--no-pool", "--no-skip", "--conventional-lstm",
 	} {
 		folder := t.TempDir()
 		trainIn(t, folder, task+flags+" --iters 0")

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,7 +57,7 @@ func (r *report) write() error {
 	}
 	plot := filepath.Join(r.Folder, plotFile)
 	if r.Comparison != nil {
-		err = dataset.WriteFile(plot, []byte(r.Comparison.SVG()))
+		err = dataset.WriteFile(plot, []byte(r.showcase().SVG()))
 	} else if r.Steps > r.ResumedFrom {
 		if err = os.Remove(plot); errors.Is(err, fs.ErrNotExist) {
 			err = nil
@@ -64,20 +66,41 @@ func (r *report) write() error {
 	return errors.Join(err, dataset.WriteFile(filepath.Join(r.Folder, reportFile), text))
 }
 
-// compare runs the optimizer beside RSGD, whose step size is tuned for an early and for a late step.
-func (r *report) compare(env *cli.Env, optimizer model.Optimizer, heldOut tasks.Family) (err error) {
+// measures are the steps for which the classical solvers are tuned.
+var measures = []train.Measure{{Step: 10}, {Step: 100}}
+
+// compare runs the optimizer beside the built-in one, and beside each classical solver that reads one mini-batch
+// a step.
+func (r *report) compare(env *cli.Env, optimizer model.Optimizer, heldOut tasks.Family) error {
 	const scale = 1000
-	bar := env.Progress("tuning RSGD on the held-out data", scale)
+	general, err := model.Pretrained()
+	if err != nil {
+		return err
+	}
+	bar := env.Progress("tuning the classical solvers on the held-out data", scale)
 	r.Comparison, err = train.Compare(env.Context, heldOut.Problem(), train.CompareOptions{
-		Solvers:  []model.Optimizer{optimizer, model.RSGD{}},
-		Measures: []train.Measure{{Step: 10}, {Step: 100}},
-		RateOnly: true, Seed: r.Seed,
+		Solvers:  []model.Optimizer{optimizer, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSubgradient{}, general},
+		Measures: measures, Seed: r.Seed, Trials: filepath.Join(r.Folder, trialsFile),
 		Progress: func(done, total int) { bar.Set(scale * done / total) },
 	})
 	if err != nil {
 		return fmt.Errorf("the optimizer is saved, but its comparison was not finished: %w", err)
 	}
+	if optimizer.Name() == model.General {
+		r.Comparison.Solvers[len(r.Comparison.Solvers)-1].Name += " (built in)"
+	}
 	return r.write()
+}
+
+// showcase is the comparison with only the two learned optimizers and the best classical solver for each measure.
+func (r *report) showcase() *train.Comparison {
+	c, all := *r.Comparison, r.Comparison.Solvers
+	c.Solvers = []train.Curve{all[0], all[len(all)-1]}
+	for _, m := range measures {
+		tuned := slices.DeleteFunc(slices.Clone(all), func(s train.Curve) bool { return s.TunedFor != m.String() })
+		c.Solvers = append(c.Solvers, slices.MinFunc(tuned, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(m.Step), b.LossAt(m.Step)) }))
+	}
+	return &c
 }
 
 func (r *report) String() string {
@@ -89,7 +112,7 @@ func (r *report) String() string {
 	fmt.Fprintf(&text, "; kept the weights of meta-step %d.\n\n", r.BestStep)
 	if r.Comparison != nil {
 		fmt.Fprintf(&text, "On held-out %s problems, from I:\n%s\n\nPlot:      %s\n",
-			r.Comparison.Problem, strings.TrimSpace(r.Comparison.String()), filepath.Join(r.Folder, plotFile))
+			r.Comparison.Problem, strings.TrimSpace(r.showcase().String()), filepath.Join(r.Folder, plotFile))
 	}
 	fmt.Fprintf(&text, "Optimizer: %s\n", filepath.Join(r.Folder, optimizerFile))
 	return text.String()

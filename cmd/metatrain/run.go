@@ -12,12 +12,19 @@ import (
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/synthetic"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
 
 func (c *command) Run(env *cli.Env) error {
+	if err := c.openFrom(); err != nil {
+		return err
+	}
+	r := report{Folder: c.folder()}
+	if err := c.resume(env); err != nil {
+		return err
+	}
+	c.Arch = cmp.Or(c.Arch, c.defaultArch())
 	o, err := c.options()
 	if err != nil {
 		return err
@@ -27,7 +34,7 @@ func (c *command) Run(env *cli.Env) error {
 		return err
 	}
 	data.WarnOfUnits(env, "standardise the columns first")
-	r := report{Task: c.Task.Name, Description: data.Description}
+	r.Task, r.Description = c.Task.Name, data.Description
 	families := []tasks.Family{data.Family}
 	if c.pretrains() {
 		r.Task, r.Description = model.General, "synthetic problems"
@@ -40,7 +47,6 @@ func (c *command) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	r.Folder = c.folder()
 	writes := c.cluster == nil || c.cluster.Rank() == 0
 	if writes {
 		unlock, err := claim(r.Folder)
@@ -50,7 +56,6 @@ func (c *command) Run(env *cli.Env) error {
 		defer unlock()
 	}
 
-	o.Checkpoint = filepath.Join(r.Folder, checkpointFile)
 	env.SavesWhenInterrupted()
 	began := time.Now()
 	result, err := meta(env, start, families, o)
@@ -101,15 +106,12 @@ func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, er
 // start returns the optimizer before training.
 func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, error) {
 	switch {
-	case c.From != "":
-		saved, err := model.Load(c.From)
-		if err != nil {
-			return nil, err
-		}
-		if a := saved.Architecture(); a.Name != c.Arch || a.Conventional != c.ConventionalLSTM || a.NoSkip != c.NoSkip {
-			return nil, spd.Inputf("%s holds a %s optimizer; give the --arch and ablation flags that it was trained with", c.From, a.Name)
-		}
-		return saved, saved.Fits(f.Dim)
+	case c.saved != nil && c.From == "" && c.saved.Optimizer.Fits(f.Dim) == nil:
+		return c.saved.Optimizer, nil
+	case c.from != nil && c.pretrains():
+		return c.from.Widened(), nil
+	case c.from != nil:
+		return c.from, c.from.Fits(f.Dim)
 	case c.Arch == model.General && c.hasTask:
 		return model.Pretrained()
 	}
@@ -120,6 +122,9 @@ func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, er
 func meta(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
 	bar := env.Progress("filling the pool", o.Iters)
 	defer bar.Done()
+	if o.Iters == 0 && start.Name() == model.Specialist {
+		o.Iters = -1
+	}
 	var smooth float64
 	var shown time.Time
 	o.OnStep = func(step int, objective float64) {

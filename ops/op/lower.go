@@ -45,6 +45,35 @@ func (l *Lowered) Run() (err error) {
 	return nil
 }
 
+// Fused returns a graph that does the work of Graph in fewer nodes, each a run of small ops or one large one. A
+// TapeMachine's cost for a node is more than that of a small op, and it compiles in time quadratic in their number.
+func (l *Lowered) Fused() (g *G.ExprGraph, err error) {
+	defer Recover(&err)
+	const enough = 1 << 14 // numbers written by one node
+	g = G.NewGraph()
+	last := Input(g, []float64{0})
+	for rest := l.ops; len(rest) > 0; {
+		n := 0
+		for written := 0; n < len(rest) && written < enough; n++ {
+			written += 64 + size(rest[n].shape)
+		}
+		run := rest[:n]
+		last, rest = Apply(Def{Name: "fused", Results: []Result{{}}, Run: func(_, _ [][]float64) error {
+			for _, o := range run {
+				if _, err := o.Do(); err != nil {
+					return err
+				}
+			}
+			return nil
+		}}, last)[0], rest[n:]
+	}
+	fused, err := Lower([]*G.Node{last})
+	if err != nil {
+		return nil, err
+	}
+	return fused.Graph, nil
+}
+
 // source is a range of the value of a node that is not a view.
 type source struct {
 	node *G.Node

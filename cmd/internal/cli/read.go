@@ -40,6 +40,8 @@ func (f TableFlags) given() bool { return f.Header != nil || f.Separator != 0 ||
 
 type separator rune
 
+func (s separator) MarshalText() ([]byte, error) { return []byte(string(s)), nil }
+
 func (s *separator) UnmarshalText(text []byte) error {
 	sign, named := map[string]rune{"tab": '\t', `\t`: '\t', "space": ' ', "comma": ',', "semicolon": ';'}[strings.ToLower(string(text))]
 	if !named {

@@ -141,7 +141,7 @@ func (t Task) nearness(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 	data.Description = fmt.Sprintf("nearness: %s of size %d, condition up to %g, batch %d", count(n.Members, "problem", "problems"), n.Dim, n.Condition, n.Batch)
 	if o.HoldOut {
-		n.Seed = tasks.Key(env.Seed, 1)
+		n.Seed, n.Members = tasks.Key(env.Seed, 1), min(n.Members, 4) // tuning the baselines on more would take long
 		heldOut, err := tasks.Nearness(n)
 		data.HeldOut = &heldOut
 		return data, err

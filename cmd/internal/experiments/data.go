@@ -147,6 +147,7 @@ func mnist(ctx context.Context, s source, dim, batchSize, rows int) (problems, e
 		if parts[i] = t; len(t.Labels.Class) > rows {
 			parts[i] = t.Take(every(0, 1, rows))
 		}
+		rows = min(rows, 2500) // of the test rows, so that their loss is over all pairs
 	}
 	p, err := similarity(ctx, parts, dim, batchSize)
 	p.correct = nil // the paper gives no accuracy on MNIST

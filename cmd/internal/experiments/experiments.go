@@ -40,8 +40,9 @@ type Report struct {
 
 // A Comparison is one panel of a figure.
 type Comparison struct {
-	Figure int    `json:"figure"`
-	Title  string `json:"title"`
+	Figure int     `json:"figure"`
+	Title  string  `json:"title"`
+	Floor  float64 `json:"floor,omitempty"` // see NoiseFloor
 	*train.Comparison
 }
 

@@ -8,7 +8,7 @@ import (
 
 // String returns the tables.
 func (r *Report) String() string {
-	var gaps, ablations, seconds, accuracy, rates, eigenvector table
+	var gaps, ends, ablations, seconds, accuracy, rates, eigenvector table
 	for _, c := range r.Comparisons {
 		t := &gaps
 		if c.Figure == 9 {
@@ -16,6 +16,10 @@ func (r *Report) String() string {
 		}
 		for _, s := range c.Solvers {
 			t.set(c.Title, s.Name, fmt.Sprintf("%.2f", s.MeanLogGap))
+			if c.Figure != 9 {
+				ends.set(c.Title, "floor", fmt.Sprintf("%.1e", c.Floor))
+				ends.set(c.Title, s.Name, fmt.Sprintf("%.1e", max(s.LossAt(r.Steps)-c.Optimum, 1e-14)))
+			}
 		}
 	}
 	for _, s := range r.Solutions {
@@ -33,6 +37,7 @@ func (r *Report) String() string {
 		eigenvector.set(e.Solver, fmt.Sprint(e.Passes), fmt.Sprintf("%.1e", e.Gap))
 	}
 	return gaps.markdown(fmt.Sprintf("Figures 5 to 8: mean log₁₀ gap over %d steps; lower is better", r.Steps)) +
+		ends.markdown("The gap at the last step, beside the floor that the mini-batches allow") +
 		ablations.markdown("Figure 9: the same for the ablations on Kylberg") +
 		seconds.markdown(fmt.Sprintf("Table 1: seconds for %d steps, or until convergence", r.Steps)) +
 		accuracy.markdown("Table 2: test samples classified correctly, by nearest centre or nearest neighbour") +

@@ -62,13 +62,19 @@ func posed(f *tasks.Family, geometry string) tasks.Problem {
 	return f.Problem()
 }
 
-// run trains both architectures, and compares them with the other solvers. It returns the baselines as
+// run trains the three architectures, and compares them with the other solvers. It returns the baselines as
 // they were tuned.
 func (l *lab) run(s study) ([]rival, error) {
-	learned, err := l.learn(s, variant{Architecture: model.Architecture{Name: model.Frame}}, variant{Architecture: model.Architecture{Name: model.Paper}})
-	if err != nil {
+	var variants []variant
+	for _, name := range []string{model.Specialist, model.Frame, model.Paper} {
+		variants = append(variants, variant{Architecture: model.Architecture{Name: name}})
+	}
+	learned, err := l.learn(s, variants...)
+	general, errGeneral := model.Pretrained()
+	if err := cmp.Or(err, errGeneral); err != nil {
 		return nil, err
 	}
+	learned = slices.Insert(learned, 1, model.Optimizer(general))
 	solvers := rivals(append(learned, model.RLBFGS{}, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSVRG{}, model.RSRG{})...)
 	baselines := len(learned) + 1
 	for i, r := range s.near {
@@ -83,6 +89,11 @@ func (l *lab) run(s study) ([]rival, error) {
 		if err != nil {
 			return nil, err
 		}
+		floor, err := NoiseFloor(l.env.Context, part.family.Problem(), c.Optimum, l.report.Steps, l.env.Seed)
+		if err != nil {
+			return nil, err
+		}
+		l.report.Comparisons[len(l.report.Comparisons)-1].Floor = floor
 		for i, curve := range c.Solvers {
 			if tuned[i].geometry = curve.Geometry; i >= baselines {
 				tuned[i].Optimizer = model.Averaged(tuned[i].Optimizer).(model.Tunable).With(curve.Settings)

@@ -8,25 +8,24 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/cmd/internal/experiments"
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
 
 const (
-	steps, longSteps = 100, 5000
-	seeds            = 5
-	gapFloor         = 1e-14
+	steps    = 100
+	seeds    = 5
+	gapFloor = 1e-14
 )
 
 type command struct {
@@ -34,7 +33,7 @@ type command struct {
 	MNIST     string         `name:"mnist" placeholder:"DIR" help:"Folder of MNIST's four IDX files."`
 	Optimizer string         `placeholder:"WEIGHTS" help:"Measure these weights in place of the shipped ones."`
 	Only      *regexp.Regexp `placeholder:"REGEXP" help:"Run the problems whose names match."`
-	Long      bool           `help:"Also run 5,000 steps, and ten steps on the loss times 1e-12 and 1e12."`
+	Long      bool           `help:"Also run 1,000 and 10,000 steps."`
 	Out       string         `default:"runs/suite" placeholder:"DIR" help:"Folder that keeps the baselines' trials."`
 	cli.Common
 }
@@ -53,9 +52,9 @@ func (c *command) Run(env *cli.Env) error {
 	if err := cmp.Or(err, os.MkdirAll(c.Out, 0o777)); err != nil {
 		return err
 	}
-	header := []string{"Problem", "d", "Best tuned", "Its gap", "`general`", "Ratio"}
+	header := []string{"Problem", "d", "Best tuned", "Its gap", "`general`", "Ratio", "Floor"}
 	if c.Long {
-		header = append(header, "Gap at 5,000", "Change by scale")
+		header = append(header, "At 1,000", "At 10,000")
 	}
 	printRow(env, header)
 	printRow(env, slices.Repeat([]string{"---"}, len(header)))
@@ -63,14 +62,14 @@ func (c *command) Run(env *cli.Env) error {
 		if c.Only != nil && !c.Only.MatchString(p.name) {
 			continue
 		}
-		data, err := p.task.Load(env, cli.TaskOptions{Members: p.members})
+		posed, err := p.pose(env)
 		if errors.Is(err, fs.ErrNotExist) {
 			env.Warnf("skipping %s: %v", p.name, err)
 			continue
 		} else if err != nil {
 			return err
 		}
-		row, err := c.measure(env.Context, p.name, data.Family.Problem(), general)
+		row, err := c.measure(env.Context, p.name, posed, general)
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
@@ -93,53 +92,55 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 	}
 	gap := func(loss float64) float64 { return max(loss-comparison.Optimum, gapFloor) }
 	best := slices.MinFunc(comparison.Solvers, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(steps), b.LossAt(steps)) })
-	losses := make([]float64, seeds)
-	for k := range losses {
-		r, err := train.Minimize(ctx, p, train.Options{Optimizer: general, NoRemaining: true, Steps: steps, Seed: c.Seed + uint64(k)})
-		if err != nil {
-			return nil, err
-		}
-		losses[k] = r.Loss
+	looks := []int{steps}
+	if c.Long {
+		looks = append(looks, 1000, 10_000)
 	}
-	slices.Sort(losses)
-	theirs, ours := gap(best.LossAt(steps)), gap(losses[seeds/2])
-	row := []string{name, fmt.Sprint(p.Dim), best.Name, fmt.Sprintf("%.2e", theirs), fmt.Sprintf("%.2e", ours), fmt.Sprintf("%.3g", ours/theirs)}
-	if !c.Long {
-		return row, ctx.Err()
-	}
-	long, err := train.Minimize(ctx, p, train.Options{Optimizer: general, NoRemaining: true, Steps: longSteps, Seed: c.Seed})
+	losses, err := medianLosses(ctx, p, general, looks, c.Seed)
 	if err != nil {
 		return nil, err
 	}
-	change, err := changeByScale(ctx, p, general)
-	return append(row, fmt.Sprintf("%.2e", gap(long.Loss)), fmt.Sprintf("%.0e", change)), cmp.Or(err, ctx.Err())
+	floor, err := experiments.NoiseFloor(ctx, p, comparison.Optimum, steps, c.Seed)
+	theirs, ours := gap(best.LossAt(steps)), gap(losses[0])
+	row := []string{name, fmt.Sprint(p.Dim), best.Name, fmt.Sprintf("%.2e", theirs), fmt.Sprintf("%.2e", ours), fmt.Sprintf("%.3g", ours/theirs), fmt.Sprintf("%.1e", floor)}
+	for _, loss := range losses[1:] {
+		row = append(row, fmt.Sprintf("%.1e", gap(loss)))
+	}
+	return row, err
 }
 
-// changeByScale returns the largest relative change in the first ten iterates when the loss is rescaled.
-func changeByScale(ctx context.Context, p tasks.Problem, general model.Optimizer) (change float64, err error) {
-	var plain [][]float64
-	for _, scale := range []float64{1, 1e-12, 1e12} {
-		scaled := func(f tasks.Loss) tasks.Loss {
-			return func(x, grad tasks.Point) float64 {
-				defer floats.Scale(scale, grad.Matrices.Data)
-				return scale * f(x, grad)
-			}
+// medianLosses returns the median over the seeds of the loss after each number of steps. With large matrices only
+// the first seed runs on past the first.
+func medianLosses(ctx context.Context, p tasks.Problem, o model.Optimizer, looks []int, seed uint64) ([]float64, error) {
+	runs := make([][]float64, seeds)
+	err := work.Each(ctx, seeds, func(k int) error {
+		last := slices.Max(looks)
+		if p.Dim > 64 && k > 0 {
+			last = looks[0]
 		}
-		q := p
-		q.Full, q.Draw = scaled(p.Full), func(key uint64) tasks.Loss { return scaled(p.Draw(key)) }
-		_, err = train.Minimize(ctx, q, train.Options{Optimizer: general, NoRemaining: true, Steps: 10, OnStep: func(it *model.Iterate) {
-			m := it.Point().Matrices.Data
-			if scale == 1 {
-				plain = append(plain, slices.Clone(m))
+		r, err := train.Minimize(ctx, p, train.Options{Optimizer: o, Steps: last, Seed: seed + uint64(k), NoRemaining: true, OnStep: func(it *model.Iterate) {
+			if slices.Contains(looks, it.Steps()) {
+				runs[k] = append(runs[k], it.Loss())
 			}
-			want := plain[it.Steps()-1]
-			change = max(change, floats.Distance(m, want, math.Inf(1))/floats.Norm(want, math.Inf(1)))
 		}})
-		if err != nil {
-			break
+		for len(runs[k]) <= slices.Index(looks, last) { // it converged before
+			runs[k] = append(runs[k], r.Loss)
 		}
+		return err
+	})
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
 	}
-	return change, err
+	medians := make([]float64, len(looks))
+	for i := range looks {
+		var losses []float64
+		for _, run := range runs {
+			losses = append(losses, run[min(i, len(run)):min(i+1, len(run))]...)
+		}
+		slices.Sort(losses)
+		medians[i] = losses[len(losses)/2]
+	}
+	return medians, nil
 }
 
 func fileSafe(r rune) rune {

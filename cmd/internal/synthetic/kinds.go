@@ -10,7 +10,7 @@ import (
 
 // kinds lists the losses, each as often as its share of the problems.
 var kinds = []func(d int, r source) loss{
-	likelihood, twoSided, distance, distance, distance, residual, residual, residual, quadratic, margins, margins, margins,
+	likelihood, inverted(likelihood), stiffened, stiffened, twoSided, distance, distance, distance, residual, residual, residual, quadratic, margins, margins, margins,
 }
 
 // likelihood is that of a Gaussian with precision M: tr(MC) − log det M.
@@ -20,6 +20,55 @@ func likelihood(d int, _ source) loss {
 		floats.SubTo(grad.Data, s.moment.Data, s.a.Data)
 		return floats.Dot(m.Data, s.moment.Data) - logDet - float64(d)
 	}}
+}
+
+// inverted reads a loss at M⁻¹, as a likelihood does when M is the scatter.
+func inverted(kind func(d int, r source) loss) func(d int, r source) loss {
+	return func(d int, r source) loss {
+		inner := kind(d, r).excess
+		return loss{excess: func(s *scratch, grad, m batch.Matrices) float64 {
+			s.invert(m)
+			copy(s.c.Data, s.a.Data)
+			value := inner(s, grad, s.c)
+			batch.Congruence(s.a, grad, s.c)
+			floats.ScaleTo(grad.Data, -1, s.a.Data)
+			return value
+		}}
+	}
+}
+
+// stiffened is a likelihood with rounded kinks at its optimum, along some directions. Its curvature is uneven, and
+// rises as the run closes in.
+func stiffened(d int, r source) loss {
+	inner, axes, weights := likelihood(d, r).excess, r.orthogonal(d), batch.New(1, d, d)
+	tip, weight, share := r.logUniform(0.01, 1), r.logUniform(0.02, 0.5), r.Float64()
+	for i := range weights.Data {
+		if r.chance(share) {
+			weights.Data[i] = weight
+		}
+	}
+	batch.Symmetrize(weights, weights)
+	batch.Mul(axes, axes.Clone(), diagonal(exps(r.centred(d, r.logUniform(0.1, 2), 0))))
+	return loss{excess: func(s *scratch, grad, m batch.Matrices) float64 {
+		value := inner(s, grad, m)
+		floats.SubTo(s.b.Data, m.Data, s.identity.Data)
+		batch.Congruence(s.a, s.b, axes)
+		for i, x := range s.a.Data {
+			soft := math.Sqrt(x*x + tip*tip)
+			value, s.a.Data[i] = value+weights.Data[i]*x*x/(soft+tip), weights.Data[i]*x/soft
+		}
+		batch.Congruence(s.b, s.a, axes.T())
+		floats.Add(grad.Data, s.b.Data)
+		return value
+	}}
+}
+
+func diagonal(values []float64) batch.Matrices {
+	m := batch.New(1, len(values), len(values))
+	for i, v := range values {
+		m.Data[i*len(values)+i] = v
+	}
+	return m
 }
 
 // twoSided is the cost of geometric mean metric learning, tr(MS) + tr(M⁻¹S), with noise in its first term.

@@ -77,11 +77,13 @@ func (r source) centred(d int, width, mean float64) []float64 {
 
 // noise makes the second moment of a mini-batch of standard normal vectors.
 type noise struct {
-	samples int     // 0 for no noise
-	burst   float64 // the deviation of the logarithm of the noise's size, from step to step
+	samples int       // 0 for no noise
+	burst   float64   // the deviation of the logarithm of the noise's size, from step to step
+	tail    float64   // and of the logarithm of one sample's weight; 0 for no such sample
+	uneven  []float64 // scales each entry of the noise, unless it is nil
 }
 
-func newNoise(r source) (n noise) {
+func newNoise(d int, r source) (n noise) {
 	switch u := r.Float64(); {
 	case u < 0.2:
 	case u < 0.3:
@@ -91,6 +93,16 @@ func newNoise(r source) (n noise) {
 	}
 	if r.chance(0.2) {
 		n.burst = 0.7 * r.Float64()
+	}
+	if r.chance(0.25) {
+		n.tail = 0.5 + r.Float64()
+	}
+	if r.chance(0.25) {
+		rows := exps(r.spectrum(d, r.logUniform(0.3, 2)))
+		r.Shuffle(d, func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+		for i := range d * d {
+			n.uneven = append(n.uneven, rows[i/d]*rows[i%d])
+		}
 	}
 	return n
 }
@@ -107,6 +119,24 @@ func (n noise) draw(moment batch.Matrices, table []float64, key uint64, sign flo
 	if n.samples == 0 {
 		return
 	}
+	n.sample(moment, table, key, sign)
+	d, other := moment.Rows, table[tasks.Key(key, 1)%tableSize:]
+	if n.tail > 0 { // one more sample, of mean zero, whose noise is skewed and has a heavy tail
+		x, weight := other[1:d+1], math.Exp(n.tail*other[0]-n.tail*n.tail/2)/math.Sqrt(float64(max(n.samples, 16)))
+		for i := range d {
+			floats.AddScaled(moment.Data[i*d:][:d], weight*x[i], x)
+			moment.Data[i*d+i] -= weight
+		}
+	}
+	if n.uneven != nil {
+		floats.Mul(moment.Data, n.uneven)
+		for i := range d {
+			moment.Data[i*d+i] += 1 - n.uneven[i*d+i]
+		}
+	}
+}
+
+func (n noise) sample(moment batch.Matrices, table []float64, key uint64, sign float64) {
 	d, normals := moment.Rows, table[key%tableSize:]
 	if n.samples <= 2*d {
 		x := batch.Of(normals[:n.samples*d], 1, n.samples, d)

@@ -33,7 +33,7 @@ func Families(members int, seed uint64) []tasks.Family {
 		}
 		f := &family{problems: problems, table: table}
 		families[k] = tasks.Family{
-			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k),
+			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k, len(kinds)),
 			Full: f.losses(nil),
 			Draw: func(key uint64) tasks.Losses { return f.losses(&key) },
 		}
@@ -60,7 +60,7 @@ type loss struct {
 }
 
 func newProblem(d int, r source) problem {
-	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(r), stretch: make([]float64, d*d)}
+	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(d, r), stretch: make([]float64, d*d)}
 	logs := p.start
 	if logs == nil {
 		logs = r.start(d)

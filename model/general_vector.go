@@ -1,0 +1,99 @@
+package model
+
+import (
+	"math"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/op"
+)
+
+// vectorRule steps a Euclidean part by the rule for matrices, as the off-diagonal entries of one more. That
+// rule's steps are relative changes, so the vector x is measured in a unit that grows with it: √(u² + mean x²),
+// where u is the size of the start's entries, or 1 if they are zero. The last part of the state holds u.
+func vectorRule(matrices graph.Rule) *graph.Rule {
+	return &graph.Rule{
+		State: func(length int) []op.Result { return append(matrices.State(packedDim(length)), op.Result{}) },
+		Move: func(in graph.Inputs) graph.Move {
+			last := len(in.State) - 1
+			unit, first := vectorUnit(in.Factor, in.State[last])
+			g := pack(alg.ScaleEach(unit, in.FactorGradient))
+			m := matrices.Move(graph.Inputs{
+				Weights: in.Weights, State: in.State[:last],
+				Factor: plusIdentity(op.Fill(g, 0)), Gradient: op.Stop(g), Frame: g, FactorGradient: g,
+			})
+			step := m.Step
+			if m.Shift != nil {
+				step = alg.Add(step, alg.Scale(2, m.Shift))
+			}
+			shift := alg.ScaleEach(alg.Scale(0.5, unit), unpack(step, in.Factor.Shape()[2]))
+			return graph.Move{Shift: shift, Share: m.Share, State: append(m.State, first)}
+		},
+	}
+}
+
+// vectorUnit returns each vector's unit, and its u, which is zero in first before the first step.
+func vectorUnit(x, first *G.Node) (unit, nextFirst *G.Node) {
+	size := x.Shape()[2]
+	nodes := op.Apply(op.Def{
+		Name: "vector unit", Constant: true, Results: []op.Result{op.Like(first), op.Like(first)},
+		Run: func(out, in [][]float64) error {
+			for i, u := range in[1] {
+				rms := length(in[0][i*size:][:size]) / math.Sqrt(float64(size))
+				if u == 0 {
+					if u = rms; u == 0 {
+						u = 1
+					}
+				}
+				// A step longer than the vector itself could swing it to and fro, ever further out.
+				out[0][i], out[1][i] = math.Hypot(u, rms)*min(1, math.Sqrt(float64(size))/5), u
+			}
+			return nil
+		},
+	}, x, first)
+	return op.Stop(nodes[0]), op.Stop(nodes[1])
+}
+
+func packedDim(length int) int { return int(math.Sqrt(2*float64(length))) + 2 }
+
+// offDiagonal visits the places of each entry k of n vectors in their matrices.
+func offDiagonal(n, length int, visit func(k, upper, lower int)) {
+	d := packedDim(length)
+	for m := range n {
+		for k, i, j := 0, 1, 0; k < length; k++ {
+			visit(m*length+k, (m*d+j)*d+i, (m*d+i)*d+j)
+			if j++; j == i {
+				i, j = i+1, 0
+			}
+		}
+	}
+}
+
+// pack writes each vector into both triangles of a matrix of zeros.
+func pack(x *G.Node) *G.Node {
+	n, length := x.Shape()[0], x.Shape()[2]
+	return op.Apply(op.Def{
+		Name: "pack", Results: []op.Result{{Shape: []int{n, packedDim(length), packedDim(length)}, Symmetric: true}},
+		Run: func(out, in [][]float64) error {
+			clear(out[0])
+			offDiagonal(n, length, func(k, upper, lower int) { out[0][upper], out[0][lower] = in[0][k], in[0][k] })
+			return nil
+		},
+		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{unpack(grad[0], length)} },
+	}, x)[0]
+}
+
+// unpack is the adjoint of pack: the sum of the two triangles.
+func unpack(m *G.Node, length int) *G.Node {
+	n := m.Shape()[0]
+	return op.Apply(op.Def{
+		Name: "unpack", Results: []op.Result{{Shape: []int{n, 1, length}}},
+		Run: func(out, in [][]float64) error {
+			offDiagonal(n, length, func(k, upper, lower int) { out[0][k] = in[0][upper] + in[0][lower] })
+			return nil
+		},
+		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{pack(grad[0])} },
+	}, m)[0]
+}

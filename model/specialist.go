@@ -1,0 +1,97 @@
+package model
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// fadeAge is the number of noisy steps after which the matrix cells have half their say.
+const fadeAge = 8
+
+// specialistRule is [General] with the paper's two matrix LSTMs in front of it. With B the task's whitener, X
+// the gradient B'GB scaled so that its entries are about 1, and f = 1/(1 + (n/8)²) after n noisy steps:
+//
+//	X ← X + f·(Ws'(Hs + X)Ws − X)
+//	η ← η·exp(f·(b + w'Hl·w))
+//
+// General then steps as if that had been the gradient, and its left step begins with B. The cells buy the
+// early steps. Left on, they would hold a run away from the optimum of new data.
+func specialistRule(d int) graph.Rule {
+	r := generalRule(false)
+	r.Weights = slices.Concat(r.Weights, mlstmShapes(d, d),
+		[]graph.Weight{{Name: "whitener", Shape: []int{d, d}}, {Name: "whitener.inverse", Shape: []int{d, d}}})
+	r.State = func(d int) []op.Result {
+		return append(generalState(d), slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: true}}, 4)...)
+	}
+	r.Move = specialistMove
+	return r
+}
+
+func specialistMove(in graph.Inputs) graph.Move {
+	w, cells, d := in.Weights, in.State[stateParts:], in.Factor.Shape()[1]
+	whitener := op.Stop(w["whitener"])
+	x, size, fade := standardise(alg.Congruence(in.Gradient, whitener), in.State[stateClock])
+	cl, hl := MatrixLSTM(w["l.x"], w["l.h"], x, cells[0], cells[1])
+	cs, hs := MatrixLSTM(w["s.x"], w["s.h"], x, cells[2], cells[3])
+
+	level := alg.Reshape(alg.Congruence(hl, alg.Reshape(w["w"], d, 1)), fade.Shape()...)
+	gain := alg.Add(alg.Hadamard(fade, level), alg.ScaleEach(w["bias"], fade))
+	change := alg.Add(alg.Congruence(alg.Add(hs, x), w["ws"]), alg.Scale(-1, x))
+	change = alg.Congruence(alg.ScaleEach(alg.Hadamard(fade, size), change), op.Stop(w["whitener.inverse"]))
+
+	pushed := alg.Mul(change, in.Factor)
+	in.State, in.Gradient = in.State[:stateParts], op.Stop(alg.Add(in.Gradient, change))
+	in.FactorGradient, in.Frame = alg.Add(in.FactorGradient, pushed), alg.Add(in.Frame, alg.Sym(alg.Mul(alg.Transpose(in.Factor), pushed)))
+	move := generalMove(in, guidance{whitener, gain})
+	move.State = append(move.State, cl, hl, cs, hs)
+	return move
+}
+
+// standardise divides each matrix by the root mean square of its entries, which it returns too, and reads the
+// cells' say from the clock. All three are constants.
+func standardise(x, clock *G.Node) (standard, size, fade *G.Node) {
+	n, d := x.Shape()[0], x.Shape()[1]
+	nodes := op.Apply(op.Def{
+		Name: "standardise", Constant: true, Results: []op.Result{op.Like(x), {Shape: []int{n}}, {Shape: []int{n}}},
+		Run: func(out, in [][]float64) error {
+			for i := range n {
+				age := in[1][i*clockNumbers+clockAge] / fadeAge
+				out[1][i], out[2][i] = normalise(out[0][i*d*d:][:d*d], in[0][i*d*d:][:d*d])/float64(d), 1/(1+age*age)
+			}
+			floats.Scale(float64(d), out[0])
+			return nil
+		},
+	}, x, clock)
+	return op.Stop(nodes[0]), op.Stop(nodes[1]), op.Stop(nodes[2])
+}
+
+// NewSpecialist returns an untrained [Specialist]: the pretrained [General] optimizer, matrix cells that as yet
+// do little, and the whitener B. That is the Cholesky factor of the given positive definite matrix, which should
+// make the mean square of B'GB a multiple of I for the task's gradients G. train.Untrained estimates it.
+func NewSpecialist(whitening batch.Matrices) (*Learned, error) {
+	general, err := Pretrained()
+	if err != nil {
+		return nil, err
+	}
+	if err := spd.Validate(whitening); err != nil {
+		return nil, err
+	}
+	d := whitening.Rows
+	whitener, inverse, cells := batch.New(1, d, d), batch.New(1, d, d), batch.Identity(4*gates, d)
+	if whitening.N != 1 || batch.Cholesky(whitener, whitening) != nil {
+		return nil, spd.Inputf("a specialist needs one positive definite matrix for its whitener")
+	}
+	batch.InvertLower(inverse, whitener)
+	floats.Scale(0.3, cells.Data) // multiples of I, as random gates would scramble the gradient
+	w := slices.Repeat([]float64{1 / float64(d)}, d)
+	o := &Learned{architecture: Architecture{Name: Specialist, Dim: d}, rule: specialistRule(d)}
+	return o.WithWeights(slices.Concat(general.weights, cells.Data, batch.Identity(1, d).Data, w, []float64{0}, whitener.Data, inverse.Data))
+}

@@ -1,0 +1,63 @@
+package train
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+// A course is a family with what meta-training works out about it beforehand.
+type course struct {
+	tasks.Family
+	start  tasks.Point // of all the members, or the one that they share
+	factor tasks.Point // the same with the matrices' Cholesky factors
+	goal   *goal       // nil unless the score is the gap to it
+}
+
+// shareOf returns a member's share of c.start or c.factor.
+func (c *course) shareOf(x tasks.Point, member int) tasks.Point {
+	matrices, _ := shapeOf(c.Family)
+	n := x.Matrices.N / matrices
+	return x.Share(member%n, n)
+}
+
+// bestStart returns a family's own start, or else I.
+func bestStart(f tasks.Family) tasks.Point {
+	x := origin(f, f.Members)
+	if f.Start != nil {
+		copyPoint(x, f.Start())
+	}
+	return x
+}
+
+// prepare works out the courses, unless no meta-step is left to take.
+func (m *metaRun) prepare(ctx context.Context) error {
+	o := &m.options
+	for i, f := range slices.Concat(m.families, o.Validation) {
+		if m.Step == o.Iters || i == len(m.families) && o.NoValidation {
+			break
+		}
+		c := &course{Family: f, start: origin(f, 1), factor: origin(f, 1)}
+		if o.FromStart {
+			c.start, c.factor = origin(f, f.Members), origin(f, f.Members)
+			copyPoint(c.start, f.Start())
+			if copy(c.factor.Vector, c.start.Vector); batch.Cholesky(c.factor.Matrices, c.start.Matrices) != nil {
+				return spd.Inputf("the Start of %q is not positive definite", f.Name)
+			}
+		}
+		if o.Gap {
+			var err error
+			if c.goal, err = goalOf(ctx, f, bestStart(f), 10*o.Horizon, o.Seed); err != nil {
+				return err
+			}
+		}
+		m.courses = append(m.courses, c)
+	}
+	if m.validation = m.courses; o.Validation != nil {
+		m.validation = m.courses[min(len(m.families), len(m.courses)):]
+	}
+	return nil
+}
