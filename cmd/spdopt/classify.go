@@ -62,6 +62,9 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(errTest, errFolds); err != nil {
 		return err
 	}
+	if c.Recenter.on() {
+		warnOfImbalance(env, c.Matrices, train, train.labels)
+	}
 	o := c.options()
 	o.Recordings = train.recordings
 	r := classifyResult{Metric: o.Metric}
@@ -76,6 +79,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
+	env.NoteRemoved(c.Matrices, classifier.Removed())
 	if s.TestData != "" {
 		predicted, err := classifier.PredictRecordings(env.Context, test.x, test.recordings)
 		if err != nil {
@@ -113,15 +117,18 @@ func (c classifyCmd) readTest(env *cli.Env, train labelled) (test labelled, err 
 	if _, err := dataset.NewLabels(test.labels).In(slices.Compact(slices.Sorted(slices.Values(train.labels)))); err != nil {
 		return test, cli.About(cmp.Or(c.Scoring.TestLabels, path), err)
 	}
-	shrunk, err := spd.Shrink(test.x, c.Geometry.Shrinkage)
-	if err != nil {
-		return test, err
+	if c.Recenter.on() {
+		warnOfImbalance(env, path, test, train.labels)
 	}
-	return test, cli.About(path, spd.Validate(shrunk))
+	shrunk, err := spd.Shrink(test.x, c.Geometry.Shrinkage)
+	if err == nil {
+		_, _, err = spd.Reduce(env.Context, shrunk)
+	}
+	return test, cli.About(path, err)
 }
 
 func (c classifyCmd) readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l labelled, err error) {
-	if l.x, err = env.ReadMatrices(path, c.options().Memory); err != nil {
+	if l.x, err = c.Geometry.read(env, path, c.options().Memory); err != nil {
 		return l, err
 	}
 	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -120,8 +121,10 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts
 	}
 	if epoch, j := flatChannel(epochs); j >= 0 { // which --per-channel would refuse
 		env.Warnf("%s: channel %d is constant in epoch %d, and only shrinkage gives it a variance; remove the channel if it is dead", path, j+1, epoch+1)
-	} else if j := swamped(epochs, amounts[0]); j >= 0 && !c.PerChannel {
+	} else if j := swamped(variancesOf(epochs.At(0), epochs.Cols), amounts[0]); j >= 0 && !c.PerChannel {
 		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, try --per-channel", path, j+1)
+	} else if n := drowned(x.Slice(0, 1), amounts[0]); n > x.Rows/10 && epochs.Cols >= 10*x.Rows && c.Shrinkage == nil && !c.PerChannel {
+		env.Warnf("%s: shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well; try --method sample", path, n, x.Rows)
 	}
 	return x, amounts, nil
 }
@@ -184,12 +187,19 @@ func flatChannel(epochs batch.Matrices) (epoch, channel int) {
 	return -1, -1
 }
 
-// swamped finds a channel of the first epoch to which shrinkage added over 100 times its variance, or -1.
-func swamped(epochs batch.Matrices, amount float64) int {
-	var variances []float64
-	for channel := range slices.Chunk(epochs.At(0), epochs.Cols) {
+func variancesOf(epoch []float64, samples int) (variances []float64) {
+	for channel := range slices.Chunk(epoch, samples) {
 		variances = append(variances, stat.Variance(channel, nil))
 	}
-	added := amount * stat.Mean(variances, nil)
-	return slices.IndexFunc(variances, func(v float64) bool { return 100*v < added })
+	return variances
+}
+
+// drowned counts the eigenvalues of a covariance that its shrinkage has more than trebled, zeros aside.
+func drowned(x batch.Matrices, amount float64) int {
+	values := make([]float64, x.Rows)
+	if batch.SymEig(values, batch.Matrices{}, x) != nil {
+		return 0
+	}
+	added := amount * stat.Mean(values, nil)
+	return floats.Count(func(v float64) bool { return v > added*(1+1e-6) && v-added < (1-amount)*added/2 }, values)
 }

@@ -64,6 +64,9 @@ func TestEveryCommandRefusesSingularAsymmetricAndNonFiniteMatrices(t *testing.T)
 			{"mean", bad, "--labels", labels}, {"sqrt", bad}, {"classify", bad, "--labels", labels}, {"kmeans", bad, "-k", "2"}, {"tangent", bad},
 			{"predict", model, bad}, {"classify", good, "--labels", labels, "--test-data", bad, "--test-labels", labels},
 		} {
+			if args[0] == "sqrt" && second[0] == 0.5 { // a singular matrix has a root
+				continue
+			}
 			assertRefused(t, bad+": "+words, append(args, "--out", out)...)
 			assert.NoFileExists(t, out)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,4 +29,21 @@ func TestOptimizersOfFormat1GiveTheirOldIterates(t *testing.T) {
 		require.NoError(t, err)
 		assert.InDeltaSlice(t, want.Data, got.Data, 1e-9*floats.Max(want.Data), name)
 	}
+}
+
+// The two models were fitted to the average-referenced EMG matrices, and the mixture to a column of 7s and another.
+func TestModelsOfFormat2KeepWhatItAdded(t *testing.T) {
+	r, _ := accuracyOf(t, "predict", fixture("nearest-mean-v2.safetensors"), fixture("emg.npy"), "--labels", fixture("emg_labels.csv"))
+	assert.Equal(t, 127, r.Correct)
+
+	out := scratchPath(t, "features.npy")
+	spdoptJSON(t, new(any), "predict", fixture("tangent-space-v2.safetensors"), fixture("emg.npy"), "--out", out)
+	sum := make([]float64, 28)
+	for row := range slices.Chunk(savedArray(t, out, 144, 28), 28) {
+		floats.Add(sum, row)
+	}
+	assert.InDelta(t, 0, floats.Norm(sum, 2), 1e-6, "the reference is the mean")
+
+	notes := spdoptJSON(t, new(any), "predict", fixture("mixture-v2.safetensors"), scratchArray(t, []float64{8, 0}, 1, 2)).Stderr
+	assert.Contains(t, notes, "row 1 has 8 in column 1")
 }

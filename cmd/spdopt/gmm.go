@@ -85,6 +85,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 		if err != nil {
 			return cli.About(c.TestData, err)
 		}
+		warnOfStray(env, c.TestData, m, test.Rows)
 		r.TestLogLikelihood = new(cli.Number(stat.Mean(logDensity, nil)))
 	}
 	return env.Result(r, r.String())

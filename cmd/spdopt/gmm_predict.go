@@ -37,6 +37,7 @@ func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
 	if unused := table.Rows.RawMatrix().Cols - len(m.Kept()); unused > 0 {
 		env.Notef("the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused)
 	}
+	warnOfStray(env, c.Data, m, table.Rows)
 	r.Rows, r.LogLikelihood = len(r.Components), cli.Number(stat.Mean(r.LogDensities, nil))
 	var text strings.Builder
 	switch {
@@ -58,6 +59,12 @@ func (c predictCmd) mixture(env *cli.Env, m *estimate.Mixture) error {
 		return err
 	}
 	return env.Result(r, fmt.Sprintf("scored %d rows: log-likelihood %.6f a row", r.Rows, r.LogLikelihood))
+}
+
+func warnOfStray(env *cli.Env, path string, m *estimate.Mixture, rows *mat.Dense) {
+	if i, j := m.Stray(rows); i >= 0 {
+		env.Warnf("%s: row %d has %g in column %d, which was constant when the mixture was fitted; its density does not show that", path, i+1, rows.At(i, j), j+1)
+	}
 }
 
 func (r mixturePrediction) cells() [][]string {

@@ -47,7 +47,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
 		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
 	}
-	x, err := env.ReadMatrices(c.Matrices, o.Memory)
+	x, err := c.Geometry.read(env, c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
+	env.NoteRemoved(c.Matrices, k.Removed())
 	if err := cmp.Or(saveTo(c.Out, k.Save), writeStack(c.Centers, k.Means()), saveLabels(c.LabelsOut, k.Labels)); err != nil {
 		return err
 	}

@@ -57,15 +57,21 @@ func (c meanCmd) Run(env *cli.Env) error {
 	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
 		return err
 	}
-	x, err := readShrunk(env, c.Matrices, c.Geometry.Shrinkage, func(n, d int) float64 {
+	x, err := c.Geometry.read(env, c.Matrices, func(n, d int) float64 {
 		return 8*float64(n)*float64(d*d) + spd.MeanMemory(n, d) // the classes are copied out
 	})
+	if err == nil {
+		x, err = spd.Shrink(x, c.Geometry.Shrinkage)
+	}
 	if err != nil {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.N)
 	weights, errWeights := c.weights(env, x.N)
 	if err := cmp.Or(errLabels, errWeights); err != nil {
+		return err
+	}
+	if err := c.check(env, x, weights); err != nil {
 		return err
 	}
 	labels, r := dataset.NewLabels(names), meanResult{Metric: c.Geometry.Metric, Converged: true}
@@ -131,16 +137,23 @@ func (r meanResult) text(names []string) string {
 	return text.String()
 }
 
-// readShrunk reads, shrinks and validates a stack.
-func readShrunk(env *cli.Env, path string, shrinkage float64, need cli.Need) (batch.Matrices, error) {
-	x, err := env.ReadMatrices(path, need)
-	if err != nil {
-		return x, err
+// check looks at all the matrices that have a weight at once, so that an error counts them as the file does.
+func (c meanCmd) check(env *cli.Env, x batch.Matrices, weights []float64) error {
+	var places []int
+	for i, w := range weights {
+		if w > 0 {
+			places = append(places, i)
+		}
 	}
-	if x, err = spd.Shrink(x, shrinkage); err != nil {
-		return x, err
+	if places == nil {
+		return spd.Inputf("%s: all the weights are zero", c.Weights)
 	}
-	return x, cli.About(path, spd.Validate(x))
+	if len(places) < x.N {
+		x = x.Take(places)
+	}
+	_, space, err := spd.Reduce(env.Context, x)
+	env.NoteRemoved(c.Matrices, space.Removed())
+	return cli.About(c.Matrices, spd.Renumber(err, func(i int) int { return places[i] }))
 }
 
 func checkIteration(steps int, tolerance float64) error {

@@ -165,6 +165,9 @@ func (c metricCmd) report(env *cli.Env, info estimate.MetricInfo, score estimate
 	if len(r.Constant) > 0 {
 		env.Notef("%s: constant columns, which play no part in choosing neighbours: %s", c.Table, printable(strings.Join(r.Constant, ", ")))
 	}
+	if n := len(info.Outliers); n > 0 {
+		env.Notef("%s: values far from the rest of their columns, which set no scale, are in %d of the rows; the first is row %d", c.Table, n, info.Outliers[0]+1)
+	}
 	if !c.Scoring.NoEval {
 		if r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors); info.Classes == nil {
 			r.Measure = "how often a similar pair is closer than a dissimilar one"

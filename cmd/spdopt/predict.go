@@ -112,6 +112,9 @@ func (c predictCmd) classifier(env *cli.Env, m *estimate.Classifier) error {
 	if err != nil {
 		return cli.About(c.Data, err)
 	}
+	if m.Recentres() && truth != nil && !slices.ContainsFunc(truth, func(label string) bool { return !slices.Contains(m.Classes(), label) }) {
+		warnOfImbalance(env, c.Data, labelled{x, truth, recordings}, m.Classes()) // the model does not know its classes' shares
+	}
 	return c.reportLabels(env, m.Classes(), labels, truth)
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -80,7 +80,7 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if err := c.save(r.Point); err != nil {
+	if err := c.save(data.Space.Lift(r.Point.Matrices)); err != nil {
 		return err
 	}
 	return c.report(env, data, start, r)
@@ -138,9 +138,9 @@ func findSolver(name string) (model.Optimizer, error) {
 	return model.Load(name)
 }
 
-func (c solveCmd) save(x tasks.Point) error {
+func (c solveCmd) save(x batch.Matrices) error {
 	if c.Task.Name == "clustering" {
-		return writeStack(c.Out, x.Matrices)
+		return writeStack(c.Out, x)
 	}
-	return writeArray(c.Out, x.Matrices.Sym(0))
+	return writeArray(c.Out, x.Sym(0))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -50,9 +51,12 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 	if filepath.Ext(c.Plot) != "" && !hasExtension(c.Plot, ".svg", ".png") {
 		return spd.Inputf("%s: a plot is saved as .svg or .png", c.Plot)
 	}
-	x, err := readShrunk(env, c.Matrix, c.Shrinkage, func(n, d int) float64 {
+	x, err := geometryFlags{Shrinkage: c.Shrinkage}.read(env, c.Matrix, func(n, d int) float64 {
 		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(d)
 	})
+	if err == nil {
+		x, err = spd.Shrink(x, c.Shrinkage)
+	}
 	if err == nil && x.N > 1 {
 		err = checkStackOutput(c.Out)
 	}
@@ -63,7 +67,10 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 	for i := range x.N {
 		root, err := spd.Sqrt(env.Context, x.Sym(i), c.options(spd.SqrtMethod(c.Method)))
 		if err != nil {
-			return fmt.Errorf("%s: matrix %d: %w", c.Matrix, i+1, err)
+			if _, counted := errors.AsType[*spd.MatrixError](err); !counted {
+				err = fmt.Errorf("matrix %d: %w", i+1, err)
+			}
+			return cli.About(c.Matrix, spd.Renumber(err, func(int) int { return i }))
 		}
 		copy(roots.At(i), root.Matrix.RawSymmetric().Data)
 		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, cli.Number(root.Residual)), r.Converged && root.Converged

@@ -31,7 +31,7 @@ Example:
 
 func (c tangentCmd) Run(env *cli.Env) error {
 	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
-	x, err := env.ReadMatrices(c.Matrices, o.Memory)
+	x, err := c.Geometry.read(env, c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
@@ -46,6 +46,9 @@ func (c tangentCmd) Run(env *cli.Env) error {
 	features, err := t.Transform(env.Context, x, recordings)
 	if err != nil {
 		return cli.About(c.Matrices, err)
+	}
+	if env.NoteRemoved(c.Matrices, t.Removed()); x.N == 1 {
+		env.Warnf("%s: the one matrix is its own reference, so its features are zero; map it with predict and a model of other matrices", c.Matrices)
 	}
 	if err := saveTo(c.Model, t.Save); err != nil {
 		return err

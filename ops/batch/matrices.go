@@ -91,3 +91,12 @@ func (m *Matrices) mustBeSquareLike(other *Matrices) {
 		panic(mat.ErrShape)
 	}
 }
+
+// Take returns a copy of the listed matrices of m, which is not a transposed view.
+func (m Matrices) Take(index []int) Matrices {
+	taken := New(len(index), m.Rows, m.Cols)
+	for to, from := range index {
+		copy(taken.At(to), m.At(from))
+	}
+	return taken
+}

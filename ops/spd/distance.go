@@ -15,7 +15,7 @@ import (
 func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
 	x, err := Stack(a, b)
 	if err == nil {
-		err = Validate(x)
+		x, _, err = Reduce(context.Background(), x)
 	}
 	if err != nil {
 		return 0, err
@@ -28,15 +28,26 @@ func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
 }
 
 // Distances returns the distance from each matrix of x, in rows, to each matrix of y, in columns.
-// It is fastest with the longer stack as x.
+// It is fastest with the longer stack as x, and takes half the time if y is x. A null space that all the
+// matrices share is projected out, as by [Reduce].
 func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, error) {
 	if err := cmp.Or(metric.check(), checkShape(x), checkShape(y), checkSameSize(x, y)); err != nil {
 		return nil, err
 	}
+	same := sameStack(x.Data, y.Data)
 	lx, errX := factorize(ctx, x)
-	ly, errY := factorize(ctx, y)
-	if err := cmp.Or(errX, errY); err != nil {
-		return nil, err
+	ly, errY := lx, errX
+	if !same {
+		ly, errY = factorize(ctx, y)
+	}
+	if fault := cmp.Or(errX, errY); fault != nil {
+		reduced, _, err := reduceAfter(ctx, fault, x, y)
+		if err != nil {
+			return nil, err
+		} else if same {
+			reduced[1] = reduced[0]
+		}
+		return Distances(ctx, metric, reduced[0], reduced[1])
 	}
 	var measure func(c *chunk, j int, out []float64) // from the chunk's matrices to matrix j of y
 	switch metric {
@@ -80,14 +91,22 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 	}
 	distances := mat.NewDense(x.N, y.N, nil)
 	err := eachChunk(ctx, x, func(c *chunk) error {
-		out := make([]float64, c.hi-c.lo)
-		for j := 0; j < y.N && ctx.Err() == nil; j++ {
+		out, columns := make([]float64, c.hi-c.lo), y.N
+		if same {
+			columns = c.hi - 1
+		}
+		for j := 0; j < columns && ctx.Err() == nil; j++ {
 			measure(c, j, out)
 			for i, v := range out {
-				if v-v != 0 {
+				switch row := c.lo + i; {
+				case v-v != 0:
 					return errTooFar
+				case !same:
+					distances.Set(row, j, v)
+				case j < row:
+					distances.Set(row, j, v)
+					distances.Set(j, row, v)
 				}
-				distances.Set(c.lo+i, j, v)
 			}
 		}
 		return nil
@@ -97,6 +116,8 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 	}
 	return distances, nil
 }
+
+func sameStack[T any](a, b []T) bool { return len(a) == len(b) && &a[0] == &b[0] }
 
 // gaps sets out to the Frobenius distances from the matrices of x, which it overwrites, to y.
 func gaps(out []float64, x batch.Matrices, y []float64) {

@@ -28,3 +28,23 @@ type Remedy struct {
 }
 
 func (r Remedy) Error() string { return r.Text }
+
+// A MatrixError is the fault of one matrix of a stack. It matches ErrInput.
+type MatrixError struct {
+	Index int   // counted from 0; the message counts from 1
+	Err   error // reads on from "matrix 17"
+}
+
+func (e *MatrixError) Error() string { return fmt.Sprintf("matrix %d %v", e.Index+1, e.Err) }
+
+// Unwrap returns Err and ErrInput.
+func (e *MatrixError) Unwrap() []error { return []error{e.Err, ErrInput} }
+
+// Renumber makes an error about part of a stack count in the whole stack, where place gives each index of
+// the part. It returns any error but a [MatrixError] as it is.
+func Renumber(err error, place func(index int) int) error {
+	if e, ok := errors.AsType[*MatrixError](err); ok {
+		return &MatrixError{place(e.Index), e.Err}
+	}
+	return err
+}

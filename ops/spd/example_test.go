@@ -43,5 +43,5 @@ func ExampleSqrt() {
 
 func ExampleValidate() {
 	fmt.Println(spd.Validate(batch.Of([]float64{1, -1, -1, 1}, 1, 2, 2)))
-	// Output: matrix 1 has rank 1 of 2; try a shrinkage of 0.1
+	// Output: matrix 1 has rank 1 of 2; try a shrinkage of 0.1, or remove it
 }

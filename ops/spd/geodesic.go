@@ -2,6 +2,7 @@ package spd
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -13,16 +14,28 @@ import (
 
 // Geodesic returns X #t Y = X^½ (X^-½ Y X^-½)^t X^½, the point a fraction t of the way from x to y under the
 // affine-invariant metric. Outside [0, 1] it extrapolates. Under the other metrics, that point is the Mean
-// with weights 1-t and t.
+// with weights 1-t and t. A null space that x and y share is projected out, and stays in the result.
 func Geodesic(x, y mat.Symmetric, t float64) (*mat.SymDense, error) {
 	if t-t != 0 {
 		return nil, Inputf("t is %g; it must be finite", t)
 	}
-	at, log, err := relativeOf(x, y)
+	pair, err := Stack(x, y)
 	if err != nil {
 		return nil, err
 	}
-	return definite(gram(product(at.a, log.expFactor(t))))
+	pair, space, err := Reduce(context.Background(), pair)
+	if err != nil {
+		return nil, err
+	}
+	at, log, err := relative(pair.Slice(0, 1), pair.Slice(1, 2))
+	if err != nil {
+		return nil, err
+	}
+	m, err := definite(gram(product(at.a, log.expFactor(t))))
+	if err != nil {
+		return nil, err
+	}
+	return space.liftSym(m), nil
 }
 
 // Exp returns the point reached from x along the affine-invariant geodesic with velocity v,
@@ -125,7 +138,7 @@ func relative(x, y batch.Matrices) (frame, eigen, error) {
 	}
 	lx, ly := like(x), like(x)
 	if err := cmp.Or(batch.Cholesky(lx, congruence(p, x)), batch.Cholesky(ly, congruence(p, y))); err != nil {
-		return frame{}, eigen{}, Inputf("the matrices are too near to singular; %w", tryShrink)
+		return frame{}, eigen{}, Inputf("the matrices are too near to singular for float64")
 	}
 	w := frameOf(lx).w
 	return frame{product(p.T(), lx), product(w, p)}, logOfGram(product(w, ly)), nil

@@ -3,8 +3,8 @@ package spd
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -12,7 +12,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// MeanOptions are the settings of Mean. The zero value gives the affine-invariant mean with equal weights.
+// MeanOptions are the settings of Mean and Median. The zero value has the affine-invariant metric and
+// equal weights.
 type MeanOptions struct {
 	Metric    Metric
 	Weights   []float64     // one for each matrix, none negative; only their ratios matter
@@ -24,7 +25,7 @@ type MeanOptions struct {
 // A MeanResult is a mean and how it was reached.
 type MeanResult struct {
 	Matrix   *mat.SymDense
-	Variance float64 // the weighted mean of the squared distances to Matrix: the least there is
+	Variance float64 // the weighted mean of the squared distances to Matrix
 	Steps    int     // 0 for a closed form
 	Residual float64 // the relative size of the gradient at Matrix, which has no units
 	// Converged reports that Residual is within the tolerance, or else that it is under 1e-6 and rounding
@@ -37,18 +38,66 @@ const roundingLimit = 1e-6
 
 // Mean returns the matrix with the least weighted sum of squared distances to the matrices of x.
 // An iteration that runs out of steps is no error: see Converged.
+//
+// A matrix of weight 0 is not looked at. A null space that the others share is projected out, as by
+// [Reduce], and stays in the result.
 func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
-	l, err := factorize(ctx, x)
-	if err = cmp.Or(o.Metric.check(), err); err != nil {
-		return MeanResult{}, err
+	return centre(ctx, x, o, mean)
+}
+
+// A centreFinder is given definite matrices, their Cholesky factors, and settings that are all filled in.
+type centreFinder func(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error)
+
+// centre checks and reduces the input of Mean or Median.
+func centre(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (r MeanResult, err error) {
+	if err := cmp.Or(o.Metric.check(), checkShape(x)); err != nil {
+		return r, err
 	}
 	if o.Weights, err = normalizeWeights(o.Weights, x.N); err != nil {
-		return MeanResult{}, err
+		return r, err
 	}
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
 		return MeanResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
+	if slices.Contains(o.Weights, 0) {
+		return centreOfWeighted(ctx, x, o, find)
+	}
+	l, err := factorize(ctx, x)
+	if err == nil {
+		return find(ctx, x, l, o)
+	}
+	reduced, space, err := reduceAfter(ctx, err, x)
+	if err == nil && o.Start != nil {
+		if o.Start, err = space.projectSym(ctx, o.Start); err != nil {
+			err = errStart(err)
+		}
+	}
+	if err == nil {
+		r, err = centre(ctx, reduced[0], o, find)
+	}
+	if err != nil {
+		return MeanResult{}, err
+	}
+	r.Matrix = space.liftSym(r.Matrix)
+	return r, nil
+}
+
+// centreOfWeighted is centre on the matrices whose weight is not 0.
+func centreOfWeighted(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (MeanResult, error) {
+	var data, weights []float64
+	var places []int
+	for i, w := range o.Weights {
+		if w > 0 {
+			data, weights, places = append(data, x.At(i)...), append(weights, w), append(places, i)
+		}
+	}
+	o.Weights = weights
+	r, err := centre(ctx, batch.Of(data, len(places), x.Rows, x.Cols), o, find)
+	return r, Renumber(err, func(i int) int { return places[i] })
+}
+
+func mean(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error) {
 	switch {
 	case x.N == 1:
 		return MeanResult{Matrix: weightedSum(x, o.Weights).Sym(0), Converged: true}, nil
@@ -60,7 +109,7 @@ func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, err
 	}
 	start, err := startOfMean(x, l, o)
 	if err != nil {
-		return MeanResult{}, fmt.Errorf("the start: %w", err)
+		return MeanResult{}, errStart(err)
 	}
 	if o.Metric == BuresWasserstein {
 		return wassersteinMean(ctx, x, gram(start), o)
@@ -123,17 +172,25 @@ func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanR
 		return MeanResult{}, err
 	}
 	mean, variance := flatMean(logs, w)
-	e, err := eigenOf(mean)
-	if err != nil {
+	if mean, err = exponential(mean); err != nil {
 		return MeanResult{}, err
 	}
-	// The logarithms hold each direction to within rounding, so channels 1e16 times weaker than others are lost.
-	factor := e.expFactor(1)
-	floats.Scale(unit, factor.Data)
-	if mean = gram(factor); Validate(mean) != nil {
-		return MeanResult{}, errTooFar
-	}
+	floats.Scale(unit*unit, mean.Data)
 	return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
+}
+
+// exponential undoes logarithms for one matrix.
+func exponential(log batch.Matrices) (batch.Matrices, error) {
+	e, err := eigenOf(log)
+	if err != nil {
+		return log, err
+	}
+	// The logarithms hold each direction to within rounding, so channels 1e16 times weaker than others are lost.
+	m := e.exp(1)
+	if Validate(m) != nil {
+		return m, errTooFar
+	}
+	return m, nil
 }
 
 // logarithms returns logm(L L') for each factor.
@@ -146,6 +203,9 @@ func logarithms(ctx context.Context, l batch.Matrices) (batch.Matrices, error) {
 		return nil
 	})
 }
+
+// errStart keeps only the text of an error, so that the start is not taken for a matrix of the stack.
+func errStart(err error) error { return Inputf("the start: %v", err) }
 
 // startOfMean returns the Cholesky factor of the first iterate.
 func startOfMean(x, l batch.Matrices, o MeanOptions) (batch.Matrices, error) {

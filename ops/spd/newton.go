@@ -22,13 +22,19 @@ type newton struct {
 	cost     []float64
 	residual float64
 	descent  batch.Matrices // minus the gradient, in the frame
+	pulls    batch.Matrices // if it has room, each matrix's term of descent
+}
+
+// longestStep bounds the eigenvalues of a step. Far from its data the Stein cost is nearly linear, and a
+// Newton step nearly unbounded.
+const longestStep = 16
+
+func newNewton(l batch.Matrices, weights []float64, metric Metric) *newton {
+	return &newton{stein: metric == Stein, factors: l, weights: weights, vectors: like(l), kernels: like(l), cost: make([]float64, l.N)}
 }
 
 func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (MeanResult, error) {
-	n := newton{
-		stein: o.Metric == Stein, factors: l, weights: o.Weights,
-		vectors: like(l), kernels: like(l), cost: make([]float64, l.N),
-	}
+	n := newNewton(l, o.Weights, o.Metric)
 	at := frameOf(start)
 	if err := n.evaluate(ctx, at); err != nil {
 		return MeanResult{}, err
@@ -41,10 +47,9 @@ func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (Me
 			return MeanResult{}, err
 		}
 		stalled = true
-		// Far from its data the Stein cost is nearly linear, and a Newton step nearly unbounded.
-		t := min(1, 16/floats.Norm(step.values, math.Inf(1)))
+		t := min(1, longestStep/floats.Norm(step.values, math.Inf(1)))
 		for try := 0; stalled && try < 30; try, t = try+1, t/2 {
-			next := frame{product(at.a, step.exp(t/2)), product(step.exp(-t/2), at.w)}
+			next := at.moved(step, t)
 			if err := n.evaluate(ctx, next); err != nil {
 				return MeanResult{}, err
 			}
@@ -90,7 +95,9 @@ func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 				floats.ScaleTo(scaled[j*d:(j+1)*d], w*slope, v[j*d:(j+1)*d])
 			}
 		}
-		batch.MulSym(part, vectors.T(), c.a)
+		if batch.MulSym(part, vectors.T(), c.a); n.pulls.N > 0 {
+			batch.MulSym(c.of(n.pulls), vectors.T(), c.a)
+		}
 	})
 	n.residual = norm(n.descent.Data)
 	return err
@@ -141,15 +148,27 @@ func sDivergence(logs []float64) (sum float64) {
 	return sum
 }
 
-// direction solves for the Newton step by conjugate gradients, no more exactly than the step can use.
 func (n *newton) direction(ctx context.Context, tolerance float64) (eigen, error) {
-	step, r, p := like(n.descent), n.descent.Clone(), n.descent.Clone()
-	target := max(tolerance/4, n.residual*min(0.01, 0.01*n.residual))
+	step, err := conjugateGradients(n.descent, tolerance, func(v batch.Matrices) (batch.Matrices, error) { return n.hessianTimes(ctx, v) })
+	if err != nil {
+		return eigen{}, err
+	}
+	e, err := eigenOf(step)
+	if err != nil {
+		return e, errTooFar
+	}
+	return e, nil
+}
+
+// conjugateGradients solves for a Newton step, no more exactly than the step can use.
+func conjugateGradients(descent batch.Matrices, tolerance float64, hessianTimes func(batch.Matrices) (batch.Matrices, error)) (batch.Matrices, error) {
+	step, r, p, residual := like(descent), descent.Clone(), descent.Clone(), norm(descent.Data)
+	target := max(tolerance/4, residual*min(0.01, 0.01*residual))
 	rr := floats.Dot(r.Data, r.Data)
 	for i := 0; i < 50 && rr > target*target; i++ {
-		hp, err := n.hessianTimes(ctx, p)
+		hp, err := hessianTimes(p)
 		if err != nil {
-			return eigen{}, err
+			return step, err
 		}
 		alpha := rr / floats.Dot(p.Data, hp.Data)
 		floats.AddScaled(step.Data, alpha, p.Data)
@@ -158,11 +177,7 @@ func (n *newton) direction(ctx context.Context, tolerance float64) (eigen, error
 		rr = floats.Dot(r.Data, r.Data)
 		floats.AddScaledTo(p.Data, r.Data, rr/previous, p.Data)
 	}
-	e, err := eigenOf(step)
-	if err != nil {
-		return e, errTooFar
-	}
-	return e, nil
+	return step, nil
 }
 
 func (n *newton) hessianTimes(ctx context.Context, s batch.Matrices) (batch.Matrices, error) {

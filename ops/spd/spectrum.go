@@ -121,6 +121,11 @@ func frameOf(l batch.Matrices) frame {
 	return frame{l, w}
 }
 
+// moved returns the frame at the end of t times a step, which is given in f.
+func (f frame) moved(step eigen, t float64) frame {
+	return frame{product(f.a, step.exp(t/2)), product(step.exp(-t/2), f.w)}
+}
+
 // An eigen is one symmetric matrix as its eigenvalues and its eigenvectors, in rows.
 type eigen struct {
 	values  []float64

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/floats"
@@ -45,28 +46,44 @@ type SqrtResult struct {
 	Converged bool
 }
 
-// Sqrt returns the positive definite square root of a. An iteration that runs out of steps is no error:
-// see Converged.
+// Sqrt returns the positive semidefinite square root of a, which may be singular. An iteration that runs out
+// of steps is no error: see Converged.
 func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, error) {
-	l, err := factorsOf(a)
-	if err != nil {
-		return SqrtResult{}, err
-	}
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
 		return SqrtResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-12), cmp.Or(o.MaxSteps, 10_000)
-	switch SqrtMethod(strings.ToLower(string(o.Method))) {
-	case SqrtEigen, "":
-		root := eigenRoot(l)
-		return SqrtResult{Matrix: root.Sym(0), Residual: rootResidual(root, gram(l)), Converged: true}, nil
-	case SqrtFixedPoint:
-		return iterateRoot(ctx, l, o, fixedPointRoot)
-	case SqrtGradient:
-		return iterateRoot(ctx, l, o, gradientRoot)
+	method, known := rootMethods[SqrtMethod(strings.ToLower(string(cmp.Or(o.Method, SqrtEigen))))]
+	if !known {
+		return SqrtResult{}, Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
 	}
-	return SqrtResult{}, Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
+	x, err := Stack(a)
+	if err != nil {
+		return SqrtResult{}, err
+	}
+	if !slices.ContainsFunc(x.Data, func(v float64) bool { return v != 0 }) {
+		return SqrtResult{Matrix: x.Sym(0), Converged: true}, nil
+	}
+	l, space, err := reducedFactors(ctx, x)
+	if err != nil {
+		return SqrtResult{}, err
+	}
+	if method == nil {
+		root := eigenRoot(l[0])
+		return SqrtResult{Matrix: space.Lift(root).Sym(0), Residual: rootResidual(root, gram(l[0])), Converged: true}, nil
+	}
+	if observe := o.Observe; observe != nil {
+		o.Observe = func(step int, root *mat.SymDense) { observe(step, space.liftSym(root)) }
+	}
+	r, err := iterateRoot(ctx, l[0], o, method)
+	if err == nil {
+		r.Matrix = space.liftSym(r.Matrix)
+	}
+	return r, err
 }
+
+// rootMethods has nil for the one that does not iterate.
+var rootMethods = map[SqrtMethod]rootMethod{SqrtEigen: nil, SqrtFixedPoint: fixedPointRoot, SqrtGradient: gradientRoot}
 
 // eigenRoot returns L Q', taking each entry from the row of the smaller channel, whose error is smaller.
 func eigenRoot(l batch.Matrices) batch.Matrices {

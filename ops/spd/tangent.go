@@ -13,29 +13,32 @@ import (
 
 // Recenter returns R^-½ X R^-½ for each matrix X, which moves the reference R to the identity and keeps all
 // affine-invariant distances. With R the mean of a recording, it removes what sets that recording apart.
+// A null space that R and all the matrices share stays as it is.
 func Recenter(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (batch.Matrices, error) {
-	l, w, err := whitening(ctx, x, reference)
+	l, w, space, err := whitening(ctx, x, reference)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	return l, eachChunk(ctx, x, func(c *chunk) error {
+	err = eachChunk(ctx, l, func(c *chunk) error {
 		batch.Mul(c.a, w, c.of(l))
 		batch.MulSym(c.of(l), c.a, c.a.T())
 		return nil
 	})
+	return space.Lift(l), err
 }
 
 // TangentFeatures returns a row of d(d+1)/2 features for each matrix X: the upper triangle of
 // logm(R^-½ X R^-½), row by row, with the entries off the diagonal times √2. A row's length is the
-// affine-invariant distance from the reference R to X.
+// affine-invariant distance from the reference R to X. A null space that R and all the matrices share is
+// projected out, and d is what remains.
 func TangentFeatures(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (*mat.Dense, error) {
-	l, w, err := whitening(ctx, x, reference)
+	l, w, _, err := whitening(ctx, x, reference)
 	if err != nil {
 		return nil, err
 	}
-	d := x.Rows
+	d := l.Rows
 	features := mat.NewDense(x.N, d*(d+1)/2, nil)
-	return features, eachChunk(ctx, x, func(c *chunk) error {
+	return features, eachChunk(ctx, l, func(c *chunk) error {
 		batch.Mul(c.a, w, c.of(l))
 		spectrum(c.values, c.b, c.a, c.c, false)
 		batch.Spectral(c.a, c.b, c.values)
@@ -53,16 +56,22 @@ func TangentFeatures(ctx context.Context, x batch.Matrices, reference mat.Symmet
 }
 
 // whitening returns the Cholesky factors of x and the inverse square root of the reference.
-func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (l, w batch.Matrices, err error) {
-	r, err := factorsOf(reference)
+func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (l, w batch.Matrices, s Subspace, err error) {
+	r, err := Stack(reference)
 	if err != nil {
-		return l, w, fmt.Errorf("the reference: %w", err)
+		return l, w, s, fmt.Errorf("the reference: %w", err)
 	}
 	if err := cmp.Or(checkShape(x), checkSameSize(x, r)); err != nil {
-		return l, w, err
+		return l, w, s, err
 	}
-	l, err = factorize(ctx, x)
-	return l, product(polar(r), frameOf(r).w), err
+	factors, s, err := reducedFactors(ctx, r, x)
+	if err != nil {
+		if fault := Validate(r); fault != nil && fault.Error() == err.Error() {
+			err = fmt.Errorf("the reference: %w", err)
+		}
+		return l, w, s, err
+	}
+	return factors[1], product(polar(factors[0]), frameOf(factors[0]).w), s, nil
 }
 
 // polar returns the rotation Q with L = (L L')^½ Q. Then (L L')^½ = L Q' and its inverse is Q L⁻¹, and both

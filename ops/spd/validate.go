@@ -14,7 +14,9 @@ import (
 // asymmetry is the gap between mirrored entries, relative to their diagonal, that passes as rounding.
 const asymmetry = 1e-5
 
-var tryShrink = Remedy{Text: "try a shrinkage of 0.1", Setting: "shrinkage", Value: "0.1"}
+// textRounding is the share of the largest eigenvalue up to which a negative one is rounding error. Text
+// files keep as few as four digits.
+const textRounding = 1e-4
 
 // Validate reports the first matrix of m that is not finite, symmetric to rounding and positive definite,
 // with the cause and a remedy. The error matches ErrInput.
@@ -22,11 +24,13 @@ var tryShrink = Remedy{Text: "try a shrinkage of 0.1", Setting: "shrinkage", Val
 // The test ignores units: it looks at the eigenvalues of the matrix scaled to a unit diagonal, which must
 // stand clear of rounding error. For a matrix whose entries were rounded to float32, that is the rounding
 // error of float32.
-func Validate(m batch.Matrices) error {
+func Validate(m batch.Matrices) error { return validate(context.Background(), m) }
+
+func validate(ctx context.Context, m batch.Matrices) error {
 	if err := checkShape(m); err != nil {
 		return err
 	}
-	return eachChunk(context.Background(), m, func(c *chunk) error { return c.validate(m) })
+	return eachChunk(ctx, m, func(c *chunk) error { return c.validate(m) })
 }
 
 // factorize validates x and returns its Cholesky factors. Working from factors halves the digits that
@@ -72,10 +76,7 @@ func (c *chunk) validate(m batch.Matrices) error {
 	sound := true
 	for i := range x.N {
 		sound = sound && checkEntries(x.At(i), c.values[:d]) == nil
-		a, keep := c.a.At(i), 1-noiseFloor(x.At(i), d)
-		for j := range d {
-			a[j*d+j] *= keep
-		}
+		lowerDiagonal(c.a.At(i), d, noiseFloor(x.At(i), d))
 	}
 	if sound && batch.Cholesky(c.b, c.a) == nil {
 		return nil
@@ -83,13 +84,19 @@ func (c *chunk) validate(m batch.Matrices) error {
 	for i := range x.N {
 		err := checkEntries(x.At(i), c.values[:d])
 		if err == nil && batch.Cholesky(c.b.Slice(i, i+1), c.a.Slice(i, i+1)) != nil {
-			err = whyNotDefinite(x.At(i), d)
+			err = whyNotDefinite(m, c.lo+i, d)
 		}
 		if err != nil {
-			return Inputf("matrix %d %w", c.lo+i+1, err)
+			return &MatrixError{c.lo + i, err}
 		}
 	}
 	return nil
+}
+
+func lowerDiagonal(a []float64, d int, share float64) {
+	for j := range d {
+		a[j*d+j] *= 1 - share
+	}
 }
 
 // checkEntries tests that a is finite and symmetric. root is scratch with an entry for each row.
@@ -133,41 +140,6 @@ func roundedToSingle(a []float64) bool {
 	return 53-bits.TrailingZeros64(used) > 20
 }
 
-// whyNotDefinite tells a singular matrix from an indefinite one.
-func whyNotDefinite(a []float64, d int) error {
-	const notCovariance = "check that the input holds covariances"
-	root, dead := make([]float64, d), ""
-	for i := range d {
-		switch v := a[i*d+i]; {
-		case v < 0:
-			return fmt.Errorf("is not positive definite: diagonal entry %d is %g; %s", i+1, v, notCovariance)
-		case v > 0:
-			root[i] = math.Sqrt(v)
-		default:
-			root[i], dead = 1, fmt.Sprintf(" (channel %d has no variance)", i+1)
-		}
-	}
-	scaled, values := batch.New(1, d, d), make([]float64, d)
-	for k, v := range a {
-		scaled.Data[k] = v / root[k/d] / root[k%d]
-	}
-	batch.Symmetrize(scaled, scaled)
-	// Text files keep as few as four digits, so a slightly negative eigenvalue is still a zero one.
-	if err := batch.SymEig(values, batch.Matrices{}, scaled); err != nil || values[0] < -1e-4*values[d-1] {
-		return fmt.Errorf("is not positive definite: it has a negative eigenvalue; %s", notCovariance)
-	}
-	if values[d-1] == 0 {
-		return fmt.Errorf("is all zeros (rank 0 of %d); remove it", d)
-	}
-	rank, floor := 0, max(noiseFloor(a, d), -4*values[0])
-	for _, v := range values[1:] {
-		if v > floor {
-			rank++
-		}
-	}
-	return fmt.Errorf("has rank %d of %d%s; %w", rank, d, dead, tryShrink)
-}
-
 // Stack copies square matrices of one size into a stack. It reads both triangles, so Validate sees an
 // asymmetry that a mat.SymDense would hide.
 func Stack(matrices ...mat.Matrix) (batch.Matrices, error) {
@@ -205,7 +177,7 @@ func Shrink(x batch.Matrices, amount float64) (batch.Matrices, error) {
 	for i := range out.N {
 		a, level := out.At(i), 0.0
 		if err := checkEntries(a, root); err != nil {
-			return x, Inputf("matrix %d %w", i+1, err)
+			return x, &MatrixError{i, err}
 		}
 		for j := range d {
 			level += a[j*d+j] / float64(d)

@@ -20,7 +20,7 @@ func refusedEverywhere(t *testing.T, bad *mat.SymDense, words ...string) {
 	good := batch.Identity(1, bad.SymmetricDim()).Sym(0)
 	for _, err := range []error{
 		errOf(Geodesic(good, bad, 0.5)), errOf(Exp(bad, good)), errOf(Log(bad, good)), errOf(Transport(good, bad, good)),
-		errOf(Inner(bad, good, good)), errOf(Sqrt(t.Context(), bad, SqrtOptions{})),
+		errOf(Inner(bad, good, good)),
 		errOf(Recenter(t.Context(), stack(good), bad)), errOf(TangentFeatures(t.Context(), stack(bad), good)),
 	} {
 		refused(t, err, words...)

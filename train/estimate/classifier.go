@@ -45,11 +45,11 @@ type classifierSettings struct {
 
 // Fit finds the mean of each class, given a label for each matrix.
 func (o NearestMean) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
-	x, classes, err := o.prepare(ctx, x, labels)
+	x, p, err := o.prepare(ctx, x, labels)
 	if err != nil {
 		return nil, err
 	}
-	return o.fit(ctx, x, classes)
+	return o.fit(ctx, x, dataset.NewLabels(labels), p)
 }
 
 // CrossValidate scores the classifier on matrices that it was not fitted to. Recentring, which uses no
@@ -59,16 +59,17 @@ func (o NearestMean) CrossValidate(ctx context.Context, x batch.Matrices, labels
 	if err != nil {
 		return Score{}, err
 	}
-	if x, _, err = o.prepare(ctx, x, labels); err != nil {
+	x, p, err := o.prepare(ctx, x, labels)
+	if err != nil {
 		return Score{}, err
 	}
 	var score Score
 	for _, s := range splits {
-		c, err := o.fit(ctx, pickMatrices(x, s.train), dataset.NewLabels(pick(labels, s.train)))
+		c, err := o.fit(ctx, x.Take(s.train), dataset.NewLabels(pick(labels, s.train)), p)
 		if err != nil {
 			return Score{}, err
 		}
-		predicted, err := c.nearest(ctx, pickMatrices(x, s.test))
+		predicted, err := c.nearest(ctx, x.Take(s.test))
 		if err != nil {
 			return Score{}, err
 		}
@@ -77,28 +78,28 @@ func (o NearestMean) CrossValidate(ctx context.Context, x batch.Matrices, labels
 	return score, nil
 }
 
-func (o NearestMean) preparation() preparation { return preparation{o.Shrinkage, o.Recenter} }
-
-func (o NearestMean) prepare(ctx context.Context, x batch.Matrices, labels []string) (batch.Matrices, dataset.Labels, error) {
+func (o NearestMean) prepare(ctx context.Context, x batch.Matrices, labels []string) (_ batch.Matrices, p preparation, err error) {
 	classes, err := namesFor(x.N, labels, "labels")
 	if err != nil {
-		return x, classes, err
+		return x, p, err
 	}
 	if len(classes.Names) == 1 {
-		return x, classes, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
+		return x, p, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
 	}
-	x, err = o.preparation().apply(ctx, x, o.Recordings)
-	return x, classes, err
+	if p, err = newPreparation(ctx, x, o.Shrinkage, o.Recenter); err == nil {
+		x, err = p.apply(ctx, x, o.Recordings)
+	}
+	return x, p, err
 }
 
-func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.Labels) (*Classifier, error) {
+func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.Labels, p preparation) (*Classifier, error) {
 	members := membersOf(classes.Class, len(classes.Names))
 	c := &Classifier{
-		settings: classifierSettings{o.Metric, classes.Names, o.preparation()},
+		settings: classifierSettings{o.Metric, classes.Names, p},
 		means:    batch.New(len(members), x.Rows, x.Cols),
 	}
 	err := work.Each(ctx, len(members), func(k int) error {
-		mean, err := meanOf(ctx, pickMatrices(x, members[k]), o.Metric, batch.Matrices{})
+		mean, err := meanOf(ctx, x.Take(members[k]), o.Metric, batch.Matrices{})
 		if err != nil {
 			return fmt.Errorf("class %.40q: %w", classes.Names[k], err)
 		}
@@ -115,7 +116,14 @@ func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.
 func (c *Classifier) Classes() []string { return slices.Clone(c.settings.Classes) }
 
 // Means returns the class means, in the order of Classes.
-func (c *Classifier) Means() batch.Matrices { return c.means.Clone() }
+func (c *Classifier) Means() batch.Matrices { return c.settings.space.Lift(c.means.Clone()) }
+
+// Removed returns the number of dimensions in the null space that the training matrices share. It is projected
+// out of every matrix, in fitting and afterwards.
+func (c *Classifier) Removed() int { return c.settings.space.Removed() }
+
+// Recentres reports whether the classifier moves the mean of each recording to the identity.
+func (c *Classifier) Recentres() bool { return c.settings.Recenter && c.reference == nil }
 
 // Predict returns a label for each matrix. A classifier that recentres takes x to be one whole recording,
 // unless it came from Calibrate.
@@ -126,14 +134,14 @@ func (c *Classifier) Predict(ctx context.Context, x batch.Matrices) ([]string, e
 // PredictRecordings is Predict, for a classifier that recentres, on the matrices of several recordings.
 // It takes the name of each one's recording.
 func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, recordings []string) ([]string, error) {
-	if err := checkSize(x, c.means.Rows); err != nil {
+	if err := c.settings.checkSize(x, c.means.Rows); err != nil {
 		return nil, err
 	}
 	p := c.settings.preparation
 	if c.reference != nil && recordings != nil {
 		return nil, spd.Inputf("a calibration is for one recording; give either it or the recordings")
 	}
-	p.Recenter = p.Recenter && c.reference == nil
+	p.Recenter = c.Recentres()
 	x, err := p.apply(ctx, x, recordings)
 	if err == nil && c.reference != nil {
 		x, err = spd.Recenter(ctx, x, c.reference)
@@ -174,16 +182,16 @@ func (c *Classifier) block() int { return max(64, 1<<17/c.means.N) }
 
 // Save writes the classifier to a file that [Load] reads.
 func (c *Classifier) Save(path string) error {
-	return saveStack(path, classifierKind, c.settings, "means", c.means)
+	return c.settings.saveStack(path, classifierKind, c.settings, "means", c.means)
 }
 
 func loadClassifier(f *archive.File) (Model, error) {
 	var c Classifier
-	err := f.Decode(classifierKind, 1, &c.settings)
+	err := f.Decode(classifierKind, stackVersion, &c.settings)
 	if err != nil {
 		return nil, err
 	}
-	if c.means, err = savedStack(f, "means", len(c.settings.Classes)); err != nil {
+	if c.means, err = c.settings.savedStack(f, "means", len(c.settings.Classes)); err != nil {
 		return nil, err
 	}
 	return &c, nil

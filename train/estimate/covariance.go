@@ -60,7 +60,7 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 		return nil
 	})
 	if err == nil {
-		err = spd.Validate(covariances)
+		_, _, err = spd.Reduce(ctx, covariances) // a null space that all share is no fault
 	}
 	if err != nil {
 		return batch.Matrices{}, nil, err

@@ -47,7 +47,10 @@ type partition struct {
 
 // Fit clusters the matrices.
 func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
-	x, err := shrunk(x, o.Shrinkage)
+	prepared, err := newPreparation(ctx, x, o.Shrinkage, false)
+	if err == nil {
+		x, err = prepared.project(ctx, x)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -66,7 +69,7 @@ func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
 			best = p
 		}
 	}
-	return o.result(best), nil
+	return o.result(best, prepared), nil
 }
 
 func countDistinct(x batch.Matrices) int {
@@ -81,7 +84,7 @@ func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (
 	var gaps []float64
 	candidates, weights := []int{random.IntN(x.N)}, make([]float64, x.N)
 	for len(chosen) < o.Clusters {
-		distances, err := spd.Distances(ctx, o.Metric, x, pickMatrices(x, candidates))
+		distances, err := spd.Distances(ctx, o.Metric, x, x.Take(candidates))
 		if err != nil {
 			return batch.Matrices{}, err
 		}
@@ -104,7 +107,7 @@ func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (
 			candidates = append(candidates, min(i, x.N-1))
 		}
 	}
-	return pickMatrices(x, chosen), nil
+	return x.Take(chosen), nil
 }
 
 func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) (p partition, err error) {
@@ -126,7 +129,7 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 			if slices.Equal(members[k], previous[k]) {
 				return nil
 			}
-			mean, err := meanOf(ctx, pickMatrices(x, members[k]), o.Metric, p.centres.Slice(k, k+1))
+			mean, err := meanOf(ctx, x.Take(members[k]), o.Metric, p.centres.Slice(k, k+1))
 			copy(p.centres.At(k), mean.Data)
 			return err
 		})
@@ -160,7 +163,7 @@ func (p *partition) assign(distances *mat.Dense) {
 	}
 }
 
-func (o KMeans) result(p partition) *Clusters {
+func (o KMeans) result(p partition, prepared preparation) *Clusters {
 	var order []int
 	var names []string
 	labels := make([]string, len(p.cluster))
@@ -170,9 +173,9 @@ func (o KMeans) result(p partition) *Clusters {
 		}
 		labels[i] = names[slices.Index(order, c)]
 	}
-	settings := classifierSettings{o.Metric, names, preparation{Shrinkage: o.Shrinkage}}
+	settings := classifierSettings{o.Metric, names, prepared}
 	return &Clusters{
-		Classifier: &Classifier{settings: settings, means: pickMatrices(p.centres, order)},
+		Classifier: &Classifier{settings: settings, means: p.centres.Take(order)},
 		Labels:     labels, Radius: floats.Norm(p.gaps, 2) / math.Sqrt(float64(len(labels))),
 		Steps: p.steps, Converged: p.converged,
 	}

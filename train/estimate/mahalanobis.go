@@ -37,12 +37,15 @@ type MetricInfo struct {
 	// Constant lists the columns, counted from 0, that did not vary. Their weights in M are arbitrary, and
 	// change no row's neighbours.
 	Constant []int `json:"constant"`
+	// Outliers lists the rows, counted from 0, that had a value far from the rest of its column. It is not saved.
+	Outliers []int `json:"-"`
 }
 
 // Info describes the metric.
 func (m *Mahalanobis) Info() MetricInfo {
 	info := m.info
 	info.Columns, info.Classes, info.Constant = slices.Clone(info.Columns), slices.Clone(info.Classes), slices.Clone(info.Constant)
+	info.Outliers = slices.Clone(info.Outliers)
 	return info
 }
 

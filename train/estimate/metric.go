@@ -28,7 +28,8 @@ const (
 )
 
 // MetricLearner fits a [Mahalanobis] metric to the labels of a table, or to pairs of its rows. It first
-// scales each column to a range of 1, so the distances that it learns do not depend on any column's units.
+// scales each column to a range of 1, so the distances that it learns do not depend on any column's units. A value that
+// stands far apart from the rest of its column counts, in learning, as the nearest of those.
 type MetricLearner struct {
 	Method MetricMethod // by default MetricGMML
 	// Similar and Dissimilar, if given, list the pairs of rows, counted from 0, to learn from. Labels then
@@ -131,8 +132,13 @@ func (o MetricLearner) fit(ctx context.Context, e examples) (*Mahalanobis, error
 	if o.Unscaled {
 		scale.weight = slices.Repeat([]float64{1}, e.x.Cols)
 	}
-	e.x = scale.apply(e.x)
 	m := &Mahalanobis{centre: scale.centre, info: MetricInfo{Method: cmp.Or(o.Method, MetricGMML), Neighbors: o.neighbors(), Constant: scale.constant}}
+	for i := range e.x.Rows {
+		if !scale.box.Holds(rowAt(e.x, i)) {
+			m.info.Outliers = append(m.info.Outliers, i)
+		}
+	}
+	e.x = scale.apply(e.x)
 	learn := o.fitGMML
 	if o.Method == MetricContrastive {
 		learn = o.fitContrastive

@@ -31,7 +31,7 @@ type GaussianMixture struct {
 	// compare with: "rcg-plain", without the reformulation, and "cg-cholesky", which is CG on Σ = LL'.
 	Solver string
 
-	// Penalty gives each component that many more rows, spread like the whole data, and one more row of
+	// Penalty gives each component that many more rows, spread like the data less its outliers, and one more row of
 	// weight. It keeps components from collapsing; 0.01 is usual. By default there is none.
 	Penalty float64
 
@@ -83,6 +83,10 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 	notef := func(format string, args ...any) { m.Notes = append(m.Notes, fmt.Sprintf(format, args...)) }
 	if len(r.Constant) > 0 {
 		notef("left out what is constant: %s", o.list(r.Constant))
+		m.settings.Constant = map[int]float64{}
+		for _, j := range r.Constant {
+			m.settings.Constant[j] = x.At(0, j)
+		}
 	}
 	if len(r.Dependent) > 0 {
 		notef("left out what is a linear combination of earlier columns: %s", o.list(r.Dependent))
@@ -169,6 +173,21 @@ func (m *Mixture) Predict(ctx context.Context, x *mat.Dense) (component []int, l
 		return nil, nil, spd.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
 	}
 	return component, logDensity, nil
+}
+
+// Stray finds a cell of x that departs from a column that was constant in fitting, and which the density
+// therefore ignores. It gives -1 for both if there is none.
+func (m *Mixture) Stray(x *mat.Dense) (row, column int) {
+	n, d := x.Dims()
+	for j := range d {
+		value, constant := m.settings.Constant[j]
+		for i := 0; constant && i < n; i++ {
+			if math.Abs(x.At(i, j)-value) > 1e-6*math.Abs(value) {
+				return i, j
+			}
+		}
+	}
+	return -1, -1
 }
 
 func notFinite(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }

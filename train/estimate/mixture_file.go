@@ -12,12 +12,18 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
-const mixtureKind = "mixture"
+const (
+	mixtureKind    = "mixture"
+	mixtureVersion = 2
+)
 
 type mixtureSettings struct {
 	Width   int      `json:"width"` // the number of columns, kept or not
 	Kept    []int    `json:"kept"`
 	Columns []string `json:"columns,omitempty"`
+
+	// Constant has the value of each column that did not vary. Format 1 lacks it.
+	Constant map[int]float64 `json:"constant,omitempty"`
 }
 
 type savedMixture struct {
@@ -31,7 +37,7 @@ type savedMixture struct {
 // Save writes the mixture to a file that [Load] reads. Its arrays are weights, means, covariances and
 // cholesky, the covariances' lower triangular factors, which are what Load uses.
 func (m *Mixture) Save(path string) error {
-	f, err := archive.New(mixtureKind, 1, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, m.Notes})
+	f, err := archive.New(mixtureKind, mixtureVersion, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, m.Notes})
 	if err != nil {
 		return err
 	}
@@ -46,7 +52,7 @@ func (m *Mixture) Save(path string) error {
 
 func loadMixture(f *archive.File) (Model, error) {
 	var s savedMixture
-	if err := f.Decode(mixtureKind, 1, &s); err != nil {
+	if err := f.Decode(mixtureKind, mixtureVersion, &s); err != nil {
 		return nil, err
 	}
 	d := len(s.Kept)

@@ -128,7 +128,7 @@ func TestOtherKindsOfCollapse(t *testing.T) {
 	for message, x := range map[string]*mat.Dense{
 		"onto a single row": oneColumn(1, 2, 3, 4, 5, 6, 1e6),
 		"onto 3 rows in":    oneColumn(0.1, 0.1, 0.1, 0.7, 0.7, 0.7),
-		"too few for":       mat.NewDense(7, 2, []float64{0, 0, 1, 0, 0, 1, 1, 1.5, 2, 1, 100, 100, 101, 103}),
+		"too few for":       mat.NewDense(22, 2, append(separated(20, 2, 1, 0).RawMatrix().Data, 100, 100, 101, 103)),
 		"onto 100 rows in which column 4 is constant or a combination": mappedRows(blobs, 4, func(row []float64, j int) float64 {
 			if row[0] > 10 {
 				row[2] = 0.3*row[0] - 0.7*row[1]

@@ -12,12 +12,41 @@ import (
 type preparation struct {
 	Shrinkage float64 `json:"shrinkage"`
 	Recenter  bool    `json:"recenter"`
+
+	space spd.Subspace // what is left once the null space of the training matrices is projected out
 }
 
-// apply shrinks and checks x, and moves the affine-invariant mean of each recording to the identity.
+// newPreparation finds the null space that the matrices of x share, once they are shrunk.
+func newPreparation(ctx context.Context, x batch.Matrices, shrinkage float64, recenter bool) (preparation, error) {
+	p := preparation{Shrinkage: shrinkage, Recenter: recenter}
+	x, err := spd.Shrink(x, shrinkage)
+	if err == nil {
+		_, p.space, err = spd.Reduce(ctx, x)
+	}
+	return p, err
+}
+
+// project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
+func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+	x, err := spd.Shrink(x, p.Shrinkage)
+	if err != nil {
+		return x, err
+	}
+	return p.space.Project(ctx, x)
+}
+
+// checkSize refuses matrices that would not have size d once they are projected.
+func (p preparation) checkSize(x batch.Matrices, d int) error {
+	if d += p.space.Removed(); x.Rows != d || x.Cols != d {
+		return spd.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", x.Rows, x.Cols, d)
+	}
+	return nil
+}
+
+// apply projects x, and moves the affine-invariant mean of each recording to the identity.
 // With no recordings named, x is one.
 func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, error) {
-	x, err := shrunk(x, p.Shrinkage)
+	x, err := p.project(ctx, x)
 	switch {
 	case err != nil:
 		return x, err
@@ -43,7 +72,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 	}
 	out := batch.New(x.N, x.Rows, x.Cols)
 	return out, work.Each(ctx, len(members), func(r int) error {
-		part := pickMatrices(x, members[r])
+		part := x.Take(members[r])
 		mean, err := meanOf(ctx, part, spd.AffineInvariant, batch.Matrices{})
 		if err != nil {
 			return err
@@ -63,10 +92,10 @@ func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (
 	if !p.Recenter {
 		return x, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
 	}
-	if err := checkSize(x, d); err != nil {
+	if err := p.checkSize(x, d); err != nil {
 		return x, err
 	}
-	x, err := spd.Shrink(x, p.Shrinkage)
+	x, err := p.project(ctx, x)
 	if err != nil {
 		return x, err
 	}

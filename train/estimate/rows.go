@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
 )
 
 // rowsOf checks a table and returns it as a stack of one matrix, which may share its memory.
@@ -36,7 +37,7 @@ func rowRange(x batch.Matrices, from, to int) batch.Matrices {
 }
 
 func pickRows(x batch.Matrices, index []int) batch.Matrices {
-	picked := pickMatrices(batch.Of(x.Data, x.Rows, 1, x.Cols), index)
+	picked := batch.Of(x.Data, x.Rows, 1, x.Cols).Take(index)
 	return batch.Of(picked.Data, 1, len(index), x.Cols)
 }
 
@@ -73,20 +74,18 @@ func scaleColumns(x batch.Matrices, by []float64) {
 }
 
 // A scaling takes each column to a range of 1 around 0. The range serves better than the standard
-// deviation, which would magnify a column that is nearly always the same, such as an edge pixel.
+// deviation, which would magnify a column that is nearly always the same, such as an edge pixel. Outliers are left
+// out of the range, and clipped to it.
 type scaling struct {
+	box            bulk.Box
 	centre, weight []float64
 	constant       []int // columns that vary by rounding at most
 }
 
 func scalingOf(x batch.Matrices) scaling {
-	low, high := slices.Clone(rowAt(x, 0)), slices.Clone(rowAt(x, 0))
-	for i := range x.Rows {
-		for j, v := range rowAt(x, i) {
-			low[j], high[j] = min(low[j], v), max(high[j], v)
-		}
-	}
-	s := scaling{centre: make([]float64, x.Cols), weight: make([]float64, x.Cols)}
+	box := bulk.Of(denseOf(x))
+	low, high := box.Low, box.High
+	s := scaling{box: box, centre: make([]float64, x.Cols), weight: make([]float64, x.Cols)}
 	widest := 0.0
 	for j := range s.centre {
 		s.centre[j] = (low[j] + high[j]) / 2
@@ -105,7 +104,11 @@ func scalingOf(x batch.Matrices) scaling {
 }
 
 func (s scaling) apply(x batch.Matrices) batch.Matrices {
-	x = centred(x, s.centre)
+	x = x.Clone()
+	for i := range x.Rows {
+		s.box.Clip(rowAt(x, i))
+		floats.Sub(rowAt(x, i), s.centre)
+	}
 	weight := slices.Clone(s.weight)
 	for _, j := range s.constant {
 		weight[j] = 0

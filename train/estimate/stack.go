@@ -28,29 +28,12 @@ func pick[T any](values []T, index []int) []T {
 	return picked
 }
 
-func pickMatrices(x batch.Matrices, index []int) batch.Matrices {
-	picked := batch.New(len(index), x.Rows, x.Cols)
-	for to, from := range index {
-		copy(picked.At(to), x.At(from))
-	}
-	return picked
-}
-
 // namesFor turns a name for each of n matrices into classes.
 func namesFor(n int, names []string, what string) (dataset.Labels, error) {
 	if len(names) != n {
 		return dataset.Labels{}, spd.Inputf("there are %d %s for %d matrices; give one for each", len(names), what, n)
 	}
 	return dataset.NewLabels(names), nil
-}
-
-// shrunk shrinks and validates a whole stack, so that an error counts matrices as the caller does.
-func shrunk(x batch.Matrices, shrinkage float64) (batch.Matrices, error) {
-	x, err := spd.Shrink(x, shrinkage)
-	if err != nil {
-		return x, err
-	}
-	return x, spd.Validate(x)
 }
 
 // meanOf is spd.Mean for a caller to whom no convergence is failure. The start may be the zero value.
@@ -70,15 +53,11 @@ func meanOf(ctx context.Context, x batch.Matrices, metric spd.Metric, start batc
 	return spd.Stack(r.Matrix)
 }
 
-func checkSize(x batch.Matrices, d int) error {
-	if x.Rows != d || x.Cols != d {
-		return spd.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", x.Rows, x.Cols, d)
-	}
-	return nil
-}
+// stackVersion is that of the models that save a stack. Version 2 added the array "basis".
+const stackVersion = 2
 
-// savedStack reads an array of n positive definite matrices.
-func savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
+// savedStack reads an array of n positive definite matrices, and the subspace in which they lie.
+func (p *preparation) savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
 	data, err := f.Get(name, n, -1, -1)
 	if err != nil {
 		return batch.Matrices{}, err
@@ -88,14 +67,28 @@ func savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
 	if err := spd.Validate(x); err != nil {
 		return x, f.Errorf("has a faulty array %q: %w", name, err)
 	}
+	if _, reduced := f.Arrays["basis"]; !reduced {
+		return x, nil
+	}
+	basis, err := f.Get("basis", -1, x.Rows)
+	if err != nil {
+		return x, err
+	}
+	if len(basis) <= x.Rows*x.Rows || slices.ContainsFunc(basis, notFinite) {
+		return x, f.Errorf(`has a faulty array "basis"`)
+	}
+	p.space.Basis = batch.Of(slices.Clone(basis), 1, len(basis)/x.Rows, x.Rows)
 	return x, nil
 }
 
-func saveStack(path, kind string, settings any, name string, x batch.Matrices) error {
-	f, err := archive.New(kind, 1, settings)
+func (p preparation) saveStack(path, kind string, settings any, name string, x batch.Matrices) error {
+	f, err := archive.New(kind, stackVersion, settings)
 	if err != nil {
 		return err
 	}
 	f.Put(name, x.Data, x.N, x.Rows, x.Cols)
+	if q := p.space.Basis; p.space.Removed() > 0 {
+		f.Put("basis", q.Data, q.Rows, q.Cols)
+	}
 	return f.Write(path)
 }

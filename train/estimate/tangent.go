@@ -29,11 +29,14 @@ type Tangent struct {
 
 // Fit takes the mean of x for the reference.
 func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	x, err := shrunk(x, o.Shrinkage)
+	p, err := newPreparation(ctx, x, o.Shrinkage, o.Recenter)
+	if err == nil {
+		x, err = p.project(ctx, x)
+	}
 	if err != nil {
 		return nil, err
 	}
-	t := &Tangent{preparation{o.Shrinkage, o.Recenter}, batch.Identity(1, x.Rows)}
+	t := &Tangent{p, batch.Identity(1, x.Rows)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter {
@@ -45,10 +48,13 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 	return t, nil
 }
 
-// Transform returns a row of d(d+1)/2 features for each matrix. Only a model that recentres takes
-// recordings, a name for each matrix; if they are nil, x is one recording.
+// Removed is as in [Classifier.Removed].
+func (t *Tangent) Removed() int { return t.settings.space.Removed() }
+
+// Transform returns a row of d(d+1)/2 features for each matrix, where d is its size less [Tangent.Removed]. Only a
+// model that recentres takes recordings, a name for each matrix; if they are nil, x is one recording.
 func (t *Tangent) Transform(ctx context.Context, x batch.Matrices, recordings []string) (*mat.Dense, error) {
-	if err := checkSize(x, t.reference.Rows); err != nil {
+	if err := t.settings.checkSize(x, t.reference.Rows); err != nil {
 		return nil, err
 	}
 	x, err := t.settings.apply(ctx, x, recordings)
@@ -72,16 +78,16 @@ func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, er
 
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
-	return saveStack(path, tangentKind, t.settings, "reference", t.reference)
+	return t.settings.saveStack(path, tangentKind, t.settings, "reference", t.reference)
 }
 
 func loadTangent(f *archive.File) (Model, error) {
 	var t Tangent
-	err := f.Decode(tangentKind, 1, &t.settings)
+	err := f.Decode(tangentKind, stackVersion, &t.settings)
 	if err != nil {
 		return nil, err
 	}
-	if t.reference, err = savedStack(f, "reference", 1); err != nil {
+	if t.reference, err = t.settings.savedStack(f, "reference", 1); err != nil {
 		return nil, err
 	}
 	return &t, nil

@@ -158,3 +158,11 @@ func About(name string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
+
+// NoteRemoved says that the matrices of a file share a null space of that many dimensions, unless it is zero.
+func (e *Env) NoteRemoved(path string, dimensions int) {
+	if dimensions > 0 {
+		e.Notef("%s: the matrices share a null space of %s, as after an average reference; it is projected out",
+			path, count(dimensions, "dimension", "dimensions"))
+	}
+}

@@ -20,7 +20,7 @@ type Task struct {
 	Dim         *int     `group:"Task flags:" placeholder:"D" help:"Nearness: the matrix size, 8 by default. Similarity: the number of principal components; by default 24 of the digits, and your own features as they are."`
 	Batch       *int     `group:"Task flags:" placeholder:"N" help:"Samples in a step, over all classes. Default: 256 for nearness, 512 for clustering, 160 for similarity."`
 	Kappa       *float64 `group:"Task flags:" placeholder:"X" help:"Nearness: the bound on the condition number, 10 by default."`
-	Shrinkage   float64  `group:"Task flags:" placeholder:"X" help:"Clustering: move each matrix this far, from 0 to 1, towards a multiple of the identity. It mends singular ones."`
+	Shrinkage   float64  `group:"Task flags:" placeholder:"X" help:"Clustering: move each matrix this far, from 0 to 1, towards a multiple of the identity. It mends a few singular ones among the rest."`
 
 	Layout TableFlags `embed:""`
 }
@@ -41,6 +41,7 @@ type TaskOptions struct {
 type TaskData struct {
 	Family      tasks.Family
 	HeldOut     *tasks.Family // nil if there is no test data and none was asked for
+	Space       spd.Subspace  // in which the matrices of clustering lie
 	Classes     []string      // the labels as they came; for clustering, one for each member
 	Description string        // such as "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160"
 }

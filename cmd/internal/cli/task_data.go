@@ -9,7 +9,6 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -23,7 +22,12 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	if err != nil {
 		return data, err
 	}
-	x := train.Matrices
+	x, space, err := spd.Reduce(env.Context, train.Matrices)
+	if err != nil {
+		return data, About(name, err)
+	}
+	env.NoteRemoved(name, space.Removed())
+	data.Space = space
 	data.Classes = train.Labels.Names
 	if err := env.CheckMemory(8 * float64(2*(x.N+test.Matrices.N)+12*len(data.Classes)) * float64(x.Rows*x.Rows)); err != nil {
 		return data, err
@@ -38,8 +42,11 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 		return data, nil
 	}
 
-	if test.Matrices.Rows != x.Rows {
-		return data, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, x.Rows)
+	if d := train.Matrices.Rows; test.Matrices.Rows != d {
+		return data, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, d)
+	}
+	if test.Matrices, err = space.Project(env.Context, test.Matrices); err != nil {
+		return data, About(testName, err)
 	}
 	labels := dataset.NewLabels(test.Labels.Strings())
 	if !o.HoldOut && !slices.Equal(labels.Names, data.Classes) {
@@ -67,7 +74,7 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 		return train, test, err
 	}
 	// Before the split, so that a bad matrix is named by its place in the file.
-	if err := spd.Validate(train.Matrices); err != nil {
+	if _, _, err := spd.Reduce(env.Context, train.Matrices); err != nil {
 		return train, test, About(t.Data, err)
 	}
 	kept, held, err := dataset.Split(train.Labels.Class, heldOutShare, env.Seed)
@@ -89,11 +96,7 @@ func readStack(env *Env, path, labels, flag string, shrinkage float64) (s datase
 }
 
 func takeStack(s dataset.Stack, samples []int) dataset.Stack {
-	part := batch.New(len(samples), s.Matrices.Rows, s.Matrices.Cols)
-	for to, from := range samples {
-		copy(part.At(to), s.Matrices.At(from))
-	}
-	return dataset.Stack{Matrices: part, Labels: s.Labels.Take(samples)}
+	return dataset.Stack{Matrices: s.Matrices.Take(samples), Labels: s.Labels.Take(samples)}
 }
 
 func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {

@@ -3,6 +3,7 @@ package gmm
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
 )
 
 // largest bounds a value, and its inverse a column's range, so that covariances are ordinary numbers.
@@ -21,6 +23,7 @@ type survey struct {
 	kept                []int // the place of each column of x among the original ones
 	constant, dependent []int
 	whole               Model
+	bulk                Model // fitted to the rows without outliers, which also give spread and floor
 	spread, floor       []float64
 }
 
@@ -59,6 +62,35 @@ func scan(x *mat.Dense) ([]column, error) {
 }
 
 func newSurvey(ctx context.Context, x *mat.Dense) (*survey, error) {
+	s, err := surveyAll(ctx, x)
+	if err != nil {
+		return nil, err
+	}
+	s.bulk = s.whole
+	n, d := s.x.Dims()
+	box, outliers := bulk.Of(s.x), 0
+	for i := range n {
+		if !box.Holds(s.x.RawRowView(i)) {
+			outliers++
+		}
+	}
+	if outliers == 0 || outliers > n/2 {
+		return s, nil
+	}
+	// A sample is enough, and keeps the copy small.
+	some, usual := sample(s.x, sampleRows(n, d, 1), rand.New(rand.NewPCG(0, 0))).RawMatrix(), []float64(nil)
+	for i := range some.Rows {
+		if row := some.Data[i*some.Stride:][:d]; box.Holds(row) {
+			usual = append(usual, row...)
+		}
+	}
+	if b, err := surveyAll(ctx, mat.NewDense(len(usual)/d, d, usual)); err == nil && len(b.kept) == d {
+		s.bulk, s.spread, s.floor = b.whole, b.spread, b.floor
+	}
+	return s, ctx.Err()
+}
+
+func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 	columns, err := scan(x)
 	if err != nil {
 		return nil, err

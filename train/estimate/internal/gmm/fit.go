@@ -78,6 +78,13 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 	for i, start := range starts {
 		w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
 		e, err := s.solve(ctx, s.objective(s.x, o.Penalty), start, o.Solver, w)
+		steps := w.steps()
+		if err == nil && w.converged && steps < o.Steps && e.hasTwins() {
+			closer := &watch{tolerance: o.Tolerance / 1000, limit: o.Steps - steps, onStep: o.OnStep}
+			before := e.value
+			e, err = s.solve(ctx, s.objective(s.x, o.Penalty), e.Model, o.Solver, closer)
+			steps, w.converged = steps+closer.steps(), closer.converged || e.value-before < float64(closer.steps())*o.Tolerance
+		}
 		if c, ok := errors.AsType[*collapse](err); ok {
 			first = cmp.Or(first, c)
 			r.Collapsed++
@@ -86,7 +93,7 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 			return Result{}, err
 		}
 		if e.value > highest+o.Tolerance {
-			highest, r.Model, r.LogLikelihood, r.Steps, r.Converged = e.value, e.heaviestFirst(), e.logLikelihood, w.steps(), w.converged
+			highest, r.Model, r.LogLikelihood, r.Steps, r.Converged = e.value, e.heaviestFirst(), e.logLikelihood, steps, w.converged
 		}
 		if s.x.RawMatrix().Rows > smallTable && i+1-r.Collapsed == finalists {
 			break
@@ -101,15 +108,17 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 }
 
 func (s *survey) objective(x *mat.Dense, penalty float64) *objective {
-	return &objective{x, penalty, s.whole.Factors, s.floor}
+	return &objective{x, penalty, s.bulk.Factors, s.floor}
 }
 
 func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, w *watch) (e evaluation, err error) {
 	solver, ok := solvers[name]
 	switch {
 	case len(m.Weights) == 1:
-		w.converged = true
-		return o.evaluate(ctx, m)
+		if w.converged = true; o.penalty == 0 {
+			return o.evaluate(ctx, s.whole)
+		}
+		e, err = o.evaluate(ctx, m)
 	case ok:
 		e, err = o.descend(ctx, m, solver.chart(m, s.spread), solver.optimizer, w)
 	default:
@@ -125,14 +134,14 @@ func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, 
 // is improved by EM on a sample and then scored on all rows.
 func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 	if o.Components == 1 {
-		return []Model{s.whole}, nil // the optimum, with the penalty or without
+		return []Model{s.bulk}, nil
 	}
 	n, d := s.x.Dims()
 	candidates := make([]evaluation, o.Starts)
 	for i := range candidates {
 		random := rand.New(rand.NewPCG(o.Seed, uint64(i)))
 		part := s.objective(sample(s.x, sampleRows(n, d, o.Components), random), cmp.Or(o.Penalty, startPenalty))
-		m, err := s.start(ctx, part, o.Components, random)
+		m, err := s.start(ctx, part, o.Components, i%2 == 0, random)
 		if err != nil || o.Starts == 1 {
 			return []Model{m}, err
 		}

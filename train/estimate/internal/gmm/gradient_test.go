@@ -17,7 +17,7 @@ func TestEveryChartHasTheRightGradient(t *testing.T) {
 	x.Apply(func(i, j int, _ float64) float64 { return float64(1+j)*random.NormFloat64() + float64(i%3*j) }, x)
 	s, err := newSurvey(t.Context(), x)
 	require.NoError(t, err)
-	m, err := s.start(t.Context(), s.objective(x, startPenalty), 3, random)
+	m, err := s.start(t.Context(), s.objective(x, startPenalty), 3, true, random)
 	require.NoError(t, err)
 	for name, solver := range solvers {
 		for _, penalty := range []float64{0, 30} {

@@ -17,7 +17,7 @@ func BenchmarkPass(b *testing.B) {
 	s, err := newSurvey(b.Context(), x)
 	require.NoError(b, err)
 	o := s.objective(x, startPenalty)
-	m, err := s.start(b.Context(), o, k, random)
+	m, err := s.start(b.Context(), o, k, true, random)
 	require.NoError(b, err)
 	for b.Loop() {
 		_, err = o.evaluate(b.Context(), m)

@@ -43,14 +43,23 @@ func sample(x *mat.Dense, rows int, random *rand.Rand) *mat.Dense {
 	return part
 }
 
-// start fits a Gaussian to each cluster that k-means finds among the rows of o, in standardised columns.
-func (s *survey) start(ctx context.Context, o *objective, k int, random *rand.Rand) (Model, error) {
+// start fits a Gaussian to each cluster that k-means finds among the rows of o. Whitened rows give the same
+// clusters however the data are turned. In many columns they also hide clusters that standardised ones show.
+func (s *survey) start(ctx context.Context, o *objective, k int, whitened bool, random *rand.Rand) (Model, error) {
 	n, d := o.x.Dims()
 	// Less the mean, since distances are taken from inner products.
-	means, _ := s.whole.Gaussians()
+	means, root := s.bulk.Gaussians()
 	rows := batch.New(n, 1, d)
 	for i := range n {
 		floats.Div(floats.SubTo(rows.At(i), o.x.RawRowView(i), means.RawRowView(0)), s.spread)
+	}
+	if whitened {
+		for j, spread := range s.spread {
+			floats.Scale(1/spread, root.Data[j*d:][:d])
+		}
+		inverse, table := root.Clone(), batch.Of(rows.Data, 1, n, d)
+		batch.InvertLower(inverse, root)
+		batch.Mul(table, table.Clone(), inverse.T())
 	}
 	centres := seeds(ctx, rows, k, random)
 	cluster := make([]int, n)
@@ -60,8 +69,8 @@ func (s *survey) start(ctx context.Context, o *objective, k int, random *rand.Ra
 		}
 	}
 
-	// The moments of each cluster, in the frame of the whole.
-	m := Model{s.whole.Centre, slices.Repeat([]float64{1 / float64(k)}, k), batch.Of(slices.Repeat(s.whole.Factors.Data, k), k, d+1, d+1)}
+	// The moments of each cluster, in the frame of the bulk.
+	m := Model{s.bulk.Centre, slices.Repeat([]float64{1 / float64(k)}, k), batch.Of(slices.Repeat(s.bulk.Factors.Data, k), k, d+1, d+1)}
 	p, moments := newPass(m, o.x), batch.New(k, d+1, d+1)
 	for c := range k {
 		var members []float64
@@ -73,7 +82,7 @@ func (s *survey) start(ctx context.Context, o *objective, k int, random *rand.Ra
 		if members == nil {
 			continue
 		}
-		_, moment, err := newPass(s.whole, mat.NewDense(len(members)/d, d, members)).sums(ctx, true)
+		_, moment, err := newPass(s.bulk, mat.NewDense(len(members)/d, d, members)).sums(ctx, true)
 		if err != nil {
 			return Model{}, err
 		}

@@ -1,0 +1,143 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/cmplx"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// Hermitian is a stack of N complex matrices of size Dim, laid out as a NumPy array of shape (N, Dim, Dim).
+// Its methods are the functions of the same names, for Hermitian positive definite matrices.
+//
+// They work on real forms, in which each entry a + ib becomes the block [a -b; b a]. That keeps sums,
+// products and matrix functions, and gives every eigenvalue twice.
+type Hermitian struct {
+	N, Dim int
+	Data   []complex128
+}
+
+// Real returns the real forms, of size 2·Dim. It refuses a matrix that is not finite and Hermitian.
+func (h Hermitian) Real() (batch.Matrices, error) {
+	d := h.Dim
+	if h.N < 1 || d < 1 || len(h.Data) != h.N*d*d {
+		return batch.Matrices{}, Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
+	}
+	x := batch.New(h.N, 2*d, 2*d)
+	for i := range h.N {
+		z, a := h.Data[i*d*d:(i+1)*d*d], x.At(i)
+		if err := checkHermitian(z, d); err != nil {
+			return batch.Matrices{}, &MatrixError{i, err}
+		}
+		for k, v := range z {
+			v = v/2 + cmplx.Conj(z[k%d*d+k/d])/2
+			at := k/d*4*d + k%d*2
+			a[at], a[at+1], a[at+2*d], a[at+2*d+1] = real(v), -imag(v), imag(v), real(v)
+		}
+	}
+	return x, nil
+}
+
+func checkHermitian(z []complex128, d int) error {
+	for k, v := range z {
+		if v-v != 0 {
+			return fmt.Errorf("has %v at row %d, column %d; remove the matrix or mend its source", v, k/d+1, k%d+1)
+		}
+	}
+	for i := range d {
+		for j := range i + 1 {
+			upper, lower := z[j*d+i], z[i*d+j]
+			size := max(math.Sqrt(cmplx.Abs(z[i*d+i]))*math.Sqrt(cmplx.Abs(z[j*d+j])), cmplx.Abs(upper))
+			if cmplx.Abs(upper-cmplx.Conj(lower)) > asymmetry*size {
+				return fmt.Errorf("is not Hermitian: row %d, column %d is %g, which is not the conjugate of %g at row %[2]d, column %[1]d", j+1, i+1, upper, lower)
+			}
+		}
+	}
+	return nil
+}
+
+// HermitianOf returns the matrices whose real forms are x. It is the inverse of [Hermitian.Real].
+func HermitianOf(x batch.Matrices) Hermitian {
+	d := x.Rows / 2
+	h := Hermitian{x.N, d, make([]complex128, x.N*d*d)}
+	for k := range h.Data {
+		block := x.Data[k/d*4*d+k%d*2:]
+		h.Data[k] = complex(block[0]/2+block[2*d+1]/2, block[2*d]/2-block[1]/2)
+	}
+	return h
+}
+
+// isRealForm reports whether a is the real form of a matrix that is not itself real, so that a message about
+// it can count in the terms of that matrix.
+func isRealForm(a []float64, d int) (imaginary bool) {
+	for k := 0; d%2 == 0 && k < d*d/4; k++ {
+		block := a[k/(d/2)*2*d+k%(d/2)*2:]
+		if block[0] != block[d+1] || block[1] != -block[d] {
+			return false
+		}
+		imaginary = imaginary || block[1] != 0
+	}
+	return imaginary
+}
+
+// Distances returns the distance from each matrix of h, in rows, to each matrix of other, in columns.
+func (h Hermitian) Distances(ctx context.Context, metric Metric, other Hermitian) (*mat.Dense, error) {
+	x, errX := h.Real()
+	y, errY := other.Real()
+	if err := cmp.Or(errX, errY, checkSameSize(batch.New(0, h.Dim, h.Dim), batch.New(0, other.Dim, other.Dim))); err != nil {
+		return nil, err
+	}
+	if sameStack(h.Data, other.Data) {
+		y = x
+	}
+	distances, err := Distances(ctx, metric, x, y)
+	if err != nil {
+		return nil, err
+	}
+	distances.Scale(1/math.Sqrt2, distances)
+	return distances, nil
+}
+
+// Mean returns the mean, and how it was reached. The Matrix of that, like a Start, is a real form.
+func (h Hermitian) Mean(ctx context.Context, o MeanOptions) (Hermitian, MeanResult, error) {
+	return h.centre(ctx, o, Mean)
+}
+
+// Median returns the median, and how it was reached. The Matrix of that, like a Start, is a real form.
+func (h Hermitian) Median(ctx context.Context, o MeanOptions) (Hermitian, MeanResult, error) {
+	return h.centre(ctx, o, Median)
+}
+
+func (h Hermitian) centre(ctx context.Context, o MeanOptions, find func(context.Context, batch.Matrices, MeanOptions) (MeanResult, error)) (Hermitian, MeanResult, error) {
+	x, err := h.Real()
+	if err != nil {
+		return Hermitian{}, MeanResult{}, err
+	}
+	r, err := find(ctx, x, o)
+	if err != nil {
+		return Hermitian{}, r, err
+	}
+	r.Variance /= 2
+	return HermitianOf(batch.Of(r.Matrix.RawSymmetric().Data, 1, x.Rows, x.Rows)), r, nil
+}
+
+// Sqrt returns the square root of each matrix, by [SqrtEigen].
+func (h Hermitian) Sqrt(ctx context.Context) (Hermitian, error) {
+	x, err := h.Real()
+	if err != nil {
+		return Hermitian{}, err
+	}
+	for i := range x.N {
+		root, err := Sqrt(ctx, x.Sym(i), SqrtOptions{})
+		if err != nil {
+			return Hermitian{}, Renumber(err, func(int) int { return i })
+		}
+		copy(x.At(i), root.Matrix.RawSymmetric().Data)
+	}
+	return HermitianOf(x), nil
+}

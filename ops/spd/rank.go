@@ -1,0 +1,77 @@
+package spd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// whyNotDefinite says what is wrong with matrix i of x, which should have had the given rank.
+func whyNotDefinite(x batch.Matrices, i, want int) error {
+	const notCovariance = "check that the input holds covariances"
+	a, d, twice, dead := x.At(i), x.Rows, 1, ""
+	if isRealForm(a, d) {
+		twice = 2
+	}
+	for j := range d {
+		if v := a[j*d+j]; v < 0 {
+			return fmt.Errorf("is not positive definite: diagonal entry %d is %g; %s", j/twice+1, v, notCovariance)
+		} else if v == 0 && want == d {
+			dead = fmt.Sprintf(" (channel %d has no variance)", j/twice+1)
+		}
+	}
+	rank, err := rankOf(a, d)
+	switch {
+	case err != nil:
+		return fmt.Errorf("is not positive definite: %w; %s", err, notCovariance)
+	case rank == 0:
+		return fmt.Errorf("is all zeros (rank 0 of %d); remove it", d/twice)
+	}
+	fault := fmt.Sprintf("has rank %d of %d%s", min(rank, want-1)/twice, d/twice, dead)
+	if want < d {
+		fault += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/twice)
+	}
+	if amount := gentleShrinkage(x, i); amount >= 1e-6 {
+		value := strconv.FormatFloat(amount, 'f', -1, 64)
+		return fmt.Errorf("%s; %w, or remove it", fault, Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value})
+	}
+	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units", fault)
+}
+
+// rankOf counts the eigenvalues of a, scaled to a unit diagonal, that stand clear of rounding error.
+func rankOf(a []float64, d int) (rank int, err error) {
+	root := make([]float64, d)
+	for j := range d {
+		if root[j] = math.Sqrt(a[j*d+j]); root[j] == 0 {
+			root[j] = 1
+		}
+	}
+	scaled, values := batch.New(1, d, d), make([]float64, d)
+	for k, v := range a {
+		scaled.Data[k] = v / root[k/d] / root[k%d]
+	}
+	batch.Symmetrize(scaled, scaled)
+	if batch.SymEig(values, batch.Matrices{}, scaled) != nil || values[0] < -textRounding*values[d-1] {
+		return 0, errors.New("it has a negative eigenvalue")
+	}
+	floor := max(noiseFloor(a, d), -4*values[0])
+	return floats.Count(func(v float64) bool { return v > floor }, values), nil
+}
+
+// gentleShrinkage returns a power of ten, 0.1 at most, that mends matrix i and swamps neither its other
+// eigenvalues nor those of the matrices beside it.
+func gentleShrinkage(x batch.Matrices, i int) float64 {
+	amount, d := 0.1, x.Rows
+	for k := max(0, i-1); k < min(i+2, x.N); k++ {
+		values := make([]float64, d)
+		if rank, _ := rankOf(x.At(k), d); rank > 0 && batch.SymEig(values, batch.Matrices{}, x.Slice(k, k+1)) == nil {
+			amount = min(amount, values[d-rank]*float64(d)/floats.Sum(values))
+		}
+	}
+	return math.Pow10(int(math.Floor(math.Log10(max(amount, 1e-20)) + 1e-9)))
+}
