@@ -21,7 +21,10 @@ func CovariancesMemory(n, channels, samples int) float64 {
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d.
 func (o NearestMean) Memory(n, d int) float64 {
-	return stackBytes(n, d) + spd.MeanMemory(n, d)
+	if o.Recenter || o.Shrinkage > 0 { // which copy the matrices
+		return stackBytes(n, d) + spd.MeanMemory(n, d)
+	}
+	return spd.MeanMemory(n, d)
 }
 
 // Memory estimates the bytes that Fit needs for n matrices of size d.
@@ -54,4 +57,10 @@ func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.reference.R
 func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.factor.Cols) }
 
 // Memory estimates the bytes that Predict needs for n rows.
-func (m *Mixture) Memory(n int) float64 { return 3 * tableBytes(n, len(m.Kept())) }
+func (m *Mixture) Memory(n int) float64 {
+	columns := m.settings.Width + 3
+	if len(m.settings.Kept) < m.settings.Width { // they are copied out
+		columns += len(m.settings.Kept)
+	}
+	return tableBytes(n, columns)
+}
