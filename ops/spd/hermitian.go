@@ -45,7 +45,7 @@ func (h Hermitian) Real() (batch.Matrices, error) {
 
 func checkHermitian(z []complex128, d int) error {
 	for k, v := range z {
-		if v-v != 0 {
+		if cmplx.IsNaN(v) || cmplx.IsInf(v) {
 			return fmt.Errorf("has %v at row %d, column %d; remove the matrix or mend its source", v, k/d+1, k%d+1)
 		}
 	}
