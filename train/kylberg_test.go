@@ -1,4 +1,4 @@
-package main
+package train_test
 
 import (
 	"os"
@@ -14,8 +14,8 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
-func TestBothArchitecturesFindTheKylbergMeans(t *testing.T) {
-	const folder = "../../../shared/data/restricted/kylberg20"
+func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
+	const folder = "../../shared/data/restricted/kylberg20"
 	if _, err := os.Stat(folder); err != nil {
 		t.Skip("the Kylberg descriptors, which may not be redistributed, are not beside the checkout")
 	}
@@ -27,12 +27,12 @@ func TestBothArchitecturesFindTheKylbergMeans(t *testing.T) {
 	family, err := tasks.Clustering(x, classes.Class, 512)
 	require.NoError(t, err)
 
-	for _, arch := range []string{model.Paper, model.Frame} {
-		lossesAfter := func(flags string) (early, late float64) {
-			out := t.TempDir()
-			trainIn(t, out, "--task clustering --arch "+arch+flags, "--data", data, "--labels", labels, "--test-data", data, "--test-labels", labels)
-			optimizer, err := model.Load(filepath.Join(out, optimizerFile))
-			require.NoError(t, err)
+	for _, arch := range []string{model.Paper, model.Frame, model.Specialist} {
+		start, err := train.Untrained(t.Context(), train.Suited("clustering", model.Architecture{Name: arch}), family, 1)
+		require.NoError(t, err)
+		trained, err := train.Meta(t.Context(), start, []tasks.Family{family}, train.Recipe("clustering", arch))
+		require.NoError(t, err)
+		lossesOf := func(optimizer model.Optimizer) (early, late float64) {
 			r, err := train.Minimize(t.Context(), family.Problem(), train.Options{Optimizer: optimizer, Steps: 100, OnStep: func(it *model.Iterate) {
 				if it.Steps() == 10 {
 					early = it.Loss()
@@ -41,8 +41,8 @@ func TestBothArchitecturesFindTheKylbergMeans(t *testing.T) {
 			require.NoError(t, err)
 			return early, r.Loss
 		}
-		untrained, _ := lossesAfter(" --iters 0 --no-eval")
-		early, late := lossesAfter("")
+		untrained, _ := lossesOf(start)
+		early, late := lossesOf(trained.Optimizer)
 		t.Logf("%s: %.6g at step 10 (untrained %.6g), %.6g at step 100", arch, early, untrained, late)
 		assert.Less(t, early, untrained, arch)
 		assert.LessOrEqual(t, late, 0.2359, arch)
