@@ -186,7 +186,7 @@ func TestGeneralKeepsConverging(t *testing.T) {
 
 func TestGeneralMovesAEuclideanPartAtItsOwnScale(t *testing.T) {
 	for _, n := range []int{1, 3, 4, 50} {
-		for scale, steps := range map[float64]int{1e-6: 600, 1: 300, 1e4: 300, 1e8: 300} {
+		for _, scale := range []float64{1e-6, 1, 1e4, 1e8} {
 			base := nearnessProblem(t, 2, 1)
 			p := tasks.Problem{Dim: 2, Matrices: 1, Vector: n, Full: func(x, grad tasks.Point) float64 {
 				loss := base.Full(x, grad)
@@ -198,7 +198,7 @@ func TestGeneralMovesAEuclideanPartAtItsOwnScale(t *testing.T) {
 				}
 				return loss
 			}}
-			assert.Less(t, minimize(t, p, train.Options{Steps: steps}).Loss, 1e-12, "a vector of %d at %g", n, scale)
+			assert.Less(t, minimize(t, p, train.Options{Steps: 300, Tolerance: 1e-30}).Loss, 1e-12, "a vector of %d at %g", n, scale)
 		}
 	}
 }
