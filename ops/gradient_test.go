@@ -2,6 +2,7 @@ package ops_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -120,6 +121,9 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 		"Gram":              func(o *operands) *G.Node { return alg.Gram(o.any(o.n, o.d, 3)) },
 		"Congruence":        func(o *operands) *G.Node { return alg.Congruence(o.square(), o.square()) },
 		"Congruence shared": func(o *operands) *G.Node { return alg.Congruence(o.square(), o.any(o.d, 1)) },
+		"Congruence of one": func(o *operands) *G.Node { return alg.Congruence(o.any(o.d, o.d), o.any(o.n, o.d, 2)) },
+		"Quadratic":         func(o *operands) *G.Node { return alg.Quadratic(o.any(o.n, o.d), o.any(o.d, o.d)) },
+		"Solve":             func(o *operands) *G.Node { return must(ops.Solve(o.spd(), o.any(o.d, 2))) },
 		"Bound":             func(o *operands) *G.Node { return alg.Bound(alg.Scale(3, o.square()), 2) },
 		"Expm by products":  func(o *operands) *G.Node { return alg.Expm(o.square()) },
 		"LSTM": func(o *operands) *G.Node {
@@ -137,7 +141,9 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 			return must(G.HadamardProd(must(G.Tanh(h)), alg.Hadamard(x, must(G.Neg(h)))))
 		},
 	}
-	for name, f := range functions {
+	all := maps.Clone(functions)
+	maps.Copy(all, moreFunctions)
+	for name, f := range all {
 		cases[name] = func(o *operands) *G.Node { return must(f(o.spd())) }
 		cases[name+" at I"] = func(o *operands) *G.Node { return must(f(o.spd(1))) }
 		cases[name+" at near ties"] = func(o *operands) *G.Node { return must(f(o.spd(2, 2+1e-13, 2+1e-7, 0.3, 0.3))) }
@@ -147,6 +153,42 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 
 var functions = map[string]func(*G.Node) (*G.Node, error){
 	"Expm": ops.Expm, "Logm": ops.Logm, "Sqrtm": ops.Sqrtm, "InvSqrtm": ops.InvSqrtm,
+}
+
+// moreFunctions are the other functions of one positive definite matrix.
+var moreFunctions = map[string]func(*G.Node) (*G.Node, error){
+	"LogDet": ops.LogDet, "Inverse": ops.Inverse, "Cholesky": ops.Cholesky,
+	"Powm": func(x *G.Node) (*G.Node, error) { return ops.Powm(x, -1.7) },
+	"Funm": func(x *G.Node) (*G.Node, error) {
+		return ops.Funm(x, ops.Function{Value: math.Sin, Derivative: math.Cos, Second: func(v float64) float64 { return -math.Sin(v) }})
+	},
+}
+
+// once lists the cases that can be differentiated only once: the fused ops of the learned optimizers.
+var once = []string{"Bound", "Expm by products", "LSTM", "LSTM cell alone", "FrameGradient", "Loss"}
+
+// Each case's gradient, along a random functional, is itself a case.
+func TestSecondDerivativesAgainstFiniteDifferences(t *testing.T) {
+	for _, path := range kernel.Paths() {
+		for name, build := range gradientCases() {
+			if slices.Contains(once, name) {
+				continue
+			}
+			t.Run(path+"/"+name, func(t *testing.T) {
+				defer kernel.Use(path)()
+				for _, size := range [][2]int{{1, 1}, {3, 2}, {2, 5}, {1, 9}} {
+					checkGradient(t, &operands{n: size[0], d: size[1], random: rand.New(rand.NewPCG(1, 2))}, func(o *operands) *G.Node {
+						y := build(o)
+						slopes := graph.Grad(alg.Hadamard(y, o.any(y.Shape()...)), o.nodes...)
+						for i, gradient := range slopes {
+							slopes[i] = alg.Sum(alg.Hadamard(gradient, op.Input(o.g, o.normals(len(o.data[i])), gradient.Shape()...)))
+						}
+						return alg.Add(slopes[0], slopes[1:]...)
+					})
+				}
+			})
+		}
+	}
 }
 
 func TestEveryOpAgainstFiniteDifferences(t *testing.T) {

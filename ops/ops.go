@@ -1,7 +1,8 @@
 // Package ops gives Gorgonia the symmetric eigendecomposition and the matrix functions built on
-// it, with backward passes that are right at repeated eigenvalues, the identity included.
+// it or on the Cholesky factor. They can be differentiated twice, and are right at repeated eigenvalues, the
+// identity included.
 //
-// The ops work in any float64 graph, beside Gorgonia's own and with gorgonia.Grad. An operand is
+// The ops work in any float64 graph, beside Gorgonia's own, on either of its machines. An operand is
 // one matrix [d, d] or a batch [..., d, d]. Its symmetric part is used, so its gradient is
 // symmetric. All the functions of one node share one decomposition. A non-finite entry, or an
 // eigenvalue outside the function's domain, stops the run with an error that names the matrix.
@@ -22,16 +23,10 @@ import (
 
 const epsilon = 0x1p-52
 
-// eigensystem is the shared decomposition of a batch of n matrices, each d×d.
-// It is a constant: each function of it differentiates with respect to the matrices themselves.
-type eigensystem struct {
-	n, d         int
-	values, rows *G.Node // row k is eigenvector k
-}
+// A stack is a node's shape seen as n matrices, each d×d.
+type stack struct{ n, d int }
 
-func (e eigensystem) of(data []float64) batch.Matrices { return batch.Of(data, e.n, e.d, e.d) }
-
-func decompose(name string, x *G.Node) eigensystem {
+func stackOf(name string, x *G.Node) stack {
 	if x == nil || x.Dtype() != G.Float64 {
 		panic(spd.Inputf("%s needs a node of float64", name))
 	}
@@ -40,19 +35,39 @@ func decompose(name string, x *G.Node) eigensystem {
 	if last < 1 || shape[last] != shape[last-1] {
 		panic(spd.Inputf("%s: shape %v is not a square matrix or a batch of them", name, shape))
 	}
-	d := shape[last]
-	e := eigensystem{n: shape.TotalSize() / (d * d), d: d}
+	return stack{shape.TotalSize() / (shape[last] * shape[last]), shape[last]}
+}
+
+func (s stack) of(data []float64) batch.Matrices { return batch.Of(data, s.n, s.d, s.d) }
+
+func (s stack) checkFinite(data []float64) error {
+	for i, v := range data {
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return spd.Inputf("matrix %d has %v in row %d, column %d", i/(s.d*s.d)+1, v, i/s.d%s.d+1, i%s.d+1)
+		}
+	}
+	return nil
+}
+
+// eigensystem is the shared decomposition of a stack.
+// It is a constant: each function of it differentiates with respect to the matrices themselves.
+type eigensystem struct {
+	stack
+	values, rows *G.Node // row k is eigenvector k
+}
+
+func decompose(name string, x *G.Node) eigensystem {
+	e := eigensystem{stack: stackOf(name, x)}
+	shape := x.Shape()
 	results := op.Applied("eigensystem", x)
 	if results == nil {
-		symmetric := batch.New(e.n, d, d)
+		symmetric := batch.New(e.n, e.d, e.d)
 		results = op.Apply(op.Def{
 			Name: "eigensystem", Constant: true,
-			Results: []op.Result{{Shape: shape[:last]}, {Shape: shape}},
+			Results: []op.Result{{Shape: shape[:len(shape)-1]}, {Shape: shape}},
 			Run: func(out, in [][]float64) error {
-				for i, v := range in[0] {
-					if math.IsNaN(v) || math.IsInf(v, 0) {
-						return spd.Inputf("matrix %d has %v in row %d, column %d", i/(d*d)+1, v, i/d%d+1, i%d+1)
-					}
+				if err := e.checkFinite(in[0]); err != nil {
+					return err
 				}
 				batch.Symmetrize(symmetric, e.of(in[0]))
 				return batch.SymEig(out[0], e.of(out[1]), symmetric)

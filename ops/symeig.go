@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
@@ -15,7 +15,8 @@ import (
 //
 // The backward pass is dM = U (sym(R' ⊙ U'dU) + diag(dλ)) U', with R[i,j] = 1/(λi - λj).
 // Eigenvectors have no derivative where eigenvalues are equal to rounding. There R is taken as
-// zero, so the gradient is finite but leaves out rotation within that eigenspace. A function of
+// zero, so the gradient is finite but leaves out rotation within that eigenspace, and no second
+// derivative holds. A function of
 // the whole matrix needs that part: use [Expm], [Logm], [Sqrtm] or [InvSqrtm], which are exact.
 func SymEig(x *G.Node) (values, vectors *G.Node, err error) {
 	defer op.Recover(&err)
@@ -36,40 +37,43 @@ func SymEig(x *G.Node) (values, vectors *G.Node, err error) {
 			return nil
 		},
 		Back: func(out, grad []*G.Node) []*G.Node {
-			for i := range grad {
-				if grad[i] == nil {
-					grad[i] = op.Fill(out[i], 0)
-				}
+			u := out[1]
+			var terms []*G.Node
+			if grad[0] != nil {
+				terms = append(terms, alg.ScaleEach(grad[0], alg.Transpose(u)))
 			}
-			return op.Apply(op.Def{
-				Name: "SymEig gradient", Run: e.symEigBackward(),
-				Results: []op.Result{{Shape: x.Shape(), Symmetric: true}},
-			}, out[0], out[1], grad[0], grad[1])
+			if grad[1] != nil {
+				turn := alg.Sym(alg.Hadamard(e.inverseGaps(out[0]), alg.Mul(alg.Transpose(u), grad[1])))
+				terms = append(terms, alg.Mul(turn, alg.Transpose(u)))
+			}
+			return []*G.Node{alg.Sym(alg.Mul(u, alg.Add(terms[0], terms[1:]...)))}
 		},
 	}, x, e.values, e.rows)
 	return results[0], results[1], nil
 }
 
-func (e eigensystem) symEigBackward() func(out, in [][]float64) error {
-	inner, d := batch.New(e.n, e.d, e.d), e.d
-	return func(out, in [][]float64) error {
-		u := e.of(in[1])
-		batch.Mul(inner, u.T(), e.of(in[3]))
-		for k := range e.n {
-			values, m := in[0][k*d:][:d], inner.At(k)
-			tie := 8 * float64(d) * epsilon * max(-values[0], values[d-1])
-			for j := range d {
-				m[j*d+j] = in[2][k*d+j]
-				for i := range j {
-					v := 0.0
-					if gap := values[j] - values[i]; gap > tie {
-						v = (m[i*d+j] - m[j*d+i]) / (2 * gap)
+// inverseGaps has the entries 1/(λj − λi), and zeros where eigenvalues are equal to rounding.
+func (e eigensystem) inverseGaps(values *G.Node) *G.Node {
+	d := e.d
+	return op.Apply(op.Def{
+		Name: "inverse gaps", Results: []op.Result{{Shape: e.rows.Shape()}},
+		Run: func(out, in [][]float64) error {
+			clear(out[0])
+			for k := range e.n {
+				values, m := in[0][k*d:][:d], e.of(out[0]).At(k)
+				tie := 8 * float64(d) * epsilon * max(-values[0], values[d-1])
+				for i := range m {
+					if gap := values[i%d] - values[i/d]; math.Abs(gap) > tie {
+						m[i] = 1 / gap
 					}
-					m[i*d+j], m[j*d+i] = v, v
 				}
 			}
-		}
-		batch.Congruence(e.of(out[0]), inner, u.T())
-		return nil
-	}
+			return nil
+		},
+		Back: func(out, grad []*G.Node) []*G.Node {
+			weighted := alg.Hadamard(grad[0], alg.Hadamard(out[0], out[0]))
+			rows := alg.Reshape(alg.Add(weighted, alg.Scale(-1, alg.Transpose(weighted))), e.n*d, 1, d)
+			return []*G.Node{alg.Dot(rows, op.Fill(rows, 1))}
+		},
+	}, values)[0]
 }

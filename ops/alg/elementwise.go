@@ -94,23 +94,22 @@ func dots(a, b *G.Node, shape []int) *G.Node {
 		func(_, grad *G.Node) []*G.Node { return []*G.Node{ScaleEach(grad, b), ScaleEach(grad, a)} }, a, b)
 }
 
+// Mean is the mean of every entry of x, as a scalar.
+func Mean(x *G.Node) *G.Node { return Scale(1/float64(size(x)), Sum(x)) }
+
 // Exp is the exponential of every entry.
 func Exp(x *G.Node) *G.Node {
-	return unary("exp", x, kernel.Exp, func(y *G.Node) *G.Node { return y }, kernel.Hadamard)
+	return unary("exp", x, kernel.Exp, func(y, grad *G.Node) *G.Node { return Hadamard(grad, y) })
 }
 
 // Log is the logarithm of every entry.
 func Log(x *G.Node) *G.Node {
-	return unary("log", x, kernel.Log, func(*G.Node) *G.Node { return x }, func(dx, grad, x []float64) {
-		for i := range dx {
-			dx[i] = grad[i] / x[i]
-		}
-	})
+	return unary("log", x, kernel.Log, func(_, grad *G.Node) *G.Node { return Divide(grad, x) })
 }
 
 // Tanh is the hyperbolic tangent of every entry.
 func Tanh(x *G.Node) *G.Node {
-	return unary("tanh", x, kernel.Tanh, func(y *G.Node) *G.Node { return y }, func(dx, grad, y []float64) {
+	return gate("tanh", x, kernel.Tanh, 0, func(dx, grad, y []float64) {
 		for i := range dx {
 			dx[i] = grad[i] * (1 - y[i]*y[i])
 		}
@@ -119,20 +118,28 @@ func Tanh(x *G.Node) *G.Node {
 
 // Sigmoid is the logistic function of every entry.
 func Sigmoid(x *G.Node) *G.Node {
-	return unary("sigmoid", x, kernel.Sigmoid, func(y *G.Node) *G.Node { return y }, func(dx, grad, y []float64) {
+	return gate("sigmoid", x, kernel.Sigmoid, 1, func(dx, grad, y []float64) {
 		for i := range dx {
 			dx[i] = grad[i] * y[i] * (1 - y[i])
 		}
 	})
 }
 
-// unary applies f to every entry. Its chain rule reads the one node that keep picks.
-func unary(name string, x *G.Node, f func(y, x []float64), keep func(y *G.Node) *G.Node,
-	chain func(dx, grad, kept []float64)) *G.Node {
+// gate is a function whose slope is c + b·y − y² at its value y, and whose chain rule is therefore one op.
+func gate(name string, x *G.Node, f func(y, x []float64), b float64, chain func(dx, grad, y []float64)) *G.Node {
+	var gradient func(y, grad *G.Node) *G.Node
+	gradient = func(y, grad *G.Node) *G.Node {
+		return single(name+" gradient", op.Like(y, grad), func(out []float64, in [][]float64) { chain(out, in[0], in[1]) },
+			func(_, outer *G.Node) []*G.Node {
+				return []*G.Node{gradient(y, outer), Hadamard(Hadamard(outer, grad), Shift(b, Scale(-2, y)))}
+			}, grad, y)
+	}
+	return unary(name, x, f, gradient)
+}
+
+// unary applies f to every entry.
+func unary(name string, x *G.Node, f func(y, x []float64), chain func(y, grad *G.Node) *G.Node) *G.Node {
 	return single(name, op.Like(x),
 		func(out []float64, in [][]float64) { f(out, in[0]) },
-		func(y, grad *G.Node) []*G.Node {
-			run := func(out []float64, in [][]float64) { chain(out, in[0], in[1]) }
-			return []*G.Node{single(name+" gradient", op.Like(x, grad), run, nil, grad, keep(y))}
-		}, x)
+		func(y, grad *G.Node) []*G.Node { return []*G.Node{chain(y, grad)} }, x)
 }

@@ -42,7 +42,7 @@ func Evaluate(problems int, a, x *G.Node, f PointFunc) Evaluation {
 		Back: func(out, grad []*G.Node) []*G.Node { return e.back(operands, out, grad) },
 	}, operands...)
 	evaluation := Evaluation{Loss: out[0], Gradient: op.Stop(out[1]), FactorGradient: out[2]}
-	if x != nil {
+	if op.MayBeUnused(evaluation.Gradient); x != nil {
 		evaluation.VectorGradient = out[3]
 	}
 	return evaluation

@@ -37,6 +37,11 @@ func Sym(x *G.Node) *G.Node {
 func Mul(a, b *G.Node) *G.Node {
 	la, lb := layoutOf("mul", a), layoutOf("mul", b)
 	mustFit(la.cols == lb.rows && (la.n == lb.n || la.n == 1 || lb.n == 1), "mul", a, b)
+	for _, x := range []*G.Node{a, b} {
+		if read, _ := operand(x); read != x {
+			op.MayBeUnused(x)
+		}
+	}
 	batched := a
 	if lb.n > la.n || lb.n == la.n && b.Dims() > a.Dims() {
 		batched = b
@@ -88,19 +93,34 @@ func Gram(a *G.Node) *G.Node {
 		func(_, grad *G.Node) []*G.Node { return []*G.Node{Scale(2, Mul(Sym(grad), a))} }, a)
 }
 
-// Congruence is w' sym(x) w for each matrix of x. The matrix w may be shared, and rectangular.
+// Quadratic is x'Mx for each row x of a table, with shape [rows].
+func Quadratic(rows, m *G.Node) *G.Node {
+	mustFit(rows.Dims() == 2 && layoutOf("quadratic", m).n == 1, "quadratic", rows, m)
+	return dots(Mul(rows, m), rows, rows.Shape()[:1])
+}
+
+// Congruence is w' sym(x) w for each pair of matrices. Either may be shared, and w may be rectangular.
 func Congruence(x, w *G.Node) *G.Node {
 	lx, lw := squareLayout("congruence", x), layoutOf("congruence", w)
-	mustFit(lw.rows == lx.rows && (lw.n == lx.n || lw.n == 1), "congruence", x, w)
-	x = Sym(x)
+	mustFit(lw.rows == lx.rows && (lw.n == lx.n || lw.n == 1 || lx.n == 1), "congruence", x, w)
+	if x = Sym(x); lx.n < lw.n {
+		return Sym(Mul(Transpose(w), Mul(x, w)))
+	}
 	c := newSandwich(x, w, 1)
 	return single("congruence", op.Result{Shape: resized(x, lw.cols, lw.cols), Symmetric: true},
 		func(out []float64, in [][]float64) { c.forward(0, out, in[0], in[1], false, false) },
 		func(_, grad *G.Node) []*G.Node {
+			grad = Sym(grad)
 			return op.Apply(op.Def{
 				Name: "congruence gradient", Results: sandwichGradients(x, w),
 				Run: func(out, in [][]float64) error { c.backward(out[0], out[1], in[0], in[1], in[2]); return nil },
-			}, x, w, Sym(grad))
+				Back: func(_, outer []*G.Node) []*G.Node {
+					in := op.Fresh(x, w, grad)
+					q := Mul(in[1], in[2])
+					same := []*G.Node{Sym(Mul(q, Transpose(in[1]))), Scale(2, product(in[0], q, w.Shape()))}
+					return op.Backward(op.OwnRule, same, outer, in)
+				},
+			}, x, w, grad)
 		}, x, w)
 }
 

@@ -1,7 +1,6 @@
 package op
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -84,9 +83,8 @@ func resolve(x *G.Node) source {
 	if roleOf(x) != views {
 		return source{x, span{0, size(x.Shape())}}
 	}
-	o := ours(x)
-	s := resolve(o.operands[0])
-	return source{s.node, span{s.from + o.part.from, o.part.size}}
+	s, part := resolve(Operands(x)[0]), ours(x).part
+	return source{s.node, span{s.from + part.from, part.size}}
 }
 
 // Lower rewrites the graph that computes the outputs. Inputs keep their memory.
@@ -107,7 +105,7 @@ func Lower(outputs []*G.Node) (l *Lowered, err error) {
 	for _, x := range outputs {
 		visit(x)
 	}
-	slices.SortFunc(nodes, func(a, b *G.Node) int { return cmp.Compare(a.ID(), b.ID()) })
+	slices.SortFunc(nodes, byAge)
 
 	// Each attempt draws new serial numbers, and so new hashes.
 	for range 100 {
@@ -175,6 +173,7 @@ func adapt(x *G.Node, operands []*G.Node) Def {
 	for i, operand := range operands {
 		shapes[i] = operand.Shape()
 	}
+	name := Describe(x)
 	return Def{
 		Name: x.Op().String(), Results: []Result{{Shape: x.Shape()}},
 		Run: func(out, in [][]float64) error {
@@ -184,11 +183,11 @@ func adapt(x *G.Node, operands []*G.Node) Def {
 			}
 			v, err := x.Op().Do(values...)
 			if err != nil {
-				return fmt.Errorf("%v: %w", x.Op(), err)
+				return fmt.Errorf("%s: %w", name, err)
 			}
 			data := floats(v)
 			if len(data) != len(out[0]) {
-				return fmt.Errorf("%v gave shape %v, not %v", x.Op(), v.Shape(), x.Shape())
+				return fmt.Errorf("%s gave shape %v, not %v", name, v.Shape(), x.Shape())
 			}
 			copy(out[0], data)
 			return nil
@@ -225,8 +224,8 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 		} else {
 			memory[x] = make([]float64, n)
 		}
-		o.store(memory[x])
-		l.ops, o.wired = append(l.ops, o), true
+		o.value, o.out, o.in = wrap(memory[x], o.shape), o.parts(memory[x]), make([][]float64, len(o.operands))
+		l.ops = append(l.ops, o)
 		for i, operand := range o.operands {
 			o.in[i] = o.reads[i].of(memory[operand])
 			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {

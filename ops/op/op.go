@@ -1,14 +1,17 @@
 // Package op turns a plain Go function into a Gorgonia op that is safe in any graph.
 //
-// Such an op owns its output, never writes to an operand, is never merged with another node, may
-// have several results, and reports a panic as an error. Every op of this module is written with
-// [Def] and [Apply], and yours can be too.
+// Such an op never writes to an operand, is never merged with another node, may have several
+// results, and reports a panic as an error. It runs and is differentiated on either of Gorgonia's
+// machines, and in a clone of its graph. Every op of this module is written with [Def] and [Apply],
+// and yours can be too.
 package op
 
 import (
 	"encoding/binary"
 	"fmt"
 	"hash"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/chewxy/hm"
@@ -26,7 +29,8 @@ type Def struct {
 
 	// Back builds each operand's gradient from the results and their gradients. In grad and in
 	// the returned list, nil stands for zero, and so does a missing tail; grad is never all nil.
-	// Differentiating an op that has no Back is an error, unless it is Constant.
+	// Differentiating an op that has no Back is an error, unless it is Constant. If Back builds its
+	// nodes from ops that have a Back too, the op can be differentiated twice.
 	Back func(out, grad []*G.Node) []*G.Node
 
 	// Constant stops the gradient at this op.
@@ -57,16 +61,39 @@ func Apply(def Def, operands ...*G.Node) []*G.Node {
 		for i, r := range def.Results {
 			o.nodes[i] = View(node, o.results[i].from, r)
 		}
+		MayBeUnused(o.nodes...)
 	}
 	return o.nodes
+}
+
+// MayBeUnused lets a LispMachine run although nothing reads these nodes. That machine refuses a graph
+// with a root that is not a scalar, so they get a scalar reader that passes no gradient back.
+func MayBeUnused(nodes ...*G.Node) {
+	// An unread scalar must stay a root, since that is how the machine knows the cost.
+	if nodes = slices.DeleteFunc(slices.Clone(nodes), (*G.Node).IsScalar); len(nodes) > 0 {
+		Apply(Def{Name: "unused", Results: []Result{{}}, Constant: true, Run: func(_, _ [][]float64) error { return nil }}, nodes...)
+	}
+}
+
+// reapply adds the op of x again, on other operands of the same shapes. The new node is for running
+// only: take gradients first.
+func reapply(x *G.Node, operands ...*G.Node) *G.Node {
+	old := ours(x)
+	if old == nil {
+		return G.Must(G.ApplyOp(x.Op(), operands...))
+	}
+	o := &instance{Def: old.Def, role: old.role, part: old.part}
+	o.Back = nil
+	return o.apply(operands)
 }
 
 // Applied returns the results of an op of this name whose only operand is x, or nil if the graph
 // has none. It lets several functions of x share one factorisation.
 func Applied(name string, x *G.Node) []*G.Node {
+	x = redirected(x)
 	for users := x.Graph().To(x.ID()); users.Next(); {
 		if o := ours(users.Node().(*G.Node)); o != nil && o.Name == name && len(o.operands) == 1 {
-			return o.nodes
+			return counterparts(x.Graph(), o.nodes...)
 		}
 	}
 	return nil
@@ -89,11 +116,26 @@ func Like(x *G.Node, others ...*G.Node) Result {
 
 // Operands lists the nodes that x is computed from, in order.
 func Operands(x *G.Node) []*G.Node {
+	if o := ours(x); o != nil && o.operands[0].Graph() == x.Graph() {
+		return slices.Clone(o.operands) // Gorgonia would search the whole graph for x
+	}
 	var operands []*G.Node
 	for it := x.Graph().From(x.ID()); it.Next(); {
 		operands = append(operands, it.Node().(*G.Node))
 	}
 	return operands
+}
+
+// Describe names the op of x and the shapes of its operands, for an error message.
+func Describe(x *G.Node) string {
+	if x.Op() == nil {
+		return fmt.Sprintf("an input of shape %v", x.Shape())
+	}
+	var shapes []tensor.Shape
+	for _, operand := range Operands(x) {
+		shapes = append(shapes, operand.Shape())
+	}
+	return fmt.Sprintf("the op %q on shapes %v", x.Op(), shapes)
 }
 
 // span is a range of a flat tensor.
@@ -106,12 +148,12 @@ func (s span) of(data []float64) []float64 {
 	return data[s.from : s.from+s.size : s.from+s.size]
 }
 
-// instance is one node's op. It implements G.SDOp.
+// instance is one node's op. It implements G.SDOp and G.ADOp. A clone of the graph shares it.
 type instance struct {
 	Def
 	serial   uint32
-	operands []*G.Node
-	nodes    []*G.Node // one for each result
+	operands []*G.Node // in the graph that the op was added to
+	nodes    []*G.Node // one for each result, likewise
 	shape    []int     // of the node's value
 	reads    []span    // the part of each operand's value that Run gets
 	results  []span    // where each result lies in the node's value
@@ -119,10 +161,14 @@ type instance struct {
 	role role
 	part span // the range that a view reads or a pad fills
 
+	// In a lowered graph, memory is assigned once.
 	value   G.Value
 	in, out [][]float64
-	wired   bool  // in is set for good, as in a lowered graph
 	failure error // Gorgonia's wrapping hides an error from errors.Is, so it is kept here too
+
+	// In a plain graph, clones take turns, since Run may keep working memory of its own.
+	running  sync.Mutex
+	backward *backwardPass // made when a LispMachine first asks
 }
 
 var serials atomic.Uint32
@@ -141,11 +187,12 @@ func size(shape []int) int {
 }
 
 func (o *instance) apply(operands []*G.Node) *G.Node {
-	o.serial, o.operands = serials.Add(1), operands
+	o.serial, o.operands = serials.Add(1), slices.Clone(operands)
 	for i, x := range operands {
 		if x == nil || x.Dtype() != tensor.Float64 {
 			panic(fmt.Errorf("%s: operand %d is not a float64 node", o.Name, i+1))
 		}
+		o.operands[i] = redirected(x)
 		if len(o.reads) == i {
 			o.reads = append(o.reads, span{0, size(x.Shape())})
 		}
@@ -159,64 +206,53 @@ func (o *instance) apply(operands []*G.Node) *G.Node {
 	if len(o.Results) == 1 {
 		o.shape = o.Results[0].Shape
 	}
-	node, err := G.ApplyOp(o, operands...)
+	node, err := G.ApplyOp(o, o.operands...)
 	if err != nil {
 		panic(fmt.Errorf("%s: %w", o.Name, err))
 	}
 	return node
 }
 
-// store makes data the memory of the node's value.
-func (o *instance) store(data []float64) {
-	o.value = wrap(data, o.shape)
-	o.in, o.out = make([][]float64, len(o.operands)), make([][]float64, len(o.results))
+// parts cuts the memory of the node's value into its results.
+func (o *instance) parts(data []float64) [][]float64 {
+	out := make([][]float64, len(o.results))
 	for i, s := range o.results {
-		o.out[i] = s.of(data)
+		out[i] = s.of(data)
 	}
+	return out
 }
 
-func (o *instance) Do(values ...G.Value) (_ G.Value, err error) {
+func (o *instance) Do(values ...G.Value) (G.Value, error) {
+	if o.value != nil {
+		o.failure = o.run(o.out, o.in)
+		return o.value, o.failure
+	}
+	// A plain graph gets a new tensor each time: unbinding a node hands the old one to Gorgonia's pool.
+	o.running.Lock()
+	defer o.running.Unlock()
+	data, in := make([]float64, size(o.shape)), make([][]float64, len(values))
+	if err := o.read(in, values); err != nil {
+		return nil, err
+	}
+	return wrap(data, o.shape), o.run(o.parts(data), in)
+}
+
+func (o *instance) read(in [][]float64, values []G.Value) (err error) {
+	defer Recover(&err)
+	for i, v := range values {
+		in[i] = o.reads[i].of(floats(v))
+	}
+	return nil
+}
+
+// run recovers because the machine runs ops on a goroutine of its own, where a panic would end the process.
+func (o *instance) run(out, in [][]float64) (err error) {
 	defer func() {
-		// The machine runs ops on a goroutine of its own, where a panic would end the process.
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%s: %v", o.Name, r)
 		}
-		o.failure = err
 	}()
-	if o.value == nil {
-		o.store(make([]float64, size(o.shape)))
-	}
-	if !o.wired {
-		for i, v := range values {
-			o.in[i] = o.reads[i].of(floats(v))
-		}
-	}
-	return o.value, o.Run(o.out, o.in)
-}
-
-func (o *instance) DiffWRT(n int) []bool {
-	wrt := make([]bool, n)
-	for i := range wrt {
-		wrt[i] = !o.Constant
-	}
-	return wrt
-}
-
-func (o *instance) SymDiff(operands G.Nodes, _, grad *G.Node) (_ G.Nodes, err error) {
-	defer Recover(&err)
-	grads := make(G.Nodes, len(operands))
-	if parts := o.split(grad); parts != nil && !o.Constant {
-		if o.Back == nil {
-			return nil, fmt.Errorf("%s has no derivative", o.Name)
-		}
-		copy(grads, o.Back(o.nodes, parts))
-	}
-	for i, g := range grads {
-		if g == nil {
-			grads[i] = Fill(operands[i], 0)
-		}
-	}
-	return grads, nil
+	return o.Run(out, in)
 }
 
 // Type builds a new value on every call, because Gorgonia recycles the one it is given.
@@ -257,3 +293,6 @@ func Recover(err *error) {
 		*err = fmt.Errorf("%v", r)
 	}
 }
+
+// Defined reports whether the op of x was made from a [Def], and so is not one of Gorgonia's own.
+func Defined(x *G.Node) bool { return ours(x) != nil }

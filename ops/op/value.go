@@ -13,7 +13,12 @@ func wrap(data []float64, shape []int) G.Value {
 	if len(shape) == 0 {
 		return (*G.F64)(&data[0])
 	}
-	return tensor.New(tensor.WithShape(shape...), tensor.WithBacking(data))
+	// Not tensor.New, which draws on a pool. Unbinding a graph can put one tensor there twice.
+	t := new(tensor.Dense)
+	for _, set := range []tensor.ConsOpt{tensor.WithEngine(tensor.StdEng{}), tensor.WithBacking(data), tensor.WithShape(shape...)} {
+		set(t)
+	}
+	return t
 }
 
 // floats gives a value's numbers in row-major order, without a copy where they lie that way.

@@ -124,7 +124,8 @@ func Add(first *G.Node, rest ...*G.Node) *G.Node {
 }
 
 // split gives each result's share of the gradient of the node's value, or nil if all are zero.
-// A packed value's gradient is a sum of pads; reading the padded nodes leaves that sum unused.
+// The gradient of a packed value is a sum of its results' gradients, each padded with zeros. Taking
+// those from before the padding means that neither the padding nor the sum is ever computed.
 func (o *instance) split(grad *G.Node) []*G.Node {
 	if Zero(grad) {
 		return nil
@@ -134,7 +135,7 @@ func (o *instance) split(grad *G.Node) []*G.Node {
 	}
 	terms := []*G.Node{grad}
 	if roleOf(grad) == adds {
-		terms = ours(grad).operands
+		terms = Operands(grad)
 	}
 	parts := make([]*G.Node, len(o.Results))
 	for i, r := range o.Results {
@@ -142,8 +143,8 @@ func (o *instance) split(grad *G.Node) []*G.Node {
 		for _, term := range terms {
 			if roleOf(term) != pads {
 				shares = append(shares, View(term, o.results[i].from, Result{Shape: r.Shape}))
-			} else if p := ours(term); p.part == o.results[i] {
-				shares = append(shares, p.operands[0])
+			} else if ours(term).part == o.results[i] {
+				shares = append(shares, Operands(term)[0])
 			}
 		}
 		if len(shares) > 0 {

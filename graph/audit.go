@@ -1,0 +1,120 @@
+package graph
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/op"
+)
+
+// Audit checks the gradient of each of Gorgonia's own ops between the targets and y against finite differences, on
+// random operands of the same shapes. Its error names the first that is wrong. It compiles graphs of its own, so
+// it cannot be called while another is being built.
+func Audit(y *G.Node, targets ...*G.Node) error {
+	varies, checked := map[*G.Node]bool{}, map[string]bool{}
+	var visit func(x *G.Node) error
+	visit = func(x *G.Node) error {
+		if _, seen := varies[x]; seen {
+			return nil
+		}
+		varies[x] = slices.Contains(targets, x)
+		operands := op.Operands(x)
+		moving := make([]bool, len(operands))
+		for i, operand := range operands {
+			if err := visit(operand); err != nil {
+				return err
+			}
+			rule, ok := x.Op().(G.SDOp)
+			moving[i] = varies[operand] && (!ok || rule.DiffWRT(len(operands))[i])
+		}
+		if !slices.Contains(moving, true) {
+			return nil
+		}
+		varies[x] = true
+		key := fmt.Sprint(op.Describe(x), moving)
+		if op.Defined(x) || checked[key] {
+			return nil
+		}
+		checked[key] = true
+		return auditOp(x, moving)
+	}
+	return visit(y)
+}
+
+func auditOp(x *G.Node, moving []bool) error {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func(like *G.Node) []float64 {
+		data := make([]float64, length(like.Shape()))
+		for i := range data {
+			data[i] = 0.2 + 0.6*random.Float64()
+		}
+		return data
+	}
+	var data [][]float64
+	program, err := Compile(func(g *G.ExprGraph) []*G.Node {
+		operands := op.Operands(x)
+		var targets []*G.Node
+		for i, operand := range operands {
+			values := draw(operand)
+			if !moving[i] && operand.IsScalar() { // it may be a count or an exponent
+				values = valueOf(operand)
+			}
+			if operands[i] = op.Input(g, values, operand.Shape()...); moving[i] {
+				data, targets = append(data, values), append(targets, operands[i])
+			}
+		}
+		y := G.Must(G.ApplyOp(x.Op(), operands...))
+		total := alg.Sum(alg.Hadamard(y, op.Input(g, draw(y), y.Shape()...)))
+		return append([]*G.Node{total}, Grad(total, targets...)...)
+	})
+	if err != nil {
+		return nil //nolint:nilerr // an op such as Repeat takes its shape from the nodes around it, and cannot be set apart
+	}
+	for i := 0; err == nil && i < len(data); i++ {
+		err = compareSlopes(program, i+1, data[i], random)
+	}
+	if err != nil {
+		return fmt.Errorf("Gorgonia's gradient of %s cannot be used (%w); write that part with the package alg", op.Describe(x), err) //nolint:staticcheck // a name
+	}
+	return nil
+}
+
+func valueOf(x *G.Node) []float64 {
+	lowered, err := op.Lower([]*G.Node{x})
+	if err == nil {
+		err = lowered.Run()
+	}
+	if err != nil {
+		panic(err)
+	}
+	return lowered.Outputs[0]
+}
+
+// compareSlopes tests an output, the gradient of the first one with respect to x, along a random direction.
+func compareSlopes(program *Program, output int, x []float64, random *rand.Rand) error {
+	const h = 1e-7
+	direction, before := make([]float64, len(x)), slices.Clone(x)
+	for i := range direction {
+		direction[i] = random.Float64() - 0.5
+	}
+	var value [3]float64
+	var slope, size float64
+	for i, t := range [3]float64{-h, h, 0} {
+		floats.AddScaledTo(x, before, t, direction)
+		out, err := program.Run()
+		if err != nil {
+			return err
+		}
+		value[i], slope, size = out[0][0], floats.Dot(out[output], direction), floats.Norm(out[output], 2)
+	}
+	if measured := (value[1] - value[0]) / (2 * h); math.Abs(measured-slope) > 1e-3*size+1e-7*math.Abs(value[2]) {
+		return fmt.Errorf("it gives the slope %.3g for %.3g", slope, measured)
+	}
+	return nil
+}

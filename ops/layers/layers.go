@@ -1,0 +1,71 @@
+// Package layers has the layers of neural networks on positive definite matrices: those of SPDNet (Huang and Van
+// Gool, 2017), and Riemannian batch normalisation (Brooks et al., 2019).
+//
+// A layer maps a batch of shape [n, d, d]. Like those of package alg, the functions panic with an error when shapes
+// do not fit. To train a network, write it as a tasks.Formula whose Geometry has a part for each weight.
+package layers
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops"
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/op"
+)
+
+// BiMap is W'XW, which makes the matrices smaller. Keep W, of shape [d, k], in geometry.Stiefel.
+func BiMap(x, w *G.Node) *G.Node { return alg.Congruence(x, w) }
+
+// ReEig raises every eigenvalue that is below the floor to it.
+func ReEig(x *G.Node, floor float64) *G.Node {
+	return G.Must(ops.Funm(x, ops.Function{
+		Name:  "ReEig",
+		Value: func(v float64) float64 { return max(v, floor) },
+		Derivative: func(v float64) float64 {
+			if v > floor {
+				return 1
+			}
+			return 0
+		},
+		Second: func(float64) float64 { return 0 },
+	}))
+}
+
+// LogEig is the logarithm of each matrix as a row of d² features, for ordinary layers to go on from.
+func LogEig(x *G.Node) *G.Node {
+	d := x.Shape()[x.Dims()-1]
+	return alg.Reshape(G.Must(ops.Logm(x)), x.Shape().TotalSize()/(d*d), d*d)
+}
+
+// Linear is XW + b, for rows X. The weights have a row for each feature, and the bias is one row.
+func Linear(x, w, bias *G.Node) *G.Node {
+	return alg.Add(alg.Mul(x, w), alg.Mul(ones(x, x.Shape()[0], 1), alg.Reshape(bias, 1, w.Shape()[1])))
+}
+
+// CrossEntropy is the mean loss of the softmax of each row of scores, given a row of true probabilities for each.
+func CrossEntropy(scores, truth *G.Node) *G.Node {
+	n, classes := scores.Shape()[0], scores.Shape()[1]
+	largest := op.Apply(op.Def{
+		Name: "largest", Results: []op.Result{op.Like(scores)}, Constant: true,
+		Run: func(out, in [][]float64) error {
+			copy(out[0], in[0])
+			for row := range slices.Chunk(out[0], classes) {
+				top := floats.Max(row)
+				for i := range row {
+					row[i] = top
+				}
+			}
+			return nil
+		},
+	}, scores)[0]
+	shifted := alg.Add(scores, alg.Scale(-1, largest)) // which changes nothing, and keeps Exp in range
+	logTotals := alg.Log(alg.Mul(alg.Exp(shifted), ones(scores, classes, 1)))
+	return alg.Scale(1/float64(n), alg.Add(alg.Sum(logTotals), alg.Scale(-1, alg.Sum(alg.Hadamard(shifted, truth)))))
+}
+
+func ones(beside *G.Node, rows, cols int) *G.Node {
+	return op.Input(beside.Graph(), slices.Repeat([]float64{1}, rows*cols), rows, cols)
+}

@@ -1,0 +1,69 @@
+package layers_test
+
+import (
+	"math"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/ops/layers"
+	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+func TestLayersOnDiagonalMatrices(t *testing.T) {
+	x, norm := []float64{1, 0, 0, 0.5, 16, 0, 0, 2}, &layers.BatchNorm{Share: 0.5}
+	compile := func(normalise func(x, bias *G.Node) *G.Node) func() [][]float64 {
+		program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
+			x := op.Input(g, x, 2, 2, 2)
+			return []*G.Node{
+				normalise(x, op.Input(g, []float64{1, 0, 0, 3}, 2, 2)), layers.ReEig(x, 1.5), layers.LogEig(x),
+				layers.CrossEntropy(op.Input(g, []float64{1000, 1000, 0, math.Log(3)}, 2, 2), op.Input(g, []float64{1, 0, 0, 1}, 2, 2)),
+			}
+		})
+		require.NoError(t, err)
+		return func() [][]float64 {
+			out, err := program.Run()
+			require.NoError(t, err)
+			return out
+		}
+	}
+	train, apply := compile(norm.Train), compile(norm.Apply)
+	out := train()
+	assert.InDeltaSlice(t, []float64{0.25, 0, 0, 1.5, 4, 0, 0, 6}, out[0], 1e-12, "the geometric mean is diag(4, 1)")
+	assert.InDeltaSlice(t, []float64{1.5, 0, 0, 1.5, 16, 0, 0, 2}, out[1], 1e-12)
+	assert.InDeltaSlice(t, []float64{0, 0, 0, -math.Ln2, 4 * math.Ln2, 0, 0, math.Ln2}, out[2], 1e-12)
+	assert.InDelta(t, -math.Log(0.5*0.75)/2, out[3][0], 1e-12)
+
+	x[0] = 256 // the mean is now diag(64, 1), and the running one goes halfway
+	train()
+	assert.InDeltaSlice(t, []float64{16, 0, 0, 1.5, 1, 0, 0, 6}, apply()[0], 1e-12)
+}
+
+func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
+	const folder = "../../../shared/data/restricted/bci4_2a_s09/"
+	if _, err := os.Stat(folder); err != nil {
+		t.Skip("the EEG covariances, which may not be redistributed, are not beside the checkout")
+	}
+	var parts [2]dataset.Stack
+	for i, name := range []string{"train", "test"} {
+		var errX, errY error
+		parts[i].Matrices, errX = dataset.ReadMatrices(folder + name + "_x.npy")
+		parts[i].Labels, errY = dataset.ReadLabels(folder + name + "_y.npy")
+		require.NoError(t, errX)
+		require.NoError(t, errY)
+	}
+	var scores []float64
+	for seed := range uint64(5) {
+		predicted, err := classify(t.Context(), parts[0].Matrices, parts[1].Matrices, parts[0].Labels, 16, 12, seed)
+		require.NoError(t, err)
+		scores = append(scores, accuracy(predicted, parts[1].Labels.Class))
+	}
+	t.Log(scores)
+	assert.Greater(t, slices.Sorted(slices.Values(scores))[2], 214.0/288, "what the nearest mean scores")
+}

@@ -1,0 +1,132 @@
+package ops
+
+import (
+	"math"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/op"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
+)
+
+// spectrum is a function at the matrices x. Each of its ops has the operands x, the eigenvalues and the
+// eigenvectors, and then any directions.
+type spectrum struct {
+	spectral
+	eigensystem
+	x *G.Node
+}
+
+func (s spectrum) result() []op.Result { return []op.Result{{Shape: s.x.Shape(), Symmetric: true}} }
+
+// check tests one number derived from an eigenvalue of matrix k.
+func (s spectrum) check(v float64, what string, k int, eigenvalue float64) error {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return spd.Inputf("%s has no finite %s at matrix %d, which has the eigenvalue %.3g", s.name, what, k+1, eigenvalue)
+	}
+	return nil
+}
+
+func (s spectrum) forward(out, in [][]float64) error {
+	scratch := work.Borrow()
+	defer scratch.Release()
+	mapped := scratch.Floats(len(in[1]))
+	for i, v := range in[1] {
+		mapped[i] = s.value(v)
+		if err := s.check(mapped[i], "value", i/s.d, v); err != nil {
+			return err
+		}
+	}
+	batch.Spectral(s.of(out[0]), s.of(in[2]), mapped)
+	return nil
+}
+
+// slopes sets m to the slopes between the eigenvalues of matrix k.
+func (s spectrum) slopes(m, values []float64, k int) error {
+	for i, high := range values {
+		for j, low := range values[:i+1] {
+			m[i*s.d+j] = s.slope(low, high)
+			m[j*s.d+i] = m[i*s.d+j]
+			if err := s.check(m[i*s.d+j], "derivative", k, low); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// derivative is U(slopes ⊙ U'EU)U', the change of the function along E. It is its own adjoint.
+func (s spectrum) derivative(e *G.Node) *G.Node {
+	e = alg.Sym(e)
+	return op.Apply(op.Def{
+		Name: s.name + " gradient", Results: s.result(),
+		Run: func(out, in [][]float64) error {
+			scratch := work.Borrow()
+			defer scratch.Release()
+			inner, slopes := s.of(scratch.Floats(len(out[0]))), scratch.Floats(s.d*s.d)
+			batch.Congruence(inner, s.of(in[3]), s.of(in[2]).T())
+			for k := range s.n {
+				if err := s.slopes(slopes, in[1][k*s.d:][:s.d], k); err != nil {
+					return err
+				}
+				for i, slope := range slopes {
+					inner.Data[k*len(slopes)+i] *= slope
+				}
+			}
+			batch.Congruence(s.of(out[0]), inner, s.of(in[2]))
+			return nil
+		},
+		Back: func(_, grad []*G.Node) []*G.Node {
+			return []*G.Node{s.curvature(e, alg.Sym(grad[0])), nil, nil, s.derivative(grad[0])}
+		},
+	}, s.x, s.values, s.rows, e)[0]
+}
+
+// curvature is the second derivative along E and F. Among the eigenvectors its entry (i, j) is the sum over k of
+// (E_ik·F_kj + F_ik·E_kj) times the second divided difference at the eigenvalues i, j and k.
+func (s spectrum) curvature(e, f *G.Node) *G.Node {
+	if s.second == nil {
+		panic(spd.Inputf("the function %q needs a Second to be differentiated twice", s.name))
+	}
+	return op.Apply(op.Def{
+		Name: s.name + " curvature", Results: s.result(),
+		Run: func(out, in [][]float64) error {
+			scratch := work.Borrow()
+			defer scratch.Release()
+			stack := func() batch.Matrices { return s.of(scratch.Floats(len(out[0]))) }
+			e, f, sum, slopes, d := stack(), stack(), stack(), scratch.Floats(s.d*s.d), s.d
+			batch.Congruence(e, s.of(in[3]), s.of(in[2]).T())
+			batch.Congruence(f, s.of(in[4]), s.of(in[2]).T())
+			for m := range s.n {
+				values, e, f, sum := in[1][m*d:][:d], e.At(m), f.At(m), sum.At(m)
+				if err := s.slopes(slopes, values, m); err != nil {
+					return err
+				}
+				for i := range d {
+					for j := range i + 1 {
+						total := 0.0
+						for k := range d {
+							total += s.bend(values, slopes, min(j, k), min(max(j, k), i), max(i, k)) * (e[i*d+k]*f[j*d+k] + f[i*d+k]*e[j*d+k])
+						}
+						sum[i*d+j], sum[j*d+i] = total, total
+					}
+				}
+			}
+			batch.Congruence(s.of(out[0]), sum, s.of(in[2]))
+			return nil
+		},
+	}, s.x, s.values, s.rows, e, f)[0]
+}
+
+// bend is the second divided difference at the eigenvalues a ≤ b ≤ c.
+func (s spectrum) bend(values, slopes []float64, a, b, c int) float64 {
+	left, right, run := slopes[a*s.d+b], slopes[b*s.d+c], values[c]-values[a]
+	rounding := 1e-13 * (math.Abs(left) + math.Abs(right))
+	if run > 0 && rounding < 1e-11*math.Abs(right-left) {
+		return (right - left) / run
+	}
+	return steadier(right-left, run, rounding, s.second((values[a]+values[b]+values[c])/3)/2)
+}
