@@ -118,7 +118,7 @@ func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, er
 			o.Iters, o.Problems = s.iters, 2
 		}
 		if l.Quick {
-			o.Iters, o.Problems, o.Horizon = 20, 4, l.report.Steps
+			o.Iters, o.Problems, o.Horizon, o.Unroll = 20, 4, l.report.Steps, min(o.Unroll, 10)
 		}
 		o.Iters, o.Seed, o.NoPool = o.Iters*l.Effort, l.env.Seed, v.noPool
 		name := fmt.Sprintf("%s-%d-%s", s.name, s.training.Dim, v.Name)
