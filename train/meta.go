@@ -227,7 +227,7 @@ func newMetaRun(start *model.Learned, families []tasks.Family, o MetaOptions) *m
 	m := &metaRun{options: o, start: start, families: families, savedStep: -1, nextSave: time.Now().Add(checkpointPeriod)}
 	m.rule, m.weights = start.Rule()
 	m.rule.SecondOrder = m.rule.SecondOrder || o.SecondOrder
-	m.adam = newAdam(len(m.weights))
+	m.adam = newAdam(start)
 	m.cutShards()
 	return m
 }

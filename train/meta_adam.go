@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/model"
 )
 
 const (
@@ -14,9 +16,27 @@ const (
 )
 
 // adam is the meta-optimizer.
-type adam struct{ gradient, mean, square []float64 }
+type adam struct {
+	gradient, mean, square []float64
+	pace                   []float64 // each weight's share of the learning rate
+}
 
-func newAdam(n int) adam { return adam{make([]float64, n), make([]float64, n), make([]float64, n)} }
+// newAdam slows a large specialist's matrices. Adam moves all their d² entries alike, and at the full rate the
+// noise in that outweighs what is learned, most of all on unseen data.
+func newAdam(start *model.Learned) adam {
+	const large = 32
+	rule, weights := start.Rule()
+	n, d := len(weights), float64(start.Architecture().Dim)
+	a := adam{gradient: make([]float64, n), mean: make([]float64, n), square: make([]float64, n)}
+	pace := 1.0
+	for _, w := range rule.Weights {
+		if start.Name() == model.Specialist && w.Name == "l.x" { // the first after general's
+			pace = min(1, large*large/(d*d))
+		}
+		a.pace = append(a.pace, slices.Repeat([]float64{pace}, len(w.Data))...)
+	}
+	return a
+}
 
 // gather sets the gradient to the mean over the problems of the shards whose own is finite, and returns
 // their mean objective, or NaN if there are none. A run that has turned chaotic has a huge gradient that
@@ -60,7 +80,7 @@ func (a *adam) update(weights []float64, rate float64, t int) {
 		g := clip * gradient[i]
 		mean[i] = beta1*mean[i] + (1-beta1)*g
 		square[i] = beta2*square[i] + (1-beta2)*g*g
-		weights[i] -= rate * mean[i] / (math.Sqrt(square[i]) + 1e-12)
+		weights[i] -= a.pace[i] * rate * mean[i] / (math.Sqrt(square[i]) + 1e-12)
 	}
 }
 
