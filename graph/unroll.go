@@ -13,7 +13,7 @@ import (
 // LossFloor is added to a loss before its logarithm is taken. A loss below it has nothing left to teach.
 const LossFloor = 1e-20
 
-// UnrollOptions describe the steps that an [Unroll] takes. The three sizes are required, and Loss or PointLoss.
+// UnrollOptions describe the steps that an [Unroll] takes. The three sizes are required, and one kind of loss.
 type UnrollOptions struct {
 	Problems, Dim, Steps int
 
@@ -28,6 +28,11 @@ type UnrollOptions struct {
 	// length. PointLoss and PointScore then take the places of Loss and Score.
 	Matrices, Vector      int
 	PointLoss, PointScore func(t int) alg.PointFunc
+
+	// LossNodes and ScoreNodes are Loss and Score as parts of the graph, at the matrices m. The second-order
+	// meta-gradient is then exact.
+	LossNodes  func(t int, m *G.Node) (loss, grad *G.Node)
+	ScoreNodes func(t int, m *G.Node) *G.Node
 
 	// Retraction is [Frame] if nil.
 	Retraction Retraction
@@ -76,11 +81,11 @@ func NewUnroll(r Rule, o UnrollOptions) (*Unroll, error) {
 	if o.PointScore == nil && o.Score != nil {
 		o.PointScore = func(int) alg.PointFunc { return o.Score.OnPoints() }
 	}
-	if min(o.Problems, o.Dim, o.Steps) < 1 || o.PointLoss == nil || r.Update == nil && r.Move == nil {
+	if min(o.Problems, o.Dim, o.Steps) < 1 || o.PointLoss == nil && o.LossNodes == nil || r.Update == nil && r.Move == nil {
 		return nil, fmt.Errorf("an unroll needs an update, a loss and positive sizes; got %d steps of %d problems of size %d",
 			o.Steps, o.Problems, o.Dim)
 	}
-	if o.Vector < 0 || o.Vector > 0 && r.Vector == nil {
+	if o.Vector < 0 || o.Vector > 0 && (r.Vector == nil || o.LossNodes != nil) {
 		return nil, fmt.Errorf("the rule cannot move a Euclidean part of length %d", o.Vector)
 	}
 	if o.Retraction == nil {
@@ -188,7 +193,7 @@ func (o UnrollOptions) look(parts []*part, secondOrder bool, t int) (score *G.No
 			result[i] = alg.Add(p.in.Factor, p.lag)
 		}
 	}
-	e, in := alg.Evaluate(o.Problems, point[0], point[1], o.PointLoss(t)), &parts[0].in
+	e, in := o.evaluate(t, point), &parts[0].in
 	if in.Gradient = e.Gradient; secondOrder {
 		in.FactorGradient, in.Frame = e.FactorGradient, alg.Sym(alg.Mul(alg.Transpose(in.Factor), e.FactorGradient))
 	} else {
@@ -200,13 +205,26 @@ func (o UnrollOptions) look(parts []*part, secondOrder bool, t int) (score *G.No
 		}
 	}
 	switch {
+	case o.ScoreNodes != nil:
+		return o.ScoreNodes(t, alg.Gram(result[0]))
 	case o.PointScore != nil:
 		return alg.Evaluate(o.Problems, result[0], result[1], o.PointScore(t)).Loss
 	case result != point:
-		return alg.Evaluate(o.Problems, result[0], result[1], o.PointLoss(t)).Loss
+		return o.evaluate(t, result).Loss
 	}
 	return e.Loss
 }
+
+func (o UnrollOptions) evaluate(t int, point [2]*G.Node) alg.Evaluation {
+	if o.LossNodes == nil {
+		return alg.Evaluate(o.Problems, point[0], point[1], o.PointLoss(t))
+	}
+	loss, grad := o.LossNodes(t, alg.Gram(point[0]))
+	return alg.Evaluation{Loss: loss, Gradient: op.Stop(grad), FactorGradient: alg.Mul(grad, point[0])}
+}
+
+// Ops lists the names of the graph's ops, each once and in order.
+func (u *Unroll) Ops() []string { return u.program.lowered.Ops() }
 
 // Run takes the steps, from Factor, Vector and State and at the present values of the rule's weights.
 func (u *Unroll) Run() (Outcome, error) {

@@ -41,12 +41,10 @@ func Clustering(x batch.Matrices, class []int, batchSize int) (Family, error) {
 	each := max(1, batchSize/len(full.classes))
 	f := Family{
 		Name: "clustering", Dim: x.Rows, Members: len(full.classes), Samples: x.N, Batch: each * len(full.classes),
-		Full:        full.losses,
-		Draw:        func(key uint64) Losses { return clustering{full.classes, each, key}.losses },
 		Fingerprint: fingerprint(x.Data, "clustering", class, each),
 		Start:       full.start,
 		Optimum:     sync.OnceValue(full.optimum),
-	}
+	}.sampled(sync.OnceValue(func() Sample { return full }), func(key uint64) Sample { return clustering{full.classes, each, key} })
 	for _, samples := range full.classes {
 		f.Weights = append(f.Weights, float64(samples.N)/float64(x.N))
 	}
@@ -56,7 +54,9 @@ func Clustering(x batch.Matrices, class []int, batchSize int) (Family, error) {
 // ClusteringLoss returns the losses mean ‖logm(Z M Z)‖² on one batch, where member k has the SPD
 // matrices Z = X^-½ of z whose class is k. A member without samples has the loss 0.
 // It panics unless there is a class, counted from 0, for each matrix.
-func ClusteringLoss(z batch.Matrices, class []int) Losses {
+func ClusteringLoss(z batch.Matrices, class []int) Losses { return clusteringOn(z, class).Losses }
+
+func clusteringOn(z batch.Matrices, class []int) clustering {
 	if len(class) != z.N {
 		panic(mat.ErrShape)
 	}
@@ -66,7 +66,7 @@ func ClusteringLoss(z batch.Matrices, class []int) Losses {
 	batch.InvertLower(x, root)
 	batch.MulSym(root, x.T(), x)
 	batch.MulSym(x, root, root)
-	return clustering{classes: groupByClass(x, class)}.losses
+	return clustering{classes: groupByClass(x, class)}
 }
 
 // groupByClass copies the matrices of each class into a stack of its own.
@@ -118,99 +118,86 @@ func (c clustering) samples(buffer batch.Matrices, k, from, to int) batch.Matric
 	return buffer.Slice(0, to-from)
 }
 
-// losses whitens each sample by its centre M = LL'. With W = L⁻¹XL⁻ᵀ the loss is the mean of
+// Losses whitens each sample by its centre M = LL'. With W = L⁻¹XL⁻ᵀ the loss is the mean of
 // ‖logm W‖² and the gradient is −2 L⁻ᵀ mean(logm W) L⁻¹, so a sample costs one eigenproblem.
-func (c clustering) losses(loss []float64, grad, m batch.Matrices, members []int) {
+func (c clustering) Losses(loss []float64, grad, m batch.Matrices, members []int) {
 	s := work.Borrow()
 	defer s.Release()
 	d := m.Rows
-	inverse, logSum := matricesFrom(s, m.N, d, d), matricesFrom(s, m.N, d, d)
-	_ = batch.Cholesky(logSum, m) // a failure leaves NaN in that factor, and so in that loss
-	batch.InvertLower(inverse, logSum)
-	clear(logSum.Data)
-	clear(loss[:m.N])
-
-	q := newLogQueue(s, d, grad.Data != nil)
-	gathered := matricesFrom(s, q.whitened.N, d, d)
-	for i, k := range members {
-		for from, n := 0, c.count(k); from < n; from += gathered.N {
-			x := c.samples(gathered, k, from, min(from+gathered.N, n))
-			if q.full(x.N) {
-				q.flush(loss, logSum)
-			}
-			batch.Congruence(q.push(i, x.N), x, inverse.Slice(i, i+1).T())
-		}
+	inverse, mean := matricesFrom(s, m.N, d, d), matricesFrom(s, m.N, d, d)
+	_ = batch.Cholesky(mean, m) // a failure leaves NaN in that factor, and so in that loss
+	batch.InvertLower(inverse, mean)
+	if grad.Data == nil {
+		mean.Data = nil
 	}
-	q.flush(loss, logSum)
-
-	if grad.Data != nil {
-		batch.Congruence(grad, logSum, inverse)
+	if c.meanLogs(loss, mean, inverse, members); grad.Data != nil {
+		batch.Congruence(grad, mean, inverse)
+		floats.Scale(-2, grad.Data)
 	}
-	for i, k := range members {
-		n := float64(max(1, c.count(k)))
-		loss[i] /= n
+	for i := range members {
 		if !(loss[i] <= math.MaxFloat64) {
 			setUndefined(loss, grad, i)
-		} else if grad.Data != nil {
-			floats.Scale(-2/n, grad.At(i))
 		}
 	}
 }
 
-// A logQueue collects the whitened samples of several centres, so that the eigensolver's vector lanes
-// are full however few samples a centre has.
-type logQueue struct {
-	whitened, vectors, sum batch.Matrices
-	values                 []float64
-	queued, runs           int
-	run                    [32]struct{ centre, n int }
+// meanLogs sets each member's mean of ‖logm W‖² and, unless mean has no data, of logm W, for W = ZXZ'.
+func (c clustering) meanLogs(squares []float64, mean, z batch.Matrices, members []int) {
+	s := work.Borrow()
+	defer s.Release()
+	sum := matricesFrom(s, 1, z.Rows, z.Rows)
+	clear(squares[:z.N])
+	clear(mean.Data)
+	c.spectra(z, members, mean.Data != nil, func(i int, _, logs []float64, vectors batch.Matrices) {
+		share := 1 / float64(c.count(members[i]))
+		if squares[i] += share * floats.Dot(logs, logs); mean.Data != nil {
+			batch.Spectral(sum, vectors, logs)
+			floats.AddScaled(mean.At(i), share, sum.Data)
+		}
+	})
 }
 
-func newLogQueue(s *work.Scratch, d int, vectors bool) logQueue {
-	n := max(1, 2*cacheFloats/(d*d))
+// spectra visits the eigenvalues of W = ZXZ', their logarithms and, if wanted, the eigenvectors, for some samples
+// of members[i] at a time. It queues the samples of several members, so that the eigensolver's vector lanes are full
+// however few a member has.
+func (c clustering) spectra(z batch.Matrices, members []int, wantVectors bool, visit func(i int, values, logs []float64, vectors batch.Matrices)) {
+	s := work.Borrow()
+	defer s.Release()
+	d := z.Rows
+	room := max(1, 2*cacheFloats/(d*d))
 	if d <= 64 {
-		n = (n + 15) &^ 15
+		room = (room + 15) &^ 15
 	}
-	q := logQueue{whitened: matricesFrom(s, n, d, d), values: s.Floats(n * d)}
-	if vectors {
-		q.vectors, q.sum = matricesFrom(s, n, d, d), matricesFrom(s, 1, d, d)
-	}
-	return q
-}
-
-func (q *logQueue) full(n int) bool { return q.queued+n > q.whitened.N || q.runs == len(q.run) }
-
-// push returns the place for n samples of a centre.
-func (q *logQueue) push(centre, n int) batch.Matrices {
-	q.run[q.runs].centre, q.run[q.runs].n = centre, n
-	q.runs++
-	q.queued += n
-	return q.whitened.Slice(q.queued-n, q.queued)
-}
-
-// flush adds ‖logm W‖² and logm W of each queued W to its centre's sums, and empties the queue.
-func (q *logQueue) flush(loss []float64, logSum batch.Matrices) {
-	if q.queued == 0 {
-		return
-	}
-	d := q.whitened.Rows
-	logs, vectors := q.values[:q.queued*d], q.vectors
-	if vectors.Data != nil {
-		vectors = vectors.Slice(0, q.queued)
-	}
-	_ = batch.SymEig(logs, vectors, q.whitened.Slice(0, q.queued)) // a failure leaves NaN for that sample
-	batch.Log(logs, logs)
-	from := 0
-	for _, run := range q.run[:q.runs] {
-		l := logs[from*d : (from+run.n)*d]
-		loss[run.centre] += floats.Dot(l, l)
-		if vectors.Data != nil {
-			batch.Spectral(q.sum, vectors.Slice(from, from+run.n), l)
-			floats.Add(logSum.At(run.centre), q.sum.Data)
+	gathered, whitened, values, logs := matricesFrom(s, room, d, d), matricesFrom(s, room, d, d), s.Floats(room*d), s.Floats(room*d)
+	vectors := func(from, to int) (none batch.Matrices) { // they take the place of the gathered samples
+		if wantVectors {
+			return gathered.Slice(from, to)
 		}
-		from += run.n
+		return none
 	}
-	q.queued, q.runs = 0, 0
+	type run struct{ member, from, to int }
+	runs, queued := make([]run, 0, 32), 0
+	flush := func() {
+		if queued > 0 {
+			_ = batch.SymEig(values[:queued*d], vectors(0, queued), whitened.Slice(0, queued)) // a failure leaves NaN for that sample
+			batch.Log(logs[:queued*d], values[:queued*d])
+		}
+		for _, r := range runs {
+			visit(r.member, values[r.from*d:r.to*d], logs[r.from*d:r.to*d], vectors(r.from, r.to))
+		}
+		runs, queued = runs[:0], 0
+	}
+	for i, k := range members {
+		for from, all := 0, c.count(k); from < all; from += room {
+			n := min(room, all-from)
+			if queued+n > room || len(runs) == cap(runs) {
+				flush()
+			}
+			batch.Congruence(whitened.Slice(queued, queued+n), c.samples(gathered, k, from, from+n), z.Slice(i, i+1).T())
+			runs, queued = append(runs, run{i, queued, queued + n}), queued+n
+		}
+	}
+	flush()
 }
 
 // start returns the arithmetic mean of each class.

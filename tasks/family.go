@@ -33,6 +33,10 @@ type Family struct {
 	// It is nil for a family without mini-batches.
 	Draw func(key uint64) Losses
 
+	// Sample, if given, has the same losses for a graph: those of Draw, or for a nil key those of Full. It is
+	// passed over if they disagree.
+	Sample func(key *uint64) Sample
+
 	// Problems has the members if a point of theirs is more than one matrix. Full and Draw are then nil.
 	Problems []Problem
 

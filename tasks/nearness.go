@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -51,22 +52,22 @@ func Nearness(o NearnessOptions) (Family, error) {
 	full := nearness{a, secondMoment(x)}
 	return Family{
 		Name: "nearness", Dim: d, Members: o.Members, Samples: nearnessSamples, Batch: o.Batch,
-		Full:        full.losses,
-		Draw:        func(key uint64) Losses { return nearness{a, drawSecondMoment(x, o.Batch, key)}.losses },
 		Fingerprint: fingerprint(nil, "nearness", o),
 		Start:       full.start,
 		Optimum:     func() float64 { return 0 },
-	}, nil
+	}.sampled(sync.OnceValue(func() Sample { return full }), func(key uint64) Sample { return nearness{a, drawSecondMoment(x, o.Batch, key)} }), nil
 }
 
 // NearnessLoss returns the losses mean ‖M A x − x‖² over the rows x of one batch, where member k has
 // the symmetric matrix k of a. It keeps a, and panics if the shapes do not match.
-func NearnessLoss(a batch.Matrices, x *mat.Dense) Losses {
+func NearnessLoss(a batch.Matrices, x *mat.Dense) Losses { return nearnessOn(a, x).Losses }
+
+func nearnessOn(a batch.Matrices, x *mat.Dense) nearness {
 	n, d := x.Dims()
 	if a.Rows != d || a.Cols != d {
 		panic(mat.ErrShape)
 	}
-	return nearness{a, secondMoment(batch.Of(mat.DenseCopyOf(x).RawMatrix().Data, 1, n, d))}.losses
+	return nearness{a, secondMoment(batch.Of(mat.DenseCopyOf(x).RawMatrix().Data, 1, n, d))}
 }
 
 func fillNormal(x []float64, random *rand.Rand) {
@@ -115,8 +116,8 @@ func drawSecondMoment(x batch.Matrices, n int, key uint64) batch.Matrices {
 // nearness is the loss of a batch, which depends on the samples only through their second moment C.
 type nearness struct{ a, moment batch.Matrices }
 
-// losses computes tr(R C R') from the residual R = M A − I, which keeps its relative accuracy near 0.
-func (p nearness) losses(loss []float64, grad, m batch.Matrices, members []int) {
+// Losses computes tr(R C R') from the residual R = M A − I, which keeps its relative accuracy near 0.
+func (p nearness) Losses(loss []float64, grad, m batch.Matrices, members []int) {
 	s := work.Borrow()
 	defer s.Release()
 	d, size := m.Rows, m.Rows*m.Rows

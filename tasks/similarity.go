@@ -46,29 +46,29 @@ func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 	t := newPairTable(x, class)
 	batches := max(fullBatches, (n+batchSize-1)/batchSize)
 	samples, pick := n, func(key uint64) uint64 { return key }
-	full := sync.OnceValue(func() *contrast { return t.lossOf(sequence(n)) })
+	full := sync.OnceValue(func() Sample { return t.lossOf(sequence(n)) })
 	if n > allPairsRows && float64(n)*float64(n) > float64(batches)*float64(batchSize*batchSize) {
 		samples, pick = batches*batchSize, func(key uint64) uint64 { return key % uint64(batches) }
-		full = sync.OnceValue(func() *contrast { return t.meanOf(batches, batchSize) })
+		full = sync.OnceValue(func() Sample { return t.meanOf(batches, batchSize) })
 	}
 	return Family{
 		Name: "similarity", Dim: d, Members: 1, Samples: samples, Batch: batchSize,
-		Full:        func(loss []float64, grad, m batch.Matrices, members []int) { full().losses(loss, grad, m, members) },
-		Draw:        func(key uint64) Losses { return t.lossOf(t.draw(batchSize, pick(key))).losses },
 		Fingerprint: fingerprint(t.rows.Data, "similarity", t.class, batchSize),
 		Start:       func() Point { return Point{Matrices: whiteningMetric(t.rows)} },
-	}, nil
+	}.sampled(full, func(key uint64) Sample { return t.lossOf(t.draw(batchSize, pick(key))) }), nil
 }
 
 // SimilarityLoss returns the contrastive loss on one batch, the same for every member. With
 // s = (x_i − x_j)' M (x_i − x_j), it is the mean of s over the pairs of rows of one class plus the mean
 // of max(0, 1 − √s)² over the other pairs. A mean over no pairs is 0.
 // It panics unless there is a class for each row.
-func SimilarityLoss(x *mat.Dense, class []int) Losses {
+func SimilarityLoss(x *mat.Dense, class []int) Losses { return contrastOn(x, class).Losses }
+
+func contrastOn(x *mat.Dense, class []int) *contrast {
 	if n, _ := x.Dims(); n != len(class) {
 		panic(mat.ErrShape)
 	}
-	return newPairTable(x, class).lossOf(sequence(len(class))).losses
+	return newPairTable(x, class).lossOf(sequence(len(class)))
 }
 
 func validateRows(x *mat.Dense) error {

@@ -1,4 +1,4 @@
-"""The paper and frame optimizers in PyTorch and JAX: a speed reference and an oracle.
+"""The paper, frame and specialist optimizers in PyTorch and JAX: a speed reference and an oracle.
 
     peer.py bench [--cases a,b] [--archs paper,frame] [--backends torch,jax]   one JSON line a result
     peer.py golden DIR                                                         meta-gradients to test against
@@ -6,6 +6,7 @@
 Set-up: micromamba create -y -p DIR -c conda-forge python=3.12 pytorch-cpu jax safetensors
 Everything is float64 on all cores. The peer is written to be fast: it is batched, JAX compiles the
 whole meta-step, and each inner step evaluates the loss and its gradient once.
+The architectures frame-second and specialist-second are differentiated through the loss's gradient.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import peer_specialist
 
 Array = Any  # of NumPy, PyTorch or JAX
 Arrays = dict[str, Array]
@@ -71,11 +73,17 @@ class Torch:
         y = f(x)
         return y.detach(), self.xp.autograd.grad(y.sum(), x)[0]
 
+    def live_gradient(self, f: Callable, x: Array) -> tuple[Array, Array]:
+        x = x if x.requires_grad else x.clone().requires_grad_()
+        y = f(x)
+        return y, self.xp.autograd.grad(y.sum(), x, create_graph=True)[0]
+
     def meta_step(self, objective: Callable) -> Callable:
         def step(weights: Arrays, data: Arrays) -> tuple[Array, Array, Arrays]:
             leaves = {k: v.detach().requires_grad_() for k, v in weights.items()}
             value, last = objective(leaves, data)
-            return value.detach(), last.detach(), dict(zip(leaves, self.xp.autograd.grad(value, list(leaves.values()))))
+            grads = self.xp.autograd.grad(value, list(leaves.values()), materialize_grads=True)
+            return value.detach(), last.detach(), dict(zip(leaves, grads))
 
         return step
 
@@ -100,7 +108,10 @@ class Jax:
         self.spectral.defvjp(forward, backward)
 
     def values_and_grad(self, f: Callable, x: Array) -> tuple[Array, Array]:
-        y, pull = self.jax.vjp(f, self.stop(x))
+        return self.live_gradient(f, self.stop(x))
+
+    def live_gradient(self, f: Callable, x: Array) -> tuple[Array, Array]:
+        y, pull = self.jax.vjp(f, x)
         return y, pull(self.xp.ones_like(y))[0]
 
     def meta_step(self, objective: Callable) -> Callable:
@@ -138,9 +149,9 @@ def cell(b: "Torch | Jax", wx: Array, wh: Array, x: Array, c: Array, h: Array) -
     return c, b.sigmoid(z[:, 2]) * b.xp.tanh(c)
 
 
-def bounded(b: "Torch | Jax", s: Array) -> Array:
+def bounded(b: "Torch | Jax", s: Array, radius: float = RADIUS) -> Array:
     size = b.xp.sqrt(((s @ s) ** 2).sum((1, 2)) + 1e-300)
-    return s / b.xp.sqrt(1 + size / RADIUS**2)[:, None, None]
+    return s / b.xp.sqrt(1 + size / radius**2)[:, None, None]
 
 
 def update(b: "Torch | Jax", arch: str, w: Arrays, iterate: Array, grad: Array, state: tuple[Array, ...]) -> tuple[Array, tuple[Array, ...]]:
@@ -186,6 +197,30 @@ def meta_objective(b: "Torch | Jax", arch: str, task: str) -> Callable:
     return objective
 
 
+def second_order_objective(b: "Torch | Jax", arch: str, task: str) -> Callable:
+    """The same for `frame` and `specialist`, with no gradient held constant. A specialist is scored at its running mean."""
+
+    def objective(w: Arrays, data: Arrays) -> tuple[Array, Array]:
+        factor = result = data["start"]
+        cells, total = (factor * 0,) * 4, 0
+        memory = peer_specialist.Memory(b, factor, w["whitener"]) if arch == "specialist" else None
+        _, grad = b.live_gradient(lambda p: losses(b, task, p, data, 0), factor @ factor.mT)
+        for t in range(1, UNROLL + 1):
+            if memory is None:
+                factor, cells = update(b, arch, w, factor, sym(grad), cells)
+            else:
+                shift, step, share, cells = peer_specialist.move(b, w, memory, factor, sym(grad), cells, cell, bounded)
+                factor = (factor + shift) @ b.spectral(sym(step) / 2, b.xp.exp, b.xp.exp)
+                result = result + share * (factor - result)
+            loss, grad = b.live_gradient(lambda p, t=t: losses(b, task, p, data, t), factor @ factor.mT)
+            if memory is not None:
+                loss = losses(b, task, result @ result.mT, data, t)
+            total = total + b.xp.log(loss).mean()
+        return total, factor @ factor.mT
+
+    return objective
+
+
 def problem(task: str, d: int, m: int, n: int, seed: int = 0) -> tuple[Arrays, Arrays]:
     rng = np.random.default_rng(seed)
     steps = UNROLL + 1
@@ -215,7 +250,10 @@ def problem(task: str, d: int, m: int, n: int, seed: int = 0) -> tuple[Arrays, A
 
 def prepare(b: "Torch | Jax", arch: str, case: Case) -> tuple[Arrays, Arrays, Callable]:
     weights, data = problem(*case)
-    step = b.meta_step(meta_objective(b, arch, case[0]))
+    if arch == "specialist-second":
+        weights |= peer_specialist.weights(case[1])
+    name, _, second = arch.partition("-")
+    step = b.meta_step((second_order_objective if second else meta_objective)(b, name, case[0]))
     arguments = [{k: b.array(v) for k, v in group.items()} for group in (weights, data)]
     return weights, data, lambda: step(*arguments)
 
@@ -241,7 +279,7 @@ def golden(args: argparse.Namespace) -> None:
     b, folder = Torch(), pathlib.Path(args.dir)
     folder.mkdir(parents=True, exist_ok=True)
     for case in (("nearness", 3, 2, 6), ("clustering", 4, 3, 9), ("similarity", 5, 2, 8)):
-        for arch in ("paper", "frame"):
+        for arch in ("paper", "frame", "frame-second", "specialist-second"):
             weights, data, run = prepare(b, arch, case)
             value, last, grads = run()
             tensors = {"objective": value.numpy().reshape(1), "last": last.numpy()}

@@ -101,6 +101,7 @@ func BenchmarkMetaStep(b *testing.B) {
 				o, err := MetaOptions{Iters: math.MaxInt32, Problems: c.m, Horizon: 50, NoValidation: true}.complete(start, families)
 				require.NoError(b, err)
 				m := newMetaRun(start, families, o)
+				require.NoError(b, m.prepare(b.Context()))
 				require.NoError(b, m.advance()) // fills the pool and compiles the graphs
 				b.ReportAllocs()
 				for b.Loop() {

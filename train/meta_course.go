@@ -41,6 +41,9 @@ func (m *metaRun) prepare(ctx context.Context) error {
 			break
 		}
 		c := &course{Family: f, start: origin(f, 1), factor: origin(f, 1)}
+		if !samplesAgree(f) {
+			c.Sample = nil
+		}
 		if o.FromStart {
 			c.start, c.factor = origin(f, f.Members), origin(f, f.Members)
 			copyPoint(c.start, f.Start())

@@ -67,35 +67,41 @@ func (c *course) aboveFloor(losses pointLosses) pointLosses {
 }
 
 // score turns a mini-batch's losses into what meta-training makes small: their height above the floor, or else
-// the gap to the goal x*.
-//
-// Late in a run the gap is far below a mini-batch's noise, and the full loss may be dear. But that noise is
-// nearly all in the mini-batch's value and slope at x*. Taking those out, and putting in the full loss's slope,
-// leaves an unbiased estimate of the gap whose own noise shrinks with it.
+// the gap to the goal.
 func (c *course) score(losses pointLosses) pointLosses {
 	if c.goal == nil {
 		return c.aboveFloor(losses)
 	}
 	return func(loss []float64, grad, x tasks.Point, members []int) {
 		losses(loss, grad, x, members)
-		n := len(members)
-		goal, noise, least := gather(c.Family, c.goal.point, members), origin(c.Family, n), make([]float64, n)
-		losses(least, noise, goal, members)
-		for i, k := range members {
-			x, goal, noise, grad := x.Share(i, n), goal.Share(i, n), noise.Share(i, n), grad.Share(i, n)
-			addPoint(noise, -1, c.goal.gradient.Share(k, c.Members))
-			far := floats.Norm(x.Matrices.Data, 2) > 4*floats.Norm(goal.Matrices.Data, 2)
-			addPoint(goal, -1, x)
-			gap, blur := loss[i]-least[i], c.goal.blur[k]
-			// Far from x* the slope there can mislead, and is not needed.
-			if calm := gap + floats.Dot(noise.Matrices.Data, goal.Matrices.Data) + floats.Dot(noise.Vector, goal.Vector); !far && calm > -10*blur {
-				gap = calm
-				addPoint(grad, -1, noise)
-			}
-			if loss[i] = max(gap, 0) + blur; gap < 0 {
-				clear(grad.Matrices.Data)
-				clear(grad.Vector)
-			}
+		noise, least := origin(c.Family, len(members)), make([]float64, len(members))
+		losses(least, noise, gather(c.Family, c.goal.point, members), members)
+		c.gap(loss, grad, x, least, noise, members)
+	}
+}
+
+// gap turns a mini-batch's losses and gradients at x into those of the gap to the goal x*. It is given them at x*
+// too, and overwrites that gradient.
+//
+// Late in a run the gap is far below a mini-batch's noise, and the full loss may be dear. But that noise is
+// nearly all in the mini-batch's value and slope at x*. Taking those out, and putting in the full loss's slope,
+// leaves an unbiased estimate of the gap whose own noise shrinks with it.
+func (c *course) gap(loss []float64, grad, x tasks.Point, least []float64, noise tasks.Point, members []int) {
+	n, goal := len(members), gather(c.Family, c.goal.point, members)
+	for i, k := range members {
+		x, goal, noise, grad := x.Share(i, n), goal.Share(i, n), noise.Share(i, n), grad.Share(i, n)
+		addPoint(noise, -1, c.goal.gradient.Share(k, c.Members))
+		far := floats.Norm(x.Matrices.Data, 2) > 4*floats.Norm(goal.Matrices.Data, 2)
+		addPoint(goal, -1, x)
+		gap, blur := loss[i]-least[i], c.goal.blur[k]
+		// Far from x* the slope there can mislead, and is not needed.
+		if calm := gap + floats.Dot(noise.Matrices.Data, goal.Matrices.Data) + floats.Dot(noise.Vector, goal.Vector); !far && calm > -10*blur {
+			gap = calm
+			addPoint(grad, -1, noise)
+		}
+		if loss[i] = max(gap, 0) + blur; gap < 0 {
+			clear(grad.Matrices.Data)
+			clear(grad.Vector)
 		}
 	}
 }

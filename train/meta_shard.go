@@ -70,15 +70,29 @@ const (
 
 // miniBatches has, for each family, the losses of each inner step of one unroll. They are drawn by the
 // first shard to need them.
-type miniBatches [][]func() pointLosses
+type miniBatches [][]func() drawn
+
+// drawn is a family's losses on some of its data: the sample if it has those, or else the function.
+type drawn struct {
+	losses pointLosses
+	sample tasks.Sample
+}
+
+// draw gives the mini-batch of a key, or with no key all the data.
+func (c *course) draw(key *uint64) drawn {
+	if c.Sample != nil {
+		return drawn{sample: c.Sample(key)}
+	}
+	return drawn{losses: lossesOf(c.Family, key)}
+}
 
 func (m *metaRun) draw(stage uint64, step int) miniBatches {
 	batches := make(miniBatches, len(m.families))
-	for k, f := range m.families {
-		batches[k] = make([]func() pointLosses, m.options.Unroll+1)
+	for k := range batches {
+		batches[k] = make([]func() drawn, m.options.Unroll+1)
 		for t := range batches[k] {
-			batches[k][t] = sync.OnceValue(func() pointLosses {
-				return lossesOf(f, new(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))))
+			batches[k][t] = sync.OnceValue(func() drawn {
+				return m.courses[k].draw(new(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))))
 			})
 		}
 	}

@@ -20,8 +20,8 @@ type worker struct {
 
 	// What the graphs' losses evaluate at present.
 	family  *course
-	batches []func() pointLosses
-	full    pointLosses
+	batches []func() drawn
+	full    drawn
 	members []int
 
 	chosen []poolEntry
@@ -30,6 +30,7 @@ type worker struct {
 type unrollShape struct {
 	size, dim, matrices, vector int
 	forwardOnly                 bool
+	built                       *course // the one whose losses are in the graph, if any are
 }
 
 // learn unrolls one entry of each of the shard's lanes, and fills in its report.
@@ -57,10 +58,9 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 	o := &w.run.options
 	w.family, w.batches, w.members = w.run.courses[s.family], batches[s.family], w.members[:0]
 	if o.FullLoss {
-		w.full = lossesOf(w.family.Family, nil)
+		w.full = w.family.draw(nil)
 	}
-	matrices, vector := shapeOf(w.family.Family)
-	u, err := w.compiled(unrollShape{s.size, w.family.Dim, matrices, vector, forwardOnly})
+	u, err := w.compiled(s.size, forwardOnly)
 	if err != nil {
 		return graph.Outcome{}, err
 	}
@@ -92,31 +92,45 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 	return outcome, nil
 }
 
-func (w *worker) compiled(shape unrollShape) (*graph.Unroll, error) {
+// compiled returns the graph for that many problems of the present family.
+func (w *worker) compiled(size int, forwardOnly bool) (*graph.Unroll, error) {
+	shape := unrollShape{size: size, dim: w.family.Dim, forwardOnly: forwardOnly}
+	if shape.matrices, shape.vector = shapeOf(w.family.Family); w.family.Sample != nil {
+		shape.built = w.family
+	}
 	if u := w.unrolls[shape]; u != nil {
 		return u, nil
 	}
-	options := &w.run.options
 	o := graph.UnrollOptions{
-		Problems: shape.size, Dim: shape.dim, Matrices: shape.matrices, Vector: shape.vector, Steps: options.Unroll,
-		Retraction: options.Retraction, ForwardOnly: shape.forwardOnly,
-		PointLoss: func(t int) alg.PointFunc {
-			return w.onMembers(func() pointLosses { return w.family.aboveFloor(w.batches[t]()) })
-		},
+		Problems: size, Dim: shape.dim, Matrices: shape.matrices, Vector: shape.vector, Steps: w.run.options.Unroll,
+		Retraction: w.run.options.Retraction, ForwardOnly: forwardOnly,
+	}
+	if shape.built != nil {
+		w.buildLosses(&o, shape.built)
+	} else {
+		w.callLosses(&o)
+	}
+	u, err := graph.NewUnroll(w.run.rule, o)
+	w.unrolls[shape] = u
+	return u, err
+}
+
+// callLosses has the graph call the Go functions of whichever family is then current.
+func (w *worker) callLosses(o *graph.UnrollOptions) {
+	options := &w.run.options
+	o.PointLoss = func(t int) alg.PointFunc {
+		return w.onMembers(func() pointLosses { return w.family.aboveFloor(w.batches[t]().losses) })
 	}
 	if options.FullLoss || options.Gap {
 		o.PointScore = func(t int) alg.PointFunc {
 			return w.onMembers(func() pointLosses {
 				if options.FullLoss {
-					return w.family.score(w.full)
+					return w.family.score(w.full.losses)
 				}
-				return w.family.score(w.batches[t]())
+				return w.family.score(w.batches[t]().losses)
 			})
 		}
 	}
-	u, err := graph.NewUnroll(w.run.rule, o)
-	w.unrolls[shape] = u
-	return u, err
 }
 
 // onMembers evaluates, whenever the graph runs, the losses and members that are then current.

@@ -25,7 +25,7 @@ type command struct {
 	Problems        *int     `placeholder:"M" help:"Problems in a meta-step."`
 	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
 	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient, at two more gradients a step."`
-	Retraction      string   `enum:"frame,spectral,eigen" default:"frame" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen)."`
+	Retraction      string   `enum:"frame,spectral,eigen," default:"" placeholder:"NAME" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen). Default: spectral for paper, else frame."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
 	Out             string   `placeholder:"DIR" help:"Folder of the results. Default: runs/TASK."`
@@ -134,6 +134,10 @@ func (c *command) options() (train.MetaOptions, error) {
 			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
 		}
 	}
+	if c.Retraction == "" && c.Arch == model.Paper && c.saved == nil {
+		c.Retraction = "spectral"
+	}
+	c.Retraction = cmp.Or(c.Retraction, "frame")
 	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster
 	note, err := c.note()
 	o.Checkpoint, o.Note = c.checkpoint, note

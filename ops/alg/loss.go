@@ -4,6 +4,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/op"
 )
 
 // LossFunc writes each matrix's loss, and its symmetric Euclidean gradient.
@@ -26,4 +27,13 @@ func FrameGradient(a *G.Node, f LossFunc) *G.Node {
 // OnPoints returns f as the loss of problems that have one matrix each, and no vector.
 func (f LossFunc) OnPoints() PointFunc {
 	return func(loss []float64, grad, m batch.Matrices, _, _ []float64) { f(loss, grad, m) }
+}
+
+// WithGradient is value, which has one number for each matrix of m, told that its gradient with respect to that
+// matrix is grad. Where the gradient is needed anyway, that saves the backward pass through value.
+func WithGradient(value, m, grad *G.Node) *G.Node {
+	mustFit(size(value) == squareLayout("with gradient", m).n && size(grad) == size(m), "with gradient", value, m, grad)
+	return single("with gradient", op.Like(value),
+		func(out []float64, in [][]float64) { copy(out, in[0]) },
+		func(_, outer *G.Node) []*G.Node { return []*G.Node{nil, ScaleEach(outer, grad)} }, op.Stop(value), m)
 }

@@ -32,6 +32,16 @@ func (l *Lowered) Failure() error {
 	return nil
 }
 
+// Ops lists the names of the ops, each once and in order.
+func (l *Lowered) Ops() []string {
+	names := make([]string, len(l.ops))
+	for i, o := range l.ops {
+		names[i] = o.Name
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Run evaluates the outputs by calling the ops in order, with no machine. It saves the hand-over
 // between threads that a TapeMachine makes on each run, which takes longer than a small graph does.
 func (l *Lowered) Run() (err error) {

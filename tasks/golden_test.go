@@ -1,4 +1,4 @@
-package model_test
+package tasks_test
 
 import (
 	"encoding/binary"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/model"
@@ -25,19 +26,21 @@ import (
 type golden struct {
 	t          *testing.T
 	task, arch string
+	second     bool // the meta-gradient is of second order
 	file       safetensors.SafeTensors
 }
 
 func eachGolden(t *testing.T, test func(*testing.T, golden)) {
 	paths, err := filepath.Glob("../testdata/golden/*.safetensors")
 	require.NoError(t, err)
-	require.Len(t, paths, 6)
+	require.Len(t, paths, 12)
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".safetensors")
 		t.Run(name, func(t *testing.T) {
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
 			g := golden{t: t}
+			name, g.second = strings.CutSuffix(name, "-second")
 			g.task, g.arch, _ = strings.Cut(name, "-")
 			g.file, err = safetensors.Deserialize(data)
 			require.NoError(t, err)
@@ -68,13 +71,13 @@ func (g golden) matrices(name string) batch.Matrices {
 	return batch.Of(values, len(values)/(rows*cols), rows, cols)
 }
 
-func (g golden) losses(t int) tasks.Losses {
+func (g golden) sample(t int) tasks.Sample {
 	rows := func() *mat.Dense {
 		x := g.matrices("data.x")
 		return mat.NewDense(x.Rows, x.Cols, x.At(t))
 	}
 	if g.task == "nearness" {
-		return tasks.NearnessLoss(g.matrices("data.a"), rows())
+		return tasks.NearnessOn(g.matrices("data.a"), rows())
 	}
 	labels, shape := g.array("data.label")
 	class := make([]int, shape[1])
@@ -82,29 +85,40 @@ func (g golden) losses(t int) tasks.Losses {
 		class[i] = int(labels[t*len(class)+i])
 	}
 	if g.task == "clustering" {
-		return tasks.ClusteringLoss(g.matrices("data.z").Slice(t*len(class), (t+1)*len(class)), class)
+		return tasks.ClusteringOn(g.matrices("data.z").Slice(t*len(class), (t+1)*len(class)), class)
 	}
-	return tasks.SimilarityLoss(rows(), class)
+	return tasks.ContrastOn(rows(), class)
 }
 
-// run unrolls the file's optimizer from its start.
-func (g golden) run(retraction graph.Retraction) (graph.Rule, *graph.Unroll, graph.Outcome) {
+// run unrolls the file's optimizer from its start, with the loss in the graph or called from it.
+func (g golden) run(retraction graph.Retraction, inGraph bool) (graph.Rule, *graph.Unroll, graph.Outcome) {
 	start := g.matrices("data.start")
-	optimizer, err := model.NewLearned(model.Architecture{Name: g.arch, Dim: start.Rows, Rate: 0.01}, 0)
+	a := model.Architecture{Name: g.arch, Dim: start.Rows}
+	if g.arch != model.Specialist {
+		a.Rate = 0.01
+	}
+	optimizer, err := model.NewLearned(a, 0)
 	require.NoError(g.t, err)
 	rule, _ := optimizer.Rule()
+	rule.SecondOrder = g.second
 	for _, w := range rule.Weights {
 		values, shape := g.array("weight." + w.Name)
 		require.Equal(g.t, shape, w.Shape)
 		copy(w.Data, values)
 	}
-	u, err := graph.NewUnroll(rule, graph.UnrollOptions{
-		Problems: start.N, Dim: start.Rows, Steps: 5, Retraction: retraction,
-		Loss: func(t int) alg.LossFunc {
-			losses := g.losses(t)
-			return func(loss []float64, grad, m batch.Matrices) { losses(loss, grad, m, []int{0, 1, 2}[:m.N]) }
-		},
-	})
+	members := []int{0, 1, 2}[:start.N]
+	o := graph.UnrollOptions{Problems: start.N, Dim: start.Rows, Steps: 5, Retraction: retraction}
+	o.Loss = func(t int) alg.LossFunc {
+		sample := g.sample(t)
+		return func(loss []float64, grad, m batch.Matrices) { sample.Losses(loss, grad, m, members) }
+	}
+	if inGraph {
+		o.LossNodes = func(t int, m *G.Node) (loss, grad *G.Node) {
+			sample := g.sample(t)
+			return sample.Nodes(m, func() (tasks.Sample, []int) { return sample, members })
+		}
+	}
+	u, err := graph.NewUnroll(rule, o)
 	require.NoError(g.t, err)
 	if copy(u.Factor.Data, start.Data); g.arch == model.Paper {
 		require.NoError(g.t, batch.Cholesky(u.Factor, start))
@@ -117,10 +131,10 @@ func (g golden) run(retraction graph.Retraction) (graph.Rule, *graph.Unroll, gra
 // The files' first start is I and the points after it have distinct eigenvalues, so even the retraction
 // that goes through Proposition 1 must match.
 func TestGoldenFiles(t *testing.T) {
-	retractions := map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen}
+	retractions := map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen, "callback": graph.Frame}
 	eachGolden(t, func(t *testing.T, g golden) {
 		for name, retraction := range retractions {
-			rule, u, outcome := g.run(retraction)
+			rule, u, outcome := g.run(retraction, name != "callback")
 			matches := func(array string, got []float64, scale float64) {
 				want, _ := g.array(array)
 				difference := floats.AddScaledTo(make([]float64, len(want)), want, -scale, got)
