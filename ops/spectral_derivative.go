@@ -46,12 +46,19 @@ func (s spectrum) forward(out, in [][]float64) error {
 
 // slopes sets m to the slopes between the eigenvalues of matrix k.
 func (s spectrum) slopes(m, values []float64, k int) error {
+	scratch := work.Borrow()
+	defer scratch.Release()
+	mapped := scratch.Floats(s.d)
 	for i, high := range values {
+		mapped[i] = s.value(high)
 		for j, low := range values[:i+1] {
-			m[i*s.d+j] = s.slope(low, high)
-			m[j*s.d+i] = m[i*s.d+j]
-			if err := s.check(m[i*s.d+j], "derivative", k, low); err != nil {
-				return err
+			rise := mapped[i] - mapped[j]
+			slope := rise / (high - low)
+			if !(32*math.Abs(rise) > math.Abs(mapped[i])+math.Abs(mapped[j])) { // it has cancelled
+				slope = s.slope(low, high)
+			}
+			if m[i*s.d+j], m[j*s.d+i] = slope, slope; !(math.Abs(slope) <= math.MaxFloat64) {
+				return s.check(slope, "derivative", k, low)
 			}
 		}
 	}

@@ -24,7 +24,7 @@ type command struct {
 	Horizon         *int     `placeholder:"TAU" help:"Steps after which a problem starts again from I."`
 	Problems        *int     `placeholder:"M" help:"Problems in a meta-step."`
 	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
-	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient, at two more gradients a step."`
+	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient."`
 	Retraction      string   `enum:"frame,spectral,eigen," default:"" placeholder:"NAME" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen). Default: spectral for paper, else frame."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`

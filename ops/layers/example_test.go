@@ -6,7 +6,6 @@ import (
 	"log"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
@@ -20,32 +19,33 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
-// classify trains a network that takes matrices down to the sizes a and b, and returns its classes for other ones.
-func classify(ctx context.Context, x, other batch.Matrices, labels dataset.Labels, a, b int, seed uint64) ([]int, error) {
-	classes, norm := len(labels.Names), &layers.BatchNorm{}
+func network(x *G.Node, w G.Nodes, normalise func(x, bias *G.Node) *G.Node) *G.Node {
+	x = layers.ReEig(layers.BiMap(x, w[0]), 1e-4)
+	return layers.Linear(layers.LogEig(normalise(layers.BiMap(x, w[1]), w[2])), w[3], w[4])
+}
+
+// pose returns the problem of training a network that takes matrices down to the sizes a and b.
+func pose(x batch.Matrices, labels dataset.Labels, a, b int, norm *layers.BatchNorm) (tasks.Problem, error) {
+	classes := len(labels.Names)
 	weights := geometry.Product(
 		geometry.Stiefel{Rows: x.Rows, Cols: a}, geometry.Stiefel{Rows: a, Cols: b}, geometry.AffineInvariant{Dim: b},
-		geometry.Euclidean{Rows: b * b, Cols: classes, Scale: 0.3}, geometry.Euclidean{Rows: classes})
-	network := func(x *G.Node, w G.Nodes, normalise func(x, bias *G.Node) *G.Node) *G.Node {
-		x = layers.ReEig(layers.BiMap(x, w[0]), 1e-4)
-		return layers.Linear(layers.LogEig(normalise(layers.BiMap(x, w[1]), w[2])), w[3], w[4])
-	}
-
-	truth := mat.NewDense(x.N, classes, nil)
-	for i, class := range labels.Class {
-		truth.Set(i, class, 1)
-	}
-	problem, err := tasks.Formula{Geometry: weights, Stack: x, Rows: truth, Batch: 32, Loss: func(t tasks.Terms) (*G.Node, error) {
+		geometry.Euclidean{Rows: b * b, Cols: classes, Scale: 0.05}, geometry.Euclidean{Rows: classes})
+	return tasks.Formula{Geometry: weights, Stack: x, Rows: labels.OneHot(), Batch: 32, Loss: func(t tasks.Terms) (*G.Node, error) {
 		return layers.CrossEntropy(network(t.Stack, t.Parts, norm.Train), t.Rows), nil
 	}}.Problem()
-	if err != nil {
-		return nil, err
-	}
-	trained, err := train.Minimize(ctx, problem, train.Options{Optimizer: model.RAdam{Rate: 1, Decay: 0.1}, Steps: 200, Seed: seed, NoRemaining: true})
-	if err != nil {
-		return nil, err
-	}
+}
 
+// classify trains such a network, and returns its classes for other matrices.
+func classify(ctx context.Context, x, other batch.Matrices, labels dataset.Labels, a, b int, seed uint64) ([]int, error) {
+	classes, norm := len(labels.Names), &layers.BatchNorm{}
+	problem, err := pose(x, labels, a, b, norm)
+	if err != nil {
+		return nil, err
+	}
+	trained, err := train.Minimize(ctx, problem, train.Options{Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03}, Steps: 200, Seed: seed, NoRemaining: true})
+	if err != nil {
+		return nil, err
+	}
 	program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
 		var w G.Nodes
 		for _, part := range trained.Point.Parts {

@@ -45,7 +45,7 @@ func TestLayersOnDiagonalMatrices(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{16, 0, 0, 1.5, 1, 0, 0, 6}, apply()[0], 1e-12)
 }
 
-func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
+func eeg(t testing.TB) (known, unseen dataset.Stack) {
 	const folder = "../../../shared/data/restricted/bci4_2a_s09/"
 	if _, err := os.Stat(folder); err != nil {
 		t.Skip("the EEG covariances, which may not be redistributed, are not beside the checkout")
@@ -58,12 +58,17 @@ func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
 		require.NoError(t, errX)
 		require.NoError(t, errY)
 	}
+	return parts[0], parts[1]
+}
+
+func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
+	known, unseen := eeg(t)
 	var scores []float64
 	for seed := range uint64(5) {
-		predicted, err := classify(t.Context(), parts[0].Matrices, parts[1].Matrices, parts[0].Labels, 16, 12, seed)
+		predicted, err := classify(t.Context(), known.Matrices, unseen.Matrices, known.Labels, 16, 12, seed)
 		require.NoError(t, err)
-		scores = append(scores, accuracy(predicted, parts[1].Labels.Class))
+		scores = append(scores, accuracy(predicted, unseen.Labels.Class))
 	}
 	t.Log(scores)
-	assert.Greater(t, slices.Sorted(slices.Values(scores))[2], 214.0/288, "what the nearest mean scores")
+	assert.Greater(t, slices.Sorted(slices.Values(scores))[2], 0.78, "the nearest mean scores 0.74")
 }

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -205,4 +206,13 @@ func integer(s string) *big.Int {
 		return n
 	}
 	return new(big.Int)
+}
+
+// OneHot returns a row for each sample, with 1 in the column of its class and 0 in the others.
+func (l Labels) OneHot() *mat.Dense {
+	rows := mat.NewDense(len(l.Class), len(l.Names), nil)
+	for i, class := range l.Class {
+		rows.Set(i, class, 1)
+	}
+	return rows
 }
