@@ -41,6 +41,11 @@ func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
 	return &Program{lowered, G.NewTapeMachine(fused)}, nil
 }
 
+// CompileNodes is [Compile] for notebooks, whose interpreter often mistypes a function that returns []*G.Node.
+func CompileNodes(build func(g *G.ExprGraph) G.Nodes) (*Program, error) {
+	return Compile(func(g *G.ExprGraph) []*G.Node { return build(g) })
+}
+
 func lower(build func(g *G.ExprGraph) []*G.Node) (_ *op.Lowered, err error) {
 	building.Lock()
 	defer building.Unlock()

@@ -19,7 +19,7 @@ func TestNotebooksRunInTheInterpreter(t *testing.T) {
 	run(t, "../kernel", "go", "build", "-o", kernel, ".")
 
 	// As docs/notebooks.md advises. The interpreter keeps its scratch modules in GOPATH.
-	run(t, root, "go", "mod", "download", "all")
+	run(t, root, "go", "mod", "tidy", "-diff") // which fills the module cache
 	cache := strings.TrimSpace(run(t, root, "go", "env", "GOMODCACHE"))
 	for name, value := range map[string]string{"GOPROXY": "file://" + cache + "/cache/download", "GONOSUMDB": "*", "GOMODCACHE": cache, "GOPATH": t.TempDir()} {
 		t.Setenv(name, value)
