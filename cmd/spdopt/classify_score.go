@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"math"
+	"strings"
+	"text/tabwriter"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -52,8 +55,8 @@ type scoreResult struct {
 	Folds    cli.Numbers `json:"fold_accuracy,omitempty"`
 }
 
-func (s scoringFlags) result(score estimate.Score) *scoreResult {
-	if !s.crossValidates() {
+func resultOf(score estimate.Score) *scoreResult {
+	if len(score.Folds) == 1 { // which is test data
 		score.Folds = nil
 	}
 	return &scoreResult{score.Accuracy(), score.Correct, score.Total, score.Folds}
@@ -67,12 +70,43 @@ func (r *scoreResult) describe() string {
 	return fmt.Sprintf("%s over %d folds, standard deviation %.2f", text, len(r.Folds), 100*stat.StdDev(r.Folds, nil))
 }
 
-func scoreOf(predicted, truth []string) estimate.Score {
-	score := estimate.Score{Total: len(truth)}
-	for i, label := range truth {
-		if predicted[i] == label {
-			score.Correct++
+type evaluationResult struct {
+	*scoreResult
+	Balanced  float64  `json:"balanced_accuracy"`
+	Commonest float64  `json:"commonest_accuracy"`
+	AUC       *float64 `json:"auc,omitempty"`
+	Confusion [][]int  `json:"confusion,omitempty"`
+}
+
+func evaluationOf(e estimate.Evaluation) *evaluationResult {
+	r := &evaluationResult{resultOf(e.Score), e.BalancedAccuracy, e.Commonest, &e.AUC, e.Confusion}
+	if math.IsNaN(e.AUC) {
+		r.AUC = nil
+	}
+	return r
+}
+
+// lines shows the confusion matrix too, if it fits a terminal.
+func (r *evaluationResult) lines(classes []string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\naccuracy   %s\nbalanced   %.2f%%\nguessing   %.2f%%, by the commonest class", r.describe(), 100*r.Balanced, 100*r.Commonest)
+	if r.AUC != nil {
+		fmt.Fprintf(&text, "\nAUC        %.3f", *r.AUC)
+	}
+	if len(classes) > 8 {
+		return text.String()
+	}
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprint(table, "\n\ntrue \\ predicted\t")
+	for _, name := range classes {
+		fmt.Fprintf(table, "%.12s\t", printable(name))
+	}
+	for k, row := range r.Confusion {
+		fmt.Fprintf(table, "\n%.16s\t", printable(classes[k]))
+		for _, count := range row {
+			fmt.Fprintf(table, "%d\t", count)
 		}
 	}
-	return score
+	_ = table.Flush() // a Builder never fails
+	return text.String()
 }

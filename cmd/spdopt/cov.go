@@ -18,7 +18,7 @@ import (
 type covCmd struct {
 	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples); or PNG and JPEG images."`
 	Out        string   `required:"" output:"array" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
-	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample or fixed."`
+	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample, fixed, or tyler, which resists wild samples."`
 	Shrinkage  *float64 `placeholder:"X" help:"Shrink by this fixed amount, from 0 to 1."`
 	PerChannel bool     `help:"Shrink the correlations and keep the variances, for channels in different units."`
 	Transpose  bool     `help:"Each epoch has a row for each sample and a column for each channel, as a table has."`
@@ -73,7 +73,7 @@ func (c covCmd) Run(env *cli.Env) error {
 		all, amounts = batch.Of(x.Data, all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
 		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
 	}
-	if err := cmp.Or(writeStack(c.Out, all), saveLabels(c.LabelsOut, sources)); err != nil {
+	if err := cmp.Or(stack{Matrices: all}.write(c.Out, all, false), saveLabels(c.LabelsOut, sources)); err != nil {
 		return err
 	}
 	r := covResult{all.N, all.Rows, stat.Mean(amounts, nil)}
@@ -133,17 +133,10 @@ func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err err
 	if c.Patch != nil {
 		return x, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
 	}
-	a, err := env.Reader(c.memory).Array(path)
-	if err != nil {
+	if x, err = readEpochs(env, path, c.memory); err != nil {
 		return x, err
 	}
-	if len(a.Shape) == 2 {
-		a.Shape = append([]int{1}, a.Shape...)
-	}
-	if len(a.Shape) != 3 {
-		return x, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
-	}
-	if x = batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]); c.Transpose {
+	if c.Transpose {
 		x = x.T().Clone()
 	}
 	if x.Rows > dataset.MaxDim {
@@ -160,14 +153,8 @@ func (c covCmd) turn() string {
 	return "try --transpose"
 }
 
-func (c covCmd) memory(shape []int) float64 {
-	if len(shape) == 2 {
-		shape = []int{1, shape[0], shape[1]}
-	}
-	if len(shape) != 3 {
-		return 0
-	}
-	n, channels, samples, transposed := shape[0], shape[1], shape[2], 0.0
+func (c covCmd) memory(n, channels, samples int) float64 {
+	transposed := 0.0
 	if c.Transpose {
 		channels, samples, transposed = samples, channels, 16*float64(n)*float64(channels)*float64(samples)
 	}

@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -47,12 +46,27 @@ func checkStackOutput(path string) error {
 	return nil
 }
 
-// writeStack saves an array of shape (n, d, d). With no path it does nothing.
-func writeStack(path string, x batch.Matrices) error {
-	if path == "" {
-		return nil
+func checkPlot(path string) error {
+	if filepath.Ext(path) != "" && !hasExtension(path, ".svg", ".png") {
+		return spd.Inputf("%s: a plot is saved as .svg or .png", path)
 	}
-	return dataset.WriteArray(path, dataset.Array{Shape: []int{x.N, x.Rows, x.Cols}, Data: x.Data})
+	return nil
+}
+
+type drawing interface {
+	SVG() string
+	PNG() []byte
+}
+
+// savePlot saves the format that the name promises. With no path it does nothing.
+func savePlot(path string, d drawing) error {
+	switch {
+	case path == "":
+		return nil
+	case hasExtension(path, ".png"):
+		return dataset.WriteFile(path, d.PNG())
+	}
+	return dataset.WriteFile(path, []byte(d.SVG()))
 }
 
 // saveTo calls save if a path was given.

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gonum.org/v1/gonum/stat"
@@ -16,7 +19,7 @@ import (
 
 type gmmCmd struct {
 	Table       string  `arg:"" help:"Rows of numbers: CSV, TSV, .npy, .npz or IDX."`
-	Components  int     `required:"" short:"k" placeholder:"K" help:"Number of Gaussians."`
+	Components  counts  `required:"" short:"k" placeholder:"K" help:"Number of Gaussians; or a range such as 1-8, or a list, to choose from by BIC."`
 	Solver      string  `enum:"rlbfgs,rcg,em,rcg-plain,cg-cholesky" default:"rlbfgs" help:"rlbfgs or rcg on the geodesically convex form, or em. To compare with: rcg-plain (without that form) and cg-cholesky (CG on LL')."`
 	Penalty     float64 `placeholder:"X" help:"Keep components from collapsing by giving each X more rows, spread like the whole table; 0.01 is usual (default: none)."`
 	Starts      int     `default:"8" help:"Number of k-means++ starts."`
@@ -25,6 +28,8 @@ type gmmCmd struct {
 	TestData    string  `placeholder:"FILE" help:"Held-out rows, whose log-likelihood is reported too."`
 	LabelColumn string  `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Out         string  `output:"" placeholder:"MODEL" help:"Save the mixture, for spdopt predict."`
+	Samples     string  `output:"array" placeholder:"FILE" help:"Save rows drawn from the mixture, with the columns that it kept."`
+	SampleCount int     `placeholder:"N" help:"The number of rows to draw. Default: as many as the table has."`
 
 	Layout cli.TableFlags `embed:""`
 }
@@ -39,29 +44,71 @@ Example:
 	spdopt gmm iris.csv --components 3 --out mixture.safetensors`
 }
 
+// counts is a rising list, typed as numbers and ranges between commas.
+type counts struct{ list []int }
+
+var countRange = regexp.MustCompile(`^\s*(-?\d+)(?:\s*(?:-|–|:|\.\.)\s*(\d+))?\s*$`)
+
+func (c *counts) UnmarshalText(text []byte) error {
+	const most = 1000
+	c.list = nil
+	for item := range strings.SplitSeq(string(text), ",") {
+		ends := countRange.FindStringSubmatch(item)
+		if ends == nil {
+			return fmt.Errorf("%.40q is not a number, or a range such as 1-8", item)
+		}
+		low, errLow := strconv.Atoi(ends[1])
+		high, errHigh := strconv.Atoi(cmp.Or(ends[2], ends[1]))
+		if errLow != nil || errHigh != nil || high < low || float64(high)-float64(low) >= float64(most-len(c.list)) {
+			return fmt.Errorf("%.40q must rise, and give at most %d numbers in all", item, most)
+		}
+		for k := range high - low + 1 {
+			c.list = append(c.list, low+k)
+		}
+	}
+	c.list = slices.Compact(slices.Sorted(slices.Values(c.list)))
+	return nil
+}
+
+type gmmCandidate struct {
+	Components int        `json:"components"`
+	BIC        cli.Number `json:"bic"` // null if a component collapsed
+}
+
 type gmmResult struct {
-	LogLikelihood     cli.Number  `json:"log_likelihood"`
-	TestLogLikelihood *cli.Number `json:"test_log_likelihood,omitempty"`
-	BIC               cli.Number  `json:"bic"`
-	Solver            string      `json:"solver"`
-	Steps             int         `json:"steps"`
-	Stop              string      `json:"stop"`
-	Kept              []int       `json:"kept_columns"`
-	Weights           []float64   `json:"weights"`
-	Means             [][]float64 `json:"means"`
+	Components        int            `json:"components"`
+	Candidates        []gmmCandidate `json:"candidates"`
+	LogLikelihood     cli.Number     `json:"log_likelihood"`
+	TestLogLikelihood *cli.Number    `json:"test_log_likelihood,omitempty"`
+	BIC               cli.Number     `json:"bic"`
+	Solver            string         `json:"solver"`
+	Steps             int            `json:"steps"`
+	Stop              string         `json:"stop"`
+	Kept              []int          `json:"kept_columns"`
+	Weights           []float64      `json:"weights"`
+	Means             [][]float64    `json:"means"`
 }
 
 func (c gmmCmd) Run(env *cli.Env) error {
 	if c.Starts < 1 || c.Steps < 1 || !(c.Tolerance > 0) {
 		return spd.Inputf("--starts (%d), --steps (%d) and --tolerance (%g) must be positive", c.Starts, c.Steps, c.Tolerance)
 	}
+	if c.SampleCount < 0 || c.SampleCount > 0 && c.Samples == "" {
+		return spd.Inputf("--sample-count must be positive, and needs --samples")
+	}
 	o := estimate.GaussianMixture{
-		Components: c.Components, Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
+		Components: slices.Max(c.Components.list), Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
 		Tolerance: c.Tolerance, MaxSteps: c.Steps, Seed: env.Seed,
 	}
 	table, test, err := c.read(env, o.MemoryFor)
 	if err != nil {
 		return err
+	}
+	rows, columns := table.Rows.Dims()
+	if c.Samples != "" {
+		if err := env.Hold(8 * float64(cmp.Or(c.SampleCount, rows)) * float64(columns+2)); err != nil {
+			return err
+		}
 	}
 	o.Columns = table.Columns
 	bar, steps := env.Progress("fitting", 0), 0
@@ -69,24 +116,33 @@ func (c gmmCmd) Run(env *cli.Env) error {
 		steps++
 		bar.Set(steps)
 	}
-	m, err := o.Fit(env.Context, table.Rows)
+	m, bic, err := o.Select(env.Context, table.Rows, c.Components.list)
 	if err != nil {
 		return cli.About(c.Table, err)
 	}
 	for _, note := range m.Notes {
 		env.Warnf("%s", note)
 	}
-	if err := saveTo(c.Out, m.Save); err != nil {
+	err = cmp.Or(saveTo(c.Out, m.Save), saveTo(c.Samples, func(path string) error {
+		samples, _, err := m.Sample(cmp.Or(c.SampleCount, rows), env.Seed)
+		if err != nil {
+			return err
+		}
+		return writeArray(path, samples)
+	}))
+	if err != nil {
 		return err
 	}
-	r := c.result(env, m, table.Rows.RawMatrix().Rows)
+	r := c.result(env, m, rows, bic)
 	if test.Rows != nil {
-		_, logDensity, err := m.Predict(env.Context, test.Rows)
+		out, err := m.Apply(env.Context, estimate.Input{Table: test})
 		if err != nil {
 			return cli.About(c.TestData, err)
 		}
-		warnOfStray(env, c.TestData, m, test.Rows)
-		r.TestLogLikelihood = new(cli.Number(stat.Mean(logDensity, nil)))
+		for _, note := range out.Notes {
+			env.Warnf("%s: %s", c.TestData, note)
+		}
+		r.TestLogLikelihood = new(cli.Number(stat.Mean(out.LogDensities, nil)))
 	}
 	return env.Result(r, r.String())
 }
@@ -103,12 +159,16 @@ func (c gmmCmd) read(env *cli.Env, need cli.Need) (table, test dataset.Table, er
 	return table, test, cli.About(c.TestData, err)
 }
 
-func (c gmmCmd) result(env *cli.Env, m *estimate.Mixture, rows int) gmmResult {
+func (c gmmCmd) result(env *cli.Env, m *estimate.Mixture, rows int, bic []float64) gmmResult {
 	r := gmmResult{LogLikelihood: cli.Number(m.LogLikelihood), Solver: c.Solver, Steps: m.Steps, Stop: "converged", Kept: m.Kept(), Weights: m.Weights()}
 	d := len(r.Kept)
 	r.Means = slices.Collect(slices.Chunk(m.Means().RawMatrix().Data, d))
-	parameters := c.Components*(d+1)*(d+2)/2 - 1
-	r.BIC = cli.Number(float64(parameters)*math.Log(float64(rows)) - 2*float64(rows)*m.LogLikelihood)
+	r.Components, r.BIC = len(r.Weights), cli.Number(m.BIC(rows))
+	for i, k := range c.Components.list {
+		if r.Candidates = append(r.Candidates, gmmCandidate{k, cli.Number(bic[i])}); math.IsNaN(bic[i]) {
+			env.Warnf("with %d components, one collapsed from every start; --penalty 0.01 prevents that", k)
+		}
+	}
 	switch {
 	case m.Converged:
 	case m.Steps >= c.Steps:
@@ -123,6 +183,13 @@ func (c gmmCmd) result(env *cli.Env, m *estimate.Mixture, rows int) gmmResult {
 
 func (r gmmResult) String() string {
 	var b strings.Builder
+	if len(r.Candidates) > 1 {
+		fmt.Fprintf(&b, "components      %d, of the least BIC among", r.Components)
+		for _, c := range r.Candidates {
+			fmt.Fprintf(&b, "\n%17d: %.1f", c.Components, c.BIC)
+		}
+		b.WriteString("\n")
+	}
 	fmt.Fprintf(&b, "log-likelihood  %.6f a row\n", r.LogLikelihood)
 	if r.TestLogLikelihood != nil {
 		fmt.Fprintf(&b, "held out        %.6f a row\n", *r.TestLogLikelihood)

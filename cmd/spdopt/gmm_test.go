@@ -24,7 +24,7 @@ func TestGmmSavesWhatPredictScores(t *testing.T) {
 	assert.InDelta(t, 2*180.1855+44*math.Log(150), float64(fit.BIC), 1e-2)
 	assert.Equal(t, "converged", fit.Stop)
 
-	var scored mixturePrediction
+	var scored densityResult
 	spdoptJSON(t, &scored, "predict", model, iris)
 	assert.InDelta(t, float64(fit.LogLikelihood), float64(scored.LogLikelihood), 1e-12)
 	assert.InDeltaSlice(t, []float64{5.006, 3.428, 1.462, 0.246}, fit.Means[scored.Components[0]], 1e-4, "the mean of setosa")

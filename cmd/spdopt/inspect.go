@@ -7,9 +7,11 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -138,6 +140,11 @@ func (in *inspection) array(env *cli.Env, path string) error {
 		in.count(labels)
 		return err
 	}
+	if strings.HasPrefix(in.Type, "complex") {
+		x, _, err := env.ReadRealForms(path, nil)
+		in.judge(env, x, err)
+		return nil
+	}
 	a, err := env.Reader(nil).Array(path)
 	if err == nil {
 		in.values(a.Data)
@@ -158,15 +165,20 @@ func (in *inspection) tryOtherUses(env *cli.Env, path string) {
 		}
 	case (n == 2 || n == 3) && in.Shape[n-1] == in.Shape[n-2] && in.Format != "idx":
 		matrices, err := r.Matrices(path)
-		if err == nil {
-			err = spd.Validate(matrices)
-		}
-		if !errors.Is(err, cli.ErrMemory) {
-			in.SPD = new(err == nil)
-		}
-		if err != nil {
-			in.Problem = env.Explain(err)
-		}
+		in.judge(env, matrices, err)
+	}
+}
+
+// judge records whether matrices, or the fault in reading them, are positive definite.
+func (in *inspection) judge(env *cli.Env, matrices batch.Matrices, err error) {
+	if err == nil {
+		err = spd.Validate(matrices)
+	}
+	if !errors.Is(err, cli.ErrMemory) {
+		in.SPD = new(err == nil)
+	}
+	if err != nil {
+		in.Problem = env.Explain(err)
 	}
 }
 

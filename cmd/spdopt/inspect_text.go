@@ -54,7 +54,7 @@ func (in *inspection) facts() (facts [][2]string) {
 	add(in.Columns != nil, "columns", "%s", someOf(in.Columns))
 	add(in.Range != nil, "values", "%s", strings.ReplaceAll(strings.Trim(fmt.Sprintf("%.6g", in.Range), "[]"), " ", " to "))
 	add(in.NonFinite > 0, "not finite", "%d", in.NonFinite)
-	add(in.SPD != nil && *in.SPD, "matrices", "symmetric positive definite")
+	add(in.SPD != nil && *in.SPD, "matrices", "%s positive definite", map[bool]string{false: "symmetric", true: "Hermitian"}[strings.HasPrefix(in.Type, "complex")])
 	add(classes != nil, "classes", "%s", someOf(classes))
 	add(in.Problem != "", "remark", "%s", printable(in.Problem))
 	return facts

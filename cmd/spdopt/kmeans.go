@@ -51,12 +51,13 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	k, err := o.Fit(env.Context, x)
+	o.Hermitian = x.hermitian
+	k, err := o.Fit(env.Context, x.Matrices)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
 	env.NoteRemoved(c.Matrices, k.Removed())
-	if err := cmp.Or(saveTo(c.Out, k.Save), writeStack(c.Centers, k.Means()), saveLabels(c.LabelsOut, k.Labels)); err != nil {
+	if err := cmp.Or(saveTo(c.Out, k.Save), x.write(c.Centers, k.Means(), false), saveLabels(c.LabelsOut, k.Labels)); err != nil {
 		return err
 	}
 	r := kmeansResult{make([]int, c.Clusters), cli.Number(k.Radius), k.Steps, k.Converged}

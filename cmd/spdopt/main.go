@@ -10,8 +10,9 @@ type commands struct {
 
 	Cov      covCmd      `cmd:"" help:"Estimate covariances from epochs, or texture descriptors from images."`
 	Mean     meanCmd     `cmd:"" help:"Average matrices, all together or by class."`
+	Distance distanceCmd `cmd:"" help:"Measure the distances between all pairs of matrices."`
 	Sqrt     sqrtCmd     `cmd:"" help:"Take the square root of a matrix."`
-	Classify classifyCmd `cmd:"" help:"Fit and score a nearest-mean classifier."`
+	Classify classifyCmd `cmd:"" help:"Fit and score a classifier of matrices or epochs."`
 	Kmeans   kmeansCmd   `cmd:"" help:"Cluster matrices by k-means."`
 	Tangent  tangentCmd  `cmd:"" help:"Turn matrices into tangent-space features."`
 	Metric   metricCmd   `cmd:"" help:"Learn a Mahalanobis metric from labels or pairs."`

@@ -7,7 +7,6 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
@@ -26,8 +25,8 @@ type recenterFlags struct {
 func (f recenterFlags) on() bool { return f.Recenter || f.Recordings != "" }
 
 // read reads a stack, and warns if the shrinkage that it is to get would drown a channel.
-func (f geometryFlags) read(env *cli.Env, path string, need cli.Need) (batch.Matrices, error) {
-	x, err := env.ReadMatrices(path, need)
+func (f geometryFlags) read(env *cli.Env, path string, need cli.Need) (x stack, err error) {
+	x.Matrices, x.hermitian, err = env.ReadRealForms(path, need)
 	if err != nil || x.Rows != x.Cols {
 		return x, err
 	}
@@ -36,7 +35,7 @@ func (f geometryFlags) read(env *cli.Env, path string, need cli.Need) (batch.Mat
 		variances[j] = x.Data[j*x.Rows+j]
 	}
 	if j := swamped(variances, f.Shrinkage); j >= 0 {
-		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, leave out --shrinkage", path, j+1)
+		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, leave out --shrinkage", path, x.own(j)+1)
 	}
 	return x, nil
 }
@@ -49,7 +48,7 @@ func swamped(variances []float64, amount float64) int {
 
 // warnOfImbalance warns if the classes' shares in a recording are far from their shares in the training labels.
 // Recentring then moves the classes onto each other.
-func warnOfImbalance(env *cli.Env, path string, l labelled, training []string) {
+func warnOfImbalance(env *cli.Env, path string, labels, recordings, training []string) {
 	shares := func(labels []string) map[string]float64 {
 		share := map[string]float64{}
 		for _, label := range labels {
@@ -58,10 +57,13 @@ func warnOfImbalance(env *cli.Env, path string, l labelled, training []string) {
 		return share
 	}
 	usual, byRecording := shares(training), map[string][]string{}
-	for i, label := range l.labels {
+	for i, label := range labels {
+		if usual[label] == 0 { // these are not the model's classes
+			return
+		}
 		var name string
-		if l.recordings != nil {
-			name = l.recordings[i]
+		if recordings != nil {
+			name = recordings[i]
 		}
 		byRecording[name] = append(byRecording[name], label)
 	}

@@ -17,6 +17,7 @@ import (
 type meanCmd struct {
 	Matrices  string        `arg:"" help:"A stack of SPD matrices, of shape (n, d, d)."`
 	Labels    string        `placeholder:"FILE" help:"A label for each matrix; each class then has its own mean."`
+	Median    bool          `help:"Take the median, which a few wild matrices cannot carry off."`
 	Weights   string        `placeholder:"FILE" help:"A weight for each matrix."`
 	Geometry  geometryFlags `embed:""`
 	Steps     int           `default:"1000" help:"The most steps to take."`
@@ -61,14 +62,14 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return 8*float64(n)*float64(d*d) + spd.MeanMemory(n, d) // the classes are copied out
 	})
 	if err == nil {
-		x, err = spd.Shrink(x, c.Geometry.Shrinkage)
+		x.Matrices, err = spd.Shrink(x.Matrices, c.Geometry.Shrinkage)
 	}
 	if err != nil {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.N)
 	weights, errWeights := c.weights(env, x.N)
-	if err := cmp.Or(errLabels, errWeights); err != nil {
+	if err := cmp.Or(errLabels, errWeights, x.checkOutput(c.Out)); err != nil {
 		return err
 	}
 	if err := c.check(env, x, weights); err != nil {
@@ -82,26 +83,24 @@ func (c meanCmd) Run(env *cli.Env) error {
 	for i, k := range labels.Class {
 		data[k], shares[k] = append(data[k], x.At(i)...), append(shares[k], weights[i])
 	}
-	means := batch.New(len(data), x.Rows, x.Cols)
+	means, centre, what := batch.New(len(data), x.Rows, x.Cols), spd.Mean, "mean"
+	if c.Median {
+		centre, what = spd.Median, "median"
+	}
 	for k, name := range labels.Names {
-		m, err := spd.Mean(env.Context, batch.Of(data[k], len(shares[k]), x.Rows, x.Cols),
+		m, err := centre(env.Context, batch.Of(data[k], len(shares[k]), x.Rows, x.Cols),
 			spd.MeanOptions{Metric: r.Metric, Weights: shares[k], Tolerance: c.Tolerance, MaxSteps: c.Steps})
 		if err != nil {
-			return fmt.Errorf("%s: the mean of %.40q: %w", c.Matrices, name, err)
+			return fmt.Errorf("%s: the %s of %.40q: %w", c.Matrices, what, name, err)
 		}
 		copy(means.At(k), m.Matrix.RawSymmetric().Data)
-		r.Means = append(r.Means, meanEntry{len(shares[k]), cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
+		r.Means = append(r.Means, meanEntry{len(shares[k]), cli.Number(x.share() * m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
 		r.Converged = r.Converged && m.Converged
 	}
-	if names == nil {
-		err = writeArray(c.Out, means.Sym(0))
-	} else {
-		err = writeStack(c.Out, means)
-	}
-	if err != nil {
+	if err := x.write(c.Out, means, names == nil); err != nil {
 		return err
 	}
-	return reportIteration(env, r, r.text(labels.Names), r.Converged)
+	return reportIteration(env, r, r.text(what, labels.Names), r.Converged)
 }
 
 func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
@@ -126,10 +125,10 @@ func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
 	return a.Data, nil
 }
 
-func (r meanResult) text(names []string) string {
+func (r meanResult) text(what string, names []string) string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%v mean of\tmatrices\tvariance\tsteps\tresidual\n", r.Metric)
+	fmt.Fprintf(w, "%v %s of\tmatrices\tvariance\tsteps\tresidual\n", r.Metric, what)
 	for k, m := range r.Means {
 		fmt.Fprintf(w, "%s\t%d\t%.6g\t%d\t%.1e\n", printable(names[k]), m.Matrices, m.Variance, m.Steps, m.Residual)
 	}
@@ -138,7 +137,7 @@ func (r meanResult) text(names []string) string {
 }
 
 // check looks at all the matrices that have a weight at once, so that an error counts them as the file does.
-func (c meanCmd) check(env *cli.Env, x batch.Matrices, weights []float64) error {
+func (c meanCmd) check(env *cli.Env, x stack, weights []float64) error {
 	var places []int
 	for i, w := range weights {
 		if w > 0 {
@@ -149,10 +148,10 @@ func (c meanCmd) check(env *cli.Env, x batch.Matrices, weights []float64) error 
 		return spd.Inputf("%s: all the weights are zero", c.Weights)
 	}
 	if len(places) < x.N {
-		x = x.Take(places)
+		x.Matrices = x.Take(places)
 	}
-	_, space, err := spd.Reduce(env.Context, x)
-	env.NoteRemoved(c.Matrices, space.Removed())
+	_, space, err := spd.Reduce(env.Context, x.Matrices)
+	env.NoteRemoved(c.Matrices, x.own(space.Removed()))
 	return cli.About(c.Matrices, spd.Renumber(err, func(i int) int { return places[i] }))
 }
 

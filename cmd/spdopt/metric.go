@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -15,7 +16,8 @@ type metricCmd struct {
 	Table       string    `arg:"" help:"A table or an array with a row for each sample."`
 	Labels      string    `placeholder:"FILE" help:"A label for each row, unless the table holds them."`
 	LabelColumn string    `placeholder:"NAME" help:"The table's column of labels. Default: label."`
-	Method      string    `enum:"gmml,contrastive" default:"gmml" help:"gmml or contrastive."`
+	Method      string    `default:"gmml" placeholder:"NAME" help:"gmml (the default), contrastive, mmc, lmnn or itml."`
+	Rank        int       `placeholder:"K" help:"Learn a map to K columns, the most telling first. Default: all of them, in no order."`
 	Neighbors   int       `default:"5" aliases:"neighbours" help:"The nearest rows that vote on a label."`
 	Unscaled    bool      `help:"Do not scale the columns first. The result then depends on their units."`
 	T           []float64 `name:"t" placeholder:"X" help:"gmml: t, from 0 to 1, or a list to choose from. Default: by cross-validation."`
@@ -36,7 +38,7 @@ type metricCmd struct {
 }
 
 func (metricCmd) Help() string {
-	return `It learns M for the squared distance (x - y)' M (x - y), and reports the accuracy of nearest neighbours
+	return `It learns M for the squared distance (x - y)' M (x - y), and reports the accuracy of nearest neighbours, and retrieval,
 under it and under Euclidean distance, on the test data or else by cross-validation.
 
 Examples:
@@ -48,12 +50,14 @@ Examples:
 type metricResult struct {
 	Method estimate.MetricMethod `json:"method"`
 	*scoreResult
-	Measure   string   `json:"measure,omitempty"`
-	Euclidean *float64 `json:"euclidean_accuracy,omitempty"`
-	T         *float64 `json:"t,omitempty"`
-	Shrinkage *float64 `json:"shrinkage,omitempty"`
-	Steps     int      `json:"steps,omitempty"`
-	Constant  []string `json:"constant_columns"`
+	Measure            string   `json:"measure,omitempty"`
+	Euclidean          *float64 `json:"euclidean_accuracy,omitempty"`
+	Retrieval          *float64 `json:"map_at_r,omitempty"`
+	EuclideanRetrieval *float64 `json:"euclidean_map_at_r,omitempty"`
+	T                  *float64 `json:"t,omitempty"`
+	Shrinkage          *float64 `json:"shrinkage,omitempty"`
+	Steps              int      `json:"steps,omitempty"`
+	Constant           []string `json:"constant_columns"`
 }
 
 func (c metricCmd) Run(env *cli.Env) error {
@@ -98,7 +102,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, err error) {
 	o = estimate.MetricLearner{
 		Method: estimate.MetricMethod(c.Method), Neighbors: c.Neighbors, Unscaled: c.Unscaled, Seed: env.Seed,
-		T: c.T, Shrinkage: c.Shrinkage, Steps: c.Steps,
+		T: c.T, Shrinkage: c.Shrinkage, Steps: c.Steps, Rank: c.Rank,
 	}
 	if c.Neighbors < 1 || c.Neighbors > max(rows, 5) {
 		return o, spd.Inputf("--neighbors is %d; it must be from 1 to the number of rows, %d", c.Neighbors, rows)
@@ -172,8 +176,12 @@ func (c metricCmd) report(env *cli.Env, info estimate.MetricInfo, score estimate
 		if r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors); info.Classes == nil {
 			r.Measure = "how often a similar pair is closer than a dissimilar one"
 		}
-		r.scoreResult, r.Euclidean = c.Scoring.result(score.Learned), new(score.Euclidean.Accuracy())
-		text += fmt.Sprintf("\nmeasure    %s\nlearned    %s\nEuclidean  %s", r.Measure, r.describe(), c.Scoring.result(score.Euclidean).describe())
+		r.scoreResult, r.Euclidean = resultOf(score.Learned), new(score.Euclidean.Accuracy())
+		text += fmt.Sprintf("\nmeasure    %s\nlearned    %s\nEuclidean  %s", r.Measure, r.describe(), resultOf(score.Euclidean).describe())
+		if !math.IsNaN(score.Retrieval) {
+			r.Retrieval, r.EuclideanRetrieval = &score.Retrieval, &score.EuclideanRetrieval
+			text += fmt.Sprintf("\nretrieval  MAP@R %.1f%% learned, %.1f%% Euclidean", 100*score.Retrieval, 100*score.EuclideanRetrieval)
+		}
 	}
 	return env.Result(r, text)
 }

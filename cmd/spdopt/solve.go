@@ -139,8 +139,5 @@ func findSolver(name string) (model.Optimizer, error) {
 }
 
 func (c solveCmd) save(x batch.Matrices) error {
-	if c.Task.Name == "clustering" {
-		return writeStack(c.Out, x)
-	}
-	return writeArray(c.Out, x.Sym(0))
+	return stack{Matrices: x}.write(c.Out, x, c.Task.Name != "clustering")
 }

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -13,7 +13,6 @@ import (
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/chart"
 )
 
@@ -45,17 +44,14 @@ type sqrtResult struct {
 }
 
 func (c sqrtCmd) Run(env *cli.Env) error {
-	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
+	if err := cmp.Or(checkIteration(c.Steps, c.Tolerance), checkPlot(c.Plot)); err != nil {
 		return err
-	}
-	if filepath.Ext(c.Plot) != "" && !hasExtension(c.Plot, ".svg", ".png") {
-		return spd.Inputf("%s: a plot is saved as .svg or .png", c.Plot)
 	}
 	x, err := geometryFlags{Shrinkage: c.Shrinkage}.read(env, c.Matrix, func(n, d int) float64 {
 		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(d)
 	})
 	if err == nil {
-		x, err = spd.Shrink(x, c.Shrinkage)
+		x.Matrices, err = spd.Shrink(x.Matrices, c.Shrinkage)
 	}
 	if err == nil && x.N > 1 {
 		err = checkStackOutput(c.Out)
@@ -75,12 +71,7 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 		copy(roots.At(i), root.Matrix.RawSymmetric().Data)
 		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, cli.Number(root.Residual)), r.Converged && root.Converged
 	}
-	if x.N == 1 {
-		err = writeArray(c.Out, roots.Sym(0))
-	} else {
-		err = writeStack(c.Out, roots)
-	}
-	if err == nil && c.Plot != "" {
+	if err = x.write(c.Out, roots, x.N == 1); err == nil && c.Plot != "" {
 		err = c.plot(env, x.Sym(0))
 	}
 	if err != nil {
@@ -113,10 +104,7 @@ func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
 		row[0].Lines = append(row[0].Lines, chart.Line{Name: string(method), X: steps, Y: errs})
 		row[1].Lines = append(row[1].Lines, chart.Line{Name: string(method), X: times, Y: errs})
 	}
-	if hasExtension(c.Plot, ".png") {
-		return dataset.WriteFile(c.Plot, row.PNG())
-	}
-	return dataset.WriteFile(c.Plot, []byte(row.SVG()))
+	return savePlot(c.Plot, row)
 }
 
 // traceRoot returns the milliseconds and the relative error at each step. A step counts for the least of its

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"fmt"
-
-	"gonum.org/v1/gonum/mat"
+	"cmp"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -36,14 +34,15 @@ func (c tangentCmd) Run(env *cli.Env) error {
 		return err
 	}
 	recordings, err := readNames(env, c.Recenter.Recordings, x.N)
-	if err != nil {
+	if err = cmp.Or(err, x.checkOutput(c.Out)); err != nil {
 		return err
 	}
-	t, err := o.Fit(env.Context, x)
+	o.Hermitian = x.hermitian
+	t, err := o.Fit(env.Context, x.Matrices)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	features, err := t.Transform(env.Context, x, recordings)
+	features, err := t.Apply(env.Context, estimate.Input{Matrices: x.Matrices, Recordings: recordings})
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
@@ -54,13 +53,4 @@ func (c tangentCmd) Run(env *cli.Env) error {
 		return err
 	}
 	return reportFeatures(env, c.Out, features)
-}
-
-// reportFeatures saves rows of features and prints their shape.
-func reportFeatures(env *cli.Env, path string, features *mat.Dense) error {
-	if err := writeArray(path, features); err != nil {
-		return err
-	}
-	n, d := features.Dims()
-	return env.Result(map[string]int{"rows": n, "features": d}, fmt.Sprintf("rows      %d\nfeatures  %d", n, d))
 }

@@ -64,5 +64,5 @@ func (h *header) typeName() string {
 	case 'U':
 		return "str"
 	}
-	return map[byte]string{'i': "int", 'u': "uint", 'f': "float"}[h.kind] + strconv.Itoa(8*h.size)
+	return map[byte]string{'i': "int", 'u': "uint", 'f': "float", 'c': "complex"}[h.kind] + strconv.Itoa(8*h.size)
 }

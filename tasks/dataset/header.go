@@ -74,8 +74,7 @@ func parseNPYHeader(text string) (*header, error) {
 	switch code := descr[2] + descr[3]; {
 	case h.kind == 'O':
 		return nil, errors.New("holds pickled Python objects, which are not safe to load; save it with .astype(float), or .astype(str) for labels")
-	case h.kind == 'c':
-		return nil, errors.New("holds complex numbers; only real ones can be used")
+	case code == "c8" || code == "c16":
 	case h.kind == 'U' && h.size > 0:
 		h.size *= 4
 	case h.kind == 'S' && h.size > 0:

@@ -66,6 +66,9 @@ func (s source) labels() (Labels, error) {
 		return Labels{}, err
 	}
 	h := s.binary
+	if h.kind == 'c' {
+		return Labels{}, errComplex
+	}
 	n, body, err := s.checkSize()
 	if err != nil {
 		return Labels{}, err

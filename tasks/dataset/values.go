@@ -19,7 +19,9 @@ var little = binary.LittleEndian
 func (s source) numbers() (Array, error) {
 	h := s.binary
 	convert := h.converter()
-	if convert == nil {
+	if h.kind == 'c' {
+		return Array{}, errComplex
+	} else if convert == nil {
 		return Array{}, errors.New("holds text where numbers are needed")
 	}
 	n, r, err := s.checkSize()
@@ -71,8 +73,11 @@ func (h *header) cutOff(n int) error {
 // chunks passes n items to use, little-endian and some thousands at a time.
 func (h *header) chunks(r io.Reader, n int, use func([]byte) error) error {
 	word := h.size
-	if h.kind == 'U' {
+	switch h.kind {
+	case 'U':
 		word = 4
+	case 'c':
+		word /= 2
 	}
 	buffer := make([]byte, min(n, max(1, 1<<16/h.size))*h.size)
 	for left := n * h.size; left > 0; left -= len(buffer) {

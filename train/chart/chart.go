@@ -1,4 +1,4 @@
-// Package chart draws line plots as SVG and PNG, in the form that Go notebooks display.
+// Package chart draws line plots and confusion matrices as SVG and PNG, in the form that Go notebooks display.
 package chart
 
 import (
@@ -43,18 +43,19 @@ type Row []Chart
 const panelWidth, panelHeight, padding = 320, 250, 8 // in points
 
 // SVG draws the charts as one SVG image.
-func (r Row) SVG() string {
-	image := r.render(func(w, h vg.Length) vg.CanvasWriterTo { return vgsvg.New(w, h) })
-	// Without the XML prolog, the image can also stand inside HTML.
-	return string(image[bytes.Index(image, []byte("<svg")):])
-}
+func (r Row) SVG() string { return inline(r.render(newSVG)) }
 
 // PNG draws the charts as one PNG image.
-func (r Row) PNG() []byte {
-	return r.render(func(w, h vg.Length) vg.CanvasWriterTo {
-		return vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(w, h), vgimg.UseDPI(144))}
-	})
+func (r Row) PNG() []byte { return r.render(newPNG) }
+
+func newSVG(w, h vg.Length) vg.CanvasWriterTo { return vgsvg.New(w, h) }
+
+func newPNG(w, h vg.Length) vg.CanvasWriterTo {
+	return vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(w, h), vgimg.UseDPI(144))}
 }
+
+// inline leaves out the XML prolog, so that the image can also stand inside HTML.
+func inline(svg []byte) string { return string(svg[bytes.Index(svg, []byte("<svg")):]) }
 
 func (r Row) render(newCanvas func(w, h vg.Length) vg.CanvasWriterTo) []byte {
 	var names []string

@@ -2,7 +2,6 @@ package estimate
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -11,29 +10,14 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-const classifierKind = "nearest-mean"
-
-// NearestMean fits a [Classifier]: the minimum distance to the mean (MDM) of Barachant et al.
-type NearestMean struct {
-	Metric spd.Metric
-	// Shrinkage, from 0 to 1, is applied by [spd.Shrink] to every matrix, in fitting and in prediction.
-	Shrinkage float64
-	// Recenter moves the mean of each recording to the identity, in fitting and in prediction, which removes
-	// much of what differs between sessions and people. It uses no labels, and needs each recording to
-	// hold the classes in like proportions.
-	Recenter bool
-	// Recordings names the recording of each training matrix, for Recenter. If nil, they are all one.
-	Recordings []string
-}
-
-// A Classifier gives a matrix the label of the nearest class mean.
+// A Classifier labels matrices, or epochs.
 type Classifier struct {
+	method    ClassMethod
 	settings  classifierSettings
-	means     batch.Matrices
+	rule      rule
 	reference *mat.SymDense // set by Calibrate
 }
 
@@ -43,84 +27,31 @@ type classifierSettings struct {
 	preparation
 }
 
-// Fit finds the mean of each class, given a label for each matrix.
-func (o NearestMean) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
-	x, p, err := o.prepare(ctx, x, labels)
-	if err != nil {
-		return nil, err
-	}
-	return o.fit(ctx, x, dataset.NewLabels(labels), p)
+// A rule is what a method has learned. It sees matrices that have been prepared.
+type rule interface {
+	// scores has a row for each matrix: the logarithms of the classes' probabilities, but for a constant.
+	scores(ctx context.Context, x batch.Matrices) (batch.Matrices, error)
+	size() int // of the matrices
+	put(f *archive.File)
 }
 
-// CrossValidate scores the classifier on matrices that it was not fitted to. Recentring, which uses no
-// labels, sees each recording whole.
-func (o NearestMean) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Score, error) {
-	splits, err := folds.split(dataset.NewLabels(labels).Class)
-	if err != nil {
-		return Score{}, err
-	}
-	x, p, err := o.prepare(ctx, x, labels)
-	if err != nil {
-		return Score{}, err
-	}
-	var score Score
-	for _, s := range splits {
-		c, err := o.fit(ctx, x.Take(s.train), dataset.NewLabels(pick(labels, s.train)), p)
-		if err != nil {
-			return Score{}, err
-		}
-		predicted, err := c.nearest(ctx, x.Take(s.test))
-		if err != nil {
-			return Score{}, err
-		}
-		score.add(matches(predicted, pick(labels, s.test)), len(s.test))
-	}
-	return score, nil
-}
-
-func (o NearestMean) prepare(ctx context.Context, x batch.Matrices, labels []string) (_ batch.Matrices, p preparation, err error) {
-	classes, err := namesFor(x.N, labels, "labels")
-	if err != nil {
-		return x, p, err
-	}
-	if len(classes.Names) == 1 {
-		return x, p, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
-	}
-	if p, err = newPreparation(ctx, x, o.Shrinkage, o.Recenter); err == nil {
-		x, err = p.apply(ctx, x, o.Recordings)
-	}
-	return x, p, err
-}
-
-func (o NearestMean) fit(ctx context.Context, x batch.Matrices, classes dataset.Labels, p preparation) (*Classifier, error) {
-	members := membersOf(classes.Class, len(classes.Names))
-	c := &Classifier{
-		settings: classifierSettings{o.Metric, classes.Names, p},
-		means:    batch.New(len(members), x.Rows, x.Cols),
-	}
-	err := work.Each(ctx, len(members), func(k int) error {
-		mean, err := meanOf(ctx, x.Take(members[k]), o.Metric, batch.Matrices{})
-		if err != nil {
-			return fmt.Errorf("class %.40q: %w", classes.Names[k], err)
-		}
-		copy(c.means.At(k), mean.Data)
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
-}
+// Method returns the method that was fitted, which is never [ClassAuto].
+func (c *Classifier) Method() ClassMethod { return c.method }
 
 // Classes returns the labels in label order: by value if all are numbers, and else by their bytes.
 func (c *Classifier) Classes() []string { return slices.Clone(c.settings.Classes) }
 
-// Means returns the class means, in the order of Classes.
-func (c *Classifier) Means() batch.Matrices { return c.settings.space.Lift(c.means.Clone()) }
+// Means returns the class means, in the order of Classes. Only [ClassNearestMean] has any.
+func (c *Classifier) Means() batch.Matrices {
+	if r, ok := c.rule.(nearest); ok {
+		return c.settings.space.Lift(r.means.Clone())
+	}
+	return batch.Matrices{}
+}
 
 // Removed returns the number of dimensions in the null space that the training matrices share. It is projected
 // out of every matrix, in fitting and afterwards.
-func (c *Classifier) Removed() int { return c.settings.space.Removed() }
+func (c *Classifier) Removed() int { return c.settings.removed() }
 
 // Recentres reports whether the classifier moves the mean of each recording to the identity.
 func (c *Classifier) Recentres() bool { return c.settings.Recenter && c.reference == nil }
@@ -134,64 +65,90 @@ func (c *Classifier) Predict(ctx context.Context, x batch.Matrices) ([]string, e
 // PredictRecordings is Predict, for a classifier that recentres, on the matrices of several recordings.
 // It takes the name of each one's recording.
 func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, recordings []string) ([]string, error) {
-	if err := c.settings.checkSize(x, c.means.Rows); err != nil {
-		return nil, err
-	}
-	p := c.settings.preparation
-	if c.reference != nil && recordings != nil {
-		return nil, spd.Inputf("a calibration is for one recording; give either it or the recordings")
-	}
-	p.Recenter = c.Recentres()
-	x, err := p.apply(ctx, x, recordings)
-	if err == nil && c.reference != nil {
-		x, err = spd.Recenter(ctx, x, c.reference)
-	}
+	out, err := c.Apply(ctx, Input{Matrices: x, Recordings: recordings})
 	if err != nil {
 		return nil, err
 	}
-	return c.nearest(ctx, x)
+	return out.Labels.Strings(), nil
+}
+
+// Takes implements [Predictor].
+func (c *Classifier) Takes() Data { return c.settings.takes() }
+
+// Apply implements [Predictor]. It gives labels, and their probabilities if they are asked for.
+func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
+	p := c.settings.preparation
+	p.Recenter = c.Recentres()
+	x, err := p.ready(ctx, in, c.rule.size(), c.reference)
+	if err != nil {
+		return Output{}, err
+	}
+	return c.finish(ctx, x, in.Probabilities)
 }
 
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
 // by their mean, and so can label further matrices one at a time. Save leaves the calibration out.
 func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifier, error) {
-	mean, err := c.settings.calibration(ctx, x, c.means.Rows)
+	mean, err := c.settings.calibration(ctx, x, c.rule.size())
 	if err != nil {
 		return nil, err
 	}
-	return &Classifier{c.settings, c.means, mean.Sym(0)}, nil
+	return &Classifier{c.method, c.settings, c.rule, mean.Sym(0)}, nil
 }
 
-func (c *Classifier) nearest(ctx context.Context, x batch.Matrices) ([]string, error) {
-	labels, block := make([]string, x.N), c.block()
-	for from := 0; from < x.N; from += block {
-		to := min(from+block, x.N)
-		distances, err := spd.Distances(ctx, c.settings.Metric, x.Slice(from, to), c.means)
+func (c *Classifier) prepared() (preparation, int) { return c.settings.preparation, c.rule.size() }
+
+func (c *Classifier) finish(ctx context.Context, x batch.Matrices, probabilities bool) (Output, error) {
+	out := Output{Labels: dataset.Labels{Names: c.Classes(), Class: make([]int, x.N)}}
+	if probabilities {
+		out.Probabilities = mat.NewDense(x.N, len(c.settings.Classes), nil)
+	}
+	for from, block := 0, c.block(); from < x.N; from += block {
+		scores, err := c.rule.scores(ctx, x.Slice(from, min(from+block, x.N)))
 		if err != nil {
-			return nil, err
+			return Output{}, err
 		}
-		for i := from; i < to; i++ {
-			labels[i] = c.settings.Classes[floats.MinIdx(distances.RawRowView(i-from))]
+		for i := range scores.Rows {
+			if out.Labels.Class[from+i] = floats.MaxIdx(rowAt(scores, i)); probabilities {
+				softmax(out.Probabilities.RawRowView(from+i), rowAt(scores, i))
+			}
 		}
 	}
-	return labels, nil
+	return out, nil
 }
 
-// block is the number of matrices whose distances to all the means are held at once.
-func (c *Classifier) block() int { return max(64, 1<<17/c.means.N) }
+func softmax(dst, scores []float64) {
+	copy(dst, scores)
+	floats.AddConst(-floats.Max(dst), dst)
+	batch.Exp(dst, dst)
+	floats.Scale(1/floats.Sum(dst), dst)
+}
 
-// Save writes the classifier to a file that [Load] reads.
+// block is the number of matrices whose scores are held at once.
+func (c *Classifier) block() int { return max(64, 1<<17/len(c.settings.Classes)) }
+
+// Save writes the classifier to a file that [Load] reads. Its kind is the name of the method.
 func (c *Classifier) Save(path string) error {
-	return c.settings.saveStack(path, classifierKind, c.settings, "means", c.means)
+	version := 1
+	if c.method == ClassNearestMean {
+		version = c.settings.version()
+	}
+	return c.settings.save(path, string(c.method), version, c.settings, c.rule.put)
 }
 
-func loadClassifier(f *archive.File) (Model, error) {
-	var c Classifier
-	err := f.Decode(classifierKind, stackVersion, &c.settings)
+func loadClassifier(f *archive.File, m classMethod) (Model, error) {
+	c := Classifier{method: m.name}
+	err := f.Decode(string(m.name), m.version, &c.settings)
 	if err != nil {
 		return nil, err
 	}
-	if c.means, err = c.settings.savedStack(f, "means", len(c.settings.Classes)); err != nil {
+	if len(c.settings.Classes) == 0 {
+		return nil, f.Errorf("has no classes")
+	}
+	if c.rule, err = m.load(f, c.settings); err != nil {
+		return nil, err
+	}
+	if err := c.settings.load(f, c.rule.size()); err != nil {
 		return nil, err
 	}
 	return &c, nil

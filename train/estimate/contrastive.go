@@ -90,28 +90,14 @@ func (o MetricLearner) descend(ctx context.Context, e examples, steps []int) (pa
 
 // pairProblem is the loss of [tasks.SimilarityLoss] on listed pairs.
 func pairProblem(e examples) tasks.Problem {
-	d, similar := e.x.Cols, pairScatter(e.x, e.similar)
 	share := 1 / float64(max(1, len(e.dissimilar)))
-	return tasks.Func(d, func(m, grad *mat.SymDense) float64 {
-		metric, sum := batch.Of(m.RawSymmetric().Data, 1, d, d), similar.Clone()
-		loss := floats.Dot(metric.Data, similar.Data)
-		for block := range slices.Chunk(e.dissimilar, pairBlock) {
-			gaps := differences(e.x, block)
-			images := product(gaps, metric, batch.Mul)
-			for i := range block {
-				distance := math.Sqrt(max(0, floats.Dot(rowAt(gaps, i), rowAt(images, i))))
-				short, slope := max(0, 1-distance), 0.0
-				if loss += share * short * short; distance > 0 { // equal rows cannot be moved apart
-					slope = -share * short / distance
-				}
-				floats.ScaleTo(rowAt(images, i), slope, rowAt(gaps, i))
+	return distanceProblem(e.x, pairScatter(e.x, e.similar), e.dissimilar, func(squares, slopes []float64) (loss float64) {
+		for i, square := range squares {
+			distance := math.Sqrt(square)
+			short := max(0, 1-distance)
+			if loss += share * short * short; distance > 0 { // equal rows cannot be moved apart
+				slopes[i] = -share * short / distance
 			}
-			if grad != nil {
-				batch.AddMul(sum, gaps.T(), images)
-			}
-		}
-		if grad != nil {
-			grad.CopySym(sum.Sym(0))
 		}
 		return loss
 	})

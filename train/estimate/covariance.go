@@ -28,6 +28,10 @@ const (
 	CovarianceFixed CovarianceMethod = "fixed"
 	// CovarianceSample does not shrink.
 	CovarianceSample CovarianceMethod = "sample"
+	// CovarianceTyler does not shrink either, and is not C but Tyler's robust estimate, in which every sample counts by
+	// its direction from the mean alone. Outliers have no part in that mean. Its size makes it the covariance of
+	// Gaussian samples.
+	CovarianceTyler CovarianceMethod = "tyler"
 )
 
 // CovarianceOptions are the settings of [Covariances].
@@ -36,6 +40,8 @@ type CovarianceOptions struct {
 	Shrinkage float64          // for CovarianceFixed, from 0 to 1
 	// PerChannel shrinks the correlations and keeps the variances, for channels in different units.
 	PerChannel bool
+	// Responses, if given, is one matrix whose rows are stacked above every epoch. See [MeanResponses].
+	Responses batch.Matrices
 }
 
 // Covariances returns a positive definite covariance for each epoch, and the amount by which it was shrunk.
@@ -48,12 +54,21 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 	if err := o.check(epochs); err != nil {
 		return batch.Matrices{}, nil, err
 	}
-	covariances, amounts := batch.New(epochs.N, epochs.Rows, epochs.Rows), make([]float64, epochs.N)
+	d := o.Responses.Rows + epochs.Rows
+	covariances, amounts := batch.New(epochs.N, d, d), make([]float64, epochs.N)
 	const chunk = 16
 	err := work.Each(ctx, (epochs.N+chunk-1)/chunk, func(c int) (err error) {
-		scratch := batch.New(1, epochs.Rows, epochs.Cols)
+		scratch, stacked := batch.New(1, d, epochs.Cols), slices.Clone(o.Responses.Data)
 		for i := c * chunk; i < min((c+1)*chunk, epochs.N); i++ {
-			if amounts[i], err = o.estimate(covariances.Slice(i, i+1), scratch, epochs.At(i)); err != nil {
+			epoch := epochs.At(i)
+			if o.Responses.Rows > 0 {
+				stacked = append(stacked[:len(o.Responses.Data)], epoch...)
+				epoch = stacked
+			}
+			if amounts[i], err = o.estimate(covariances.Slice(i, i+1), scratch, epoch); err == nil && o.Method == CovarianceTyler {
+				err = tyler(ctx, covariances.Slice(i, i+1), batch.Of(epoch, 1, d, epochs.Cols))
+			}
+			if err != nil {
 				return spd.Inputf("epoch %d: %w", i+1, err)
 			}
 		}
@@ -69,7 +84,7 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 }
 
 func (o CovarianceOptions) check(epochs batch.Matrices) error {
-	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample}; {
+	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample, CovarianceTyler}; {
 	case !slices.Contains(methods, o.Method):
 		return spd.Inputf("unknown method %q; choose from %v", o.Method, methods)
 	case !(o.Shrinkage >= 0 && o.Shrinkage <= 1):
@@ -78,6 +93,10 @@ func (o CovarianceOptions) check(epochs batch.Matrices) error {
 		return spd.Inputf("a shrinkage goes with the method %s, not %s; leave one of them out", CovarianceFixed, o.Method)
 	case epochs.N < 1 || epochs.Rows < 1 || epochs.Cols < 2 || len(epochs.Data) != epochs.N*epochs.Rows*epochs.Cols:
 		return spd.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
+	case len(o.Responses.Data) != o.Responses.Rows*epochs.Cols:
+		return spd.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
+	case o.Responses.Rows > 0 && o.Responses.Rows+epochs.Rows > spd.MaxDim:
+		return spd.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, spd.MaxDim)
 	}
 	return nil
 }

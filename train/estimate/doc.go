@@ -1,7 +1,8 @@
-// Package estimate goes from data to a fitted model: covariances of epochs, nearest-mean classifiers,
+// Package estimate goes from data to a fitted model: covariances of epochs, classifiers,
 // k-means, tangent-space features, Mahalanobis metrics and Gaussian mixtures.
 //
 // An estimator is a struct of settings with good defaults. Its Fit checks the input, leaves it untouched
 // and returns a model, which never changes again and so is safe for concurrent use. A model's Save writes
-// one file, and [Load] reads it back. Results are the same for any number of threads.
+// one file, and [Load] reads it back. Every model is a [Predictor].
+// Results are the same for any number of threads.
 package estimate

@@ -92,9 +92,10 @@ func (e examples) take(index []int) examples {
 
 // A trial is one fold. A metric is learned from train, and judged by what it makes of rows.
 type trial struct {
-	train examples
-	rows  batch.Matrices
-	judge func(ctx context.Context, transformed batch.Matrices) (correct, total int, err error)
+	train   examples
+	rows    batch.Matrices
+	queries []int // the classes of the last rows, which are held out; nil without labels
+	judge   func(ctx context.Context, transformed batch.Matrices) (correct, total int, err error)
 }
 
 // A judging limits the cost of a trial, which is the product of the two.
@@ -111,7 +112,7 @@ func (e examples) trials(folds Folds, j judging) ([]func() trial, error) {
 		trials[i] = func() trial {
 			known, queries := thin(s.train, j.known), thin(s.test, j.queries)
 			rows := pickRows(e.x, slices.Concat(known, queries))
-			return trial{e.take(s.train), rows, byNeighbors(pick(e.class, known), pick(e.class, queries), j.neighbors)}
+			return trial{e.take(s.train), rows, pick(e.class, queries), byNeighbors(pick(e.class, known), pick(e.class, queries), j.neighbors)}
 		}
 	}
 	return trials, err
@@ -128,7 +129,7 @@ func thin[T any](values []T, limit int) []T {
 // byNeighbors judges rows that are the known ones and then the queries.
 func byNeighbors(known, truth []int, k int) func(context.Context, batch.Matrices) (int, int, error) {
 	return func(ctx context.Context, z batch.Matrices) (int, int, error) {
-		class, err := newNeighbors(rowRange(z, 0, len(known)), known, k).vote(ctx, rowRange(z, len(known), z.Rows))
+		class, err := newNeighbors(rowRange(z, 0, len(known)), known, k).vote(ctx, rowRange(z, len(known), z.Rows), nil)
 		return matches(class, truth), len(truth), err
 	}
 }
@@ -155,7 +156,7 @@ func (e examples) pairTrials(folds Folds, limit int) ([]func() trial, error) {
 			for _, p := range slices.Concat(near, far) {
 				index = append(index, p[:]...)
 			}
-			return trial{train, pickRows(e.x, index), byPairs(len(near))}
+			return trial{train, pickRows(e.x, index), nil, byPairs(len(near))}
 		}
 	}
 	return trials, nil

@@ -80,8 +80,8 @@ func (f Folds) split(class []int) ([]split, error) {
 }
 
 // firstOf returns, for each sample, the first sample of its class.
-func firstOf(class []int) []int {
-	first, seen := make([]int, len(class)), map[int]int{}
+func firstOf[T comparable](class []T) []int {
+	first, seen := make([]int, len(class)), map[T]int{}
 	for i, c := range class {
 		if _, ok := seen[c]; !ok {
 			seen[c] = i

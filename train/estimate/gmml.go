@@ -106,15 +106,20 @@ func nearlySingular(x batch.Matrices) bool {
 	return batch.Cholesky(batch.New(x.N, x.Rows, x.Rows), x) != nil
 }
 
+// candidates returns the settings to choose from: those given, or else these.
+func (o MetricLearner) candidates(ts, shrinkages []float64) (_, _ []float64) {
+	if len(o.T) > 0 {
+		ts = o.T
+	}
+	if len(o.Shrinkage) > 0 {
+		shrinkages = o.Shrinkage
+	}
+	return ts, shrinkages
+}
+
 // fitGMML chooses t and the shrinkage, and records them in info.
 func (o MetricLearner) fitGMML(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
-	ts, shrinkages := o.T, o.Shrinkage
-	if len(ts) == 0 {
-		ts = defaultT
-	}
-	if len(shrinkages) == 0 {
-		shrinkages = defaultShrinkage
-	}
+	ts, shrinkages := o.candidates(defaultT, defaultShrinkage)
 	best, err := o.choose(e, len(shrinkages)*len(ts), func(tr trial, correct []float64) error {
 		s, d := tr.train.scatters()
 		return work.Each(ctx, len(shrinkages), func(k int) error {

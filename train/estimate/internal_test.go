@@ -28,7 +28,7 @@ func randomExamples(n, d int) examples {
 func TestNeighborsVoteAsASortWould(t *testing.T) {
 	e := randomExamples(700, 3)
 	known, queries := rowRange(e.x, 0, 600), rowRange(e.x, 600, 700)
-	got, err := newNeighbors(known, e.class, 3).vote(t.Context(), queries)
+	got, err := newNeighbors(known, e.class, 3).vote(t.Context(), queries, nil)
 	require.NoError(t, err)
 	for i, class := range got {
 		gap := func(j int) float64 { return floats.Distance(rowAt(queries, i), rowAt(known, j), 2) }

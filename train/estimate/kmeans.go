@@ -24,6 +24,7 @@ type KMeans struct {
 	Restarts  int     // the starts, of which the best is kept; by default 5
 	MaxSteps  int     // of each start; by default 300
 	Seed      uint64
+	Hermitian bool // as in [Classification]
 }
 
 // Clusters is the result of k-means. Its Classifier has the labels 0, 1, ..., in order of each cluster's
@@ -47,7 +48,7 @@ type partition struct {
 
 // Fit clusters the matrices.
 func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
-	prepared, err := newPreparation(ctx, x, o.Shrinkage, false)
+	prepared, err := preparation{Shrinkage: o.Shrinkage, Hermitian: o.Hermitian}.fitted(ctx, x)
 	if err == nil {
 		x, err = prepared.project(ctx, x)
 	}
@@ -174,8 +175,11 @@ func (o KMeans) result(p partition, prepared preparation) *Clusters {
 		labels[i] = names[slices.Index(order, c)]
 	}
 	settings := classifierSettings{o.Metric, names, prepared}
+	if o.Hermitian {
+		floats.Scale(1/math.Sqrt2, p.gaps)
+	}
 	return &Clusters{
-		Classifier: &Classifier{settings: settings, means: p.centres.Take(order)},
+		Classifier: &Classifier{method: ClassNearestMean, settings: settings, rule: nearest{p.centres.Take(order), o.Metric, o.Hermitian}},
 		Labels:     labels, Radius: floats.Norm(p.gaps, 2) / math.Sqrt(float64(len(labels))),
 		Steps: p.steps, Converged: p.converged,
 	}

@@ -8,19 +8,21 @@ type Model interface {
 	Save(path string) error
 }
 
-// loaders has a line for each kind of saved model.
+// loaders has a line for each kind of saved model but the classifiers, whose kinds are their methods.
 var loaders = map[string]func(*archive.File) (Model, error){
-	classifierKind: loadClassifier,
-	tangentKind:    loadTangent,
-	metricKind:     loadMahalanobis,
-	mixtureKind:    loadMixture,
+	tangentKind: loadTangent,
+	metricKind:  loadMahalanobis,
+	mixtureKind: loadMixture,
 }
 
-// Load reads a saved model of any kind. A type assertion, such as m.(*Classifier), gives its methods.
+// Load reads a saved model of any kind, which is a [Predictor]. A type assertion, such as m.(*Classifier), gives its methods.
 func Load(path string) (Model, error) {
 	f, err := archive.Read(path)
 	if err != nil {
 		return nil, err
+	}
+	if method, ok := classMethodNamed(ClassMethod(f.Kind)); ok {
+		return loadClassifier(f, method)
 	}
 	load, ok := loaders[f.Kind]
 	if !ok {

@@ -40,7 +40,7 @@ func TestLoadRefusesWhatItCannotUse(t *testing.T) {
 		change      func(f *archive.File)
 	}{
 		{"metric", "not a fitted model", func(f *archive.File) { f.Kind = "optimizer" }},
-		{"metric", "upgrade", func(f *archive.File) { f.Version++ }},
+		{"metric", "upgrade", func(f *archive.File) { f.Version = 99 }},
 		{"metric", "class 3 among 3", func(f *archive.File) { f.Arrays["class"].Data[5] = 3 }},
 		{"metric", "not finite", func(f *archive.File) { f.Arrays["factor"].Data[0] = math.NaN() }},
 		{"nearest-mean", "positive definite", func(f *archive.File) { f.Arrays["means"].Data[0] = -1 }},

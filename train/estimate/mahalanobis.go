@@ -14,7 +14,10 @@ import (
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-const metricKind = "metric"
+const (
+	metricKind    = "metric"
+	metricVersion = 2 // whose factor may have fewer rows than columns
+)
 
 // A Mahalanobis is a learned metric, in which rows x and y are |L (x - y)| apart. If it was fitted to a
 // table with labels it keeps those rows, and labels others by their nearest neighbours.
@@ -30,7 +33,7 @@ type MetricInfo struct {
 	Method    MetricMethod `json:"method"`
 	T         float64      `json:"t"`         // as GMML chose it
 	Shrinkage float64      `json:"shrinkage"` // as GMML chose it
-	Steps     int          `json:"steps"`     // that the contrastive solver took
+	Steps     int          `json:"steps"`     // that the solver took
 	Neighbors int          `json:"neighbors"`
 	Columns   []string     `json:"columns"` // nil if the table had no header
 	Classes   []string     `json:"classes"` // nil if the table had no labels
@@ -49,7 +52,7 @@ func (m *Mahalanobis) Info() MetricInfo {
 	return info
 }
 
-// Factor returns L, which is upper triangular.
+// Factor returns L, which is upper triangular unless a Rank was asked for.
 func (m *Mahalanobis) Factor() *mat.Dense { return denseOf(m.factor.Clone()) }
 
 // Matrix returns M = L'L, in the units of the table.
@@ -73,15 +76,32 @@ func (m *Mahalanobis) Predict(ctx context.Context, t dataset.Table) ([]string, e
 	if m.info.Classes == nil {
 		return nil, spd.Inputf("the metric was learned from pairs alone and knows no labels; use Transform")
 	}
-	x, err := m.rowsOf(t)
+	out, err := m.Apply(ctx, Input{Table: t})
 	if err != nil {
 		return nil, err
 	}
-	class, err := m.known.vote(ctx, m.embed(x))
-	if err != nil {
-		return nil, err
+	return out.Labels.Strings(), nil
+}
+
+// Takes implements [Predictor].
+func (*Mahalanobis) Takes() Data { return DataRows }
+
+// Apply implements [Predictor]. It gives labels, with the shares of the votes for probabilities; or, when asked to or
+// if it knows no labels, the transformed rows.
+func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err error) {
+	if in.Transform || m.info.Classes == nil {
+		out.Features, err = m.Transform(in.Table)
+		return out, err
 	}
-	return pick(m.info.Classes, class), nil
+	x, err := m.rowsOf(in.Table)
+	if err != nil {
+		return out, err
+	}
+	if out.Labels.Names = slices.Clone(m.info.Classes); in.Probabilities {
+		out.Probabilities = mat.NewDense(x.Rows, len(m.info.Classes), nil)
+	}
+	out.Labels.Class, err = m.known.vote(ctx, m.embed(x), out.Probabilities)
+	return out, err
 }
 
 func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
@@ -105,7 +125,11 @@ func (m *Mahalanobis) embed(x batch.Matrices) batch.Matrices {
 
 // Save writes the metric, with its training rows if they had labels, to a file that [Load] reads.
 func (m *Mahalanobis) Save(path string) error {
-	f, err := archive.New(metricKind, 1, m.info)
+	version := 1
+	if m.factor.Rows < m.factor.Cols {
+		version = metricVersion
+	}
+	f, err := archive.New(metricKind, version, m.info)
 	if err != nil {
 		return err
 	}
@@ -124,7 +148,7 @@ func (m *Mahalanobis) Save(path string) error {
 
 func loadMahalanobis(f *archive.File) (Model, error) {
 	var m Mahalanobis
-	err := f.Decode(metricKind, 1, &m.info)
+	err := f.Decode(metricKind, metricVersion, &m.info)
 	if err != nil {
 		return nil, err
 	}
@@ -136,12 +160,11 @@ func loadMahalanobis(f *archive.File) (Model, error) {
 	if m.centre, err = f.Get("centre", -1); err != nil {
 		return nil, err
 	}
-	d := len(m.centre)
-	factor, err := f.Get("factor", d, d)
-	if err != nil {
+	if m.factor, err = savedRows(f, "factor", -1, len(m.centre)); err != nil {
 		return nil, err
 	}
-	if m.factor = batch.Of(factor, 1, d, d); m.info.Classes == nil {
+	d := m.factor.Rows
+	if m.info.Classes == nil {
 		return &m, nil
 	}
 	stored, err := f.Get("class", -1)

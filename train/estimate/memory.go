@@ -27,6 +27,20 @@ func (o NearestMean) Memory(n, d int) float64 {
 	return spd.MeanMemory(n, d)
 }
 
+// Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d. Epochs come on top.
+func (o Classification) Memory(n, d int) float64 {
+	bytes := NearestMean{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.Memory(n, d)
+	if o.Method == ClassNearestMean {
+		return bytes
+	}
+	width, threads := d*(d+1)/2, runtime.GOMAXPROCS(0)
+	solving := stackBytes(3, min(n, width))
+	if o.Method != ClassLDA {
+		solving = max(solving, stackBytes(3+3*min(len(ridges), threads), min(n, mostLandmarks)))
+	}
+	return bytes + 2*tableBytes(n, width) + solving
+}
+
 // Memory estimates the bytes that Fit needs for n matrices of size d.
 func (o KMeans) Memory(n, d int) float64 {
 	return stackBytes(n, d) + spd.MeanMemory(n, d) + tableBytes(n, min(o.Clusters, n))
@@ -47,11 +61,11 @@ func (o GaussianMixture) MemoryFor(n, d int) float64 {
 
 // Memory estimates the bytes that Predict needs for n matrices.
 func (c *Classifier) Memory(n int) float64 {
-	return 3*stackBytes(n, c.means.Rows) + tableBytes(min(n, c.block()), c.means.N)
+	return 3*stackBytes(n, c.rule.size()) + tableBytes(min(n, c.block()), len(c.settings.Classes))
 }
 
 // Memory estimates the bytes that Transform needs for n matrices.
-func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.reference.Rows) }
+func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.chart.size()) }
 
 // Memory estimates the bytes that Predict or Transform needs for n rows.
 func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.factor.Cols) }

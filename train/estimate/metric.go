@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -25,7 +26,25 @@ const (
 	// MetricContrastive descends the loss of tasks.SimilarityLoss, which draws similar rows together and
 	// pushes others a margin apart.
 	MetricContrastive MetricMethod = "contrastive"
+	// MetricMMC makes the similar pairs' squared distances least, while the dissimilar pairs' distances add up
+	// to 1 (Xing et al., 2002).
+	MetricMMC MetricMethod = "mmc"
+	// MetricLMNN draws each row's three nearest of its class closer, and keeps the other classes a margin beyond
+	// them (Weinberger and Saul, 2005). It needs labels.
+	MetricLMNN MetricMethod = "lmnn"
+	// MetricITML stays as near to I as it can while it brings similar pairs within one bound and dissimilar pairs
+	// beyond another, with slack (Davis et al., 2007).
+	MetricITML MetricMethod = "itml"
 )
+
+// metricMethods has a line for each method. It is given scaled rows, and records its choices.
+var metricMethods = map[MetricMethod]func(MetricLearner, context.Context, examples, *MetricInfo) (*mat.SymDense, error){
+	MetricGMML:        MetricLearner.fitGMML,
+	MetricContrastive: MetricLearner.fitContrastive,
+	MetricMMC:         MetricLearner.fitMMC,
+	MetricLMNN:        MetricLearner.fitLMNN,
+	MetricITML:        MetricLearner.fitITML,
+}
 
 // MetricLearner fits a [Mahalanobis] metric to the labels of a table, or to pairs of its rows. It first
 // scales each column to a range of 1, so the distances that it learns do not depend on any column's units. A value that
@@ -47,10 +66,20 @@ type MetricLearner struct {
 	// as cross-validation chooses; an optimizer on mini-batches needs more.
 	Optimizer model.Optimizer
 	Steps     int
+
+	// Rank, if it is not zero, makes the metric a map to that many columns, the most telling first. The method
+	// then works within the directions that best tell the classes apart, and choices are made by retrieval.
+	Rank int
 }
 
 // A MetricScore sets a learned metric beside Euclidean distance on the rows as given.
-type MetricScore struct{ Learned, Euclidean Score }
+type MetricScore struct {
+	Learned, Euclidean Score
+
+	// Retrieval and EuclideanRetrieval are the mean average precision at R (MAP@R) among up to 2,000 held-out rows:
+	// how early, among a row's R nearest, come the R others of its class. They are NaN without labels.
+	Retrieval, EuclideanRetrieval float64
+}
 
 // Fit learns a metric.
 func (o MetricLearner) Fit(ctx context.Context, t dataset.Table) (*Mahalanobis, error) {
@@ -84,7 +113,7 @@ func (o MetricLearner) CrossValidate(ctx context.Context, t dataset.Table, folds
 	var score MetricScore
 	for k, next := range trials {
 		trial := next()
-		if o.Method == MetricContrastive && trial.train.oneClass() {
+		if o.iterates() && trial.train.oneClass() {
 			return MetricScore{}, spd.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
 				k+1, t.Labels.Names[trial.train.class[0]], skipFolds)
 		}
@@ -112,19 +141,29 @@ func (m *Mahalanobis) Test(ctx context.Context, train, test dataset.Table) (Metr
 	}
 	var score MetricScore
 	rows := batch.Of(slices.Concat(known.Data, queries.Data), 1, known.Rows+queries.Rows, known.Cols)
-	err = score.add(ctx, m, trial{rows: rows, judge: byNeighbors(train.Labels.Class, truth.Class, m.info.Neighbors)})
+	err = score.add(ctx, m, trial{rows: rows, queries: truth.Class, judge: byNeighbors(train.Labels.Class, truth.Class, m.info.Neighbors)})
 	return score, err
 }
 
 func (s *MetricScore) add(ctx context.Context, m *Mahalanobis, t trial) error {
-	learned, total, errLearned := t.judge(ctx, m.embed(t.rows))
-	euclidean, _, errEuclidean := t.judge(ctx, centred(t.rows, m.centre))
+	embedded, plain := m.embed(t.rows), centred(t.rows, m.centre)
+	learned, total, errLearned := t.judge(ctx, embedded)
+	euclidean, _, errEuclidean := t.judge(ctx, plain)
 	s.Learned.add(learned, total)
 	s.Euclidean.add(euclidean, total)
+	if ours, theirs := t.retrieval(embedded), t.retrieval(plain); len(s.Learned.Folds) == 1 || math.IsNaN(s.Retrieval) {
+		s.Retrieval, s.EuclideanRetrieval = ours, theirs
+	} else if share := 1 / float64(len(s.Learned.Folds)); !math.IsNaN(ours) {
+		s.Retrieval += share * (ours - s.Retrieval)
+		s.EuclideanRetrieval += share * (theirs - s.EuclideanRetrieval)
+	}
 	return cmp.Or(errLearned, errEuclidean)
 }
 
 func (o MetricLearner) neighbors() int { return cmp.Or(o.Neighbors, 5) }
+
+// iterates reports whether the method is a solver's, which needs both kinds of pairs.
+func (o MetricLearner) iterates() bool { return cmp.Or(o.Method, MetricGMML) != MetricGMML }
 
 // fit returns the metric alone, without rows to predict from.
 func (o MetricLearner) fit(ctx context.Context, e examples) (*Mahalanobis, error) {
@@ -139,21 +178,29 @@ func (o MetricLearner) fit(ctx context.Context, e examples) (*Mahalanobis, error
 		}
 	}
 	e.x = scale.apply(e.x)
-	learn := o.fitGMML
-	if o.Method == MetricContrastive {
-		learn = o.fitContrastive
+	learn := o.factor
+	if o.Rank > 0 {
+		learn = o.narrowFactor
 	}
-	scaled, err := learn(ctx, e, &m.info)
-	if err != nil {
+	var err error
+	if m.factor, err = learn(ctx, e, &m.info); err != nil {
 		return nil, err
 	}
-	lower := batch.New(1, e.x.Cols, e.x.Cols)
-	if err := batch.Cholesky(lower, batch.Of(scaled.RawSymmetric().Data, 1, e.x.Cols, e.x.Cols)); err != nil {
-		return nil, fmt.Errorf("the learned metric: %w", err)
-	}
-	m.factor = lower.T().Clone()
 	scaleColumns(m.factor, scale.weight)
 	return m, nil
+}
+
+// factor returns the upper triangular L of the method's M = L'L.
+func (o MetricLearner) factor(ctx context.Context, e examples, info *MetricInfo) (batch.Matrices, error) {
+	lower := batch.New(1, e.x.Cols, e.x.Cols)
+	m, err := metricMethods[info.Method](o, ctx, e, info)
+	if err != nil {
+		return lower, err
+	}
+	if err := batch.Cholesky(lower, batch.Of(m.RawSymmetric().Data, 1, e.x.Cols, e.x.Cols)); err != nil {
+		return lower, fmt.Errorf("the learned metric: %w", err)
+	}
+	return lower.T().Clone(), nil
 }
 
 // choose returns the best of n candidates, the first of those that score alike. For each fold, try adds each
@@ -167,7 +214,7 @@ func (o MetricLearner) choose(e examples, n int, try func(tr trial, correct []fl
 	correct := make([]float64, n)
 	for i := 0; n > 1 && i < len(trials); i++ {
 		trial := trials[i]()
-		if o.Method == MetricContrastive && trial.train.oneClass() {
+		if (o.iterates() || o.Rank > 0) && trial.train.oneClass() {
 			continue
 		}
 		if err := try(trial, correct); err != nil {

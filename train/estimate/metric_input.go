@@ -2,6 +2,7 @@ package estimate
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -21,6 +22,8 @@ func (o MetricLearner) examples(t dataset.Table) (examples, error) {
 	}
 	switch {
 	case err != nil:
+	case o.Rank < 0 || o.Rank > x.Cols:
+		err = spd.Inputf("the rank is %d; it must be from 1 to the number of columns, %d", o.Rank, x.Cols)
 	case e.paired:
 		err = cmp.Or(checkPairs(o.Similar, "similar", x.Rows), checkPairs(o.Dissimilar, "dissimilar", x.Rows))
 	case e.class == nil:
@@ -45,15 +48,19 @@ func (o MetricLearner) examples(t dataset.Table) (examples, error) {
 }
 
 func (o MetricLearner) check() error {
-	switch contrastive := o.Method == MetricContrastive; {
-	case !contrastive && cmp.Or(o.Method, MetricGMML) != MetricGMML:
-		return spd.Inputf("unknown method %q; choose from %s, %s", o.Method, MetricGMML, MetricContrastive)
+	switch method := cmp.Or(o.Method, MetricGMML); {
+	case metricMethods[method] == nil:
+		return spd.Inputf("unknown method %q; choose from %v", o.Method, slices.Sorted(maps.Keys(metricMethods)))
 	case o.Neighbors < 0 || o.Steps < 0:
 		return spd.Inputf("the neighbours (%d) and the steps (%d) must not be negative", o.Neighbors, o.Steps)
-	case contrastive && len(o.T)+len(o.Shrinkage) > 0:
-		return spd.Inputf("t and the shrinkage are settings of %s; leave them out with %s", MetricGMML, MetricContrastive)
-	case !contrastive && (o.Optimizer != nil || o.Steps > 0):
+	case method != MetricGMML && len(o.T)+len(o.Shrinkage) > 0:
+		return spd.Inputf("t and the shrinkage are settings of %s; leave them out with %s", MetricGMML, method)
+	case method == MetricGMML && (o.Optimizer != nil || o.Steps > 0):
 		return spd.Inputf("%s has a closed form; a solver and its steps go with the method %s", MetricGMML, MetricContrastive)
+	case method != MetricContrastive && (o.Optimizer != nil || o.Steps > 0):
+		return spd.Inputf("%s runs to its optimum; a solver and its steps go with the method %s", method, MetricContrastive)
+	case method == MetricLMNN && (o.Similar != nil || o.Dissimilar != nil):
+		return spd.Inputf("%s learns from labels, not pairs; choose another method", method)
 	}
 	for _, t := range o.T {
 		if err := checkT(t); err != nil {

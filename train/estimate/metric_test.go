@@ -197,7 +197,7 @@ func TestMetricRefusesBadInputAndStopsWhenCancelled(t *testing.T) {
 		refused(t, errOf(estimate.MetricLearner{}.Fit(t.Context(), bad)), words)
 	}
 	for words, o := range map[string]estimate.MetricLearner{
-		"from 0 to 1": {T: []float64{2}}, "unknown method": {Method: "lmnn"}, "closed form": {Steps: 3}, "no dissimilar": {Similar: pair},
+		"from 0 to 1": {T: []float64{2}}, "unknown method": {Method: "nca"}, "closed form": {Steps: 3}, "no dissimilar": {Similar: pair},
 		"lacks": {Similar: pair, Dissimilar: [][2]int{{0, 178}}}, "twice": {Similar: [][2]int{{3, 3}}, Dissimilar: pair},
 	} {
 		refused(t, errOf(o.Fit(t.Context(), table)), words)

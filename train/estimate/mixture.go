@@ -3,6 +3,7 @@ package estimate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -157,37 +158,41 @@ func (o GaussianMixture) list(columns []int) string {
 	return "columns " + strings.Join(names, ", ")
 }
 
-// Predict returns the most probable component of each row of x, and its log-density under the mixture.
-// The rows have all the columns of those that were fitted, whether kept or not.
-func (m *Mixture) Predict(ctx context.Context, x *mat.Dense) (component []int, logDensity []float64, err error) {
-	if x == nil || x.IsEmpty() {
-		return nil, nil, spd.Inputf("there are no rows to score")
-	}
-	if _, d := x.Dims(); d != m.settings.Width {
-		return nil, nil, spd.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
-	}
-	if component, logDensity, err = m.model.Score(ctx, gmm.Columns(x, m.settings.Kept)); err != nil {
-		return nil, nil, err
-	}
-	if i := slices.IndexFunc(logDensity, notFinite); i >= 0 {
-		return nil, nil, spd.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
-	}
-	return component, logDensity, nil
+// BIC returns the Bayesian information criterion, given the number of rows that m was fitted to. Less is better.
+func (m *Mixture) BIC(rows int) float64 {
+	d := len(m.settings.Kept)
+	parameters := len(m.model.Weights)*(d+1)*(d+2)/2 - 1
+	return float64(parameters)*math.Log(float64(rows)) - 2*float64(rows)*m.LogLikelihood
 }
 
-// Stray finds a cell of x that departs from a column that was constant in fitting, and which the density
-// therefore ignores. It gives -1 for both if there is none.
-func (m *Mixture) Stray(x *mat.Dense) (row, column int) {
-	n, d := x.Dims()
-	for j := range d {
-		value, constant := m.settings.Constant[j]
-		for i := 0; constant && i < n; i++ {
-			if math.Abs(x.At(i, j)-value) > 1e-6*math.Abs(value) {
-				return i, j
+// Select fits a mixture of each of the given numbers of components, and returns that of the least BIC, and the BIC of each.
+// That of one that collapsed is NaN; it is an error only if all did.
+func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []int) (best *Mixture, bic []float64, err error) {
+	if len(components) == 0 {
+		return nil, nil, spd.Inputf("there are no numbers of components to choose from")
+	}
+	for _, o.Components = range components {
+		if _, err := o.settings(x); err != nil {
+			return nil, nil, err
+		}
+	}
+	rows, collapse := x.RawMatrix().Rows, error(nil)
+	for _, o.Components = range components {
+		switch m, err := o.Fit(ctx, x); {
+		case errors.Is(err, ErrCollapsed):
+			bic, collapse = append(bic, math.NaN()), cmp.Or(collapse, err)
+		case err != nil:
+			return nil, nil, err
+		default:
+			if bic = append(bic, m.BIC(rows)); best == nil || m.BIC(rows) < best.BIC(rows) {
+				best = m
 			}
 		}
 	}
-	return -1, -1
+	if best == nil {
+		return nil, nil, collapse
+	}
+	return best, bic, nil
 }
 
 func notFinite(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }

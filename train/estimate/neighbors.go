@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -39,7 +40,8 @@ type neighbor struct {
 	class int
 }
 
-func (n neighbors) vote(ctx context.Context, queries batch.Matrices) ([]int, error) {
+// vote returns each query's class, and fills in the shares of the votes unless they are nil.
+func (n neighbors) vote(ctx context.Context, queries batch.Matrices, shares *mat.Dense) ([]int, error) {
 	class := make([]int, queries.Rows)
 	return class, work.Each(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
 		first := tile * queryTile
@@ -57,6 +59,9 @@ func (n neighbors) vote(ctx context.Context, queries batch.Matrices) ([]int, err
 		for i := range q.Rows {
 			if class[first+i] = commonest(nearest[i*n.k : (i+1)*n.k]); class[first+i] < 0 {
 				return spd.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
+			}
+			for k := 0; shares != nil && k < n.k && nearest[i*n.k+k].class >= 0; k++ {
+				shares.RawRowView(first + i)[nearest[i*n.k+k].class] += 1 / float64(n.k)
 			}
 		}
 		return nil
@@ -92,4 +97,16 @@ func commonest(nearest []neighbor) (class int) {
 		}
 	}
 	return class
+}
+
+// eachRowsDistances visits each row, on all cores, with its squared distances to all of them.
+func eachRowsDistances(ctx context.Context, x batch.Matrices, visit func(i int, squares []float64)) error {
+	return work.Each(ctx, (x.Rows+queryTile-1)/queryTile, func(tile int) error {
+		first := tile * queryTile
+		squares := squaredDistances(rowRange(x, first, min(first+queryTile, x.Rows)), x)
+		for i := range squares.Rows {
+			visit(first+i, rowAt(squares, i))
+		}
+		return nil
+	})
 }

@@ -116,3 +116,32 @@ func (s scaling) apply(x batch.Matrices) batch.Matrices {
 	scaleColumns(x, weight)
 	return x
 }
+
+// squaredDistances has a row for each row of x and a column for each of y. Both should be centred.
+func squaredDistances(x, y batch.Matrices) batch.Matrices {
+	squares, lengths := product(x, y.T(), batch.Mul), make([]float64, y.Rows)
+	for j := range lengths {
+		lengths[j] = floats.Dot(rowAt(y, j), rowAt(y, j))
+	}
+	for i := range x.Rows {
+		row, length := rowAt(squares, i), floats.Dot(rowAt(x, i), rowAt(x, i))
+		for j, dot := range row {
+			row[j] = max(0, length+lengths[j]-2*dot)
+		}
+	}
+	return squares
+}
+
+func addDiagonal(m batch.Matrices, v float64) {
+	for i := 0; i < len(m.Data); i += m.Cols + 1 {
+		m.Data[i] += v
+	}
+}
+
+// inverseRoot returns L⁻¹, for m = LL'.
+func inverseRoot(m batch.Matrices) (batch.Matrices, error) {
+	lower, inverse := batch.New(1, m.Rows, m.Cols), batch.New(1, m.Rows, m.Cols)
+	err := batch.Cholesky(lower, m)
+	batch.InvertLower(inverse, lower)
+	return inverse, err
+}

@@ -3,9 +3,7 @@ package estimate
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -51,44 +49,4 @@ func meanOf(ctx context.Context, x batch.Matrices, metric spd.Metric, start batc
 			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
 	return spd.Stack(r.Matrix)
-}
-
-// stackVersion is that of the models that save a stack. Version 2 added the array "basis".
-const stackVersion = 2
-
-// savedStack reads an array of n positive definite matrices, and the subspace in which they lie.
-func (p *preparation) savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
-	data, err := f.Get(name, n, -1, -1)
-	if err != nil {
-		return batch.Matrices{}, err
-	}
-	shape := f.Arrays[name].Shape
-	x := batch.Of(slices.Clone(data), n, shape[1], shape[2])
-	if err := spd.Validate(x); err != nil {
-		return x, f.Errorf("has a faulty array %q: %w", name, err)
-	}
-	if _, reduced := f.Arrays["basis"]; !reduced {
-		return x, nil
-	}
-	basis, err := f.Get("basis", -1, x.Rows)
-	if err != nil {
-		return x, err
-	}
-	if len(basis) <= x.Rows*x.Rows || slices.ContainsFunc(basis, notFinite) {
-		return x, f.Errorf(`has a faulty array "basis"`)
-	}
-	p.space.Basis = batch.Of(slices.Clone(basis), 1, len(basis)/x.Rows, x.Rows)
-	return x, nil
-}
-
-func (p preparation) saveStack(path, kind string, settings any, name string, x batch.Matrices) error {
-	f, err := archive.New(kind, stackVersion, settings)
-	if err != nil {
-		return err
-	}
-	f.Put(name, x.Data, x.N, x.Rows, x.Cols)
-	if q := p.space.Basis; p.space.Removed() > 0 {
-		f.Put("basis", q.Data, q.Rows, q.Cols)
-	}
-	return f.Write(path)
 }

@@ -19,66 +19,94 @@ type TangentSpace struct {
 	// own affine-invariant mean.
 	Shrinkage float64
 	Recenter  bool
+	// Hermitian says that the matrices are the real forms of complex ones, from [spd.Hermitian.Real]. Each feature
+	// is then two columns, its real and its imaginary part.
+	Hermitian bool
 }
 
 // A Tangent maps matrices to the tangent space at a reference, by [spd.TangentFeatures].
 type Tangent struct {
-	settings  preparation
-	reference batch.Matrices
+	settings preparation
+	chart    chart
 }
 
 // Fit takes the mean of x for the reference.
 func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	p, err := newPreparation(ctx, x, o.Shrinkage, o.Recenter)
+	p, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Hermitian: o.Hermitian}.fitted(ctx, x)
 	if err == nil {
 		x, err = p.project(ctx, x)
 	}
 	if err != nil {
 		return nil, err
 	}
-	t := &Tangent{p, batch.Identity(1, x.Rows)}
+	if p.Hermitian && !p.packs() {
+		return nil, spd.Inputf("the complex matrices share a null space, so they have no tangent features; %w",
+			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
+	}
+	t := &Tangent{p, chart{batch.Identity(1, x.Rows), p.Hermitian}}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter {
 		return t, nil
 	}
-	if t.reference, err = meanOf(ctx, x, o.Metric, batch.Matrices{}); err != nil {
+	if t.chart.reference, err = meanOf(ctx, x, o.Metric, batch.Matrices{}); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
 // Removed is as in [Classifier.Removed].
-func (t *Tangent) Removed() int { return t.settings.space.Removed() }
+func (t *Tangent) Removed() int { return t.settings.removed() }
 
 // Transform returns a row of d(d+1)/2 features for each matrix, where d is its size less [Tangent.Removed]. Only a
 // model that recentres takes recordings, a name for each matrix; if they are nil, x is one recording.
 func (t *Tangent) Transform(ctx context.Context, x batch.Matrices, recordings []string) (*mat.Dense, error) {
-	if err := t.settings.checkSize(x, t.reference.Rows); err != nil {
-		return nil, err
-	}
-	x, err := t.settings.apply(ctx, x, recordings)
+	out, err := t.Apply(ctx, Input{Matrices: x, Recordings: recordings})
+	return out.Features, err
+}
+
+// Takes implements [Predictor].
+func (t *Tangent) Takes() Data { return t.settings.takes() }
+
+// Apply implements [Predictor]. It gives features.
+func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
+	x, err := t.settings.ready(ctx, in, t.chart.size(), nil)
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
-	return spd.TangentFeatures(ctx, x, t.reference.Sym(0))
+	return t.finish(ctx, x, false)
+}
+
+func (t *Tangent) prepared() (preparation, int) { return t.settings, t.chart.size() }
+
+func (t *Tangent) finish(ctx context.Context, x batch.Matrices, _ bool) (Output, error) {
+	features, err := t.chart.features(ctx, x)
+	if err != nil {
+		return Output{}, err
+	}
+	return Output{Features: denseOf(features), Complex: t.chart.packed}, nil
+}
+
+// Reference returns the matrix at which the tangent space is taken.
+func (t *Tangent) Reference() *mat.SymDense {
+	return t.settings.space.Lift(t.chart.reference.Clone()).Sym(0)
 }
 
 // Calibrate returns a model for the recording that the matrices x come from. Its reference is their mean, so it
 // can map further matrices one at a time.
 func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	mean, err := t.settings.calibration(ctx, x, t.reference.Rows)
+	mean, err := t.settings.calibration(ctx, x, t.chart.size())
 	if err != nil {
 		return nil, err
 	}
 	calibrated := *t
-	calibrated.settings.Recenter, calibrated.reference = false, mean
+	calibrated.settings.Recenter, calibrated.chart.reference = false, mean
 	return &calibrated, nil
 }
 
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
-	return t.settings.saveStack(path, tangentKind, t.settings, "reference", t.reference)
+	return t.settings.save(path, tangentKind, t.settings.version(), t.settings, t.chart.put)
 }
 
 func loadTangent(f *archive.File) (Model, error) {
@@ -87,8 +115,56 @@ func loadTangent(f *archive.File) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.reference, err = t.settings.savedStack(f, "reference", 1); err != nil {
+	if t.chart, err = loadChart(f, t.settings); err != nil {
+		return nil, err
+	}
+	if err := t.settings.load(f, t.chart.size()); err != nil {
 		return nil, err
 	}
 	return &t, nil
+}
+
+// A chart turns prepared matrices into tangent features.
+type chart struct {
+	reference batch.Matrices
+	packed    bool // the matrices are real forms, and the features are those of the complex ones, part by part
+}
+
+func (c chart) size() int { return c.reference.Rows }
+
+func (c chart) width() int {
+	if d := c.size() / 2; c.packed {
+		return d * (d + 1)
+	}
+	return c.size() * (c.size() + 1) / 2
+}
+
+func (c chart) features(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+	dense, err := spd.TangentFeatures(ctx, x, c.reference.Sym(0))
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	features := batch.Of(dense.RawMatrix().Data, 1, x.N, dense.RawMatrix().Cols)
+	if !c.packed {
+		return features, nil
+	}
+	// Each even row of a real form has, from the diagonal on, the conjugates of a row of the complex matrix.
+	packed := make([]float64, 0, x.N*c.width())
+	for i := range x.N {
+		for rest, length := rowAt(features, i), c.size(); length > 0; rest, length = rest[2*length-1:], length-2 {
+			packed = append(packed, rest[0], 0)
+			for j := 2; j < length; j += 2 {
+				packed = append(packed, rest[j], -rest[j+1])
+			}
+		}
+	}
+	return batch.Of(packed, 1, x.N, c.width()), nil
+}
+
+func (c chart) put(f *archive.File) { putStack(f, "reference", c.reference) }
+
+func loadChart(f *archive.File, p preparation) (chart, error) {
+	reference, err := savedStack(f, "reference", 1)
+	_, reduced := f.Arrays["basis"]
+	return chart{reference, p.Hermitian && !reduced}, err
 }

@@ -78,7 +78,20 @@ type Need func(n, d int) float64
 
 // ReadMatrices reads a stack, unless the work on it would exceed --max-memory.
 func (e *Env) ReadMatrices(path string, need Need) (batch.Matrices, error) {
-	x, err := e.Reader(func(shape []int) float64 {
+	x, err := e.stackReader(need).Matrices(path)
+	e.held += 8 * float64(len(x.Data))
+	return x, err
+}
+
+// ReadRealForms is [Env.ReadMatrices] by [dataset.Reader.RealForms].
+func (e *Env) ReadRealForms(path string, need Need) (x batch.Matrices, hermitian bool, err error) {
+	x, hermitian, err = e.stackReader(need).RealForms(path)
+	e.held += 8 * float64(len(x.Data))
+	return x, hermitian, err
+}
+
+func (e *Env) stackReader(need Need) dataset.Reader {
+	return e.Reader(func(shape []int) float64 {
 		switch {
 		case need == nil:
 			return 0
@@ -86,9 +99,7 @@ func (e *Env) ReadMatrices(path string, need Need) (batch.Matrices, error) {
 			return need(shape[0], shape[2])
 		}
 		return need(1, shape[1])
-	}).Matrices(path)
-	e.held += 8 * float64(len(x.Data))
-	return x, err
+	})
 }
 
 // ReadTable reads a table, unless the work on it would exceed --max-memory.

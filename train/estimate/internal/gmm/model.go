@@ -52,13 +52,17 @@ func (m Model) Gaussians() (means *mat.Dense, roots batch.Matrices) {
 	return means, roots
 }
 
-// Score returns the most probable component of each row of x, and its log-density under the mixture.
-func (m Model) Score(ctx context.Context, x *mat.Dense) (component []int, logDensity []float64, err error) {
+// Score returns the most probable component of each row of x, and its log-density under the mixture. It fills in
+// the responsibilities, unless they are nil.
+func (m Model) Score(ctx context.Context, x, responsibilities *mat.Dense) (component []int, logDensity []float64, err error) {
 	n, _ := x.Dims()
 	component, logDensity = make([]int, n), make([]float64, n)
 	err = newPass(m, x).run(ctx, func(_ int, c *chunk) {
-		for i := range c.total {
-			component[c.from+i] = floats.MaxIdx(c.share[i*len(m.Weights):][:len(m.Weights)])
+		for i, total := range c.total {
+			shares := c.share[i*len(m.Weights):][:len(m.Weights)]
+			if component[c.from+i] = floats.MaxIdx(shares); responsibilities != nil {
+				floats.ScaleTo(responsibilities.RawRowView(c.from+i), 1/total, shares)
+			}
 		}
 		copy(logDensity[c.from:], c.logDensity)
 	})

@@ -1,0 +1,63 @@
+package dataset
+
+import (
+	"errors"
+	"math"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+var errComplex = errors.New("holds complex numbers; only real ones can be used here")
+
+// RealForms is [Reader.Matrices], but also reads complex matrices, which must be Hermitian. It returns those as
+// their real forms, which [spd.HermitianOf] turns back, and says so.
+func (r Reader) RealForms(path string) (x batch.Matrices, hermitian bool, err error) {
+	x, err = read(r, path, dataKeys, func(s source) (batch.Matrices, error) {
+		if hermitian = s.binary != nil && s.binary.kind == 'c'; hermitian {
+			return s.realForms()
+		}
+		return s.matrices()
+	})
+	return x, hermitian, err
+}
+
+func (s source) realForms() (batch.Matrices, error) {
+	h := s.binary
+	if err := squareShape(h.shape); err != nil {
+		return batch.Matrices{}, err
+	}
+	n, body, err := s.checkSize()
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	d := h.shape[len(h.shape)-1]
+	if err := s.admit(48*float64(n), n/(d*d), 2*d, 2*d); err != nil {
+		return batch.Matrices{}, err
+	}
+	z, place := spd.Hermitian{N: n / (d * d), Dim: d, Data: make([]complex128, n)}, newWalk(h.shape, h.fortran)
+	part := (&header{kind: 'f', size: h.size / 2}).converter()
+	err = h.chunks(body, n, func(chunk []byte) error {
+		for ; len(chunk) > 0; chunk = chunk[h.size:] {
+			z.Data[place.next()] = complex(part(chunk), part(chunk[h.size/2:]))
+		}
+		return nil
+	})
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	return z.Real()
+}
+
+// WriteComplex saves an array as complex128, in the way of [WriteNPY].
+func WriteComplex(path string, data []complex128, shape ...int) error {
+	if n, err := count(shape, 16); err != nil || n != len(data) {
+		return spd.Inputf("an array of shape %s cannot hold %d values", tuple(shape), len(data))
+	}
+	if err := CheckArrayName(path); err != nil || IsText(path) {
+		return spd.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+	}
+	return writeItems(path, "<c16", shape, data, func(to []byte, v complex128) []byte {
+		return little.AppendUint64(little.AppendUint64(to, math.Float64bits(real(v))), math.Float64bits(imag(v)))
+	})
+}

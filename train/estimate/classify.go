@@ -1,0 +1,219 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// A ClassMethod is a way to classify matrices. Each takes the classes to be equally likely, however many
+// training matrices they have.
+type ClassMethod string
+
+const (
+	// ClassNearestMean gives a matrix the label of the nearest class mean.
+	ClassNearestMean ClassMethod = "nearest-mean"
+	// ClassLDA is linear discriminant analysis of the tangent features, with the shrinkage of Ledoit and Wolf.
+	ClassLDA ClassMethod = "lda"
+	// ClassKernel is ridge regression on the tangent features with a Gaussian kernel, tuned by leaving one out.
+	ClassKernel ClassMethod = "kernel"
+	// ClassAuto chooses among those by cross-validation. It takes a later one only if that is clearly better.
+	ClassAuto ClassMethod = "auto"
+)
+
+type classMethod struct {
+	name    ClassMethod
+	version int // the newest of its files
+	fit     func(context.Context, *lesson) (rule, error)
+	load    func(*archive.File, classifierSettings) (rule, error)
+}
+
+// classMethods has a line for each method, the simplest first.
+var classMethods = []classMethod{
+	{ClassNearestMean, stackVersion, fitNearest, loadNearest},
+	{ClassLDA, 1, fitLDA, loadLDA},
+	{ClassKernel, 1, fitKernel, loadKernel},
+}
+
+func classMethodNamed(name ClassMethod) (classMethod, bool) {
+	i := slices.IndexFunc(classMethods, func(m classMethod) bool { return m.name == name })
+	return classMethods[max(i, 0)], i >= 0
+}
+
+// Classification fits a [Classifier].
+type Classification struct {
+	Method ClassMethod // by default ClassAuto
+	Metric spd.Metric  // of the means, and for ClassNearestMean of the distances too
+
+	// Shrinkage, Recenter and Recordings are as in [NearestMean].
+	Shrinkage  float64
+	Recenter   bool
+	Recordings []string
+
+	// Epochs, if given, makes the classifier take epochs, with a row for each channel, in place of matrices.
+	Epochs EpochMethod
+	// Hermitian says that the matrices are the real forms of complex ones, from [spd.Hermitian.Real].
+	Hermitian bool
+
+	// Groups and Seed are those of the [Folds] by which ClassAuto chooses.
+	Groups []string
+	Seed   uint64
+}
+
+// A lesson is prepared matrices with their classes, and what the methods that learn from it share.
+type lesson struct {
+	x        batch.Matrices
+	class    []int
+	settings classifierSettings
+
+	chart    chart
+	features batch.Matrices
+	tuned    *kernelSettings // kept from one fold to the next
+}
+
+// Fit learns from a label for each matrix.
+func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
+	s, err := o.study(ctx, x, labels)
+	if err != nil {
+		return nil, err
+	}
+	c, _, err := s.fit(ctx, upTo(x.N))
+	return c, err
+}
+
+// CrossValidate repeats the whole fit, its choices included, without each fold, and predicts that fold.
+// Recentring, which uses no labels, sees each recording whole. The folds' Groups, if any, replace those of o.
+func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Evaluation, error) {
+	truth := dataset.NewLabels(labels)
+	splits, err := folds.split(truth.Class)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	if folds.Groups != nil {
+		o.Groups = folds.Groups
+	}
+	s, err := o.study(ctx, x, labels)
+	if err != nil {
+		return Evaluation{}, err
+	}
+	all, accuracies := Output{Labels: dataset.Labels{Names: truth.Names, Class: make([]int, x.N)}}, []float64{}
+	if len(truth.Names) <= manyClasses {
+		all.Probabilities = mat.NewDense(x.N, len(truth.Names), nil)
+	}
+	for _, split := range splits {
+		c, prepared, err := s.fit(ctx, split.train)
+		if err != nil {
+			return Evaluation{}, err
+		}
+		out, err := c.finish(ctx, prepared.Take(split.test), all.Probabilities != nil)
+		if err != nil {
+			return Evaluation{}, err
+		}
+		all.insert(split.test, out)
+		accuracies = append(accuracies, float64(matches(out.Labels.Strings(), pick(labels, split.test)))/float64(len(split.test)))
+	}
+	e, err := Evaluate(all, labels)
+	e.Folds = accuracies
+	return e, err
+}
+
+// A study is the data of a fit, from any part of which a classifier can be made.
+type study struct {
+	Classification
+	x      batch.Matrices // prepared, unless that needs the labels
+	labels []string
+	p      preparation
+}
+
+func (o Classification) study(ctx context.Context, x batch.Matrices, labels []string) (study, error) {
+	o.Method = cmp.Or(o.Method, ClassAuto)
+	s := study{o, x, labels, preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs, Hermitian: o.Hermitian}}
+	classes, err := namesFor(x.N, labels, "labels")
+	switch _, known := classMethodNamed(o.Method); {
+	case err != nil:
+		return s, err
+	case !known && o.Method != ClassAuto:
+		return s, spd.Inputf("unknown method %q; choose from %s, %s, %s, %s", o.Method, ClassNearestMean, ClassLDA, ClassKernel, ClassAuto)
+	case len(classes.Names) == 1:
+		return s, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
+	case o.Groups != nil && len(o.Groups) != x.N:
+		return s, spd.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.N)
+	case len(classes.Names) > manyClasses && o.Method != ClassNearestMean:
+		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
+	}
+	if s.p, err = s.p.fitted(ctx, x); err == nil && o.Epochs != EpochsERP {
+		s.x, err = s.p.apply(ctx, x, o.Recordings)
+	}
+	return s, err
+}
+
+// lesson returns that of the listed samples, and all the samples prepared in its way.
+func (s study) lesson(ctx context.Context, index []int) (l *lesson, prepared batch.Matrices, err error) {
+	classes, p, prepared := dataset.NewLabels(pick(s.labels, index)), s.p, s.x
+	if p.Epochs == EpochsERP {
+		p.responses = meanResponses(s.x, index, classes)
+		if prepared, err = p.apply(ctx, s.x, s.Recordings); err != nil {
+			return nil, prepared, err
+		}
+	}
+	l = &lesson{x: prepared, class: classes.Class, settings: classifierSettings{s.Metric, classes.Names, p}, tuned: &kernelSettings{}}
+	if len(index) < prepared.N {
+		l.x = prepared.Take(index)
+	}
+	return l, prepared, nil
+}
+
+// fit returns a classifier of the listed samples, and all the samples prepared for it.
+func (s study) fit(ctx context.Context, index []int) (c *Classifier, prepared batch.Matrices, err error) {
+	l, prepared, err := s.lesson(ctx, index)
+	if err != nil {
+		return nil, prepared, err
+	}
+	method, named := classMethodNamed(s.Method)
+	if !named {
+		if method, err = s.choose(ctx, index); err != nil {
+			return nil, prepared, err
+		}
+	}
+	c, err = l.teach(ctx, method)
+	return c, prepared, err
+}
+
+func (l *lesson) teach(ctx context.Context, m classMethod) (*Classifier, error) {
+	r, err := m.fit(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	return &Classifier{method: m.name, settings: l.settings, rule: r}, nil
+}
+
+// tangent maps the matrices to the tangent space at their mean, once.
+func (l *lesson) tangent(ctx context.Context) (err error) {
+	if l.features.Data != nil {
+		return nil
+	}
+	l.chart.packed = l.settings.packs()
+	if l.chart.reference, err = meanOf(ctx, l.x, l.settings.Metric, batch.Matrices{}); err == nil {
+		l.features, err = l.chart.features(ctx, l.x)
+	}
+	return err
+}
+
+// classWeights gives each sample a weight, 1 on average, such that every class has the same in all.
+func classWeights(class []int) []float64 {
+	counts, weights := map[int]int{}, make([]float64, len(class))
+	for _, c := range class {
+		counts[c]++
+	}
+	for i, c := range class {
+		weights[i] = float64(len(class)) / float64(len(counts)*counts[c])
+	}
+	return weights
+}

@@ -1,0 +1,64 @@
+package estimate
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+)
+
+const (
+	// clearly is the number of standard errors by which a method must beat the simpler one.
+	clearly = 2
+	// mostToChooseBy is the most samples that the choice looks at.
+	mostToChooseBy = 5000
+)
+
+// choose cross-validates every method on the listed samples, and compares their balanced accuracies sample by sample.
+func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
+	index = thin(index, mostToChooseBy)
+	class, folds := firstOf(pick(s.labels, index)), Folds{Seed: s.Seed}
+	if s.Groups != nil {
+		folds.Groups = pick(s.Groups, index)
+	}
+	splits, err := folds.split(class)
+	if err != nil { // one group, as in a fold of two, shows nothing of what carries over to another
+		return classMethods[0], nil //nolint:nilerr // so the simplest stands
+	}
+	weights, tuned := classWeights(class), &kernelSettings{}
+	gains := make([][]float64, len(classMethods)) // each sample's weight, if the method got it right
+	for k := range gains {
+		gains[k] = make([]float64, len(index))
+	}
+	for _, split := range splits {
+		l, prepared, err := s.lesson(ctx, pick(index, split.train))
+		if err != nil {
+			return classMethod{}, err
+		}
+		l.tuned, prepared = tuned, prepared.Take(pick(index, split.test))
+		for k, method := range classMethods {
+			c, err := l.teach(ctx, method)
+			if err != nil {
+				return classMethod{}, err
+			}
+			out, err := c.finish(ctx, prepared, false)
+			if err != nil {
+				return classMethod{}, err
+			}
+			for i, label := range out.Labels.Strings() {
+				if at := split.test[i]; label == s.labels[index[at]] {
+					gains[k][at] = weights[at]
+				}
+			}
+		}
+	}
+	best, difference := 0, make([]float64, len(index))
+	for k := 1; k < len(gains); k++ {
+		mean, deviation := stat.MeanStdDev(floats.SubTo(difference, gains[k], gains[best]), nil)
+		if mean > clearly*deviation/math.Sqrt(float64(len(index))) {
+			best = k
+		}
+	}
+	return classMethods[best], nil
+}

@@ -1,0 +1,57 @@
+package estimate
+
+import (
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// An EpochMethod is a way to turn an epoch into a matrix. Each shrinks by [CovarianceOAS], unless the estimator has
+// a Shrinkage of its own.
+type EpochMethod string
+
+const (
+	// EpochsPlain takes the covariance of the channels.
+	EpochsPlain EpochMethod = "plain"
+	// EpochsERP first stacks the mean epoch of each class above the channels, so that the covariance tells how like
+	// each the epoch is. It is for responses that keep time with an event.
+	EpochsERP EpochMethod = "erp"
+)
+
+// MeanResponses returns one matrix that has the mean epoch of each class, one above the other in label order.
+func MeanResponses(epochs batch.Matrices, labels []string) (batch.Matrices, error) {
+	classes, err := namesFor(epochs.N, labels, "labels")
+	if err == nil {
+		err = checkEpochs(epochs)
+	}
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	return meanResponses(epochs, upTo(epochs.N), classes), nil
+}
+
+func meanResponses(epochs batch.Matrices, index []int, classes dataset.Labels) batch.Matrices {
+	means := batch.New(len(classes.Names), epochs.Rows, epochs.Cols)
+	for k, members := range membersOf(classes.Class, means.N) {
+		for _, i := range members {
+			floats.AddScaled(means.At(k), 1/float64(len(members)), epochs.At(index[i]))
+		}
+	}
+	return batch.Of(means.Data, 1, means.N*means.Rows, means.Cols)
+}
+
+// checkEpochs finds a faulty epoch before it spoils a mean response, and with that all the others.
+func checkEpochs(epochs batch.Matrices) error {
+	if err := (CovarianceOptions{Method: CovarianceOAS}).check(epochs); err != nil {
+		return err
+	}
+	scratch := batch.New(1, epochs.Rows, epochs.Cols)
+	for i := range epochs.N {
+		if _, err := centre(scratch, epochs.At(i)); err != nil {
+			return spd.Inputf("epoch %d: %w", i+1, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package estimate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+const (
+	lmnnTargets = 3   // the nearest rows of its own class that a row draws closer, as in the paper
+	lmnnPush    = 0.5 // μ, likewise
+
+	mostLMNNRows = 4000 // its cost is quadratic in them
+	newImpostors = 10   // the most that a row's list first gains in a round
+)
+
+// margins is LMNN's problem. Few rows of other classes ever come within a row's margin, so only those are listed.
+type margins struct {
+	z                  batch.Matrices
+	class              []int
+	targets, impostors [][]int // of each row
+}
+
+// fitLMNN rounds off the hinge, less and less, and solves on the impostors found so far until there are no more.
+func (o MetricLearner) fitLMNN(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+	e = e.take(thin(upTo(e.x.Rows), mostLMNNRows))
+	l := margins{class: e.class, targets: make([][]int, e.x.Rows), impostors: make([][]int, e.x.Rows)}
+	err := eachRowsDistances(ctx, e.x, func(i int, squares []float64) {
+		l.targets[i] = nearestWhere(squares, lmnnTargets, func(j int) bool { return e.class[j] == e.class[i] && j != i })
+	})
+	if err != nil {
+		return nil, err
+	}
+	pairs := pairsOf(l.targets)
+	if len(pairs) == 0 {
+		return nil, spd.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", MetricLMNN)
+	}
+	_, d := e.scatters()
+	z, back, err := whitened(e.x, pairScatter(e.x, pairs), d)
+	if err != nil {
+		return nil, err
+	}
+	l.z = z
+	m, most := batch.Identity(1, z.Cols), newImpostors
+	floats.Scale(2/float64(z.Cols), m.Data) // the targets are then about as far as the margin is wide
+	for _, stage := range [...]struct{ rounding, share float64 }{{0.3, 1e-2}, {0.03, 1e-3}, {0.003, 1e-4}, {0.0003, 1e-5}} {
+		for first := true; ; first, most = false, most+newImpostors {
+			missed, err := l.search(ctx, m, most)
+			if err != nil {
+				return nil, err
+			}
+			if !first && missed < stage.share {
+				break
+			}
+			if m, err = settle(ctx, l.problem(stage.rounding).BuresWasserstein(0), m, stage.share, info); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return back(m), nil
+}
+
+func pairsOf(partners [][]int) (pairs [][2]int) {
+	for i, list := range partners {
+		for _, j := range list {
+			pairs = append(pairs, [2]int{i, j})
+		}
+	}
+	return pairs
+}
+
+// nearestWhere returns the k nearest of the rows that are wanted.
+func nearestWhere(squares []float64, k int, wanted func(j int) bool) (rows []int) {
+	for j := range squares {
+		if wanted(j) {
+			rows = append(rows, j)
+		}
+	}
+	slices.SortFunc(rows, func(a, b int) int { return cmp.Or(cmp.Compare(squares[a], squares[b]), a-b) })
+	return slices.Clone(rows[:min(k, len(rows))])
+}
+
+// search lists more impostors, the nearest first and with some that are not far from it. It returns the share of the
+// loss that the lists had missed.
+func (l margins) search(ctx context.Context, m batch.Matrices, most int) (float64, error) {
+	lower := batch.New(1, m.Rows, m.Cols)
+	if err := batch.Cholesky(lower, m); err != nil {
+		return 0, err
+	}
+	missed, total := make([]float64, l.z.Rows), make([]float64, l.z.Rows)
+	err := eachRowsDistances(ctx, product(l.z, lower, batch.Mul), func(i int, squares []float64) {
+		if l.targets[i] == nil {
+			return
+		}
+		own := pick(squares, l.targets[i])
+		reach, listed := 1.1*(floats.Max(own)+1), l.impostors[i]
+		total[i] = (1 - lmnnPush) * floats.Sum(own)
+		found := nearestWhere(squares, most, func(j int) bool {
+			if squares[j] >= reach || l.class[j] == l.class[i] {
+				return false
+			}
+			_, known := slices.BinarySearch(listed, j)
+			for _, square := range own {
+				hinge := lmnnPush * max(0, 1+square-squares[j])
+				if total[i] += hinge; !known {
+					missed[i] += hinge
+				}
+			}
+			return !known
+		})
+		l.impostors[i] = slices.Sorted(slices.Values(append(found, listed...)))
+	})
+	return floats.Sum(missed) / cmp.Or(floats.Sum(total), 1), err
+}
+
+// problem has the hinge as a parabola within rounding of its kink.
+func (l margins) problem(rounding float64) tasks.Problem {
+	targets := pairsOf(l.targets)
+	pull := batch.Identity(1, l.z.Cols) // the targets' mean scatter, which has been whitened
+	floats.Scale((1-lmnnPush)*float64(len(targets)), pull.Data)
+	return distanceProblem(l.z, pull, slices.Concat(targets, pairsOf(l.impostors)), func(squares, slopes []float64) (loss float64) {
+		own, other := 0, len(targets)
+		for i := range l.targets {
+			for a := own; a < own+len(l.targets[i]); a++ {
+				for b := other; b < other+len(l.impostors[i]); b++ {
+					if excess := 1 + squares[a] - squares[b] + rounding/2; excess > 0 {
+						slope := min(1, excess/rounding)
+						loss += lmnnPush * slope * (excess - slope*rounding/2)
+						slopes[a] += lmnnPush * slope
+						slopes[b] -= lmnnPush * slope
+					}
+				}
+			}
+			own, other = own+len(l.targets[i]), other+len(l.impostors[i])
+		}
+		return loss
+	})
+}

@@ -1,0 +1,91 @@
+package estimate
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
+)
+
+// Without shrinkage, the directions beyond the number of classes would be arbitrary.
+var narrowShrinkage = []float64{0.1, 1, 0.01, 10, 0.001}
+
+// narrowFactor returns a factor of o.Rank rows. It first keeps that many discriminants, among which GMML is a
+// mere scaling; the other methods learn within them.
+func (o MetricLearner) narrowFactor(ctx context.Context, e examples, info *MetricInfo) (batch.Matrices, error) {
+	ts, shrinkages := o.candidates([]float64{0, 0.2, 0.5}, narrowShrinkage)
+	if o.iterates() {
+		ts = ts[:1]
+	}
+	best, err := o.choose(e, len(shrinkages)*len(ts), func(tr trial, scores []float64) error {
+		s, d := tr.train.scatters()
+		return work.Each(ctx, len(shrinkages), func(k int) error {
+			directions, spreads, err := discriminants(s, d, shrinkages[k], o.Rank)
+			for i := 0; err == nil && i < len(ts); i++ {
+				z := product(tr.rows, stretched(directions, spreads, ts[i]).T(), batch.Mul)
+				score := tr.retrieval(z)
+				if math.IsNaN(score) {
+					var correct, total int
+					correct, total, err = tr.judge(ctx, z)
+					score = float64(correct) / float64(total)
+				}
+				scores[k*len(ts)+i] += score
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	t, shrinkage := ts[best%len(ts)], shrinkages[best/len(ts)]
+	s, d := e.scatters()
+	directions, spreads, err := discriminants(s, d, shrinkage, o.Rank)
+	if err != nil || !o.iterates() {
+		info.T, info.Shrinkage = t, shrinkage
+		return stretched(directions, spreads, t), err
+	}
+	e.x, o.Rank = product(e.x, directions.T(), batch.Mul), 0
+	factor, err := o.factor(ctx, e, info)
+	if err != nil {
+		return factor, err
+	}
+	// A rotation changes no distance, and can put first the columns in which dissimilar rows differ most.
+	factor = product(factor, directions, batch.Mul)
+	rotation, _, err := leading(d, factor, factor.Rows)
+	return product(rotation, factor, batch.Mul), err
+}
+
+// discriminants returns, as rows, the k directions in which D is largest beside the shrunk S, and those ratios. That S is
+// I among them.
+func discriminants(s, d batch.Matrices, shrinkage float64, k int) (directions batch.Matrices, spreads []float64, err error) {
+	r, err := regularize(s, d, shrinkage)
+	if err != nil {
+		return directions, nil, err
+	}
+	whitener := batch.New(1, s.Rows, s.Rows)
+	batch.InvertLower(whitener, r.factor)
+	batch.Scale(whitener.Data, 1/math.Sqrt(r.level), whitener.Data)
+	directions, spreads, err = leading(d, whitener, k)
+	return product(directions, whitener, batch.Mul), spreads, err
+}
+
+// leading returns the k largest eigenvalues of WDW', falling, and their vectors as rows.
+func leading(d, w batch.Matrices, k int) (vectors batch.Matrices, values []float64, err error) {
+	inner, vectors, values := batch.New(1, w.Rows, w.Rows), batch.New(1, w.Rows, w.Rows), make([]float64, w.Rows)
+	batch.Congruence(inner, d, w.T())
+	err = batch.SymEig(values, vectors, inner)
+	order := upTo(w.Rows)
+	slices.Reverse(order)
+	return pickRows(vectors, order[:k]), pick(values, order[:k]), err
+}
+
+// stretched is the factor of GMML's I #t Λ, among the discriminants.
+func stretched(directions batch.Matrices, spreads []float64, t float64) batch.Matrices {
+	factor := directions.Clone()
+	for i, spread := range spreads {
+		batch.Scale(rowAt(factor, i), math.Pow(max(spread, 0x1p-52), t/2), rowAt(factor, i))
+	}
+	return factor
+}

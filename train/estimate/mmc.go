@@ -1,0 +1,51 @@
+package estimate
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks"
+)
+
+const mostMMCPairs = 20_000 // of dissimilar rows; the similar ones all count
+
+// fitMMC minimises tr(MS) − 2·log(the mean distance of the dissimilar pairs). Scaling M scales both the talk's
+// objective and its constraint, so the two problems have the same solution but for its size.
+func (o MetricLearner) fitMMC(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+	s, d := e.scatters()
+	pairs := apart(e.x, e.drawPairs(false, mostMMCPairs, o.Seed))
+	if len(pairs) == 0 {
+		return nil, spd.Inputf("every dissimilar pair is of equal rows, so there is nothing to learn from")
+	}
+	z, back, err := whitened(e.x, s, d)
+	if err != nil {
+		return nil, err
+	}
+	var total float64 // of the distances, at the last evaluation
+	identity := batch.Identity(1, z.Cols)
+	start := identity.Clone()
+	floats.Scale(1/float64(z.Cols), start.Data)
+	problem := distanceProblem(z, identity, pairs, func(squares, slopes []float64) float64 {
+		total = 0
+		for i, square := range squares {
+			slopes[i] = math.Sqrt(square)
+			total += slopes[i]
+		}
+		for i, distance := range slopes {
+			slopes[i] = -1 / (total * max(distance, 1e-12*total/float64(len(pairs))))
+		}
+		return -2 * math.Log(total/float64(len(pairs)))
+	})
+	m, err := settle(ctx, problem.BuresWasserstein(0), start, 1e-7, info)
+	if err != nil {
+		return nil, err
+	}
+	problem.Full(tasks.Point{Matrices: m}, tasks.Point{})
+	floats.Scale(1/(total*total), m.Data)
+	return back(m), nil
+}

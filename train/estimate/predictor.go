@@ -1,0 +1,71 @@
+package estimate
+
+import (
+	"context"
+	"errors"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+// A Predictor is a model of any kind, seen as a map from data to results. Every model of this package is one.
+type Predictor interface {
+	Model
+	Takes() Data
+	Apply(ctx context.Context, in Input) (Output, error)
+	// Memory estimates the bytes that Apply needs for n samples.
+	Memory(n int) float64
+}
+
+// Data is a kind of samples.
+type Data string
+
+// The kinds of samples. Those of DataHermitian are given as real forms, by [spd.Hermitian.Real].
+const (
+	DataMatrices  Data = "matrices"
+	DataHermitian Data = "hermitian"
+	DataEpochs    Data = "epochs"
+	DataRows      Data = "rows"
+)
+
+// An Input is samples for a [Predictor]: a Table if it takes rows, and else Matrices.
+type Input struct {
+	Table    dataset.Table
+	Matrices batch.Matrices
+
+	// For a model that recentres, Recordings names the recording of each sample; or Calibration has other
+	// samples of the one recording, whose mean is used. With neither, the samples are one whole recording.
+	Recordings  []string
+	Calibration batch.Matrices
+
+	Probabilities bool // asks for those of the labels
+	Transform     bool // asks a model that has both for features, and not labels
+}
+
+// ErrCalibration matches an error whose cause is in an [Input]'s Calibration.
+var ErrCalibration = errors.New("the calibration")
+
+// An Output has either Labels or Features, with a row for each sample.
+type Output struct {
+	Labels        dataset.Labels // its Names are all the model's classes
+	Probabilities *mat.Dense     // a column for each class
+	LogDensities  []float64      // of a mixture, whose labels are its components
+
+	Features *mat.Dense
+	Complex  bool // each two columns of Features are a real and an imaginary part
+
+	Notes []string // what the user should know
+}
+
+// insert copies the labels and probabilities of a part, whose classes may be fewer, to the listed samples.
+func (o Output) insert(index []int, part Output) {
+	places, _ := dataset.Labels{Names: part.Labels.Names, Class: upTo(len(part.Labels.Names))}.In(o.Labels.Names)
+	for i, at := range index {
+		o.Labels.Class[at] = places.Class[part.Labels.Class[i]]
+		for k := 0; o.Probabilities != nil && k < len(places.Class); k++ {
+			o.Probabilities.Set(at, places.Class[k], part.Probabilities.At(i, k))
+		}
+	}
+}
