@@ -1,10 +1,14 @@
 package main
 
 import (
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
 )
 
 type scored struct {
@@ -73,4 +77,28 @@ func TestKMeansAndTangentModelsRepeatTheirResults(t *testing.T) {
 	spdoptJSON(t, new(any), "predict", model, fixture("emg.npy"), "--out", second)
 	assert.Equal(t, savedArray(t, first, 144, 36), savedArray(t, second, 144, 36))
 	assertRefused(t, "give --out", "predict", model, fixture("emg.npy"))
+}
+
+func TestClassifySavesThePredictionsThatItScored(t *testing.T) {
+	x, y := fixture("emg.npy"), fixture("emg_labels.csv")
+	labels, chances, plot := scratchPath(t, "labels.csv"), scratchPath(t, "chances.npy"), scratchPath(t, "confusion.svg")
+	var r struct {
+		Classes   []string
+		Confusion [][]int
+		Commonest float64 `json:"commonest_accuracy"`
+	}
+	spdoptJSON(t, &r, "classify", x, "--labels", y, "--groups", fixture("emg_groups.csv"), "--method", "lda",
+		"--predictions", labels, "--probabilities", chances, "--plot", plot)
+	truth, rows, want := savedLabels(t, y), savedArray(t, chances, 144, 4), [][]int{{0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}}
+	for i, label := range savedLabels(t, labels) {
+		k := floats.MaxIdx(rows[4*i:][:4])
+		assert.Equal(t, r.Classes[k], label)
+		want[slices.Index(r.Classes, truth[i])][k]++
+	}
+	assert.Equal(t, want, r.Confusion)
+	assert.InDelta(t, 0.25, r.Commonest, 1e-15)
+	drawn, err := os.ReadFile(plot)
+	require.NoError(t, err)
+	assert.Contains(t, string(drawn), "scissors")
+	assertRefused(t, "unknown method", "classify", x, "--labels", y, "--method", "svm")
 }

@@ -47,3 +47,24 @@ func TestModelsOfFormat2KeepWhatItAdded(t *testing.T) {
 	notes := spdoptJSON(t, new(any), "predict", fixture("mixture-v2.safetensors"), scratchArray(t, []float64{8, 0}, 1, 2)).Stderr
 	assert.Contains(t, notes, "row 1 has 8 in column 1")
 }
+
+func TestSavedClassifiersAndMapsKeepTheirProbabilities(t *testing.T) {
+	out := scratchPath(t, "probabilities.npy")
+	for _, c := range []struct {
+		model, data string
+		rows        int
+		first       []float64
+	}{
+		{"lda", "emg.npy", 144, []float64{2.670748e-13, 1.296808e-12, 1, 4.978260e-12}},
+		{"kernel", "epochs.npy", 24, []float64{1.894463e-6, 1.942029e-6, 0.999994, 1.878727e-6}},
+		{"nearest-mean-v3", "epochs.npy", 24, []float64{1.005972e-4, 1.061706e-4, 0.999785, 8.695346e-6}},
+	} {
+		spdoptJSON(t, new(any), "predict", fixture(c.model+".safetensors"), fixture(c.data), "--probabilities", out)
+		assert.InEpsilonSlice(t, c.first, savedArray(t, out, c.rows, 4)[:4], 1e-5, c.model)
+	}
+	var r scored
+	spdoptJSON(t, &r, "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"))
+	assert.Equal(t, 177, r.Correct)
+	spdoptJSON(t, new(any), "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"), "--transform", "--out", out)
+	savedArray(t, out, 178, 2)
+}

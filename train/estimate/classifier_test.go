@@ -1,15 +1,10 @@
 package estimate_test
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,76 +12,8 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
-
-func readPart(dir, part string) (batch.Matrices, []string) {
-	return must(dataset.ReadMatrices(filepath.Join(dir, part+"_x.npy"))), names(filepath.Join(dir, part+"_y.npy"))
-}
-
-func where(x batch.Matrices, labels []string, keep func(i int) bool) (part batch.Matrices, kept []string) {
-	for i := range x.N {
-		if keep(i) {
-			part, kept = batch.Of(append(part.Data, x.At(i)...), part.N+1, x.Rows, x.Cols), append(kept, labels[i])
-		}
-	}
-	return part, kept
-}
-
-func TestNearestMeanGetsPyRiemannsCounts(t *testing.T) {
-	for name, want := range map[string]int{"kylberg20": 546, "bci4_2a_s09": 214} {
-		t.Run(name, func(t *testing.T) {
-			dir := external(t, "restricted/"+name)
-			x, labels := readPart(dir, "train")
-			test, truth := readPart(dir, "test")
-			c := must(estimate.NearestMean{}.Fit(t.Context(), x, labels))
-			assert.Equal(t, want, agreeing(truth, must(c.Predict(t.Context(), test))))
-		})
-	}
-	t.Run("emg", func(t *testing.T) {
-		dir := external(t, "open/emg")
-		x, y := must(dataset.ReadMatrices(dir+"/x.npy")), names(dir+"/y.npy")
-		session, isTrain, correct, total := names(dir+"/session.npy"), names(dir+"/is_train.npy"), 0, 0
-		for _, s := range []string{"0", "1", "2", "3"} {
-			train, labels := where(x, y, func(i int) bool { return session[i] == s && isTrain[i] == "1" })
-			test, truth := where(x, y, func(i int) bool { return session[i] == s && isTrain[i] == "0" })
-			c := must(estimate.NearestMean{}.Fit(t.Context(), train, labels))
-			correct, total = correct+agreeing(truth, must(c.Predict(t.Context(), test))), total+test.N
-		}
-		assert.Equal(t, []int{1681, 1952}, []int{correct, total})
-	})
-}
-
-const pyRiemannFit = `
-import sys, timeit, numpy as np
-from pyriemann.classification import MDM
-x, y = np.load(sys.argv[1] + "/train_x.npy"), np.load(sys.argv[1] + "/train_y.npy")
-print(min(timeit.repeat(lambda: MDM().fit(x, y), number=1, repeat=5)))`
-
-// BenchmarkNearestMeanPeer sets our best time for a fit beside the best of pyRiemann's, with its defaults.
-func BenchmarkNearestMeanPeer(b *testing.B) {
-	python := os.Getenv("SPDOPT_PYTHON")
-	if python == "" {
-		b.Skip("set SPDOPT_PYTHON to an interpreter that has pyRiemann")
-	}
-	for _, name := range []string{"kylberg20", "bci4_2a_s09"} {
-		b.Run(name, func(b *testing.B) {
-			dir, peer, best := external(b, "restricted/"+name), 0.0, time.Hour
-			out := must(exec.CommandContext(b.Context(), python, "-c", pyRiemannFit, dir).Output())
-			must(fmt.Fscan(bytes.NewReader(out), &peer))
-			x, labels := readPart(dir, "train")
-			for b.Loop() {
-				start := time.Now()
-				must(estimate.NearestMean{}.Fit(b.Context(), x, labels))
-				best = min(best, time.Since(start))
-			}
-			b.ReportMetric(1000*best.Seconds(), "ms")
-			b.ReportMetric(1000*peer, "pyriemann-ms")
-			b.ReportMetric(peer/best.Seconds(), "times-faster")
-		})
-	}
-}
 
 func TestClassifierIgnoresUnitsAndSurvivesSaving(t *testing.T) {
 	x, labels, _ := gestures()

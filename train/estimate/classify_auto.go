@@ -3,6 +3,7 @@ package estimate
 import (
 	"context"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -55,10 +56,25 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 	}
 	best, difference := 0, make([]float64, len(index))
 	for k := 1; k < len(gains); k++ {
-		mean, deviation := stat.MeanStdDev(floats.SubTo(difference, gains[k], gains[best]), nil)
-		if mean > clearly*deviation/math.Sqrt(float64(len(index))) {
+		floats.SubTo(difference, gains[k], gains[best])
+		if stat.Mean(difference, nil) > clearly*standardError(difference, folds.Groups) {
 			best = k
 		}
 	}
 	return classMethods[best], nil
+}
+
+// standardError is that of the values' mean. Samples of one group succeed or fail together, which can only raise it.
+func standardError(values []float64, groups []string) float64 {
+	mean, deviation := stat.MeanStdDev(values, nil)
+	n, alone := float64(len(values)), deviation/math.Sqrt(float64(len(values)))
+	if groups == nil {
+		return alone
+	}
+	group := firstOf(groups)
+	sums := make([]float64, slices.Max(group)+1)
+	for i, g := range group {
+		sums[g] += values[i] - mean
+	}
+	return max(alone, stat.StdDev(sums, nil)*math.Sqrt(float64(len(sums)))/n)
 }

@@ -2,9 +2,11 @@ package estimate_test
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
@@ -103,4 +105,26 @@ func TestFaultyEpochsAreRefused(t *testing.T) {
 	refused(t, errOf(covariances(t, epochs, estimate.CovarianceOptions{Method: "oas", Shrinkage: 0.1})), "fixed")
 	epochOf(epochs, 19).Set(1, 6, math.NaN())
 	refused(t, errOf(covariances(t, epochs, o)), "epoch 20: channel 2 has NaN at sample 7")
+}
+
+func TestTylerSatisfiesItsEquationAndResistsWildSamples(t *testing.T) {
+	const d, n = 4, 2000
+	random, epoch := rand.New(rand.NewPCG(1, 2)), batch.New(1, d, n)
+	for i := 0; i < len(epoch.Data); i += 2 { // mirrored, so that the mean is 0
+		v := random.NormFloat64() * math.Pow(100, float64(i/n))
+		if i%n < 10 {
+			v *= 1e4
+		}
+		epoch.Data[i], epoch.Data[i+1] = v, -v
+	}
+	c, _, err := estimate.Covariances(t.Context(), epoch, estimate.CovarianceOptions{Method: estimate.CovarianceTyler})
+	require.NoError(t, err)
+	var factor mat.Cholesky
+	require.True(t, factor.Factorize(c.Sym(0)))
+	sum, samples := mat.NewSymDense(d, nil), mat.NewDense(d, n, epoch.Data)
+	for i := range n {
+		sum.SymRankOne(sum, float64(d)/n/math.Pow(stat.Mahalanobis(samples.ColView(i), mat.NewVecDense(d, nil), &factor), 2), samples.ColView(i))
+	}
+	assert.Less(t, must(spd.Distance(spd.AffineInvariant, sum, c.Sym(0))), 1e-8)
+	assert.Less(t, must(spd.Distance(spd.AffineInvariant, mat.NewDiagDense(d, []float64{1, 1e4, 1e8, 1e12}), c.Sym(0))), 0.3)
 }

@@ -307,3 +307,27 @@ func TestSavedMixtures(t *testing.T) {
 	require.NoError(t, err)
 	assert.InDelta(t, -180.1855, floats.Sum(logDensity), 1e-3)
 }
+
+func TestMixtureChoosesItsSizeByBICAndDrawsFromItself(t *testing.T) {
+	random, x := rand.New(rand.NewPCG(1, 2)), mat.NewDense(900, 2, nil)
+	for i := range 900 {
+		x.SetRow(i, []float64{random.NormFloat64() + 6*float64(i%3), random.NormFloat64() * float64(1+i%3)})
+	}
+	m, bic, err := estimate.GaussianMixture{}.Select(t.Context(), x, []int{1, 2, 3, 4})
+	require.NoError(t, err)
+	assert.Len(t, m.Weights(), 3)
+	assert.InDelta(t, 17*math.Log(900)-2*900*m.LogLikelihood, bic[2], 1e-9)
+
+	rows, component, err := m.Sample(30_000, 1)
+	require.NoError(t, err)
+	out := must(m.Apply(t.Context(), estimate.Input{Table: dataset.Table{Rows: rows}, Probabilities: true}))
+	assert.InDelta(t, m.LogLikelihood, floats.Sum(out.LogDensities)/30_000, 0.03)
+	own := 0.0
+	for i, k := range component {
+		own += out.Probabilities.At(i, k)
+	}
+	assert.Greater(t, own, 0.99*30_000)
+	for k, weight := range m.Weights() {
+		assert.InDelta(t, weight, mat.Sum(out.Probabilities.ColView(k))/30_000, 0.01)
+	}
+}
