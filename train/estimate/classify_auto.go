@@ -3,10 +3,11 @@ package estimate
 import (
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
 const (
@@ -71,9 +72,9 @@ func standardError(values []float64, groups []string) float64 {
 	if groups == nil {
 		return alone
 	}
-	group := firstOf(groups)
-	sums := make([]float64, slices.Max(group)+1)
-	for i, g := range group {
+	group := dataset.NewLabels(groups)
+	sums := make([]float64, len(group.Names))
+	for i, g := range group.Class {
 		sums[g] += values[i] - mean
 	}
 	return max(alone, stat.StdDev(sums, nil)*math.Sqrt(float64(len(sums)))/n)
