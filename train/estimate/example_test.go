@@ -11,6 +11,23 @@ import (
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
+// Let cross-validation choose the method, and score the result on other data.
+func ExampleClassification() {
+	ctx := context.Background()
+	train, test := dataset.Textures()
+	classifier, err := estimate.Classification{}.Fit(ctx, train.Matrices, train.Labels.Strings())
+	if err != nil {
+		log.Fatal(err)
+	}
+	out, err := classifier.Apply(ctx, estimate.Input{Matrices: test.Matrices, Probabilities: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	score, err := estimate.Evaluate(out, test.Labels.Strings())
+	fmt.Println(classifier.Method(), score.Correct, "of", score.Total, err)
+	// Output: nearest-mean 314 of 315 <nil>
+}
+
 // Fit a classifier, and predict from many goroutines.
 func ExampleNearestMean() {
 	ctx := context.Background()
