@@ -2,6 +2,8 @@ package model
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,3 +44,15 @@ func New(name string) (Optimizer, error) {
 
 // Names lists, in alphabetical order, the names that [New] knows.
 func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// Find returns the optimizer of a name, as [New] does, or else of a file, as [Load] does. No name is [Auto].
+func Find(nameOrPath string) (Optimizer, error) {
+	if nameOrPath == "" {
+		return Auto{}, nil
+	}
+	solver, unknown := New(nameOrPath)
+	if _, err := os.Stat(nameOrPath); unknown == nil || err != nil && filepath.Base(nameOrPath) == nameOrPath && filepath.Ext(nameOrPath) == "" {
+		return solver, unknown
+	}
+	return Load(nameOrPath)
+}

@@ -83,7 +83,7 @@ class Torch:
             leaves = {k: v.detach().requires_grad_() for k, v in weights.items()}
             value, last = objective(leaves, data)
             grads = self.xp.autograd.grad(value, list(leaves.values()), materialize_grads=True)
-            return value.detach(), last.detach(), dict(zip(leaves, grads))
+            return value.detach(), last.detach(), dict(zip(leaves, grads, strict=True))
 
         return step
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -108,7 +109,7 @@ func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, er
 		return o, spd.Inputf("--neighbors is %d; it must be from 1 to the number of rows, %d", c.Neighbors, rows)
 	}
 	if c.Solver != "" {
-		if o.Optimizer, err = findSolver(c.Solver); err != nil {
+		if o.Optimizer, err = model.Find(c.Solver); err != nil {
 			return o, err
 		}
 	}

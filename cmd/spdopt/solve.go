@@ -2,8 +2,6 @@ package main
 
 import (
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -88,7 +86,7 @@ func (c solveCmd) Run(env *cli.Env) error {
 
 // solver returns the solver that the flags name and set.
 func (c solveCmd) solver() (model.Optimizer, error) {
-	solver, err := findSolver(c.Solver)
+	solver, err := model.Find(c.Solver)
 	if err != nil {
 		return nil, err
 	}
@@ -124,18 +122,6 @@ func (c solveCmd) solver() (model.Optimizer, error) {
 		return solver, nil
 	}
 	return model.Averaged(solver), nil
-}
-
-// findSolver returns the solver of a name, of a file of weights, or by default.
-func findSolver(name string) (model.Optimizer, error) {
-	if name == "" {
-		return model.Auto{}, nil
-	}
-	solver, unknown := model.New(name)
-	if _, err := os.Stat(name); unknown == nil || err != nil && filepath.Base(name) == name && filepath.Ext(name) == "" {
-		return solver, unknown
-	}
-	return model.Load(name)
 }
 
 func (c solveCmd) save(x batch.Matrices) error {

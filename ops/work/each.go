@@ -5,7 +5,9 @@ package work
 
 import (
 	"context"
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 )
@@ -14,7 +16,8 @@ import (
 func Threads(n int) int { return min(runtime.GOMAXPROCS(0), n) }
 
 // Each runs the jobs 0 to n-1 on all cores, and starts no more once one fails or ctx ends. It returns the
-// context's error, or else that of the lowest job that failed, which does not depend on timing.
+// context's error, or else that of the lowest job that failed, which does not depend on timing. A job's panic is raised in
+// the caller, which can recover from it.
 func Each(ctx context.Context, n int, job func(i int) error) error {
 	return EachOn(ctx, Threads(n), n, func(_, i int) error { return job(i) })
 }
@@ -27,6 +30,7 @@ func EachOn(ctx context.Context, threads, n int, job func(thread, i int) error) 
 		mutex  sync.Mutex
 		failed = n
 		err    error
+		caught atomic.Pointer[string]
 	)
 	run := func(thread int) {
 		for ctx.Err() == nil {
@@ -45,10 +49,22 @@ func EachOn(ctx context.Context, threads, n int, job func(thread, i int) error) 
 		}
 	}
 	for thread := 1; thread < threads; thread++ {
-		others.Go(func() { run(thread) })
+		others.Go(func() {
+			defer func() {
+				if fault := recover(); fault != nil {
+					taken.Store(int64(n))
+					caught.Store(new(fmt.Sprintf("%v\n%s", fault, debug.Stack())))
+				}
+			}()
+			run(thread)
+		})
 	}
+	defer others.Wait() // also after a panic here, since the jobs use the caller's memory
 	run(0)
 	others.Wait()
+	if fault := caught.Load(); fault != nil {
+		panic(*fault)
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

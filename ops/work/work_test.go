@@ -53,3 +53,17 @@ func TestScratchMemoryDoesNotOverlapAsItGrows(t *testing.T) {
 		assert.True(t, slices.Equal(slices.Repeat([]float64{float64(n)}, n*n), part))
 	}
 }
+
+func TestAPanicOnAnotherThreadReachesTheCaller(t *testing.T) {
+	began := make(chan struct{})
+	assert.Panics(t, func() {
+		_ = work.EachOn(t.Context(), 2, 2, func(thread, _ int) error {
+			if thread == 1 {
+				close(began)
+				panic("a fault")
+			}
+			<-began
+			return nil
+		})
+	})
+}

@@ -1,0 +1,154 @@
+package binding
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+)
+
+type request struct {
+	Operation string
+	Settings  json.RawMessage // mostly the fields of the library's own struct
+	Arrays    []array
+	Model     int64
+
+	Labels, Columns []string
+}
+
+// An array is laid out as NumPy's are. Each number of a complex one is two of its data.
+type array struct {
+	Name    string `json:"name"`
+	Shape   []int  `json:"shape"`
+	Complex bool   `json:"complex"`
+
+	data []float64
+}
+
+func (a array) length() int {
+	length := 1
+	if a.Complex {
+		length = 2
+	}
+	for _, size := range a.Shape {
+		length *= size
+	}
+	return length
+}
+
+// A call is a request and what has been found for it. Its methods that read keep the first fault in err, so that an
+// operation reads all that it needs, and then checks once.
+type call struct {
+	*Job
+	request
+	err  error
+	out  message
+	made int64 // the handle of a new model
+}
+
+func (c *call) refuse(format string, args ...any) {
+	if c.err == nil {
+		c.err = spd.Inputf(format, args...)
+	}
+}
+
+func (c *call) settings(to any) {
+	decoder := json.NewDecoder(bytes.NewReader(c.Settings))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(to); err != nil {
+		c.refuse("%w", err)
+	}
+}
+
+// afford refuses work that needs too much memory, since running out of it would end the caller's process.
+func (c *call) afford(size float64) {
+	if size > float64(spd.MaxBytes) {
+		c.refuse("this would need about %.0f GiB of memory, and the limit is %.0f", size/(1<<30), float64(spd.MaxBytes)/(1<<30))
+	}
+}
+
+// array returns the zero array if there is none of that name.
+func (c *call) array(name string) array {
+	if i := slices.IndexFunc(c.Arrays, func(a array) bool { return a.Name == name }); i >= 0 {
+		return c.Arrays[i]
+	}
+	return array{}
+}
+
+// stack reads an array of three axes. Complex matrices become their real forms.
+func (c *call) stack(name string) batch.Matrices {
+	switch a := c.array(name); {
+	case a.Name == "":
+	case len(a.Shape) != 3 || len(a.data) == 0:
+		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty", name, a.Shape)
+	case !a.Complex:
+		return batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2])
+	default:
+		x, err := spd.Hermitian{N: a.Shape[0], Dim: a.Shape[1], Data: unsafe.Slice((*complex128)(unsafe.Pointer(&a.data[0])), len(a.data)/2)}.Real()
+		if err != nil {
+			c.refuse("%w", err)
+		}
+		return x
+	}
+	return batch.Matrices{}
+}
+
+// realStack is stack for data that may not be complex.
+func (c *call) realStack(name string) batch.Matrices {
+	if c.array(name).Complex {
+		c.refuse("%s is complex, but here it must be real", name)
+	}
+	return c.stack(name)
+}
+
+// hermitian reports whether the matrices X are complex. Those that go with them, and the results, then are too.
+func (c *call) hermitian() bool { return c.array("X").Complex }
+
+// table reads X, which scikit-learn has checked.
+func (c *call) table() dataset.Table {
+	x := c.array("X")
+	return dataset.Table{Rows: mat.NewDense(x.Shape[0], x.Shape[1], x.data), Columns: c.Columns, Labels: dataset.NewLabels(c.Labels)}
+}
+
+func (c *call) put(name string, data []float64, shape ...int) {
+	c.out.Arrays = append(c.out.Arrays, array{Name: name, Shape: append([]int{}, shape...), data: data})
+}
+
+func (c *call) putDense(name string, m *mat.Dense) {
+	if m != nil {
+		raw := m.RawMatrix()
+		c.put(name, raw.Data, raw.Rows, raw.Cols)
+	}
+}
+
+func (c *call) putIndices(name string, indices []int) {
+	data := make([]float64, len(indices))
+	for i, index := range indices {
+		data[i] = float64(index)
+	}
+	c.put(name, data, len(data))
+}
+
+func (c *call) putStack(name string, x batch.Matrices, hermitian bool) {
+	if !hermitian || x.N == 0 {
+		c.put(name, x.Data, x.N, x.Rows, x.Cols)
+		return
+	}
+	z := spd.HermitianOf(x)
+	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, unsafe.Slice((*float64)(unsafe.Pointer(&z.Data[0])), 2*len(z.Data))})
+}
+
+func (c *call) notef(format string, args ...any) {
+	c.out.Notes = append(c.out.Notes, fmt.Sprintf(format, args...))
+}
+
+func stackOf(m *mat.SymDense) batch.Matrices {
+	return batch.Of(m.RawSymmetric().Data, 1, m.SymmetricDim(), m.SymmetricDim())
+}

@@ -1,0 +1,126 @@
+// Package binding answers the requests of the Python package, which reach it through cmd/libspdopt.
+//
+// A request names an operation, with its settings and the shapes of its arrays. The job then sends messages: any
+// number that ask for a loss, and last one with the results or an error.
+package binding
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate"
+)
+
+var operations = map[string]func(*call) error{
+	"covariances": covariances, "responses": responses,
+	"mean": centre(spd.Mean), "median": centre(spd.Median), "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
+	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
+	"apply": apply, "sample": sample, "save": save, "load": load,
+	"minimize": minimize,
+}
+
+// A Job is one request at work. One thread calls its methods.
+type Job struct {
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	messages chan message
+	last     message
+}
+
+type message struct {
+	Values map[string]any `json:"values"`
+	Arrays []array        `json:"arrays,omitempty"`
+	Notes  []string       `json:"notes,omitempty"`
+	Error  string         `json:"error,omitempty"`
+	Cause  string         `json:"cause,omitempty"` // of the error: input, file or other
+	Asks   bool           `json:"asks,omitempty"`
+
+	answer func(loss float64, gradient []float64)
+}
+
+// NewJob returns a job that has yet to start.
+func NewJob() *Job {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Job{ctx: ctx, cancel: cancel, messages: make(chan message)}
+}
+
+// Start begins the work. It calls data for the numbers of each of the request's arrays before it returns.
+func (j *Job) Start(request []byte, data func(i, length int) []float64) {
+	c := &call{Job: j, out: message{Values: map[string]any{}}}
+	err := json.Unmarshal(request, &c.request)
+	for i := range c.Arrays {
+		c.Arrays[i].data = data(i, c.Arrays[i].length())
+	}
+	j.running.Go(func() {
+		if err == nil {
+			err = c.run()
+		}
+		if err != nil {
+			c.out = failure(err)
+		}
+		if !j.send(c.out) || err != nil {
+			Models.Remove(c.made)
+		}
+	})
+}
+
+func (c *call) run() (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("a fault in spdopt: %v", fault)
+		}
+	}()
+	return operations[c.Operation](c)
+}
+
+func failure(err error) message {
+	m := message{Error: err.Error(), Cause: "other"}
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		m.Cause = "file"
+	} else if errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed) {
+		m.Cause = "input"
+	}
+	return m
+}
+
+func (j *Job) send(m message) bool {
+	select {
+	case j.messages <- m:
+		return true
+	case <-j.ctx.Done():
+		return false
+	}
+}
+
+// Wait returns the next message, or nil if none comes in time.
+func (j *Job) Wait(patience time.Duration) []byte {
+	select {
+	case j.last = <-j.messages:
+	case <-time.After(patience):
+		return nil
+	}
+	text, err := json.Marshal(j.last)
+	if err != nil {
+		text, _ = json.Marshal(failure(err))
+	}
+	return text
+}
+
+// Array returns the numbers of an array of the last message.
+func (j *Job) Array(i int) []float64 { return j.last.Arrays[i].data }
+
+// Answer replies to a message that asks. It is done with the gradient when it returns.
+func (j *Job) Answer(loss float64, gradient []float64) { j.last.answer(loss, gradient) }
+
+// Close stops the work, and waits for that.
+func (j *Job) Close() {
+	j.cancel()
+	j.running.Wait()
+}

@@ -1,0 +1,91 @@
+// Libspdopt is the C interface under the Python package in the folder python, whose build makes it:
+//
+//	go build -buildmode=c-shared -o libspdopt.so ./cmd/libspdopt
+//
+// It serves that package alone, and may change with it. A caller makes a job, starts it, waits for its messages and
+// frees it. The work runs on Go's threads, so the caller's own stays free for signals and for computing a loss.
+// The package binding has the requests and the messages.
+package main
+
+/*
+#include <stdint.h>
+#include <stdlib.h>
+*/
+import "C"
+
+import (
+	"time"
+	"unsafe"
+
+	"github.com/spdopt/spdopt/cmd/internal/binding"
+)
+
+func main() {}
+
+// A job keeps its last message in C's memory.
+type job struct {
+	*binding.Job
+	text *C.char
+}
+
+var jobs binding.Handles[*job]
+
+//export spdoptNew
+func spdoptNew() C.int64_t { return C.int64_t(jobs.Add(&job{Job: binding.NewJob()})) }
+
+// spdoptStart begins a request in JSON. Its arrays are read in place, and must last until the job is freed.
+//
+//export spdoptStart
+func spdoptStart(handle C.int64_t, request *C.char, arrays **C.double) {
+	jobs.Get(int64(handle)).Start([]byte(C.GoString(request)), func(i, length int) []float64 {
+		return numbers(unsafe.Slice(arrays, i+1)[i], length)
+	})
+}
+
+// spdoptWait returns the next message in JSON, which lasts until the one after; or NULL if none comes in time.
+//
+//export spdoptWait
+func spdoptWait(handle C.int64_t, milliseconds C.int) *C.char {
+	j := jobs.Get(int64(handle))
+	text := j.Wait(time.Duration(milliseconds) * time.Millisecond)
+	if text == nil {
+		return nil
+	}
+	C.free(unsafe.Pointer(j.text))
+	j.text = C.CString(string(text))
+	return j.text
+}
+
+// spdoptRead copies an array of the last message.
+//
+//export spdoptRead
+func spdoptRead(handle C.int64_t, index C.int, to *C.double) {
+	data := jobs.Get(int64(handle)).Array(int(index))
+	copy(numbers(to, len(data)), data)
+}
+
+// spdoptAnswer gives the loss that the last message asked for, and its gradient if that was asked for too.
+//
+//export spdoptAnswer
+func spdoptAnswer(handle C.int64_t, loss C.double, gradient *C.double, length C.int64_t) {
+	jobs.Get(int64(handle)).Answer(float64(loss), numbers(gradient, int(length)))
+}
+
+// spdoptFree stops a job, and returns once that reads its arrays no more.
+//
+//export spdoptFree
+func spdoptFree(handle C.int64_t) {
+	j := jobs.Get(int64(handle))
+	j.Close()
+	C.free(unsafe.Pointer(j.text))
+	jobs.Remove(int64(handle))
+}
+
+// spdoptForget frees a model.
+//
+//export spdoptForget
+func spdoptForget(model C.int64_t) { binding.Models.Remove(int64(model)) }
+
+func numbers(data *C.double, length int) []float64 {
+	return unsafe.Slice((*float64)(unsafe.Pointer(data)), length)
+}

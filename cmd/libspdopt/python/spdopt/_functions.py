@@ -1,0 +1,106 @@
+"""Means, distances and functions of matrices, real or complex. A metric has pyRiemann's name or the command's."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._base import count
+from ._library import Array, call, numbers
+
+
+def _centre(operation: str, X: ArrayLike, metric: str, weights: ArrayLike | None, tol: float, maxiter: int) -> Array:
+    settings = {"metric": metric, "tolerance": tol, "maxSteps": count("maxiter", maxiter)}
+    if weights is not None and (np.ndim(weights) != 1 or np.iscomplexobj(weights)):
+        raise ValueError("the weights must be one real number for each matrix")
+    centre: Array = call(operation, settings, {"X": X, "weights": weights})["result"][0]
+    return centre
+
+
+def gmean(
+    X: ArrayLike,
+    *,
+    metric: str = "riemann",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-10,
+    maxiter: int = 1000,
+) -> Array:
+    """Returns the matrix with the least sum of squared distances to those of X, of shape (n, d, d)."""
+    return _centre("mean", X, metric, sample_weight, tol, maxiter)
+
+
+def median(
+    X: ArrayLike,
+    *,
+    metric: str = "riemann",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-10,
+    maxiter: int = 1000,
+) -> Array:
+    """Returns the matrix with the least sum of distances, which a few wild matrices cannot carry off."""
+    return _centre("median", X, metric, sample_weight, tol, maxiter)
+
+
+def _alike(A: ArrayLike, B: ArrayLike) -> tuple[Array, Array]:
+    A, B = numbers(A), numbers(B)
+    if A.shape[-2:] != B.shape[-2:]:
+        raise ValueError(f"the shapes {A.shape} and {B.shape} must end in one size of matrix")
+    return A.astype(np.result_type(A, B), copy=False), B.astype(np.result_type(A, B), copy=False)
+
+
+def pairwise_distance(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "riemann", squared: bool = False) -> Array:
+    """Returns the distances with a row for each matrix of X and a column for each of Y, which is X by default."""
+    if Y is not None:
+        X, Y = _alike(X, Y)
+    distances: Array = call("distances", {"metric": metric, "squared": squared}, {"X": X, "Y": Y})["result"]
+    return distances
+
+
+def _each(operation: str, settings: dict[str, object], alpha: ArrayLike = 0, **matrices: Array) -> Array:
+    """Broadcasts over all axes but the last two."""
+    if any(a.ndim < 2 for a in matrices.values()):
+        raise ValueError("a matrix must have two axes")
+    shape = np.broadcast_shapes(np.shape(alpha), *(a.shape[:-2] for a in matrices.values()))
+    arrays = {"alpha": np.broadcast_to(np.asarray(alpha, float), shape).ravel()}
+    for name, a in matrices.items():
+        arrays[name] = np.broadcast_to(a, shape + a.shape[-2:]).reshape(math.prod(shape), *a.shape[-2:])
+    flat = call(operation, settings, arrays)["result"]
+    result: Array = flat.reshape(shape + flat.shape[1:])[()]
+    return result
+
+
+def distance(A: ArrayLike, B: ArrayLike, metric: str = "riemann", squared: bool = False) -> Array:
+    """Returns the distance from each matrix of A to the same one of B. Either may be one matrix."""
+    X, Y = _alike(A, B)
+    return _each("distance", {"metric": metric, "squared": squared}, X=X, Y=Y)
+
+
+def geodesic(A: ArrayLike, B: ArrayLike, alpha: ArrayLike, metric: str = "riemann") -> Array:
+    """Returns the matrix a fraction alpha of the way from A to B."""
+    X, Y = _alike(A, B)
+    return _each("geodesic", {"metric": metric}, alpha, X=X, Y=Y)
+
+
+def sqrtm(C: ArrayLike) -> Array:
+    """Returns the square root of each matrix, which may be singular."""
+    return _each("function", {"name": "sqrtm"}, X=numbers(C))
+
+
+def invsqrtm(C: ArrayLike) -> Array:
+    """Returns the inverse square root of each matrix."""
+    return powm(C, -0.5)
+
+
+def powm(C: ArrayLike, alpha: float) -> Array:
+    """Returns each matrix to a real power."""
+    return _each("function", {"name": "powm", "power": alpha}, X=numbers(C))
+
+
+def logm(C: ArrayLike) -> Array:
+    """Returns the logarithm of each matrix."""
+    return _each("function", {"name": "logm"}, X=numbers(C))
+
+
+def expm(C: ArrayLike) -> Array:
+    """Returns the exponential of each symmetric or Hermitian matrix."""
+    return _each("function", {"name": "expm"}, X=numbers(C))

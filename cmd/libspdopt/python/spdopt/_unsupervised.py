@@ -1,0 +1,93 @@
+"""Tangent features and clusters of matrices."""
+
+from collections.abc import Mapping
+
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin, TransformerMixin
+
+from ._base import Metric, OfStacks, Saved, Seed, count, names_or_none, one_metric, seed_of
+from ._functions import pairwise_distance
+from ._library import Array, Values, call
+
+
+class TangentSpace(OfStacks, TransformerMixin, Saved):
+    """Turns matrices into d(d+1)/2 features, in the tangent space at their mean, `reference_`.
+
+    metric: "riemann", or {"mean": NAME, "map": "riemann"} for another mean. The map is always the Riemannian one.
+    tsupdate: takes the reference anew from the matrices that are transformed.
+    shrinkage: as in MDM.
+    """
+
+    def __init__(self, metric: Metric = "riemann", tsupdate: bool = False, *, shrinkage: float = 0.0) -> None:
+        self.metric = metric
+        self.tsupdate = tsupdate
+        self.shrinkage = shrinkage
+
+    def fit(self, X: ArrayLike, y: object = None) -> "TangentSpace":
+        """Finds the reference."""
+        metric = self.metric if isinstance(self.metric, Mapping) else {"mean": self.metric, "map": self.metric}
+        if set(metric) != {"mean", "map"} or metric["map"] not in ("riemann", "affine-invariant"):
+            raise ValueError(
+                f"the map to the tangent space is always 'riemann', so the metric cannot be {self.metric!r}; "
+                "to change the mean alone, give {'mean': NAME, 'map': 'riemann'}"
+            )
+        settings = {"metric": metric["mean"], "recenter": self.tsupdate, "shrinkage": self.shrinkage}
+        self._adopt(call("tangent", settings, {"X": X}))
+        return self
+
+    def _adopt(self, values: Values) -> None:
+        super()._adopt(values)
+        self.reference_: Array | None = None if self.tsupdate else values["reference"][0]
+
+    def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None) -> Array:
+        """Returns a row for each matrix. With `tsupdate`, each of the `recordings` has its own reference."""
+        values = self._fitted().apply(X, recordings=names_or_none(recordings))
+        features: Array = values["features"]
+        return features.view(complex) if values["complex"] else features
+
+
+class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
+    """Clusters matrices, from `n_init` k-means++ starts. The clusters of the training matrices are `labels_`."""
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        max_iter: int = 100,
+        metric: Metric = "riemann",
+        random_state: Seed = None,
+        *,
+        n_init: int = 10,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.max_iter = max_iter
+        self.metric = metric
+        self.random_state = random_state
+        self.n_init = n_init
+
+    def fit(self, X: ArrayLike, y: object = None) -> "Kmeans":
+        """Finds the clusters."""
+        settings = {
+            "clusters": count("n_clusters", self.n_clusters),
+            "maxSteps": count("max_iter", self.max_iter),
+            "restarts": count("n_init", self.n_init),
+            "metric": one_metric(self.metric),
+            "seed": seed_of(self.random_state),
+        }
+        self._adopt(values := call("kmeans", settings, {"X": X}))
+        self.labels_: Array = values["labels"].astype(int)
+        self._centres: Array = values["means"]
+        return self
+
+    def centroids(self) -> Array:
+        """Returns the clusters' means."""
+        self._fitted()
+        return self._centres.copy()
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Returns the nearest cluster of each matrix."""
+        labels: Array = self._fitted().apply(X)["labels"].astype(int)
+        return labels
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Returns the distance from each matrix to each cluster's mean."""
+        return pairwise_distance(X, self.centroids(), metric=one_metric(self.metric))

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from conftest import DATA, Array
+from numpy.testing import assert_allclose
+
+import spdopt
+
+ROWS = np.random.default_rng(0).normal(size=(2000, 3)) @ [[1, 2, 0], [0, 1, 0], [0, 1, 3]]
+SCATTER = ROWS.T @ ROWS / len(ROWS)
+
+
+def gaussian(precision: Array, scatter: Array = SCATTER) -> tuple[float, Array]:
+    return np.sum(precision * scatter) - np.linalg.slogdet(precision)[1].sum(), scatter - np.linalg.inv(precision)
+
+
+@pytest.mark.parametrize("method", [None, "rlbfgs", "rtr"])
+def test_the_optimum_is_the_closed_form(method: str | None) -> None:
+    seen: list[Array] = []
+    result = spdopt.minimize(gaussian, np.eye(3), method=method, callback=seen.append)
+    assert (result.success, result.message, result.nit) == (True, "converged", len(seen))
+    assert_allclose(result.x, np.linalg.inv(SCATTER), atol=1e-5)
+    assert result.fun == pytest.approx(3 + np.linalg.slogdet(SCATTER)[1], abs=1e-9)
+
+
+def test_a_stack_with_arguments_and_a_gradient_that_is_not_symmetric() -> None:
+    scatters, skew = np.stack([SCATTER, 5 * np.eye(3)]), np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]])
+    result = spdopt.minimize(
+        lambda x, s: gaussian(x, s)[0], [np.eye(3)] * 2, (scatters,), jac=lambda x, s: gaussian(x, s)[1] + skew
+    )
+    assert_allclose(result.x, np.linalg.inv(scatters), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("general", {}), ("rsgd", {"rate": 0.1, "average": True}), (DATA / "optimizer-general.safetensors", {})],
+)
+def test_mini_batches(method: str, options: dict[str, float]) -> None:
+    sizes = set()
+
+    def loss(precision: Array, indices: Array) -> tuple[float, Array]:
+        sizes.add(len(indices))
+        return gaussian(precision, ROWS[indices].T @ ROWS[indices] / len(indices))
+
+    result = spdopt.minimize(loss, np.eye(3), method=method, options={"maxiter": 300} | options, n_samples=2000, batch_size=32)
+    assert sizes == {32, 2000}
+    assert not result.success
+    assert "can still fall" in result.message
+    assert 0 < result.fun - 3 - np.linalg.slogdet(SCATTER)[1] < 0.01
+
+
+def test_an_exception_comes_back_as_itself() -> None:
+    fault, calls = KeyError("mine"), []
+
+    def loss(x: Array) -> tuple[float, Array]:
+        if calls.append(x) or len(calls) == 4:
+            raise fault
+        return gaussian(x)
+
+    with pytest.raises(KeyError) as caught:
+        spdopt.minimize(loss, np.eye(3))
+    assert caught.value is fault
+    assert len(calls) == 4
+
+
+def test_a_loss_may_call_spdopt() -> None:
+    def loss(x: Array) -> tuple[float, Array]:
+        return np.sum((x - spdopt.sqrtm(SCATTER)) ** 2), 2 * (x - spdopt.sqrtm(SCATTER))
+
+    x = spdopt.minimize(loss, np.eye(3)).x
+    assert_allclose(x @ x, SCATTER, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("words", "changes"),
+    [
+        ("positive definite", {"x0": -np.eye(3)}),
+        ("square", {"x0": np.ones(3)}),
+        ("no solver", {"method": "BFGS"}),
+        ("no option", {"options": {"rate": 1}}),
+        ("gradient is needed", {"jac": None}),
+        ("and its gradient", {"fun": np.trace}),
+        ("of shape", {"fun": lambda x: (1.0, np.ones(3))}),
+    ],
+)
+def test_refusals(words: str, changes: dict[str, object]) -> None:
+    with pytest.raises(ValueError, match=words):
+        spdopt.minimize(**{"fun": gaussian, "x0": np.eye(3)} | changes)
