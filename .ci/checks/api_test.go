@@ -25,6 +25,7 @@ const listing = root + "/.ci/api.txt"
 func TestAPIListing(t *testing.T) {
 	present := append(libraryAPI(t), commandAPI(t)...)
 	promised := strings.Split(strings.TrimSpace(read(t, listing)), "\n")
+	present = append(present, pythonAPI(t, promised)...)
 	for _, line := range promised {
 		assert.True(t, slices.Contains(present, line) || line == "", "removed or changed: %s", line)
 	}
@@ -110,4 +111,13 @@ func commandAPI(t *testing.T) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// pythonAPI asks the package that SPDOPT_PYTHON has installed. Without that, what was promised stands unchecked.
+func pythonAPI(t *testing.T, promised []string) []string {
+	if python := os.Getenv("SPDOPT_PYTHON"); python != "" {
+		return strings.Split(strings.TrimSpace(run(t, ".", python, "python_api.py")), "\n")
+	}
+	t.Log("set SPDOPT_PYTHON to a Python that has spdopt, to check its names too")
+	return slices.DeleteFunc(slices.Clone(promised), func(line string) bool { return !strings.HasPrefix(line, "python: ") })
 }

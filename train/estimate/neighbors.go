@@ -60,12 +60,27 @@ func (n neighbors) vote(ctx context.Context, queries batch.Matrices, shares *mat
 			if class[first+i] = commonest(nearest[i*n.k : (i+1)*n.k]); class[first+i] < 0 {
 				return spd.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
 			}
-			for k := 0; shares != nil && k < n.k && nearest[i*n.k+k].class >= 0; k++ {
-				shares.RawRowView(first + i)[nearest[i*n.k+k].class] += 1 / float64(n.k)
+			if shares != nil {
+				share(shares.RawRowView(first+i), nearest[i*n.k:(i+1)*n.k], class[first+i])
 			}
 		}
 		return nil
 	})
+}
+
+// share sets each class's part of the votes. The others give up their last bit, so that the winner of a tie has the most.
+func share(shares []float64, nearest []neighbor, winner int) {
+	for _, a := range nearest {
+		if a.class >= 0 {
+			shares[a.class]++
+		}
+	}
+	total := floats.Sum(shares)
+	for k := range shares {
+		if shares[k] /= total; k != winner {
+			shares[k] = math.Nextafter(shares[k], 0)
+		}
+	}
 }
 
 // offer updates a sorted list from a query's products with the known rows from one on.

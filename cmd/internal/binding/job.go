@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"sync"
 	"time"
 
@@ -39,7 +38,7 @@ type message struct {
 	Arrays []array        `json:"arrays,omitempty"`
 	Notes  []string       `json:"notes,omitempty"`
 	Error  string         `json:"error,omitempty"`
-	Cause  string         `json:"cause,omitempty"` // of the error: input, file or other
+	Input  bool           `json:"input,omitempty"` // is the cause of the error
 	Asks   bool           `json:"asks,omitempty"`
 
 	answer func(loss float64, gradient []float64)
@@ -81,13 +80,7 @@ func (c *call) run() (err error) {
 }
 
 func failure(err error) message {
-	m := message{Error: err.Error(), Cause: "other"}
-	if _, ok := errors.AsType[*fs.PathError](err); ok {
-		m.Cause = "file"
-	} else if errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed) {
-		m.Cause = "input"
-	}
-	return m
+	return message{Error: err.Error(), Input: errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
 }
 
 func (j *Job) send(m message) bool {

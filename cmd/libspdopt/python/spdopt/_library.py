@@ -18,7 +18,6 @@ Array = NDArray[Any]
 Values = dict[str, Any]
 
 _PATIENCE = 50  # milliseconds between looks at Ctrl-C
-_ERRORS = {"input": ValueError, "file": OSError, "other": RuntimeError}
 
 
 @functools.cache
@@ -91,7 +90,7 @@ def _receive(library: ctypes.CDLL, job: int) -> Values:
         pass
     message: Values = json.loads(text)
     if "error" in message:
-        raise _ERRORS[message["cause"]](message["error"])
+        raise (ValueError if "input" in message else RuntimeError)(message["error"])
     values = message["values"]
     if "model" in values:
         values["model"] = Model(values["model"], values["takes"])

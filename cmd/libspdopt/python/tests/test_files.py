@@ -43,7 +43,6 @@ def test_the_command_opens_what_python_saved(emg: Labelled, command: Callable[..
         ("tangent-space-v3", "hermitian.npy"),
         ("metric", "iris.csv"),
         ("metric-v2", "wine.csv"),
-        ("mixture", "iris.csv"),
     ],
 )
 def test_python_opens_what_the_command_saved(model: str, data: str, command: Callable[..., str], tmp_path: Path) -> None:
@@ -56,3 +55,10 @@ def test_python_opens_what_the_command_saved(model: str, data: str, command: Cal
     else:
         command("predict", path, DATA / data, "--probabilities", out)
         assert_allclose(fitted.predict_proba(X), np.load(out), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_python_opens_a_mixture_of_format_1() -> None:
+    fitted = spdopt.load(DATA / "mixture.safetensors")
+    assert list(fitted.feature_names_in_) == list("abcd")
+    assert fitted.score(pd.read_csv(DATA / "iris.csv").to_numpy()[:, :4].astype(float)) == pytest.approx(-1.2012365143484767)

@@ -82,9 +82,6 @@ def test_mixture() -> None:
     assert_allclose(ours.sample(20_000)[0].mean(0), X.mean(0), atol=0.05)
 
 
-TOO_FEW = "its 10 or so rows are too few for full covariances, and we add no ridge to hide that"
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",

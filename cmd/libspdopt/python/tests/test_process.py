@@ -35,14 +35,13 @@ def test_bad_input_has_our_message(emg: Labelled, tmp_path: Path) -> None:
         "symmetric": lambda: spdopt.expm(skew),
         "square": lambda: spdopt.distance(X[:, :3], X[:, :3]),
         "GiB": lambda: spdopt.pairwise_distance(np.ones((100_000, 1, 1))),
+        "no such file": lambda: spdopt.load(tmp_path / "missing"),
         "not a fitted model": lambda: spdopt.load(DATA / "optimizer-frame.safetensors"),
     }.items():
         with pytest.raises(ValueError, match=words):
             job()
     with pytest.raises(NotFittedError):
         spdopt.MDM().predict(X)
-    with pytest.raises(OSError, match="missing"):
-        spdopt.load(tmp_path / "missing")
 
 
 def test_notes_are_warnings(emg: Labelled) -> None:
