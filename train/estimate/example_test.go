@@ -25,7 +25,7 @@ func ExampleClassification() {
 	}
 	score, err := estimate.Evaluate(out, test.Labels.Strings())
 	fmt.Println(classifier.Method(), score.Correct, "of", score.Total, err)
-	// Output: nearest-mean 314 of 315 <nil>
+	// Output: lda 314 of 315 <nil>
 }
 
 // Fit a classifier, and predict from many goroutines.

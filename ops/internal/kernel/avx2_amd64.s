@@ -5292,3 +5292,171 @@ done2:
 	JGT  loop1
 	VZEROUPPER
 	RET
+
+// func fourRowsAVX2(w []float64, v []float64, a []float64, stride int)
+// Requires: AVX, FMA3
+TEXT ·fourRowsAVX2(SB), NOSPLIT, $0-80
+	MOVQ         w_base+0(FP), AX
+	MOVQ         v_base+24(FP), CX
+	MOVQ         w_len+8(FP), DX
+	MOVQ         stride+72(FP), BX
+	SHLQ         $0x03, BX
+	MOVQ         a_base+48(FP), SI
+	VBROADCASTSD (CX)(DX*8), Y0
+	VXORPD       Y1, Y1, Y1
+	LEAQ         (SI)(BX*1), DI
+	VBROADCASTSD 8(CX)(DX*8), Y2
+	VXORPD       Y3, Y3, Y3
+	LEAQ         (DI)(BX*1), R8
+	VBROADCASTSD 16(CX)(DX*8), Y4
+	VXORPD       Y5, Y5, Y5
+	LEAQ         (R8)(BX*1), BX
+	VBROADCASTSD 24(CX)(DX*8), Y6
+	VXORPD       Y7, Y7, Y7
+	MOVQ         $0x00000000, R9
+	MOVQ         DX, R10
+	CMPQ         R10, $0x04
+	JLT          skip1
+
+loop2:
+	VMOVUPD     (CX)(R9*8), Y8
+	VMOVUPD     (AX)(R9*8), Y9
+	VMOVUPD     (SI)(R9*8), Y10
+	VFMADD231PD Y8, Y10, Y1
+	VFMADD231PD Y0, Y10, Y9
+	VMOVUPD     (DI)(R9*8), Y10
+	VFMADD231PD Y8, Y10, Y3
+	VFMADD231PD Y2, Y10, Y9
+	VMOVUPD     (R8)(R9*8), Y10
+	VFMADD231PD Y8, Y10, Y5
+	VFMADD231PD Y4, Y10, Y9
+	VMOVUPD     (BX)(R9*8), Y10
+	VFMADD231PD Y8, Y10, Y7
+	VFMADD231PD Y6, Y10, Y9
+	VMOVUPD     Y9, (AX)(R9*8)
+	ADDQ        $0x04, R9
+	SUBQ        $0x04, R10
+	CMPQ        R10, $0x04
+	JGE         loop2
+
+skip1:
+	TESTQ       R10, R10
+	JZ          skip3
+	NEGQ        R10
+	LEAQ        masks<>+0(SB), R11
+	VMOVUPD     32(R11)(R10*8), Y8
+	VMASKMOVPD  (CX)(R9*8), Y8, Y9
+	VMASKMOVPD  (AX)(R9*8), Y8, Y10
+	VMASKMOVPD  (SI)(R9*8), Y8, Y11
+	VFMADD231PD Y9, Y11, Y1
+	VFMADD231PD Y0, Y11, Y10
+	VMASKMOVPD  (DI)(R9*8), Y8, Y0
+	VFMADD231PD Y9, Y0, Y3
+	VFMADD231PD Y2, Y0, Y10
+	VMASKMOVPD  (R8)(R9*8), Y8, Y0
+	VFMADD231PD Y9, Y0, Y5
+	VFMADD231PD Y4, Y0, Y10
+	VMASKMOVPD  (BX)(R9*8), Y8, Y0
+	VFMADD231PD Y9, Y0, Y7
+	VFMADD231PD Y6, Y0, Y10
+	VMASKMOVPD  Y10, Y8, (AX)(R9*8)
+
+skip3:
+	VMOVSD       (AX)(DX*8), X0
+	VEXTRACTF128 $0x01, Y1, X2
+	VADDPD       X2, X1, X1
+	VUNPCKHPD    X1, X1, X2
+	VADDPD       X2, X1, X1
+	VMOVSD       X1, (AX)(DX*8)
+	VADDSD       (AX)(DX*8), X0, X0
+	VMOVSD       X0, (AX)(DX*8)
+	VMOVSD       8(AX)(DX*8), X0
+	VEXTRACTF128 $0x01, Y3, X1
+	VADDPD       X1, X3, X3
+	VUNPCKHPD    X3, X3, X1
+	VADDPD       X1, X3, X3
+	VMOVSD       X3, 8(AX)(DX*8)
+	VADDSD       8(AX)(DX*8), X0, X0
+	VMOVSD       X0, 8(AX)(DX*8)
+	VMOVSD       16(AX)(DX*8), X0
+	VEXTRACTF128 $0x01, Y5, X1
+	VADDPD       X1, X5, X5
+	VUNPCKHPD    X5, X5, X1
+	VADDPD       X1, X5, X5
+	VMOVSD       X5, 16(AX)(DX*8)
+	VADDSD       16(AX)(DX*8), X0, X0
+	VMOVSD       X0, 16(AX)(DX*8)
+	VMOVSD       24(AX)(DX*8), X0
+	VEXTRACTF128 $0x01, Y7, X1
+	VADDPD       X1, X7, X7
+	VUNPCKHPD    X7, X7, X1
+	VADDPD       X1, X7, X7
+	VMOVSD       X7, 24(AX)(DX*8)
+	VADDSD       24(AX)(DX*8), X0, X0
+	VMOVSD       X0, 24(AX)(DX*8)
+	VZEROUPPER
+	RET
+
+// func quotientsAVX2(dst []float64, weights []float64, poles []float64, origin float64, shift float64)
+// Requires: AVX
+TEXT ·quotientsAVX2(SB), NOSPLIT, $0-88
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         weights_base+24(FP), CX
+	MOVQ         poles_base+48(FP), DX
+	VBROADCASTSD origin+72(FP), Y0
+	VBROADCASTSD shift+80(FP), Y1
+	MOVQ         $0x00000000, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x08
+	JLT          skip1
+
+loop2:
+	VMOVUPD (CX)(BX*8), Y2
+	VMOVUPD 32(CX)(BX*8), Y3
+	VMOVUPD (DX)(BX*8), Y4
+	VMOVUPD 32(DX)(BX*8), Y5
+	VSUBPD  Y0, Y4, Y4
+	VSUBPD  Y0, Y5, Y5
+	VSUBPD  Y1, Y4, Y4
+	VSUBPD  Y1, Y5, Y5
+	VDIVPD  Y4, Y2, Y2
+	VDIVPD  Y5, Y3, Y3
+	VMOVUPD Y2, (AX)(BX*8)
+	VMOVUPD Y3, 32(AX)(BX*8)
+	ADDQ    $0x08, BX
+	SUBQ    $0x08, SI
+	CMPQ    SI, $0x08
+	JGE     loop2
+
+skip1:
+	CMPQ SI, $0x04
+	JLT  skip3
+
+loop4:
+	VMOVUPD (CX)(BX*8), Y2
+	VMOVUPD (DX)(BX*8), Y3
+	VSUBPD  Y0, Y3, Y3
+	VSUBPD  Y1, Y3, Y3
+	VDIVPD  Y3, Y2, Y2
+	VMOVUPD Y2, (AX)(BX*8)
+	ADDQ    $0x04, BX
+	SUBQ    $0x04, SI
+	CMPQ    SI, $0x04
+	JGE     loop4
+
+skip3:
+	TESTQ      SI, SI
+	JZ         skip5
+	NEGQ       SI
+	LEAQ       masks<>+0(SB), DI
+	VMOVUPD    32(DI)(SI*8), Y2
+	VMASKMOVPD (CX)(BX*8), Y2, Y3
+	VMASKMOVPD (DX)(BX*8), Y2, Y4
+	VSUBPD     Y0, Y4, Y0
+	VSUBPD     Y1, Y0, Y0
+	VDIVPD     Y0, Y3, Y0
+	VMASKMOVPD Y0, Y2, (AX)(BX*8)
+
+skip5:
+	VZEROUPPER
+	RET

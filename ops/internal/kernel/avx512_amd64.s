@@ -6909,3 +6909,181 @@ done2:
 	JGT  loop1
 	VZEROUPPER
 	RET
+
+// func fourRowsAVX512(w []float64, v []float64, a []float64, stride int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·fourRowsAVX512(SB), NOSPLIT, $0-80
+	MOVQ         w_base+0(FP), AX
+	MOVQ         v_base+24(FP), CX
+	MOVQ         w_len+8(FP), DX
+	MOVQ         stride+72(FP), BX
+	SHLQ         $0x03, BX
+	MOVQ         a_base+48(FP), SI
+	VBROADCASTSD (CX)(DX*8), Z0
+	VXORPD       Z1, Z1, Z1
+	LEAQ         (SI)(BX*1), DI
+	VBROADCASTSD 8(CX)(DX*8), Z2
+	VXORPD       Z3, Z3, Z3
+	LEAQ         (DI)(BX*1), R8
+	VBROADCASTSD 16(CX)(DX*8), Z4
+	VXORPD       Z5, Z5, Z5
+	LEAQ         (R8)(BX*1), BX
+	VBROADCASTSD 24(CX)(DX*8), Z6
+	VXORPD       Z7, Z7, Z7
+	MOVQ         $0x00000000, R9
+	MOVQ         DX, R10
+	CMPQ         R10, $0x08
+	JLT          skip1
+
+loop2:
+	VMOVUPD     (CX)(R9*8), Z8
+	VMOVUPD     (AX)(R9*8), Z9
+	VMOVUPD     (SI)(R9*8), Z10
+	VFMADD231PD Z8, Z10, Z1
+	VFMADD231PD Z0, Z10, Z9
+	VMOVUPD     (DI)(R9*8), Z10
+	VFMADD231PD Z8, Z10, Z3
+	VFMADD231PD Z2, Z10, Z9
+	VMOVUPD     (R8)(R9*8), Z10
+	VFMADD231PD Z8, Z10, Z5
+	VFMADD231PD Z4, Z10, Z9
+	VMOVUPD     (BX)(R9*8), Z10
+	VFMADD231PD Z8, Z10, Z7
+	VFMADD231PD Z6, Z10, Z9
+	VMOVUPD     Z9, (AX)(R9*8)
+	ADDQ        $0x08, R9
+	SUBQ        $0x08, R10
+	CMPQ        R10, $0x08
+	JGE         loop2
+
+skip1:
+	TESTQ       R10, R10
+	JZ          skip3
+	NEGQ        R10
+	LEAQ        masks<>+0(SB), R11
+	VMOVUPD     64(R11)(R10*8), Z8
+	VPMOVQ2M    Z8, K1
+	VMOVUPD.Z   (CX)(R9*8), K1, Z8
+	VMOVUPD.Z   (AX)(R9*8), K1, Z9
+	VMOVUPD.Z   (SI)(R9*8), K1, Z10
+	VFMADD231PD Z8, Z10, Z1
+	VFMADD231PD Z0, Z10, Z9
+	VMOVUPD.Z   (DI)(R9*8), K1, Z0
+	VFMADD231PD Z8, Z0, Z3
+	VFMADD231PD Z2, Z0, Z9
+	VMOVUPD.Z   (R8)(R9*8), K1, Z0
+	VFMADD231PD Z8, Z0, Z5
+	VFMADD231PD Z4, Z0, Z9
+	VMOVUPD.Z   (BX)(R9*8), K1, Z0
+	VFMADD231PD Z8, Z0, Z7
+	VFMADD231PD Z6, Z0, Z9
+	VMOVUPD     Z9, K1, (AX)(R9*8)
+
+skip3:
+	VMOVSD        (AX)(DX*8), X0
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X2
+	VADDPD        X2, X1, X1
+	VUNPCKHPD     X1, X1, X2
+	VADDPD        X2, X1, X1
+	VMOVSD        X1, (AX)(DX*8)
+	VADDSD        (AX)(DX*8), X0, X0
+	VMOVSD        X0, (AX)(DX*8)
+	VMOVSD        8(AX)(DX*8), X0
+	VEXTRACTF64X4 $0x01, Z3, Y1
+	VADDPD        Y1, Y3, Y3
+	VEXTRACTF128  $0x01, Y3, X1
+	VADDPD        X1, X3, X3
+	VUNPCKHPD     X3, X3, X1
+	VADDPD        X1, X3, X3
+	VMOVSD        X3, 8(AX)(DX*8)
+	VADDSD        8(AX)(DX*8), X0, X0
+	VMOVSD        X0, 8(AX)(DX*8)
+	VMOVSD        16(AX)(DX*8), X0
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VADDPD        Y1, Y5, Y5
+	VEXTRACTF128  $0x01, Y5, X1
+	VADDPD        X1, X5, X5
+	VUNPCKHPD     X5, X5, X1
+	VADDPD        X1, X5, X5
+	VMOVSD        X5, 16(AX)(DX*8)
+	VADDSD        16(AX)(DX*8), X0, X0
+	VMOVSD        X0, 16(AX)(DX*8)
+	VMOVSD        24(AX)(DX*8), X0
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VADDPD        Y1, Y7, Y7
+	VEXTRACTF128  $0x01, Y7, X1
+	VADDPD        X1, X7, X7
+	VUNPCKHPD     X7, X7, X1
+	VADDPD        X1, X7, X7
+	VMOVSD        X7, 24(AX)(DX*8)
+	VADDSD        24(AX)(DX*8), X0, X0
+	VMOVSD        X0, 24(AX)(DX*8)
+	VZEROUPPER
+	RET
+
+// func quotientsAVX512(dst []float64, weights []float64, poles []float64, origin float64, shift float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·quotientsAVX512(SB), NOSPLIT, $0-88
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         weights_base+24(FP), CX
+	MOVQ         poles_base+48(FP), DX
+	VBROADCASTSD origin+72(FP), Z0
+	VBROADCASTSD shift+80(FP), Z1
+	MOVQ         $0x00000000, BX
+	MOVQ         dst_len+8(FP), SI
+	CMPQ         SI, $0x10
+	JLT          skip1
+
+loop2:
+	VMOVUPD (CX)(BX*8), Z2
+	VMOVUPD 64(CX)(BX*8), Z3
+	VMOVUPD (DX)(BX*8), Z4
+	VMOVUPD 64(DX)(BX*8), Z5
+	VSUBPD  Z0, Z4, Z4
+	VSUBPD  Z0, Z5, Z5
+	VSUBPD  Z1, Z4, Z4
+	VSUBPD  Z1, Z5, Z5
+	VDIVPD  Z4, Z2, Z2
+	VDIVPD  Z5, Z3, Z3
+	VMOVUPD Z2, (AX)(BX*8)
+	VMOVUPD Z3, 64(AX)(BX*8)
+	ADDQ    $0x10, BX
+	SUBQ    $0x10, SI
+	CMPQ    SI, $0x10
+	JGE     loop2
+
+skip1:
+	CMPQ SI, $0x08
+	JLT  skip3
+
+loop4:
+	VMOVUPD (CX)(BX*8), Z2
+	VMOVUPD (DX)(BX*8), Z3
+	VSUBPD  Z0, Z3, Z3
+	VSUBPD  Z1, Z3, Z3
+	VDIVPD  Z3, Z2, Z2
+	VMOVUPD Z2, (AX)(BX*8)
+	ADDQ    $0x08, BX
+	SUBQ    $0x08, SI
+	CMPQ    SI, $0x08
+	JGE     loop4
+
+skip3:
+	TESTQ     SI, SI
+	JZ        skip5
+	NEGQ      SI
+	LEAQ      masks<>+0(SB), DI
+	VMOVUPD   64(DI)(SI*8), Z2
+	VPMOVQ2M  Z2, K1
+	VMOVUPD.Z (CX)(BX*8), K1, Z2
+	VMOVUPD.Z (DX)(BX*8), K1, Z3
+	VSUBPD    Z0, Z3, Z0
+	VSUBPD    Z1, Z0, Z0
+	VDIVPD    Z0, Z2, Z0
+	VMOVUPD   Z0, K1, (AX)(BX*8)
+
+skip5:
+	VZEROUPPER
+	RET

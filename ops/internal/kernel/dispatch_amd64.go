@@ -389,3 +389,37 @@ func rotateRows(z []float64, stride, cols int, rows []band, lane int) {
 		rotateRowsGo(z, stride, cols, rows, lane)
 	}
 }
+
+//go:noescape
+func fourRowsAVX2(w, v, a []float64, stride int)
+
+//go:noescape
+func fourRowsAVX512(w, v, a []float64, stride int)
+
+func fourRows(w, v, a []float64, stride int) {
+	switch path {
+	case avx512:
+		fourRowsAVX512(w, v, a, stride)
+	case avx2:
+		fourRowsAVX2(w, v, a, stride)
+	default:
+		fourRowsGo(w, v, a, stride)
+	}
+}
+
+//go:noescape
+func quotientsAVX2(dst, weights, poles []float64, origin, shift float64)
+
+//go:noescape
+func quotientsAVX512(dst, weights, poles []float64, origin, shift float64)
+
+func quotients(dst, weights, poles []float64, origin, shift float64) {
+	switch path {
+	case avx512:
+		quotientsAVX512(dst, weights, poles, origin, shift)
+	case avx2:
+		quotientsAVX2(dst, weights, poles, origin, shift)
+	default:
+		quotientsGo(dst, weights, poles, origin, shift)
+	}
+}

@@ -95,3 +95,11 @@ func chase(rows []band, w *window, low, high int) {
 func rotateRows(z []float64, stride, cols int, rows []band, lane int) {
 	rotateRowsGo(z, stride, cols, rows, lane)
 }
+
+func fourRows(w, v, a []float64, stride int) {
+	fourRowsGo(w, v, a, stride)
+}
+
+func quotients(dst, weights, poles []float64, origin, shift float64) {
+	quotientsGo(dst, weights, poles, origin, shift)
+}

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"math"
 
 	"github.com/spdopt/spdopt/ops/work"
@@ -15,6 +16,11 @@ const (
 // row k of a matrix of vectors is eigenvector k. The vectors may be nil, or the same slice as a.
 // A matrix that holds a NaN or an infinity gets NaN throughout.
 func SymEig(values, vectors, a []float64, n, d int) {
+	SymEigContext(context.Background(), values, vectors, a, n, d)
+}
+
+// SymEigContext is [SymEig], but gives up on large matrices once ctx ends, and leaves NaN for those.
+func SymEigContext(ctx context.Context, values, vectors, a []float64, n, d int) {
 	need(n*d, values)
 	need(n*d*d, a)
 	if vectors != nil {
@@ -26,10 +32,17 @@ func SymEig(values, vectors, a []float64, n, d int) {
 	s := work.Borrow()
 	defer s.Release()
 	out := spectra{values, vectors, d}
-	if d <= jacobiLimit {
+	switch {
+	case d <= jacobiLimit:
 		jacobi(s, out, a, n)
-	} else {
+	case d <= blockedLimit:
 		tridiagonal(s, out, a, n)
+	default:
+		for i := range n {
+			if !symEigLarge(ctx, out.from(i), a[i*d*d:]) {
+				out.from(i).fail()
+			}
+		}
 	}
 }
 

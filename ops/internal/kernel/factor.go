@@ -9,6 +9,7 @@ import (
 const (
 	scalarLimit = 20 // up to this size, rows are too short for vectors to pay
 	factorRows  = 6  // rows that take what they need of all earlier rows in one product
+	largeRows   = 96 // likewise, and before those, in a large matrix
 )
 
 // Cholesky sets each of the n d×d matrices of dst to the lower triangular L with a = L Lᵀ, reading the
@@ -59,6 +60,21 @@ func choleskySmall(l, a []float64, d int) bool {
 	return true
 }
 
+// catchUp has row i of d take what it needs of all earlier rows. A call of take gives some rows, from i on, what
+// they need of those from a first one up to i.
+func catchUp(i, d int, take func(i, rows, first int)) {
+	first := 0
+	if d > largeSize {
+		if first = i - i%largeRows; first == i {
+			take(i, min(largeRows, d-i), 0)
+		}
+	}
+	if i%factorRows == 0 {
+		take(i, min(factorRows, d-i), first)
+	}
+	take(i, 1, i-i%factorRows)
+}
+
 // choleskyRows builds u = Lᵀ row by row. Rows still to come are held negated, as products only add.
 func choleskyRows(l, a, u []float64, d int) bool {
 	transpose(u, a, 1, d, d, d, d)
@@ -69,10 +85,7 @@ func choleskyRows(l, a, u []float64, d int) bool {
 		}
 	}
 	for i := range d {
-		if i%factorRows == 0 {
-			eliminate(i, min(factorRows, d-i), 0)
-		}
-		eliminate(i, 1, i-i%factorRows)
+		catchUp(i, d, eliminate)
 		row := u[i*d+i : (i+1)*d]
 		if !isPivot(-row[0]) {
 			return false
@@ -121,10 +134,7 @@ func invertRows(w, l []float64, d int) {
 		}
 	}
 	for i := range d {
-		if i%factorRows == 0 {
-			substitute(i, min(factorRows, d-i), 0)
-		}
-		substitute(i, 1, i-i%factorRows)
+		catchUp(i, d, substitute)
 		inverse := 1 / l[i*d+i]
 		Scale(w[i*d:][:i], -inverse, w[i*d:])
 		w[i*d+i] = inverse

@@ -53,6 +53,18 @@ func (h *householder) update(m []float64, k, rank int) {
 	l.mul(m, h.work, h.work[plane:])
 }
 
+// reflection turns x into the v of the reflection that leaves of x only a last entry, which it returns.
+func reflection(x []float64) (last, tau float64) {
+	k := len(x) - 1
+	alpha, rest := x[k], Dot(x[:k], x)
+	if !(rest > tiny) {
+		return alpha, 0
+	}
+	beta := -math.Copysign(math.Sqrt(alpha*alpha+rest), alpha)
+	x[k] = alpha - beta
+	return beta, 1 / (beta * (alpha - beta))
+}
+
 func (h *householder) reduce(rows []band) {
 	var storage [chaseLanes]float64
 	dots := storage[:h.n]
@@ -61,13 +73,9 @@ func (h *householder) reduce(rows []band) {
 		tau := h.tau[k*chaseLanes:][:h.n]
 		for lane := range tau {
 			row := h.row(lane, k)
-			alpha, rest := row[k-1], Dot(row[:k-1], row)
-			rows[k].d[lane], rows[k-1].e[lane], tau[lane] = row[k], alpha, 0
-			if rest > tiny {
-				beta := -math.Copysign(math.Sqrt(alpha*alpha+rest), alpha)
-				rows[k-1].e[lane], tau[lane] = beta, 1/(beta*(alpha-beta))
-				row[k-1], v[lane*k+k-1] = alpha-beta, alpha-beta
-			}
+			rows[k].d[lane] = row[k]
+			rows[k-1].e[lane], tau[lane] = reflection(row[:k])
+			v[lane*k+k-1] = row[k-1]
 		}
 		// With p = tau·A v and w = p + tau/2·(pᵀv)·v, the block becomes A + v wᵀ + w vᵀ.
 		h.times(w, v, h.a, k)

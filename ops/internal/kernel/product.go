@@ -78,6 +78,9 @@ func (p *Product) multiply(c, a, b []float64) {
 	if p.TransA {
 		l.aRow, l.aCol = 1, p.Rows
 	}
+	if p.TransB {
+		l.bRow = p.Inner
+	}
 	lower := p.Symmetric && p.Cols > tiling[path].stair
 	switch {
 	case p.N == 1:
@@ -123,8 +126,18 @@ func (l *layout) mul(c, a, b []float64) {
 	}
 }
 
-// blocks works through B strip by strip, copying a strip first if it is transposed or spread out.
+// blocks is mul for a B that may be stored transposed, with rows bRow apart, and a C of which only the lower
+// triangle may be wanted.
 func (l *layout) blocks(c, a, b []float64, transB, lower bool) {
+	if l.isLarge() {
+		l.tiles(c, a, b, transB, lower)
+	} else {
+		l.strips(c, a, b, transB, lower)
+	}
+}
+
+// strips works through B strip by strip, copying a strip first if it is transposed or spread out.
+func (l *layout) strips(c, a, b []float64, transB, lower bool) {
 	t := &tiling[path]
 	count := min(l.n, chunk(l.inner*max(l.cols, l.rows)))
 	var packed []float64
@@ -144,7 +157,7 @@ func (l *layout) blocks(c, a, b []float64, transB, lower bool) {
 				case transB:
 					part.bRow = roundUp(part.cols, t.lanes)
 					part.bStep = step(l.bStep == 0, part.inner*part.bRow)
-					l.turn(&part, packed, from[j*l.inner+k:])
+					l.turn(&part, packed, from[j*l.bRow+k:])
 				case packed != nil:
 					part.bRow = part.cols
 					pack(packed, from[k*l.bRow+j:], part.inner, part.cols, l.bRow)
@@ -178,12 +191,12 @@ func share(left, most, multiple int) int {
 func (l *layout) turn(part *layout, dst, b []float64) {
 	switch {
 	case l.bStep == 0:
-		transpose(dst, b, 1, part.cols, part.inner, part.bRow, l.inner)
+		transpose(dst, b, 1, part.cols, part.inner, part.bRow, l.bRow)
 	case part.cols == l.cols && part.inner == l.inner:
-		transpose(dst, b, part.n, part.cols, part.inner, part.bRow, l.inner)
+		transpose(dst, b, part.n, part.cols, part.inner, part.bRow, l.bRow)
 	default:
 		for i := range part.n {
-			transpose(dst[i*part.bStep:], b[i*l.bStep:], 1, part.cols, part.inner, part.bRow, l.inner)
+			transpose(dst[i*part.bStep:], b[i*l.bStep:], 1, part.cols, part.inner, part.bRow, l.bRow)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"context"
 	"math"
 	"unsafe"
 
@@ -14,6 +15,10 @@ const chaseLanes = 8
 
 // A band is row i of each tridiagonal matrix, and the latest rotation of rows i and i+1.
 type band struct{ d, e, c, s [chaseLanes]float64 }
+
+func newBands(s *work.Scratch, d int) []band {
+	return unsafe.Slice((*band)(unsafe.Pointer(&s.Floats(d * 4 * chaseLanes)[0])), d)
+}
 
 // A window is, for each matrix, the rows from low to high that the next QL step works on.
 type window struct {
@@ -45,7 +50,7 @@ func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 		d: d, stride: stride, a: s.Floats(group * size), q: s.Floats(group * size),
 		tau: s.Floats(d * chaseLanes), work: s.Floats(3 * group * d),
 	}
-	rows := unsafe.Slice((*band)(unsafe.Pointer(&s.Floats(d * 4 * chaseLanes)[0])), d)
+	rows := newBands(s, d)
 	var matrices [chaseLanes]reduced
 	for from := 0; from < n; from += group {
 		h.n = min(group, n-from)
@@ -62,15 +67,15 @@ func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 		if out.vectors != nil {
 			h.accumulate()
 		}
-		diagonalize(part, rows, stride)
+		diagonalize(context.Background(), part, rows, stride)
 		for lane := range part {
 			part[lane].store(out.from(from+lane), rows, lane, stride, h.tau)
 		}
 	}
 }
 
-func diagonalize(matrices []reduced, rows []band, stride int) {
-	for {
+func diagonalize(ctx context.Context, matrices []reduced, rows []band, stride int) {
+	for ctx.Err() == nil {
 		var w window
 		low, high := len(rows), 0
 		for lane := range matrices {

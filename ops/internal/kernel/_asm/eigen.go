@@ -266,3 +266,39 @@ func rotateRows(g *gen) {
 		g.SUBQ(Imm(uint64(4*g.lanes)), left)
 	}, g.JGT)
 }
+
+// fourRows reads each row once for both of its products.
+func fourRows(g *gen) {
+	w, v, n, stride := g.pointer("w"), g.pointer("v"), g.gp(g.length("w")), g.bytes(g.arg("stride"))
+	rows, factors, sums := []reg.Register{g.pointer("a")}, make([]vec, 4), make([]vec, 4)
+	for i := range 4 {
+		if i > 0 {
+			rows = append(rows, g.lea(at(rows[i-1]).Idx(stride, 1)))
+		}
+		factors[i], sums[i] = g.same(g.broadcast(at(v).Idx(n, 8).Offset(8*i))), g.zero()
+	}
+	g.stream(n, 1, func(c cursor) {
+		x, y := c.load(v), c.load(w)
+		for i, row := range rows {
+			entries := c.load(row)
+			g.addMul(sums[i], entries, x)
+			g.addMul(y, entries, factors[i])
+		}
+		c.store(w, y)
+	})
+	for i, sum := range sums {
+		total, old := at(w).Idx(n, 8).Offset(8*i), g.XMM()
+		g.VMOVSD(total, old)
+		g.foldAll(total, g.VADDPD, sum[0].(reg.VecVirtual))
+		g.VADDSD(total, old, old)
+		g.VMOVSD(old, total)
+	}
+}
+
+func quotients(g *gen) {
+	dst, weights, poles := g.pointer("dst"), g.pointer("weights"), g.pointer("poles")
+	origin, shift := g.broadcast(g.arg("origin")), g.broadcast(g.arg("shift"))
+	g.stream(g.length("dst"), 2, func(c cursor) {
+		c.store(dst, g.div(c.load(weights), g.sub(g.sub(c.load(poles), g.same(origin)), g.same(shift))))
+	})
+}

@@ -67,7 +67,11 @@ func (g *gen) reduce(dst Mem, size Op, op func(...Op), step func(c cursor, total
 	var t vec
 	g.unrolled(4, func() { t = g.zero() })
 	g.stream(size, 4, func(c cursor) { step(c, t[:g.unroll]) })
-	all := g.binary(op, g.binary(op, t[0:1], t[1:2]), g.binary(op, t[2:3], t[3:4]))[0].(reg.VecVirtual)
+	g.foldAll(dst, op, g.binary(op, g.binary(op, t[0:1], t[1:2]), g.binary(op, t[2:3], t[3:4]))[0].(reg.VecVirtual))
+}
+
+// foldAll joins all the lanes of a register by op into dst.
+func (g *gen) foldAll(dst Mem, op func(...Op), all reg.VecVirtual) {
 	if g.wide() {
 		high := g.YMM()
 		g.VEXTRACTF64X4(Imm(1), all, high)

@@ -54,6 +54,8 @@ var kernels = []kernel{
 	{name: "jacobiSort", signature: "(values, vectors []float64, d, cols, lanes int)", emit: jacobiSort},
 	{name: "chase", signature: "(rows []band, w *window, low, high int)", emit: chase},
 	{name: "rotateRows", signature: "(z []float64, stride, cols int, rows []band, lane int)", emit: rotateRows},
+	{name: "fourRows", signature: "(w, v, a []float64, stride int)", emit: fourRows},
+	{name: "quotients", signature: "(dst, weights, poles []float64, origin, shift float64)", emit: quotients},
 }
 
 const (
