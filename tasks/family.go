@@ -55,6 +55,8 @@ type Family struct {
 
 	// Optimum, if given, returns the least loss of [Family.Problem].
 	Optimum func() float64
+
+	builtIn [2]uintptr // the code of a built-in family's Full and Draw
 }
 
 // Validate reports whether the fields of f are filled in consistently. It calls none of its functions.

@@ -1,6 +1,8 @@
 package tasks
 
 import (
+	"reflect"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/batch"
@@ -27,7 +29,18 @@ func (f Family) sampled(full func() Sample, draw func(key uint64) Sample) Family
 		}
 		return draw(*key)
 	}
+	f.builtIn = f.code()
 	return f
+}
+
+func (f Family) code() [2]uintptr {
+	return [2]uintptr{reflect.ValueOf(f.Full).Pointer(), reflect.ValueOf(f.Draw).Pointer()}
+}
+
+// HasSample reports whether Sample may stand for Full and Draw. It may not in a built-in family in which a program has
+// replaced or wrapped those.
+func (f Family) HasSample() bool {
+	return f.Sample != nil && f.Problems == nil && (f.builtIn == [2]uintptr{} || f.builtIn == f.code())
 }
 
 // stackLike views data as a stack of the shape of the node m.

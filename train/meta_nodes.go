@@ -12,10 +12,9 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// samplesAgree reports whether f.Sample gives what Full and Draw do. It does not in a built-in family whose
-// losses a program has replaced.
+// samplesAgree reports whether f.Sample gives what Full and Draw do.
 func samplesAgree(f tasks.Family) bool {
-	if f.Sample == nil || f.Problems != nil {
+	if !f.HasSample() {
 		return false
 	}
 	x := origin(f, 1)

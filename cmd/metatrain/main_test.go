@@ -72,10 +72,10 @@ func awaitCheckpoint(t *testing.T, folder string) {
 	}, time.Minute, 2*time.Millisecond)
 }
 
-// The main job, at half its length. The untrained optimizer has a gap of 2e-2 at step 10.
+// The main job. The untrained optimizer has a gap of 2e-2 at step 10.
 func TestBeatsGeneralAndTheTunedSolversOnHeldOutDigits(t *testing.T) {
 	folder := t.TempDir()
-	r := trainIn(t, folder, "--iters 200")
+	r := trainIn(t, folder, "")
 	shown := r.showcase().Solvers
 	gap := func(solver, step int) float64 { return shown[solver].LossAt(step) - r.Comparison.Optimum }
 	assert.Equal(t, []string{"specialist", "general"}, []string{shown[0].Name, shown[1].Name})

@@ -1,6 +1,8 @@
 package batch
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"math"
 
@@ -15,16 +17,21 @@ import (
 //
 // A matrix that is not finite gets NaN throughout, and the error names the first such.
 func SymEig(values []float64, vectors, a Matrices) error {
+	return SymEigContext(context.Background(), values, vectors, a)
+}
+
+// SymEigContext is [SymEig] for large matrices, which take seconds. Once ctx ends, it returns that error.
+func SymEigContext(ctx context.Context, values []float64, vectors, a Matrices) error {
 	if a.mustBeSquareLike(&a); vectors.Data != nil {
 		vectors.mustBeSquareLike(&a)
 	}
 	if len(values) < a.N*a.Rows {
 		panic(mat.ErrShape)
 	}
-	kernel.SymEig(values, vectors.Data, a.Data, a.N, a.Rows)
+	kernel.SymEigContext(ctx, values, vectors.Data, a.Data, a.N, a.Rows)
 	for i := 0; i < a.N*a.Rows; i += a.Rows {
 		if math.IsNaN(values[i]) {
-			return fmt.Errorf("matrix %d holds a NaN or an infinity", i/a.Rows+1)
+			return cmp.Or(ctx.Err(), fmt.Errorf("matrix %d holds a NaN or an infinity", i/a.Rows+1))
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 // A chunk is a run of a stack's matrices, small enough to stay in cache, with scratch of its shape.
 type chunk struct {
+	ctx           context.Context
 	index, lo, hi int
 	a, b, c       batch.Matrices
 	values        []float64 // d for each matrix
@@ -38,7 +39,7 @@ func eachChunk(ctx context.Context, x batch.Matrices, f func(c *chunk) error) er
 		lo := index * chunkSize(d)
 		n := min(chunkSize(d), x.N-lo)
 		stack := func() batch.Matrices { return batch.Of(s.Floats(n*d*d), n, d, d) }
-		return f(&chunk{index, lo, lo + n, stack(), stack(), stack(), s.Floats(n * d)})
+		return f(&chunk{ctx, index, lo, lo + n, stack(), stack(), stack(), s.Floats(n * d)})
 	})
 }
 

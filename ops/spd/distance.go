@@ -55,7 +55,7 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 		inverses := frameOf(ly).w
 		measure = func(c *chunk, j int, out []float64) {
 			batch.Mul(c.a, inverses.Slice(j, j+1), c.of(lx))
-			spectrum(c.values, batch.Matrices{}, c.a, c.b, false)
+			spectrum(c.ctx, c.values, batch.Matrices{}, c.a, c.b, false)
 			for i := range out {
 				logs := c.values[i*x.Rows : (i+1)*x.Rows]
 				if !(floats.Max(logs)-floats.Min(logs) < 30) {

@@ -198,7 +198,7 @@ func logarithms(ctx context.Context, l batch.Matrices) (batch.Matrices, error) {
 	logs := like(l)
 	return logs, eachChunk(ctx, l, func(c *chunk) error {
 		copy(c.a.Data, c.of(l).Data)
-		spectrum(c.values, c.b, c.a, c.c, false)
+		spectrum(c.ctx, c.values, c.b, c.a, c.c, false)
 		batch.Spectral(c.of(logs), c.b, c.values)
 		return nil
 	})

@@ -79,7 +79,7 @@ func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 	n.descent, err = sumChunks(ctx, n.factors, func(c *chunk, part batch.Matrices) {
 		vectors := c.of(n.vectors)
 		batch.Mul(c.a, at.w, c.of(n.factors))
-		spectrum(c.values, vectors, c.a, c.b, false)
+		spectrum(c.ctx, c.values, vectors, c.a, c.b, false)
 		exps := c.b.Data[:len(c.values)]
 		batch.Exp(exps, c.values)
 		for i := range vectors.N {

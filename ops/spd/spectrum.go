@@ -1,6 +1,7 @@
 package spd
 
 import (
+	"context"
 	"math"
 
 	"gonum.org/v1/gonum/blas/blas64"
@@ -18,13 +19,14 @@ const (
 
 // spectrum finds the eigensystem of G G' for each G of g: the logarithms of the eigenvalues, in no fixed
 // order, and the eigenvectors as rows, unless vectors is the zero value. Small eigenvalues keep their
-// relative accuracy, and G G' may be out of float64's range. It overwrites g and scratch.
+// relative accuracy, and G G' may be out of float64's range. It overwrites g and scratch. Once ctx ends, the
+// results mean nothing.
 //
 // If unit is true, g is left holding the right singular vectors as rows.
-func spectrum(logs []float64, vectors, g, scratch batch.Matrices, unit bool) {
+func spectrum(ctx context.Context, logs []float64, vectors, g, scratch batch.Matrices, unit bool) {
 	d := g.Rows
 	batch.MulSym(scratch, g, g.T())
-	_ = batch.SymEig(logs, vectors, scratch) // an overflow leaves NaN, which selects the Jacobi path below
+	_ = batch.SymEigContext(ctx, logs, vectors, scratch) // an overflow leaves NaN, which selects the Jacobi path below
 	if unit {
 		batch.Mul(scratch, vectors, g)
 	}
@@ -53,7 +55,7 @@ func spectrum(logs []float64, vectors, g, scratch batch.Matrices, unit bool) {
 				copy(v, batch.Identity(1, d).Data)
 			}
 		}
-		jacobi(values, v, g.At(i))
+		jacobi(ctx, values, v, g.At(i))
 		refined = append(refined, i)
 	}
 	batch.Log(logs, logs)
@@ -65,7 +67,7 @@ func spectrum(logs []float64, vectors, g, scratch batch.Matrices, unit bool) {
 // jacobi rotates pairs of rows of g, and of v if it is not nil, until those of g are orthogonal. It leaves
 // them with unit length and their lengths, the singular values, in sigma. Unlike gonum's SVD, this keeps
 // the small singular values of a matrix whose rows or columns differ widely in scale.
-func jacobi(sigma, v, g []float64) {
+func jacobi(ctx context.Context, sigma, v, g []float64) {
 	d := len(sigma)
 	row := func(a []float64, i int) blas64.Vector { return blas64.Vector{N: d, Inc: 1, Data: a[i*d : (i+1)*d]} }
 	normalize := func(i int) {
@@ -78,11 +80,11 @@ func jacobi(sigma, v, g []float64) {
 		normalize(i)
 	}
 	tolerance := 0x1p-51 * math.Sqrt(float64(d))
-	for sweep, rotated := 0, true; rotated && sweep < 60; sweep++ {
+	for sweep, rotated := 0, true; rotated && sweep < 60 && ctx.Err() == nil; sweep++ {
 		rotated = false
-		for i := range d {
+		for i := 0; i < d && (i%64 < 63 || ctx.Err() == nil); i++ {
 			for j := range i {
-				cos := blas64.Dot(row(g, i), row(g, j))
+				cos := batch.Dot(row(g, i).Data, row(g, j).Data)
 				if !(math.Abs(cos) > tolerance) {
 					continue
 				}
@@ -140,7 +142,7 @@ func eigenOf(s batch.Matrices) (eigen, error) {
 // logOfGram returns the logarithm of G G'.
 func logOfGram(g batch.Matrices) eigen {
 	e := eigen{make([]float64, g.Rows), like(g)}
-	spectrum(e.values, e.vectors, g.Clone(), like(g), false)
+	spectrum(context.Background(), e.values, e.vectors, g.Clone(), like(g), false)
 	return e
 }
 

@@ -69,7 +69,10 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 		return SqrtResult{}, err
 	}
 	if method == nil {
-		root := eigenRoot(l[0])
+		root := eigenRoot(ctx, l[0])
+		if err := ctx.Err(); err != nil {
+			return SqrtResult{}, err
+		}
 		return SqrtResult{Matrix: space.Lift(root).Sym(0), Residual: rootResidual(root, gram(l[0])), Converged: true}, nil
 	}
 	if observe := o.Observe; observe != nil {
@@ -86,8 +89,8 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 var rootMethods = map[SqrtMethod]rootMethod{SqrtEigen: nil, SqrtFixedPoint: fixedPointRoot, SqrtGradient: gradientRoot}
 
 // eigenRoot returns L Q', taking each entry from the row of the smaller channel, whose error is smaller.
-func eigenRoot(l batch.Matrices) batch.Matrices {
-	root, d := product(l, polar(l).T()), l.Rows
+func eigenRoot(ctx context.Context, l batch.Matrices) batch.Matrices {
+	root, d := product(l, polar(ctx, l).T()), l.Rows
 	x := root.Data
 	for i := range d {
 		for j := range i {

@@ -40,7 +40,7 @@ func TangentFeatures(ctx context.Context, x batch.Matrices, reference mat.Symmet
 	features := mat.NewDense(x.N, d*(d+1)/2, nil)
 	return features, eachChunk(ctx, l, func(c *chunk) error {
 		batch.Mul(c.a, w, c.of(l))
-		spectrum(c.values, c.b, c.a, c.c, false)
+		spectrum(c.ctx, c.values, c.b, c.a, c.c, false)
 		batch.Spectral(c.a, c.b, c.values)
 		for i := range c.a.N {
 			log, row := c.a.At(i), features.RawRowView(c.lo + i)[:0]
@@ -71,13 +71,13 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 		}
 		return l, w, s, err
 	}
-	return factors[1], product(polar(factors[0]), frameOf(factors[0]).w), s, nil
+	return factors[1], product(polar(ctx, factors[0]), frameOf(factors[0]).w), s, ctx.Err()
 }
 
 // polar returns the rotation Q with L = (L L')^½ Q. Then (L L')^½ = L Q' and its inverse is Q L⁻¹, and both
 // are accurate for every channel, whatever its units.
-func polar(l batch.Matrices) batch.Matrices {
+func polar(ctx context.Context, l batch.Matrices) batch.Matrices {
 	left, right := like(l), l.Clone()
-	spectrum(make([]float64, l.Rows), left, right, like(l), true)
+	spectrum(ctx, make([]float64, l.Rows), left, right, like(l), true)
 	return product(left.T(), right)
 }

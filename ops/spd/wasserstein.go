@@ -16,7 +16,7 @@ import (
 func (c *chunk) align(factors, a batch.Matrices) {
 	l := c.of(factors)
 	batch.Mul(c.a, l.T(), a)
-	spectrum(c.values, c.b, c.a, c.c, true)
+	spectrum(c.ctx, c.values, c.b, c.a, c.c, true)
 	batch.Mul(c.c, c.b.T(), c.a)
 	batch.Mul(c.b, l, c.c)
 }

@@ -85,7 +85,7 @@ func TestNothingIsAllocatedOnceWarm(t *testing.T) {
 		for _, d := range []int{2, 5, 22, 50} {
 			x, dst := symmetric(r, 3, d), make([]float64, 3*d*d)
 			for name, kernel := range batched(d, x) {
-				require.Zero(t, testing.AllocsPerRun(5, func() { kernel(dst, x, 3) }), "%s, size %d", name, d)
+				require.Zero(t, testing.AllocsPerRun(20, func() { kernel(dst, x, 3) }), "%s, size %d", name, d)
 			}
 		}
 	})

@@ -10,7 +10,7 @@ import (
 // Above blockedLimit, most of the work is in products: the reflections are gathered in blocks, and the tridiagonal
 // matrix is solved by divide and conquer.
 const (
-	blockedLimit = 160
+	blockedLimit = 128
 	reduceBlock  = 32
 	reflectBlock = 96
 
