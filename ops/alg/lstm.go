@@ -1,6 +1,7 @@
 package alg
 
 import (
+	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -80,6 +81,40 @@ func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 			return nil
 		},
 		Back: back,
+	}, x, wx, h, wh, c)
+	return results[0], results[1]
+}
+
+// MatrixLSTM32 is [MatrixLSTM] in single precision, which is faster for large matrices on x86-64. It takes n square
+// matrices and weights of their size, and reads the symmetric part of c. Its nodes are float64 like all others.
+func MatrixLSTM32(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
+	const name = "matrix lstm, float32"
+	l := squareLayout(name, c)
+	weights := layout{4, l.rows, l.rows}
+	mustFit(layoutOf(name, x) == l && layoutOf(name, h) == l && layoutOf(name, wx) == weights && layoutOf(name, wh) == weights, name, wx, wh, x, c, h)
+	x, h, c = Sym(x), Sym(h), Sym(c)
+	cell, state := kernel.SingleCell{N: l.n, Dim: l.rows}, op.Like(c)
+	drives := func(data [][]float64) [2]kernel.Drive {
+		return [2]kernel.Drive{{X: data[0], W: data[1]}, {X: data[2], W: data[3]}}
+	}
+	back := func(out, grad []*G.Node) []*G.Node {
+		operands, places := []*G.Node{x, wx, h, wh, c, out[2]}, [2]int{math.MaxInt, math.MaxInt}
+		for i := range places {
+			if grad[i] != nil {
+				places[i], operands = len(operands), append(operands, Sym(grad[i]))
+			}
+		}
+		return op.Apply(op.Def{
+			Name: name + " gradient", Results: slices.Concat(sandwichGradients(x, wx), sandwichGradients(h, wh), []op.Result{state}),
+			Run: func(out, in [][]float64) error {
+				cell.Backward(drives(out), out[4], partOr(in, places[0]), partOr(in, places[1]), in[5], drives(in), in[4])
+				return nil
+			},
+		}, operands...)
+	}
+	results := op.Apply(op.Def{
+		Name: name, Results: []op.Result{state, state, {Shape: []int{cell.Kept()}}}, Back: back,
+		Run: func(out, in [][]float64) error { cell.Forward(out[0], out[1], out[2], drives(in), in[4]); return nil },
 	}, x, wx, h, wh, c)
 	return results[0], results[1]
 }

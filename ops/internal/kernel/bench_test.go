@@ -44,7 +44,7 @@ func BenchmarkPeak(b *testing.B) {
 			for b.Loop() {
 				peak(rounds)
 			}
-			lanes := [...]int{avx512: 8, avx2: 4, plain: 1}[path]
+			lanes := [...]int{avx512: 8, avx2: 4, neon: 1, plain: 1}[path]
 			b.ReportMetric(float64(2*12*lanes*rounds*b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
 		})
 	}

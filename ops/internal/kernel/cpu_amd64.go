@@ -4,12 +4,12 @@ package kernel
 
 import "golang.org/x/sys/cpu"
 
-func widest() int {
+func available() []int {
 	switch x := &cpu.X86; {
 	case !x.HasAVX2 || !x.HasFMA:
-		return plain
+		return []int{plain}
 	case !x.HasAVX512F || !x.HasAVX512DQ || !x.HasAVX512VL:
-		return avx2
+		return []int{avx2, plain}
 	}
-	return avx512
+	return []int{avx512, avx2, plain}
 }

@@ -1,5 +1,5 @@
-//go:build !amd64 || purego
+//go:build !(amd64 || arm64) || purego
 
 package kernel
 
-func widest() int { return plain }
+func available() []int { return []int{plain} }

@@ -423,3 +423,112 @@ func quotients(dst, weights, poles []float64, origin, shift float64) {
 		quotientsGo(dst, weights, poles, origin, shift)
 	}
 }
+
+//go:noescape
+func narrowGroupsAVX2(dst []float32, x []float64)
+
+func narrowGroups(dst []float32, x []float64) {
+	switch path {
+	case avx2, avx512:
+		narrowGroupsAVX2(dst, x)
+	default:
+		narrowGroupsGo(dst, x)
+	}
+}
+
+//go:noescape
+func widenGroupsAVX2(dst []float64, x []float32)
+
+func widenGroups(dst []float64, x []float32) {
+	switch path {
+	case avx2, avx512:
+		widenGroupsAVX2(dst, x)
+	default:
+		widenGroupsGo(dst, x)
+	}
+}
+
+//go:noescape
+func sigmoid32AVX2(dst, x []float32)
+
+//go:noescape
+func sigmoid32AVX512(dst, x []float32)
+
+func sigmoid32(dst, x []float32) {
+	switch path {
+	case avx512:
+		sigmoid32AVX512(dst, x)
+	case avx2:
+		sigmoid32AVX2(dst, x)
+	default:
+		sigmoidGo(dst, x)
+	}
+}
+
+//go:noescape
+func tanh32AVX2(dst, x []float32)
+
+//go:noescape
+func tanh32AVX512(dst, x []float32)
+
+func tanh32(dst, x []float32) {
+	switch path {
+	case avx512:
+		tanh32AVX512(dst, x)
+	case avx2:
+		tanh32AVX2(dst, x)
+	default:
+		tanhGo(dst, x)
+	}
+}
+
+//go:noescape
+func cell32AVX2(c, h, tanhC, gates, cPrev []float32)
+
+//go:noescape
+func cell32AVX512(c, h, tanhC, gates, cPrev []float32)
+
+func cell32(c, h, tanhC, gates, cPrev []float32) {
+	switch path {
+	case avx512:
+		cell32AVX512(c, h, tanhC, gates, cPrev)
+	case avx2:
+		cell32AVX2(c, h, tanhC, gates, cPrev)
+	default:
+		cellGo(c, h, tanhC, gates, cPrev)
+	}
+}
+
+//go:noescape
+func cellBackward32AVX2(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float32)
+
+//go:noescape
+func cellBackward32AVX512(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float32)
+
+func cellBackward32(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float32) {
+	switch path {
+	case avx512:
+		cellBackward32AVX512(dz, dcPrev, dc, dh, gates, tanhC, cPrev)
+	case avx2:
+		cellBackward32AVX2(dz, dcPrev, dc, dh, gates, tanhC, cPrev)
+	default:
+		cellBackwardGo(dz, dcPrev, dc, dh, gates, tanhC, cPrev)
+	}
+}
+
+//go:noescape
+func panel32AVX2(p *layout, c, a, b []float32)
+
+//go:noescape
+func panel32AVX512(p *layout, c, a, b []float32)
+
+func panel32(p *layout, c, a, b []float32) {
+	switch path {
+	case avx512:
+		panel32AVX512(p, c, a, b)
+	case avx2:
+		panel32AVX2(p, c, a, b)
+	default:
+		panelGo(p, c, a, b)
+	}
+}

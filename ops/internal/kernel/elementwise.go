@@ -19,7 +19,7 @@ func Hadamard(dst, a, b []float64) {
 	hadamard(dst, a, b)
 }
 
-func hadamardGo(dst, a, b []float64) {
+func hadamardGo[T float](dst, a, b []T) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	for i := range dst {
 		dst[i] = a[i] * b[i]

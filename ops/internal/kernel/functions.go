@@ -68,17 +68,17 @@ func clamp(x, low, high float64) float64 {
 	return x
 }
 
-func sigmoidGo(dst, x []float64) {
+func sigmoidGo[T float](dst, x []T) {
 	for i, v := range x {
-		power, p, q := split(clamp(-v, -50, 710))
-		dst[i] = (p - q) / ((p - q) + power*(p+q))
+		power, p, q := split(clamp(-float64(v), -50, 710))
+		dst[i] = T((p - q) / ((p - q) + power*(p+q)))
 	}
 }
 
-func tanhGo(dst, x []float64) {
+func tanhGo[T float](dst, x []T) {
 	for i, v := range x {
-		power, p, q := split(2 * clamp(v, -20, 20))
+		power, p, q := split(2 * clamp(float64(v), -20, 20))
 		less, more := power-1, power+1
-		dst[i] = (less*p + more*q) / (more*p + less*q)
+		dst[i] = T((less*p + more*q) / (more*p + less*q))
 	}
 }

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,7 +18,7 @@ func onEachPath(t *testing.T, test func(t *testing.T, r *rand.Rand)) {
 	t.Helper()
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			if name != "go" && widest() == plain || name == "avx512" && widest() != avx512 {
+			if !slices.Contains(Paths(), name) {
 				t.Skip("this processor or build lacks", name)
 			}
 			defer Use(name)()

@@ -20,7 +20,7 @@ func LSTM(gates, c, h, tanhC, zx, zh, cPrev []float64) {
 	cell(c, h, tanhC, gates, cPrev)
 }
 
-func cellGo(c, h, tanhC, gates, cPrev []float64) {
+func cellGo[T float](c, h, tanhC, gates, cPrev []T) {
 	n := len(c)
 	for j := range c {
 		c[j] = gates[j]*cPrev[j] + gates[n+j]*gates[3*n+j]
@@ -43,11 +43,11 @@ func LSTMBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
 	cellBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev)
 }
 
-func cellBackwardGo(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
+func cellBackwardGo[T float](dz, dcPrev, dc, dh, gates, tanhC, cPrev []T) {
 	n := len(cPrev)
 	for j, t := range tanhC[:n] {
 		f, i, o, u := gates[j], gates[n+j], gates[2*n+j], gates[3*n+j]
-		var gc, gh float64
+		var gc, gh T
 		if dc != nil {
 			gc = dc[j]
 		}

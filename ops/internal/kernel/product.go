@@ -114,6 +114,7 @@ type layout struct {
 var tiling = [...]struct{ lanes, width, depth, stair int }{
 	avx512: {8, 32, 128, 8},
 	avx2:   {4, 12, 256, 8},
+	neon:   {4, 8, 256, 4},
 	plain:  {4, 8, 256, 4},
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/gotypes"
@@ -9,20 +10,24 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+type number = format
+
 // gen emits code for one vector width.
 type gen struct {
 	*build.Context
+	number     // of the kernel in hand
 	lanes  int // values in a register
 	unroll int // registers in a vec
 	labels int
 	data   map[string]Mem
 }
 
-func newGen(c *build.Context, lanes int) *gen {
-	return &gen{Context: c, lanes: lanes, unroll: 1, data: map[string]Mem{}}
-}
+func (g *gen) format() format { return g.number }
 
-func (g *gen) wide() bool { return g.lanes == 8 }
+func (g *gen) wide() bool { return g.size*g.lanes == 64 }
+
+// element addresses value i of the slice at p.
+func (g *gen) element(p, i reg.Register) Mem { return at(p).Idx(i, uint8(g.size)) }
 
 func (g *gen) newLabel(name string) LabelRef {
 	g.labels++
@@ -89,7 +94,7 @@ func (g *gen) gp(x Op) reg.Register {
 // bytes is gp for a count of values that is needed in bytes.
 func (g *gen) bytes(x Op) reg.Register {
 	r := g.gp(x)
-	g.SHLQ(Imm(3), r)
+	g.SHLQ(Imm(uint64(bits.TrailingZeros(uint(g.size)))), r)
 	return r
 }
 

@@ -23,7 +23,7 @@ func (g *gen) rsqrt(x vec) vec {
 	}
 	y := g.into(func(i int, dst Op) { g.VRSQRT14PD(x[i], dst) })
 	e := g.subMul(g.copy(g.constant(1)), g.mul(x, y), y)
-	return g.addMul(y, g.mul(y, e), g.polynomial(e, 35.0/128, 5.0/16, 3.0/8, 1.0/2))
+	return g.addMul(y, g.mul(y, e), formulas{g}.polynomial(e, 35.0/128, 5.0/16, 3.0/8, 1.0/2))
 }
 
 // eachVector runs body for each register's worth of the lanes in use, moving the pointers along.

@@ -94,3 +94,22 @@ func average(g *gen) {
 	half := g.held(g.constant(0.5))[0]
 	pairwise(g, 4, func(a, b vec) vec { return g.add(g.mul(a, g.same(half)), g.mul(b, g.same(half))) })
 }
+
+// convert changes the precision of whole groups of four values. Memory sets its pace, so AVX2 serves.
+func convert(from, to uint8) func(*gen) {
+	return func(g *gen) {
+		dst, x, i, groups := g.pointer("dst"), g.pointer("x"), g.gp(U32(0)), g.gp(g.length("x"))
+		g.SHRQ(Imm(2), groups)
+		g.times(groups, func() {
+			v := g.YMM()
+			if from > to {
+				g.VCVTPD2PSY(at(x).Idx(i, from), v.AsX())
+				g.VMOVUPS(v.AsX(), at(dst).Idx(i, to))
+			} else {
+				g.VCVTPS2PD(at(x).Idx(i, from), v)
+				g.VMOVUPD(v, at(dst).Idx(i, to))
+			}
+			g.ADDQ(Imm(4), i)
+		})
+	}
+}

@@ -7,13 +7,6 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const (
-	ln2High = 0x1.62e42fefa39efp-1 // math.Ln2 as a float64
-	ln2Low  = math.Ln2 - ln2High
-	// Adding rounder rounds to an integer k, and leaves in the low bits the exponent field of 2ᵏ.
-	rounder = 0x1.8p52 + 1023
-)
-
 // chains is how many copies of a long formula fit in the registers.
 func (g *gen) chains() int {
 	if g.wide() {
@@ -22,61 +15,17 @@ func (g *gen) chains() int {
 	return 3
 }
 
-func each(f func(*gen, vec) vec) func(*gen) {
+func each(f func(formulas, vec) vec) func(*gen) {
 	return func(g *gen) {
 		dst, x := g.pointer("dst"), g.pointer("x")
-		g.stream(g.length("dst"), g.chains(), func(c cursor) { c.store(dst, f(g, c.load(x))) })
+		g.stream(g.length("dst"), g.chains(), func(c cursor) { c.store(dst, f(formulas{g}, c.load(x))) })
 	}
 }
 
-// split writes exp(rate·x) as 2ᵏ (p+q)/(p−q), and returns k plus rounder. The ratio q/p is the
-// sixth convergent of the continued fraction of tanh, at half of what is left of rate·x, and is
-// off by less than 1e-18. Sigmoid and tanh must divide anyway, so the fraction costs them about
-// half of what a polynomial would. It overwrites x.
-func (g *gen) split(x vec, rate float64) (rounded, p, q vec) {
-	rounded = g.addMul(g.copy(g.constant(rounder)), x, g.constant(rate/math.Ln2))
-	k := g.sub(rounded, g.constant(rounder))
-	g.subMul(x, k, g.constant(ln2High/rate))
-	g.subMul(x, k, g.constant(ln2Low/rate))
-	square, h := g.mul(x, x), rate/2
-	term := func(c, power float64) float64 { return c / 10395 * math.Pow(h, power) }
-	q = g.mul(g.polynomial(square, term(21, 5), term(1260, 3), h), x)
-	p = g.polynomial(square, term(1, 6), term(210, 4), term(4725, 2), 1)
-	return rounded, p, q
-}
-
-func (g *gen) powerOfTwo(rounded vec) vec { return g.shift(g.VPSLLQ, rounded, 52) }
-
-func (g *gen) exp(x vec) vec {
-	rounded, p, q := g.split(g.clamp(x, -746, 710), 1)
-	y := g.div(q, g.sub(p, q))
-	g.mulAdd(y, g.constant(2), g.constant(1))
-	// 2ᵏ goes on in two halves, as it may be out of range where the result is not.
-	half := g.mulAdd(g.sub(rounded, g.constant(rounder)), g.constant(0.5), g.constant(rounder))
-	rest := g.add(g.sub(rounded, half), g.constant(rounder))
-	return g.mul(g.mul(y, g.powerOfTwo(half)), g.powerOfTwo(rest))
-}
-
-// sigmoid relies on 2ᵏ being +Inf at the lower clamp, which makes the result 0.
-func (g *gen) sigmoid(x vec) vec {
-	rounded, p, q := g.split(g.clamp(x, -710, 50), -1)
-	below := g.sub(p, q)
-	return g.div(below, g.mulAdd(g.add(p, q), g.powerOfTwo(rounded), below))
-}
-
-// tanh is arranged to be q/p when k is 0, so that nothing cancels at small x.
-func (g *gen) tanh(x vec) vec {
-	rounded, p, q := g.split(g.clamp(x, -20, 20), 2)
-	power := g.powerOfTwo(rounded)
-	less, more := g.sub(power, g.constant(1)), g.add(power, g.constant(1))
-	top := g.mul(more, q)
-	bottom := g.mul(less, q)
-	return g.div(g.addMul(top, less, p), g.addMul(bottom, more, p))
-}
-
-// log writes x as 2ᵏ (1+f) with 1+f within a factor √2 of 1, and sums the series of
+// logarithm writes x as 2ᵏ (1+f) with 1+f within a factor √2 of 1, and sums the series of
 // log(1+f) = 2 atanh(s) in s = f/(2+f).
-func (g *gen) log(x vec) vec {
+func logarithm(f formulas, x vec) vec {
+	g := f.arithmetic.(*gen)
 	return g.vec(func(i int) (y Op) {
 		g.unrolled(1, func() { y = g.logOne(x[i : i+1])[0] })
 		return y
@@ -95,8 +44,8 @@ func (g *gen) logOne(x vec) vec {
 	s := g.div(f, g.add(f, g.constant(2)))
 	z := g.mul(s, s)
 	zz := g.mul(z, z)
-	odd := g.polynomial(zz, 2.0/21, 2.0/17, 2.0/13, 2.0/9, 2.0/5)
-	even := g.polynomial(zz, 2.0/19, 2.0/15, 2.0/11, 2.0/7, 2.0/3)
+	odd := formulas{g}.polynomial(zz, 2.0/21, 2.0/17, 2.0/13, 2.0/9, 2.0/5)
+	even := formulas{g}.polynomial(zz, 2.0/19, 2.0/15, 2.0/11, 2.0/7, 2.0/3)
 	tail := g.subMul(g.copy(f), z, g.addMul(even, odd, z)) // log(1+f) = f − s·tail
 	y := g.add(g.subMul(g.mul(k, g.constant(ln2Low)), s, tail), f)
 	g.addMul(y, k, g.constant(ln2High))
@@ -109,7 +58,7 @@ func (g *gen) logOne(x vec) vec {
 // planes points to the four planes, of n values each, of the slice called name.
 func (g *gen) planes(name string, n Op) (forget, input, output, candidate reg.Register) {
 	size := g.gp(n)
-	next := func(p reg.Register) reg.Register { return g.lea(at(p).Idx(size, 8)) }
+	next := func(p reg.Register) reg.Register { return g.lea(g.element(p, size)) }
 	forget = g.pointer(name)
 	input = next(forget)
 	output = next(input)
@@ -122,7 +71,7 @@ func cell(g *gen) {
 	g.stream(g.length("c"), g.chains(), func(c cursor) {
 		next := g.addMul(g.mul(c.load(i), c.load(u)), c.load(f), c.load(cPrev))
 		c.store(state, next)
-		t := g.tanh(next)
+		t := formulas{g}.tanh(next)
 		c.store(tanhC, t)
 		c.store(h, g.mul(t, c.load(o)))
 	})
@@ -137,8 +86,7 @@ func cellBackward(g *gen) {
 		g.unless(g.JZ, func() { g.set(x, c.load(p)) })
 		return x
 	}
-	sigmoidSlope := func(y vec) vec { return g.subMul(g.copy(y), y, y) }
-	tanhSlope := func(y vec) vec { return g.subMul(g.copy(g.constant(1)), y, y) }
+	sigmoidSlope, tanhSlope := formulas{g}.sigmoidSlope, formulas{g}.tanhSlope
 
 	_, _, o, _ := g.planes("gates", n)
 	_, _, do, _ := g.planes("dz", n)

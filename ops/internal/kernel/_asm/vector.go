@@ -48,7 +48,7 @@ func (g *gen) into(emit func(i int, dst Op)) vec {
 
 // memory is the vec of consecutive vectors at m.
 func (g *gen) memory(m Mem) vec {
-	return g.vec(func(i int) Op { return m.Offset(8 * g.lanes * i) })
+	return g.vec(func(i int) Op { return m.Offset(g.size * g.lanes * i) })
 }
 
 func (g *gen) table(name string, words ...uint64) Mem {
@@ -64,10 +64,15 @@ func (g *gen) table(name string, words ...uint64) Mem {
 
 // bits is a constant in memory, repeated to fill a register.
 func (g *gen) bits(w uint64) vec {
-	return g.same(g.table(fmt.Sprintf("x%016x", w), []uint64{w, w, w, w, w, w, w, w}[:g.lanes]...))
+	return g.same(g.table(fmt.Sprintf("x%016x", w), []uint64{w, w, w, w, w, w, w, w}[:g.size*g.lanes/8]...))
 }
 
-func (g *gen) constant(x float64) vec { return g.bits(math.Float64bits(x)) }
+func (g *gen) constant(x float64) vec {
+	if g.size == 4 {
+		return g.bits(uint64(math.Float32bits(float32(x))) * (1<<32 + 1))
+	}
+	return g.bits(math.Float64bits(x))
+}
 
 func (g *gen) broadcast(m Mem) Op {
 	r := g.register()
@@ -130,19 +135,11 @@ func (g *gen) fused(op func(...Op), dst, a, b vec) vec {
 	return dst
 }
 
-// These overwrite x with x + a·b, x − a·b and x·a + b, and return it.
 func (g *gen) addMul(x, a, b vec) vec { return g.fused(g.VFMADD231PD, x, a, b) }
 func (g *gen) subMul(x, a, b vec) vec { return g.fused(g.VFNMADD231PD, x, a, b) }
 func (g *gen) mulAdd(x, a, b vec) vec { return g.fused(g.VFMADD213PD, x, a, b) }
 
-// polynomial takes its coefficients from the highest power down.
-func (g *gen) polynomial(x vec, coefficients ...float64) vec {
-	p := g.copy(g.constant(coefficients[0]))
-	for _, c := range coefficients[1:] {
-		g.mulAdd(p, x, g.constant(c))
-	}
-	return p
-}
+func (g *gen) powerOfTwo(rounded vec) vec { return g.shift(g.VPSLLQ, rounded, uint64(g.fraction)) }
 
 // Predicates of VCMPPD, all false at a NaN.
 const (
@@ -179,13 +176,13 @@ func (g *gen) choose(mask, yes, no vec) vec {
 
 // firstLanes is the mask of the first count lanes.
 func (g *gen) firstLanes(count Op) Op {
-	words := make([]uint64, 2*g.lanes)
-	for i := range g.lanes {
+	words := make([]uint64, 2*g.size*g.lanes/8)
+	for i := range len(words) / 2 {
 		words[i] = math.MaxUint64
 	}
 	back, mask := g.gp(count), g.register()
 	g.NEGQ(back)
-	g.VMOVUPD(at(g.lea(g.table("masks", words...))).Offset(8*g.lanes).Idx(back, 8), mask)
+	g.VMOVUPD(g.element(g.lea(g.table("masks", words...)), back).Offset(g.size*g.lanes), mask)
 	if !g.wide() {
 		return mask
 	}
@@ -227,12 +224,12 @@ type cursor struct {
 }
 
 func (c cursor) load(p reg.Register) vec {
-	from := c.g.memory(at(p).Idx(c.index, 8))
+	from := c.g.memory(c.g.element(p, c.index))
 	return c.g.vec(func(i int) Op { return c.g.loadMasked(from[i], c.mask) })
 }
 
 func (c cursor) store(p reg.Register, x vec) {
-	for i, to := range c.g.memory(at(p).Idx(c.index, 8)) {
+	for i, to := range c.g.memory(c.g.element(p, c.index)) {
 		c.g.storeMasked(to, x[i], c.mask)
 	}
 }
