@@ -68,6 +68,8 @@ type Inputs struct {
 	Frame    *G.Node // A'GA, the Riemannian gradient in the frame
 
 	FactorGradient *G.Node // GA, half the gradient with respect to A
+
+	Float32 bool // asks for matrix cells in single precision
 }
 
 // StateSizes returns the length of each part of the state of one problem of size d.

@@ -37,6 +37,9 @@ type UnrollOptions struct {
 	// Retraction is [Frame] if nil.
 	Retraction Retraction
 
+	// Float32 is passed to the rule, in its [Inputs].
+	Float32 bool
+
 	// ForwardOnly leaves out the meta-gradient.
 	ForwardOnly bool
 }
@@ -146,7 +149,7 @@ func (u *Unroll) build(g *G.ExprGraph, r Rule, o UnrollOptions) []*G.Node {
 		if p.rule.Move != nil {
 			state, p.lag = state[:len(state)-1], state[len(state)-1]
 		}
-		p.in = Inputs{Weights: weights, State: state, Factor: op.Input(g, [][]float64{u.Factor.Data, u.Vector}[i], p.shape...)}
+		p.in = Inputs{Float32: o.Float32, Weights: weights, State: state, Factor: op.Input(g, [][]float64{u.Factor.Data, u.Vector}[i], p.shape...)}
 		u.State = append(u.State, memory...)
 	}
 

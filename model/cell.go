@@ -22,6 +22,14 @@ func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	return alg.MatrixLSTM(wx, wh, x, c, h)
 }
 
+// matrixCell is [MatrixLSTM] in the precision that is asked for.
+func matrixCell(in graph.Inputs) func(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
+	if in.Float32 {
+		return alg.MatrixLSTM32
+	}
+	return MatrixLSTM
+}
+
 // vectorLSTM is the conventional cell, on the entries of the matrices as one long vector.
 func vectorLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	n, size := x.Shape()[0], wx.Shape()[1]

@@ -67,7 +67,7 @@ func mlstmShapes(d, size int) (weights []graph.Weight) {
 }
 
 func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Node) {
-	w, cell, scale := in.Weights, MatrixLSTM, cmp.Or(a.Scale, 1)
+	w, cell, scale := in.Weights, matrixCell(in), cmp.Or(a.Scale, 1)
 	if a.Conventional {
 		cell = vectorLSTM
 	}

@@ -39,8 +39,8 @@ func specialistMove(in graph.Inputs) graph.Move {
 	w, cells, d := in.Weights, in.State[stateParts:], in.Factor.Shape()[1]
 	whitener := op.Stop(w["whitener"])
 	x, size, fade := standardise(alg.Congruence(in.Gradient, whitener), in.State[stateClock])
-	cl, hl := MatrixLSTM(w["l.x"], w["l.h"], x, cells[0], cells[1])
-	cs, hs := MatrixLSTM(w["s.x"], w["s.h"], x, cells[2], cells[3])
+	cl, hl := matrixCell(in)(w["l.x"], w["l.h"], x, cells[0], cells[1])
+	cs, hs := matrixCell(in)(w["s.x"], w["s.h"], x, cells[2], cells[3])
 
 	level := alg.Reshape(alg.Congruence(hl, alg.Reshape(w["w"], d, 1)), fade.Shape()...)
 	gain := alg.Add(alg.Hadamard(fade, level), alg.ScaleEach(w["bias"], fade))

@@ -50,6 +50,10 @@ type MetaOptions struct {
 	// no direction is special, where the entries could learn only noise.
 	GainsOnly bool
 
+	// Float32 trains with the matrix cells in single precision. All else stays in double, as does the optimizer
+	// that results. [SuitsFloat32] says where that is faster.
+	Float32 bool
+
 	// Retraction is [graph.Frame] if nil.
 	Retraction graph.Retraction
 

@@ -103,7 +103,7 @@ func (w *worker) compiled(size int, forwardOnly bool) (*graph.Unroll, error) {
 	}
 	o := graph.UnrollOptions{
 		Problems: size, Dim: shape.dim, Matrices: shape.matrices, Vector: shape.vector, Steps: w.run.options.Unroll,
-		Retraction: w.run.options.Retraction, ForwardOnly: forwardOnly,
+		Retraction: w.run.options.Retraction, Float32: w.run.options.Float32, ForwardOnly: forwardOnly,
 	}
 	if shape.built != nil {
 		w.buildLosses(&o, shape.built)

@@ -1,7 +1,10 @@
 package train
 
 import (
+	"strings"
+
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
 )
 
 // Recipe returns the settings with which an architecture trains well on a task: "nearness", "clustering",
@@ -61,4 +64,9 @@ func Suited(task string, a model.Architecture) model.Architecture {
 // PretrainingRecipe returns the settings that pretrain the general optimizer.
 func PretrainingRecipe() MetaOptions {
 	return MetaOptions{Iters: 3200, Unroll: 60, Horizon: 120, Longest: 1920, Problems: 66, Rate: 1.5e-3, FullLoss: true}
+}
+
+// SuitsFloat32 reports whether [MetaOptions.Float32] makes the training of an architecture faster on this processor.
+func SuitsFloat32(a model.Architecture) bool {
+	return a.Name != model.General && !a.Conventional && a.Dim >= 16 && strings.HasPrefix(batch.Kernel(), "avx")
 }

@@ -26,6 +26,7 @@ type command struct {
 	LR              *float64 `name:"lr" placeholder:"X" help:"Adam's first learning rate."`
 	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient."`
 	Retraction      string   `enum:"frame,spectral,eigen," default:"" placeholder:"NAME" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen). Default: spectral for paper, else frame."`
+	Precision       string   `enum:",float32,float64" default:"" placeholder:"NAME" help:"Of the matrix cells in training: float32 or float64. Default: the faster."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
 	Out             string   `placeholder:"DIR" help:"Folder of the results. Default: runs/TASK."`
@@ -134,6 +135,9 @@ func (c *command) options() (train.MetaOptions, error) {
 			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
 		}
 	}
+	if c.Precision == "float32" && (c.Arch == model.General || c.ConventionalLSTM) {
+		return o, spd.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
+	}
 	if c.Retraction == "" && c.Arch == model.Paper && c.saved == nil {
 		c.Retraction = "spectral"
 	}
@@ -151,6 +155,17 @@ func (c *command) options() (train.MetaOptions, error) {
 		err = spd.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
 	}
 	return o, err
+}
+
+// single reports whether an optimizer is trained in single precision.
+func (c *command) single(a model.Architecture) bool {
+	switch {
+	case c.Precision != "":
+		return c.Precision == "float32"
+	case c.saved != nil:
+		return c.saved.Options.Float32
+	}
+	return train.SuitsFloat32(a)
 }
 
 func override(setting, flag *int, name string, least, most int) error {

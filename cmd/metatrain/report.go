@@ -32,6 +32,7 @@ type report struct {
 	LR           float64            `json:"lr"`
 	Seed         uint64             `json:"seed"`
 	Kernel       string             `json:"kernel"`
+	Precision    string             `json:"precision"`
 
 	ResumedFrom int                `json:"resumed_from"`
 	Steps       int                `json:"steps"`
@@ -43,6 +44,9 @@ type report struct {
 }
 
 func (r *report) fill(o train.MetaOptions, result train.MetaResult, elapsed time.Duration) {
+	if r.Precision = "float64"; o.Float32 {
+		r.Precision = "float32"
+	}
 	r.Architecture, r.Kernel, r.Seconds = result.Optimizer.Architecture(), batch.Kernel(), elapsed.Seconds()
 	r.Iters, r.Unroll, r.Horizon, r.Problems, r.LR, r.Seed = o.Iters, o.Unroll, o.Horizon, o.Problems, o.Rate, o.Seed
 	r.ResumedFrom, r.Steps, r.BestStep = result.ResumedFrom, result.Steps, result.BestStep

@@ -47,6 +47,7 @@ func (c *command) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	o.Float32 = c.single(start.Architecture())
 	writes := c.cluster == nil || c.cluster.Rank() == 0
 	if writes {
 		unlock, err := claim(r.Folder)

@@ -1,66 +1,40 @@
 package kernel
 
-import (
-	"runtime"
-	"unsafe"
-)
+import "runtime"
 
-// panelGo computes products that are at most one strip wide. Each entry is summed from zero, and only then added to C.
+// panelGo computes products that are at most one strip wide. Each entry is summed in order from
+// zero, and only then added to C.
 func panelGo[T float](p *layout, c, a, b []T) {
 	for t := range p.n {
-		b := b[t*p.bStep:][:(p.inner-1)*p.bRow+p.cols]
-		for i := range p.rows {
-			a, c := a[t*p.aStep+i*p.aRow:][:(p.inner-1)*p.aCol+1], c[t*p.cStep+i*p.cRow:][:p.cols]
-			if !p.add {
-				clear(c)
-			}
-			for j := 0; j < len(c); j += 4 {
-				if len(c) < 4 {
-					narrowRow(c, a, b, p.aCol, p.bRow)
-					break
+		c, a, b := c[t*p.cStep:], a[t*p.aStep:], b[t*p.bStep:]
+		// A tile is 3×2, the most that amd64's registers hold. At an edge it repeats a row or column.
+		for i0 := 0; i0 < p.rows; i0 += 3 {
+			i1, i2 := min(i0+1, p.rows-1), min(i0+2, p.rows-1)
+			a2 := a[i2*p.aRow:][:(p.inner-1)*p.aCol+1]
+			a0, a1 := a[i0*p.aRow:][:len(a2)], a[i1*p.aRow:][:len(a2)]
+			c0, c1, c2 := c[i0*p.cRow:][:p.cols], c[i1*p.cRow:][:p.cols], c[i2*p.cRow:][:p.cols]
+			for j0 := 0; j0 < p.cols; j0 += 2 {
+				j1 := min(j0+1, p.cols-1)
+				u0, v0, u1, v1, u2, v2 := tile(a0, a1, a2, b[j0:], b[j1:], uint(p.aCol), uint(p.bRow))
+				if p.add {
+					u0, v0, u1, v1, u2, v2 = u0+c0[j0], v0+c0[j1], u1+c1[j0], v1+c1[j1], u2+c2[j0], v2+c2[j1]
 				}
-				first := min(j, len(c)-4) // the last four may overlap those before
-				var sums [4]T
-				sums[0], sums[1], sums[2], sums[3] = fourSums(&a[0], &b[first], p.inner, p.aCol, p.bRow)
-				for k := j; k < first+4; k++ {
-					c[k] += sums[k-first]
-				}
+				c0[j0], c0[j1], c1[j0], c1[j1], c2[j0], c2[j1] = u0, v0, u1, v1, u2, v2
 			}
 		}
 	}
 }
 
-func narrowRow[T float](c, a, b []T, aCol, bRow int) {
-	for j := range c {
-		var sum T
-		for i, k := 0, j; i < len(a); i, k = i+aCol, k+bRow {
-			sum += a[i] * b[k]
-		}
-		c[j] += sum
+// tile multiplies three rows of A by two columns of B.
+func tile[T float](a0, a1, a2, b0, b1 []T, aCol, bRow uint) (u0, v0, u1, v1, u2, v2 T) {
+	a1, a2, b0 = a1[:len(a0)], a2[:len(a0)], b0[:len(b1)]
+	for i, k := uint(0), uint(0); i < uint(len(a0)); i, k = i+aCol, k+bRow {
+		u, v := b0[k], b1[k]
+		u0, v0 = u0+a0[i]*u, v0+a0[i]*v
+		u1, v1 = u1+a1[i]*u, v1+a1[i]*v
+		u2, v2 = u2+a2[i]*u, v2+a2[i]*v
 	}
-}
-
-// fourSums multiplies a row of A by four columns of B, four terms at a time: the block that Go's compiler keeps in
-// registers best. Its caller has checked the bounds.
-func fourSums[T float](a, b *T, inner, aCol, bRow int) (s0, s1, s2, s3 T) {
-	size := int(unsafe.Sizeof(*a))
-	aCol, bRow = size*aCol, size*bRow
-	left := func(i int) T { return *(*T)(unsafe.Add(unsafe.Pointer(a), i)) }
-	right := func(k int) *[4]T { return (*[4]T)(unsafe.Add(unsafe.Pointer(b), k)) }
-	i, k := 0, 0
-	for ; inner >= 4; inner, i, k = inner-4, i+4*aCol, k+4*bRow {
-		w, x, y, z := left(i), left(i+aCol), left(i+2*aCol), left(i+3*aCol)
-		p, q, r, s := right(k), right(k+bRow), right(k+2*bRow), right(k+3*bRow)
-		s0 += w*p[0] + x*q[0] + y*r[0] + z*s[0]
-		s1 += w*p[1] + x*q[1] + y*r[1] + z*s[1]
-		s2 += w*p[2] + x*q[2] + y*r[2] + z*s[2]
-		s3 += w*p[3] + x*q[3] + y*r[3] + z*s[3]
-	}
-	for ; inner > 0; inner, i, k = inner-1, i+aCol, k+bRow {
-		w, p := left(i), right(k)
-		s0, s1, s2, s3 = s0+w*p[0], s1+w*p[1], s2+w*p[2], s3+w*p[3]
-	}
-	return s0, s1, s2, s3
+	return u0, v0, u1, v1, u2, v2
 }
 
 func mul2x2Go(p *Product, c, a, b []float64) {

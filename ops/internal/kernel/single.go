@@ -6,9 +6,6 @@ import (
 	"github.com/spdopt/spdopt/ops/work"
 )
 
-// SingleIsFaster reports whether this path has kernels in single precision.
-func SingleIsFaster() bool { return path == avx512 || path == avx2 }
-
 // A SingleCell is the matrix LSTM of N symmetric matrices of size Dim, computed in single precision. Gate k is driven by
 // W[k]ᵀ X W[k] for each of two inputs, and the rest is as in [LSTM]. Its operands and results are float64.
 type SingleCell struct{ N, Dim int }
