@@ -4,7 +4,7 @@
     peer.py golden DIR                                                         meta-gradients to test against
 
 Set-up: micromamba create -y -p DIR -c conda-forge python=3.12 pytorch-cpu jax safetensors
-Everything is float64 on all cores. The peer is written to be fast: it is batched, JAX compiles the
+Everything runs on all cores, in float64 unless --dtype says float32. The peer is written to be fast: it is batched, JAX compiles the
 whole meta-step, and each inner step evaluates the loss and its gradient once.
 The architectures frame-second and specialist-second are differentiated through the loss's gradient.
 """
@@ -30,6 +30,7 @@ CASES = {
     "nearness-32": ("nearness", 32, 128, 256),
     "clustering-5": ("clustering", 5, 20, 512),
     "similarity-128": ("similarity", 128, 12, 160),
+    "similarity-24": ("similarity", 24, 6, 160),  # the main job's
 }
 UNROLL, RADIUS, MARGIN, ETA0 = 5, 2.0, 1.0, 0.01
 
@@ -248,13 +249,13 @@ def problem(task: str, d: int, m: int, n: int, seed: int = 0) -> tuple[Arrays, A
     return weights, data
 
 
-def prepare(b: "Torch | Jax", arch: str, case: Case) -> tuple[Arrays, Arrays, Callable]:
+def prepare(b: "Torch | Jax", arch: str, case: Case, dtype: str = "float64") -> tuple[Arrays, Arrays, Callable]:
     weights, data = problem(*case)
     if arch == "specialist-second":
         weights |= peer_specialist.weights(case[1])
     name, _, second = arch.partition("-")
     step = b.meta_step((second_order_objective if second else meta_objective)(b, name, case[0]))
-    arguments = [{k: b.array(v) for k, v in group.items()} for group in (weights, data)]
+    arguments = [{k: b.array(v.astype(dtype) if v.dtype == float else v) for k, v in group.items()} for group in (weights, data)]
     return weights, data, lambda: step(*arguments)
 
 
@@ -263,7 +264,7 @@ def bench(args: argparse.Namespace) -> None:
         b = {"torch": Torch, "jax": Jax}[backend]()
         for name in args.cases.split(","):
             for arch in args.archs.split(","):
-                run = prepare(b, arch, CASES[name])[2]
+                run = prepare(b, arch, CASES[name], args.dtype)[2]
                 value, times = float(run()[0]), []
                 while len(times) < 3 or sum(times) < args.seconds:
                     start = time.perf_counter()
@@ -295,6 +296,7 @@ if __name__ == "__main__":
     command.add_argument("--cases", default=",".join(CASES))
     command.add_argument("--archs", default="paper,frame")
     command.add_argument("--backends", default="torch,jax")
+    command.add_argument("--dtype", default="float64", choices=("float64", "float32"))
     command.add_argument("--seconds", type=float, default=1.5, help="least time measured for each result")
     command.set_defaults(run=bench)
     command = commands.add_parser("golden")
