@@ -1,12 +1,9 @@
 package train
 
 import (
-	"bytes"
-	"encoding/json"
 	"math"
 	"math/rand/v2"
-	"os"
-	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -71,34 +68,21 @@ func (c benchCase) flops() float64 {
 	return float64(c.m) * (5*84*2*math.Pow(float64(c.d), 3) + 6*c.lossFlops)
 }
 
-// peerMilliseconds runs the same meta-step in PyTorch and in JAX, and returns each one's median time.
-func peerMilliseconds(b *testing.B, python, name, arch string) map[string]float64 {
-	output, err := exec.CommandContext(b.Context(), python, "../testdata/peer.py", "bench", "--cases", name, "--archs", arch).Output()
-	require.NoError(b, err)
-	times := map[string]float64{}
-	for line := range bytes.Lines(output) {
-		var result struct {
-			Backend string
-			Time    float64 `json:"ms_per_meta_step"`
-		}
-		require.NoError(b, json.Unmarshal(line, &result))
-		times[result.Backend] = result.Time
-	}
-	return times
-}
-
-// BenchmarkMetaStep times whole meta-steps: drawing batches, forward, backward, Adam and the pool. Where
-// SPDOPT_PYTHON names a Python with PyTorch and JAX, it runs them next, and gives the ratio to the faster.
+// BenchmarkMetaStep times whole meta-steps: drawing batches, forward, backward, Adam and the pool. It is for profiles;
+// testdata/peer_race.py sets the command beside its peers.
 func BenchmarkMetaStep(b *testing.B) {
 	for _, c := range benchCases {
-		for _, arch := range []string{model.Paper, model.Frame} {
+		for _, arch := range []string{"paper", "frame", "frame-second", "frame-float32", "specialist"} {
 			b.Run(c.name+"/"+arch, func(b *testing.B) {
+				name, variant, _ := strings.Cut(arch, "-")
 				f, err := c.makeFamily(c.d, c.m, c.n)
 				require.NoError(b, err)
 				families := []tasks.Family{f}
-				start, err := Untrained(b.Context(), model.Architecture{Name: arch}, f, 1)
+				start, err := Untrained(b.Context(), model.Architecture{Name: name}, f, 1)
 				require.NoError(b, err)
-				o, err := MetaOptions{Iters: math.MaxInt32, Problems: c.m, Horizon: 50, NoValidation: true}.complete(start, families)
+				o, err := MetaOptions{
+					Iters: math.MaxInt32, Problems: c.m, Unroll: 5, Horizon: 50, NoValidation: true, SecondOrder: variant == "second", Float32: variant == "float32",
+				}.complete(start, families)
 				require.NoError(b, err)
 				m := newMetaRun(start, families, o)
 				require.NoError(b, m.prepare(b.Context()))
@@ -112,12 +96,6 @@ func BenchmarkMetaStep(b *testing.B) {
 				ours := b.Elapsed().Seconds() * 1e3 / float64(b.N)
 				b.ReportMetric(ours, "ms/op")
 				b.ReportMetric(c.flops()/ours/1e6, "GFLOP/s")
-				if python := os.Getenv("SPDOPT_PYTHON"); python != "" {
-					peer := peerMilliseconds(b, python, c.name, arch)
-					b.ReportMetric(peer["torch"], "torch-ms")
-					b.ReportMetric(peer["jax"], "jax-ms")
-					b.ReportMetric(min(peer["torch"], peer["jax"])/ours, "times-faster")
-				}
 			})
 		}
 	}
