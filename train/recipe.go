@@ -68,5 +68,5 @@ func PretrainingRecipe() MetaOptions {
 
 // SuitsFloat32 reports whether [MetaOptions.Float32] makes the training of an architecture faster on this processor.
 func SuitsFloat32(a model.Architecture) bool {
-	return a.Name != model.General && !a.Conventional && a.Dim >= 16 && strings.HasPrefix(batch.Kernel(), "avx")
+	return a.Name != model.General && !a.Conventional && a.Dim >= 32 && strings.HasPrefix(batch.Kernel(), "avx")
 }

@@ -181,3 +181,20 @@ func TestAFinishedRunKeepsItsBestWeightsAndPlotWithoutEvaluation(t *testing.T) {
 	assert.Equal(t, best, weightsIn(t, folder))
 	assert.FileExists(t, filepath.Join(folder, plotFile))
 }
+
+func TestSinglePrecisionTrainsLikeDoubleAndIsKeptOnResuming(t *testing.T) {
+	const task = "--task nearness --dim 9 --arch frame --problems 4 --no-eval --iters 6 "
+	single, double := t.TempDir(), t.TempDir()
+	assert.Equal(t, "float32", trainIn(t, single, task+"--precision float32").Precision)
+	assert.Equal(t, "float64", trainIn(t, double, task).Precision)
+	var weights [2][]float64
+	for i, folder := range []string{single, double} {
+		o, err := model.Load(filepath.Join(folder, optimizerFile))
+		require.NoError(t, err)
+		weights[i] = o.Weights()
+	}
+	assert.NotEqual(t, weights[0], weights[1])
+	assert.InDeltaSlice(t, weights[0], weights[1], 1e-4)
+	again := trainIn(t, single, "--no-eval --iters 8")
+	assert.Equal(t, []any{6, "float32"}, []any{again.ResumedFrom, again.Precision})
+}

@@ -69,11 +69,15 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 		return SqrtResult{}, err
 	}
 	if method == nil {
-		root := eigenRoot(ctx, l[0])
+		if space.Removed() > 0 {
+			x = gram(l[0])
+		}
+		batch.Symmetrize(x, x)
+		root := eigenRoot(ctx, x, l[0])
 		if err := ctx.Err(); err != nil {
 			return SqrtResult{}, err
 		}
-		return SqrtResult{Matrix: space.Lift(root).Sym(0), Residual: rootResidual(root, gram(l[0])), Converged: true}, nil
+		return SqrtResult{Matrix: space.Lift(root).Sym(0), Residual: rootResidual(root, x), Converged: true}, nil
 	}
 	if observe := o.Observe; observe != nil {
 		o.Observe = func(step int, root *mat.SymDense) { observe(step, space.liftSym(root)) }
@@ -88,9 +92,23 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 // rootMethods has nil for the one that does not iterate.
 var rootMethods = map[SqrtMethod]rootMethod{SqrtEigen: nil, SqrtFixedPoint: fixedPointRoot, SqrtGradient: gradientRoot}
 
-// eigenRoot returns L Q', taking each entry from the row of the smaller channel, whose error is smaller.
-func eigenRoot(ctx context.Context, l batch.Matrices) batch.Matrices {
-	root, d := product(l, polar(ctx, l).T()), l.Rows
+// eigenRoot returns the root of a, whose factor is l. Channels of like size need no more than the eigensystem. Otherwise
+// it is L Q', taking each entry from the row of the smaller channel, whose error is smaller.
+func eigenRoot(ctx context.Context, a, l batch.Matrices) batch.Matrices {
+	d, least, most := l.Rows, math.Inf(1), 0.0
+	for j := range d {
+		least, most = min(least, a.Data[j*d+j]), max(most, a.Data[j*d+j])
+	}
+	if most/16 < least && most < 1e300 {
+		e, root := eigen{make([]float64, d), like(a)}, like(a)
+		_ = batch.SymEigContext(ctx, e.values, e.vectors, a) // a is finite, and the caller looks at ctx
+		for j, v := range e.values {
+			e.values[j] = math.Sqrt(max(v, 0))
+		}
+		batch.Spectral(root, e.vectors, e.values)
+		return root
+	}
+	root := product(l, polar(ctx, l).T())
 	x := root.Data
 	for i := range d {
 		for j := range i {

@@ -31,7 +31,9 @@ func (l *layout) isLarge() bool {
 // tiles is blocks for large products. It sums each entry in the same order, so the cut changes no bit.
 func (l layout) tiles(c, a, b []float64, transB, lower bool) {
 	side := func(n int) (length, count int) {
-		count = (n + tileSide - 1) / tileSide
+		if count = (n + tileSide - 1) / tileSide; count > 1 {
+			count += count % 2 // as the number of cores mostly is
+		}
 		length = roundUp((n+count-1)/count, 32)
 		return length, (n + length - 1) / length
 	}
