@@ -166,6 +166,7 @@ func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanR
 		level += wi * meanLogDiagonal(l.Slice(i, i+1))
 	}
 	unit := math.Ldexp(1, int(level/math.Ln2))
+	l = l.Clone()
 	floats.Scale(1/unit, l.Data)
 	logs, err := logarithms(ctx, l)
 	if err != nil {

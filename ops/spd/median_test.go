@@ -69,3 +69,17 @@ func TestEachMedianMinimisesItsDistancesAndIgnoresAnOutlier(t *testing.T) {
 		}
 	})
 }
+
+func TestEachMedianFollowsTheUnitsOfItsData(t *testing.T) {
+	points := source{rand.New(rand.NewPCG(1, 2)), 4}.points(9, 1)
+	for _, metric := range metrics {
+		want := medianOf(t, points, MeanOptions{Metric: metric})
+		for _, unit := range []float64{100, 1e-26} {
+			var others []mat.Matrix
+			for _, x := range points {
+				others = append(others, scaled(unit, x))
+			}
+			near(t, want, scaled(1/unit, medianOf(t, others, MeanOptions{Metric: metric})), 1e-8, metric, unit)
+		}
+	}
+}
