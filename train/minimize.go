@@ -156,7 +156,7 @@ func checkGradientIsSet(it *model.Iterate) error {
 			other := f(p.View(moved.Value), p.View(gradient))
 			if math.Abs(other-loss) > 1e-9*math.Abs(loss) && floats.Norm(part, 1) == 0 {
 				return spd.Inputf("the loss changes with part %d of the point, but its gradient there stays zero; "+
-					"write the gradient into the memory that the loss is given", i+1)
+					"check that the loss gives its gradient; in Go, by writing into the memory that it is handed", i+1)
 			}
 		}
 	}

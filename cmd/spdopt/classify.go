@@ -16,7 +16,7 @@ type classifyCmd struct {
 	Matrices       string               `arg:"" help:"A stack of SPD matrices, of shape (n, d, d); with --epochs, of shape (n, channels, samples)."`
 	Labels         string               `placeholder:"FILE" help:"A label for each matrix, unless a .npz file holds them as y or labels."`
 	Method         estimate.ClassMethod `default:"nearest-mean" placeholder:"NAME" help:"nearest-mean (the default), lda, kernel, or auto to choose among them."`
-	Epochs         estimate.EpochMethod `placeholder:"plain|erp" help:"The data are epochs. Take their covariances: plain, or erp for responses that keep time with an event."`
+	Epochs         estimate.EpochMethod `placeholder:"plain|sample|erp" help:"The data are epochs. Take their covariances: plain, which are shrunk; sample, which are not; or erp for responses that keep time with an event."`
 	Geometry       geometryFlags        `embed:""`
 	Recenter       recenterFlags        `embed:""`
 	Out            string               `output:"" placeholder:"FILE" help:"Save the classifier, for predict."`
@@ -65,9 +65,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(errTest, errFolds); err != nil {
 		return err
 	}
-	if c.Recenter.on() {
-		warnOfImbalance(env, c.Matrices, train.labels, train.recordings, train.labels)
-	}
+	c.warn(env, train, folds.Groups)
 	o := c.options()
 	o.Recordings, o.Hermitian, o.Groups, o.Seed = train.recordings, train.x.hermitian, folds.Groups, env.Seed
 	var e estimate.Evaluation
@@ -110,6 +108,20 @@ func (c classifyCmd) check(env *cli.Env) error {
 		s.Groups = ""
 	}
 	return cmp.Or(checkPlot(c.Plot), s.check(env))
+}
+
+func (c classifyCmd) warn(env *cli.Env, train labelled, groups []string) {
+	if c.Recenter.on() {
+		warnOfImbalance(env, c.Matrices, train.labels, train.recordings, train.labels)
+	}
+	if c.Epochs == estimate.EpochsPlain && c.Geometry.Shrinkage == 0 {
+		if x, amounts, err := estimate.Covariances(env.Context, train.x.Slice(0, 1), estimate.CovarianceOptions{}); err == nil {
+			warnOfShrinkage(env, c.Matrices, x, amounts[0], train.x.Cols, "--epochs sample")
+		}
+	}
+	if c.Scoring.crossValidates() {
+		c.Scoring.warnOfLoneClasses(env, train.labels, groups)
+	}
 }
 
 func (c classifyCmd) options() estimate.Classification {

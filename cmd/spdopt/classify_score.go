@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -46,6 +47,20 @@ func (s scoringFlags) folds(env *cli.Env, n int) (f estimate.Folds, err error) {
 	}
 	f.Groups, err = readNames(env, s.Groups, n)
 	return f, err
+}
+
+// warnOfLoneClasses names a class that lies in one group, since it is never on both sides of a fold.
+func (s scoringFlags) warnOfLoneClasses(env *cli.Env, labels, groups []string) {
+	home, spread := map[string]string{}, map[string]bool{}
+	for i, group := range groups {
+		if first, seen := home[labels[i]]; seen && first != group {
+			spread[labels[i]] = true
+		}
+		home[labels[i]] = group
+	}
+	if i := slices.IndexFunc(labels[:len(groups)], func(label string) bool { return !spread[label] }); i >= 0 {
+		env.Warnf("%s: the class %.40q lies in one group, so cross-validation always misses it", s.Groups, labels[i])
+	}
 }
 
 type scoreResult struct {

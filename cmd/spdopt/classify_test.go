@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -101,4 +102,18 @@ func TestClassifySavesThePredictionsThatItScored(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(drawn), "scissors")
 	assertRefused(t, "unknown method", "classify", x, "--labels", y, "--method", "svm")
+}
+
+func TestClassifyWarnsOfWhatSpoilsItsScore(t *testing.T) {
+	x, y := scratchArray(t, []float64{1, 2, 9, 8}, 4, 1, 1), scratchText(t, "1\n1\n2\n2\n")
+	assert.Contains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n3\n3\n")).Stderr, `"2" lies in one group`)
+	assert.NotContains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n1\n2\n")).Stderr, "one group")
+
+	samples := make([]float64, 4*2*50)
+	for i := range samples { // two channels that are nearly the same
+		samples[i] = math.Sin(float64(i%50)) + 0.01*math.Sin(float64(i*i))
+	}
+	epochs := scratchArray(t, samples, 4, 2, 50)
+	assert.Contains(t, spdopt(t, "classify", epochs, "--labels", y, "--epochs", "plain").Stderr, "try --epochs sample")
+	assert.NotContains(t, spdoptJSON(t, new(any), "classify", epochs, "--labels", y, "--epochs", "sample").Stderr, "swamps")
 }

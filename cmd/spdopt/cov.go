@@ -123,8 +123,8 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts
 		env.Warnf("%s: channel %d is constant in epoch %d, and only shrinkage gives it a variance; remove the channel if it is dead", path, j+1, epoch+1)
 	} else if j := swamped(variancesOf(epochs.At(0), epochs.Cols), amounts[0]); j >= 0 && !c.PerChannel {
 		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, try --per-channel", path, j+1)
-	} else if n := drowned(x.Slice(0, 1), amounts[0]); n > x.Rows/10 && epochs.Cols >= 10*x.Rows && c.Shrinkage == nil && !c.PerChannel {
-		env.Warnf("%s: shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well; try --method sample", path, n, x.Rows)
+	} else if c.Shrinkage == nil && !c.PerChannel {
+		warnOfShrinkage(env, path, x.Slice(0, 1), amounts[0], epochs.Cols, "--method sample")
 	}
 	return x, amounts, nil
 }
@@ -179,6 +179,13 @@ func variancesOf(epoch []float64, samples int) (variances []float64) {
 		variances = append(variances, stat.Variance(channel, nil))
 	}
 	return variances
+}
+
+// warnOfShrinkage looks at one covariance, of an epoch of so many samples.
+func warnOfShrinkage(env *cli.Env, path string, x batch.Matrices, amount float64, samples int, remedy string) {
+	if n := drowned(x, amount); n > x.Rows/10 && samples >= 10*x.Rows {
+		env.Warnf("%s: shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well; try %s", path, n, x.Rows, remedy)
+	}
 }
 
 // drowned counts the eigenvalues of a covariance that its shrinkage has more than trebled, zeros aside.

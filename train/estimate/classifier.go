@@ -10,7 +10,6 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
 // A Classifier labels matrices, or epochs.
@@ -75,13 +74,18 @@ func (c *Classifier) PredictRecordings(ctx context.Context, x batch.Matrices, re
 // Takes implements [Predictor].
 func (c *Classifier) Takes() Data { return c.settings.takes() }
 
-// Apply implements [Predictor]. It gives labels, and their probabilities if they are asked for.
+// Apply implements [Predictor]. It gives labels, and their probabilities if they are asked for. The features of
+// [ClassNearestMean] are the distances to its means.
 func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 	p := c.settings.preparation
 	p.Recenter = c.Recentres()
 	x, err := p.ready(ctx, in, c.rule.size(), c.reference)
 	if err != nil {
 		return Output{}, err
+	}
+	if r, ok := c.rule.(nearest); ok && in.Transform {
+		distances, err := r.distances(ctx, x)
+		return Output{Features: distances}, err
 	}
 	return c.finish(ctx, x, in.Probabilities)
 }
@@ -99,10 +103,7 @@ func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifi
 func (c *Classifier) prepared() (preparation, int) { return c.settings.preparation, c.rule.size() }
 
 func (c *Classifier) finish(ctx context.Context, x batch.Matrices, probabilities bool) (Output, error) {
-	out := Output{Labels: dataset.Labels{Names: c.Classes(), Class: make([]int, x.N)}}
-	if probabilities {
-		out.Probabilities = mat.NewDense(x.N, len(c.settings.Classes), nil)
-	}
+	out := newOutput(c.Classes(), x.N, probabilities)
 	for from, block := 0, c.block(); from < x.N; from += block {
 		scores, err := c.rule.scores(ctx, x.Slice(from, min(from+block, x.N)))
 		if err != nil {
@@ -111,6 +112,9 @@ func (c *Classifier) finish(ctx context.Context, x batch.Matrices, probabilities
 		for i := range scores.Rows {
 			if out.Labels.Class[from+i] = floats.MaxIdx(rowAt(scores, i)); probabilities {
 				softmax(out.Probabilities.RawRowView(from+i), rowAt(scores, i))
+			}
+			if out.logOdds != nil {
+				out.logOdds[from+i] = rowAt(scores, i)[1] - rowAt(scores, i)[0]
 			}
 		}
 	}

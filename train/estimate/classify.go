@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -103,10 +101,7 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 	if err != nil {
 		return Evaluation{}, err
 	}
-	all, accuracies := Output{Labels: dataset.Labels{Names: truth.Names, Class: make([]int, x.N)}}, []float64{}
-	if len(truth.Names) <= manyClasses {
-		all.Probabilities = mat.NewDense(x.N, len(truth.Names), nil)
-	}
+	all, accuracies := newOutput(truth.Names, x.N, len(truth.Names) <= manyClasses), []float64{}
 	for _, split := range splits {
 		c, prepared, err := s.fit(ctx, split.train)
 		if err != nil {

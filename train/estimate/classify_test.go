@@ -15,6 +15,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -133,4 +134,34 @@ func TestFollowingARecordingRemovesItsGainAndNeverLooksAhead(t *testing.T) {
 	}
 	assert.Greater(t, right, second.N*3/4)
 	refused(t, errOf(estimate.Follow(t.Context(), must(estimate.NearestMean{}.Fit(t.Context(), x, labels)), batch.Matrices{})), "does not recentre")
+}
+
+func TestAUCIgnoresUnits(t *testing.T) {
+	x, labels := diagonals(60, func(a, b float64) (bool, float64, float64) { return a+b > 0, a, 0 })
+	o := estimate.Classification{Method: estimate.ClassNearestMean, Metric: spd.Euclidean}
+	want := must(o.CrossValidate(t.Context(), x, labels, estimate.Folds{})).AUC
+	assert.Greater(t, want, 0.7)
+	for _, unit := range []float64{1e-12, 1e6} {
+		assert.InDelta(t, want, must(o.CrossValidate(t.Context(), rescaled(x, unit), labels, estimate.Folds{})).AUC, 1e-12, unit)
+	}
+}
+
+func TestUnshrunkEpochsAreLikeTheirCovariances(t *testing.T) {
+	random, epochs, labels := rand.New(rand.NewPCG(1, 2)), batch.New(12, 3, 40), slices.Repeat([]string{"a", "b"}, 6)
+	for epoch := range slices.Chunk(epochs.Data, 120) {
+		for k := range 80 { // the third channel is minus the sum of the others, as after an average reference
+			epoch[k] = random.NormFloat64()
+			epoch[80+k%40] -= epoch[k]
+		}
+	}
+	x, _, err := estimate.Covariances(t.Context(), epochs, estimate.CovarianceOptions{Method: estimate.CovarianceSample})
+	require.NoError(t, err)
+	o := estimate.Classification{Method: estimate.ClassLDA}
+	want := probabilities(t, must(o.Fit(t.Context(), x, labels)), x)
+	o.Epochs = estimate.EpochsSample
+	c := reloaded(t, must(o.Fit(t.Context(), epochs, labels)))
+	assert.Equal(t, 1, c.Removed())
+	assert.Equal(t, want, probabilities(t, c, epochs))
+	o.Shrinkage = 0.1
+	refused(t, errOf(o.Fit(t.Context(), epochs, labels)), "does not shrink")
 }

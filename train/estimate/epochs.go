@@ -8,13 +8,15 @@ import (
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-// An EpochMethod is a way to turn an epoch into a matrix. Each shrinks by [CovarianceOAS], unless the estimator has
-// a Shrinkage of its own.
+// An EpochMethod is a way to turn an epoch into a matrix. All but EpochsSample shrink by [CovarianceOAS], unless the
+// estimator has a Shrinkage of its own.
 type EpochMethod string
 
 const (
 	// EpochsPlain takes the covariance of the channels.
 	EpochsPlain EpochMethod = "plain"
+	// EpochsSample is EpochsPlain with no shrinkage, for epochs that have many more samples than channels.
+	EpochsSample EpochMethod = "sample"
 	// EpochsERP first stacks the mean epoch of each class above the channels, so that the covariance tells how like
 	// each the epoch is. It is for responses that keep time with an event.
 	EpochsERP EpochMethod = "erp"

@@ -57,11 +57,15 @@ func Evaluate(out Output, truth []string) (Evaluation, error) {
 	return e, nil
 }
 
-// areaUnderROC ranks by the odds, which still differ where a probability has been rounded to 1. A tie counts half.
+// areaUnderROC ranks by the odds, or by their logarithms if the model gave them. A tie counts half.
 func areaUnderROC(out Output, truth []string) float64 {
 	odds := map[string][]float64{}
 	for i, label := range truth {
-		odds[label] = append(odds[label], out.Probabilities.At(i, 1)/out.Probabilities.At(i, 0))
+		v := out.Probabilities.At(i, 1) / out.Probabilities.At(i, 0)
+		if len(out.logOdds) == len(truth) {
+			v = out.logOdds[i]
+		}
+		odds[label] = append(odds[label], v)
 	}
 	low, high, sum := odds[out.Labels.Names[0]], odds[out.Labels.Names[1]], 0
 	slices.Sort(low)

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -64,15 +65,20 @@ func fitNearest(ctx context.Context, l *lesson) (rule, error) {
 	})
 }
 
-func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+func (r nearest) distances(ctx context.Context, x batch.Matrices) (*mat.Dense, error) {
 	distances, err := spd.Distances(ctx, r.metric, x, r.means)
+	if err == nil && r.hermitian { // a real form has each eigenvalue twice
+		floats.Scale(1/math.Sqrt2, distances.RawMatrix().Data)
+	}
+	return distances, err
+}
+
+func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+	distances, err := r.distances(ctx, x)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
 	scores := batch.Of(distances.RawMatrix().Data, 1, x.N, r.means.N)
-	if r.hermitian {
-		floats.Scale(1/math.Sqrt2, scores.Data)
-	}
 	for i := range x.N {
 		row := rowAt(scores, i)
 		least := floats.Min(row)

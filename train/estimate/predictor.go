@@ -3,6 +3,7 @@ package estimate
 import (
 	"context"
 	"errors"
+	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -57,6 +58,20 @@ type Output struct {
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
 	Notes []string // what the user should know
+
+	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
+}
+
+// newOutput has room for the labels of n samples.
+func newOutput(classes []string, n int, probabilities bool) Output {
+	out := Output{Labels: dataset.Labels{Names: classes, Class: make([]int, n)}}
+	if probabilities {
+		out.Probabilities = mat.NewDense(n, len(classes), nil)
+	}
+	if len(classes) == 2 {
+		out.logOdds = make([]float64, n)
+	}
+	return out
 }
 
 // insert copies the labels and probabilities of a part, whose classes may be fewer, to the listed samples.
@@ -66,6 +81,11 @@ func (o Output) insert(index []int, part Output) {
 		o.Labels.Class[at] = places.Class[part.Labels.Class[i]]
 		for k := 0; o.Probabilities != nil && k < len(places.Class); k++ {
 			o.Probabilities.Set(at, places.Class[k], part.Probabilities.At(i, k))
+		}
+		if part.logOdds != nil && o.logOdds != nil {
+			o.logOdds[at] = part.logOdds[i]
+		} else if o.logOdds != nil { // the part has one class
+			o.logOdds[at] = math.Inf(2*o.Labels.Class[at] - 1)
 		}
 	}
 }

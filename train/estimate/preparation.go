@@ -29,10 +29,12 @@ func (p preparation) fitted(ctx context.Context, x batch.Matrices) (preparation,
 		return p, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
 	case p.Epochs == EpochsPlain || p.Epochs == EpochsERP:
 		return p, checkEpochs(x) // their shrinkage leaves no null space
-	case p.Epochs != "":
-		return p, spd.Inputf("unknown method %q for epochs; choose %s or %s", p.Epochs, EpochsPlain, EpochsERP)
+	case p.Epochs == EpochsSample && p.Shrinkage != 0:
+		return p, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
+	case p.Epochs != "" && p.Epochs != EpochsSample:
+		return p, spd.Inputf("unknown method %q for epochs; choose %s, %s or %s", p.Epochs, EpochsPlain, EpochsSample, EpochsERP)
 	}
-	x, err := spd.Shrink(x, p.Shrinkage)
+	x, err := p.shrunk(ctx, x)
 	if err == nil {
 		_, p.space, err = spd.Reduce(ctx, x)
 	}
@@ -62,14 +64,23 @@ func (p preparation) removed() int { return p.own(p.space.Removed()) }
 // packs reports whether the prepared matrices are still real forms.
 func (p preparation) packs() bool { return p.Hermitian && p.space.Removed() == 0 }
 
+// shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
+func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+	if p.Epochs == "" {
+		return spd.Shrink(x, p.Shrinkage)
+	}
+	o := CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses}
+	if p.Epochs == EpochsSample {
+		o.Method = CovarianceSample
+	}
+	x, _, err := Covariances(ctx, x, o)
+	return x, err
+}
+
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
 func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	if p.Epochs != "" {
-		x, _, err := Covariances(ctx, x, CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses})
-		return x, err
-	}
-	x, err := spd.Shrink(x, p.Shrinkage)
-	if err != nil {
+	x, err := p.shrunk(ctx, x)
+	if err != nil || p.Epochs == EpochsPlain || p.Epochs == EpochsERP {
 		return x, err
 	}
 	return p.space.Project(ctx, x)

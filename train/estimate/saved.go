@@ -38,13 +38,13 @@ func (p preparation) save(path, kind string, version int, settings any, put func
 // load reads the arrays of the preparation of a model whose matrices have size d.
 func (p *preparation) load(f *archive.File, d int) (err error) {
 	if _, reduced := f.Arrays["basis"]; reduced {
-		if p.space.Basis, err = savedRows(f, "basis", -1, d); err == nil && (p.space.Removed() <= 0 || p.Epochs != "") {
+		if p.space.Basis, err = savedRows(f, "basis", -1, d); err == nil && (p.space.Removed() <= 0 || p.Epochs == EpochsPlain || p.Epochs == EpochsERP) {
 			err = f.Errorf(`has a faulty array "basis"`)
 		}
 	}
 	switch {
 	case err != nil:
-	case p.Hermitian && (d+p.space.Removed())%2 != 0, !slices.Contains([]EpochMethod{"", EpochsPlain, EpochsERP}, p.Epochs):
+	case p.Hermitian && (d+p.space.Removed())%2 != 0, !slices.Contains([]EpochMethod{"", EpochsPlain, EpochsSample, EpochsERP}, p.Epochs):
 		err = f.Errorf("has settings that do not fit its arrays")
 	case p.Epochs == EpochsERP:
 		if p.responses, err = savedRows(f, "responses", -1, -1); err == nil && p.responses.Rows >= d {
