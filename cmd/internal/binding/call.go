@@ -3,8 +3,10 @@ package binding
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"gonum.org/v1/gonum/mat"
@@ -62,7 +64,10 @@ func (c *call) refuse(format string, args ...any) {
 func (c *call) settings(to any) {
 	decoder := json.NewDecoder(bytes.NewReader(c.Settings))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(to); err != nil {
+	err := decoder.Decode(to)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		c.refuse("the setting %s cannot be this %s", strings.ToLower(wrong.Field), wrong.Value)
+	} else if err != nil {
 		c.refuse("%w", err)
 	}
 }

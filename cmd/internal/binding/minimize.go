@@ -38,7 +38,7 @@ func minimize(c *call) error {
 	}
 	options := train.Options{
 		Optimizer: solver, Steps: o.Steps, Tolerance: o.Tolerance, Seed: o.Seed, Start: tasks.Point{Matrices: start},
-		TimeLimit: time.Duration(min(o.Seconds, 1e9) * float64(time.Second)),
+		TimeLimit: time.Duration(o.Seconds * float64(time.Second)),
 	}
 	if o.Watch {
 		options.OnStep = func(it *model.Iterate) { c.ask(it.Point().Matrices, map[string]any{"step": true}, batch.Matrices{}) }

@@ -20,6 +20,7 @@ func (c *call) keep(m estimate.Predictor) {
 		values["classes"], values["method"] = m.Classes(), m.Method()
 		c.putStack("means", m.Means(), hermitian)
 	case *estimate.Tangent:
+		values["removed"] = m.Removed()
 		c.putStack("reference", stackOf(m.Reference()), hermitian)
 	case *estimate.Mahalanobis:
 		values["classes"], values["columns"], values["steps"] = m.Info().Classes, m.Info().Columns, m.Info().Steps

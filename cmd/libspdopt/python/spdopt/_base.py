@@ -94,6 +94,8 @@ class Labelled(Saved):
         if "y" not in values:
             whole = all(name.removeprefix("-").isdecimal() and len(name) < 19 and str(int(name)) == name for name in theirs)
             values["y"] = np.unique(np.array(theirs, int if whole else object))
+            if theirs == ["False", "True"]:
+                values["y"] = np.array([False, True])
         self.classes_: Array = values["y"]
         place = {name: k for k, name in enumerate(theirs)}
         self._order = np.array([place[name] for name in names(self.classes_)], int)

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, TransformerMixin
 
 from ._base import Labelled, Metric, OfStacks, names_or_none, one_metric
-from ._functions import pairwise_distance
 from ._library import Array, Values, call
 
 
@@ -16,7 +15,7 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
     metric: of the means: "riemann", "logeuclid", "logdet", "wasserstein" or "euclid".
     shrinkage: from 0 to 1, moves every matrix towards a multiple of the identity.
     recenter: moves the mean of each recording to the identity, in fitting and in prediction.
-    epochs: "plain" or "erp" takes epochs of shape (n, channels, samples) in place of matrices.
+    epochs: "plain", "sample" or "erp" takes epochs of shape (n, channels, samples) in place of matrices.
     """
 
     _method: ClassVar[str]
@@ -71,10 +70,8 @@ class MDM(TransformerMixin, Classifier):
 
     def transform(self, X: ArrayLike) -> Array:
         """Returns the distance from each matrix to each class mean."""
-        self._fitted()
-        if self.shrinkage or self.recenter or self.epochs:
-            raise ValueError("transform takes matrices as they are, and so no shrinkage, recenter or epochs")
-        return pairwise_distance(X, self.covmeans_, metric=one_metric(self.metric))
+        distances: Array = self._fitted().apply(X, transform=True)["features"][:, self._order]
+        return distances
 
 
 class TangentLDA(Classifier):

@@ -1,7 +1,7 @@
 """From epochs to matrices."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,15 @@ def _covariances(estimator: str, X: ArrayLike, responses: Array | None = None) -
     return result
 
 
-class Covariances(OfStacks, TransformerMixin, BaseEstimator):
+class ToMatrices(OfStacks, TransformerMixin, BaseEstimator):
+    """A transformer whose output is no table."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Does nothing, so that a pipeline can set the output of its later steps."""
+        return self
+
+
+class Covariances(ToMatrices):
     """Turns epochs of shape (n, channels, samples) into covariances.
 
     estimator: "scm" for the sample covariance, "oas" or "lwf" to shrink it, or "tyler", which resists wild samples.
@@ -44,7 +52,7 @@ class Covariances(OfStacks, TransformerMixin, BaseEstimator):
         return _covariances(self.estimator, X)
 
 
-class ERPCovariances(OfStacks, TransformerMixin, BaseEstimator):
+class ERPCovariances(ToMatrices):
     """Covariances of epochs with the classes' mean responses, `P_`, stacked above them.
 
     classes: those whose responses are used; by default all.

@@ -70,9 +70,13 @@ def _each(operation: str, settings: dict[str, object], alpha: ArrayLike = 0, **m
 
 
 def distance(A: ArrayLike, B: ArrayLike, metric: str = "riemann", squared: bool = False) -> Array:
-    """Returns the distance from each matrix of A to the same one of B. Either may be one matrix."""
+    """Returns the distance from each matrix of A to the same one of B. Either may be one matrix.
+
+    As in pyRiemann, a stack A and one matrix B give a column.
+    """
     X, Y = _alike(A, B)
-    return _each("distance", {"metric": metric, "squared": squared}, X=X, Y=Y)
+    distances = _each("distance", {"metric": metric, "squared": squared}, X=X, Y=Y)
+    return distances[:, np.newaxis] if (X.ndim, Y.ndim) == (3, 2) else distances
 
 
 def geodesic(A: ArrayLike, B: ArrayLike, alpha: ArrayLike, metric: str = "riemann") -> Array:

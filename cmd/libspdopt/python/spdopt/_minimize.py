@@ -23,6 +23,10 @@ class OptimizeResult:
     nit: int
     nfev: int
 
+    def __getitem__(self, name: str) -> Any:
+        """SciPy's result is also a dictionary."""
+        return vars(self)[name]
+
 
 @dataclass
 class _Loss:
@@ -53,6 +57,7 @@ class _Loss:
             loss, gradient = both
         else:
             raise ValueError("with jac=True, fun must return the loss and its gradient")
+        loss = loss.item() if isinstance(loss, np.ndarray) else loss
         if not question["gradient"]:
             return float(loss), np.empty(0)
         gradient = numbers(np.asarray(gradient))
@@ -96,9 +101,9 @@ def minimize(
     settings = {
         "solver": os.fspath(method or ""),
         "steps": count("maxiter", tuning.pop("maxiter", 1000)),
-        "seconds": tuning.pop("time_limit", 0),
-        "average": tuning.pop("average", False),
-        "tuning": tuning,
+        "seconds": min(float(tuning.pop("time_limit", 0)), 1e9),
+        "average": bool(tuning.pop("average", False)),
+        "tuning": {name: float(value) for name, value in tuning.items()},
         "tolerance": tol,
         "watch": callback is not None,
         "samples": samples,

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from ._base import Metric, OfStacks, Saved, Seed, count, names_or_none, one_metric, seed_of
-from ._functions import pairwise_distance
 from ._library import Array, Values, call
 
 
-class TangentSpace(OfStacks, TransformerMixin, Saved):
+class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
     """Turns matrices into d(d+1)/2 features, in the tangent space at their mean, `reference_`.
 
     metric: "riemann", or {"mean": NAME, "map": "riemann"} for another mean. The map is always the Riemannian one.
@@ -38,6 +37,10 @@ class TangentSpace(OfStacks, TransformerMixin, Saved):
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         self.reference_: Array | None = None if self.tsupdate else values["reference"][0]
+        size = len(values["reference"][0]) - values["removed"]
+        if values["removed"] and values["takes"] == "hermitian":  # the features are then those of the real form
+            size *= 2
+        self._n_features_out = size * (size + 1) // 2
 
     def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None) -> Array:
         """Returns a row for each matrix. With `tsupdate`, each of the `recordings` has its own reference."""
@@ -90,4 +93,5 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
 
     def transform(self, X: ArrayLike) -> Array:
         """Returns the distance from each matrix to each cluster's mean."""
-        return pairwise_distance(X, self.centroids(), metric=one_metric(self.metric))
+        distances: Array = self._fitted().apply(X, transform=True)["features"]
+        return distances

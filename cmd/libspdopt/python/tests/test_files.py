@@ -62,3 +62,9 @@ def test_python_opens_a_mixture_of_format_1() -> None:
     fitted = spdopt.load(DATA / "mixture.safetensors")
     assert list(fitted.feature_names_in_) == list("abcd")
     assert fitted.score(pd.read_csv(DATA / "iris.csv").to_numpy()[:, :4].astype(float)) == pytest.approx(-1.2012365143484767)
+
+
+def test_true_and_false_survive_a_file(emg: Labelled, tmp_path: Path) -> None:
+    X, y = emg
+    (fitted := spdopt.MDM().fit(X, y == y[0])).save(tmp_path / "model")
+    assert_array_equal(spdopt.load(tmp_path / "model").predict(X), fitted.predict(X), strict=True)

@@ -85,3 +85,10 @@ def test_a_loss_may_call_spdopt() -> None:
 def test_refusals(words: str, changes: dict[str, object]) -> None:
     with pytest.raises(ValueError, match=words):
         spdopt.minimize(**{"fun": gaussian, "x0": np.eye(3)} | changes)
+
+
+def test_scipy_habits() -> None:
+    def loss(P: Array) -> tuple[Array, Array]:
+        return (P[0] - 2) ** 2, 2 * (P - 2)
+
+    assert spdopt.minimize(loss, [[1]], options={"time_limit": np.inf})["x"] == pytest.approx(2)

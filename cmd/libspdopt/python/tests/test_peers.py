@@ -67,7 +67,7 @@ def test_functions(emg: Labelled) -> None:
         for metric in METRICS:
             theirs = distance.pairwise_distance(A, B, metric, squared=True)
             assert_allclose(spdopt.pairwise_distance(A, B, metric, squared=True), theirs, rtol=1e-8)
-            assert_allclose(spdopt.distance(A, B[0], metric), np.sqrt(theirs[:, 0]), rtol=1e-8)
+            assert_allclose(spdopt.distance(A, B[0], metric), distance.distance(A, B[0], metric), rtol=1e-8, strict=True)
             if metric != "logdet":
                 assert_allclose(spdopt.geodesic(A[0], B[0], 0.3, metric), geodesic.geodesic(A[0], B[0], 0.3, metric), atol=1e-7)
     assert isinstance(spdopt.distance([[1]], [[2]]), float)
@@ -106,3 +106,23 @@ def test_pipelines_and_searches_in_other_processes(emg: Labelled, epochs: Labell
     clustered = make_pipeline(spdopt.Kmeans(4, random_state=0)).fit(X)
     assert_array_equal(clustered.predict(X), clustered[0].labels_)
     assert_array_equal(clustered.transform(X).argmin(1), clustered[0].labels_)
+
+
+@pytest.mark.filterwarnings("ignore:the matrices share a null space")
+def test_distances_and_tables_after_a_null_space(emg: Labelled) -> None:
+    X, y = emg
+    basis = np.linalg.qr(np.random.default_rng(1).normal(size=(9, 8)))[0]
+    singular = basis @ X @ basis.T
+    assert_allclose(spdopt.MDM().fit_transform(singular, y), classification.MDM().fit(X, y).transform(X), rtol=1e-5)
+    table = spdopt.TangentSpace().set_output(transform="pandas").fit_transform(singular)
+    assert table.shape == (len(X), 36)
+
+
+def test_a_pipeline_sets_its_output(epochs: Labelled) -> None:
+    pipeline = make_pipeline(spdopt.Covariances(), spdopt.TangentSpace()).set_output(transform="pandas")
+    assert pipeline.fit_transform(epochs[0]).columns[-1] == "tangentspace35"
+
+
+def test_a_setting_of_the_wrong_type_is_named(emg: Labelled) -> None:
+    with pytest.raises(ValueError, match="shrinkage cannot be this string"):
+        spdopt.MDM(shrinkage="auto").fit(*emg)
