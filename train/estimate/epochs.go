@@ -22,6 +22,9 @@ const (
 	EpochsERP EpochMethod = "erp"
 )
 
+// shrinks reports whether the method shrinks its covariances, which leaves them no null space.
+func (m EpochMethod) shrinks() bool { return m == EpochsPlain || m == EpochsERP }
+
 // MeanResponses returns one matrix that has the mean epoch of each class, one above the other in label order.
 func MeanResponses(epochs batch.Matrices, labels []string) (batch.Matrices, error) {
 	classes, err := namesFor(epochs.N, labels, "labels")

@@ -27,8 +27,8 @@ func (p preparation) fitted(ctx context.Context, x batch.Matrices) (preparation,
 	switch {
 	case p.Hermitian && (p.Epochs != "" || x.Rows%2 != 0):
 		return p, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
-	case p.Epochs == EpochsPlain || p.Epochs == EpochsERP:
-		return p, checkEpochs(x) // their shrinkage leaves no null space
+	case p.Epochs.shrinks():
+		return p, checkEpochs(x)
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
 		return p, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
@@ -80,7 +80,7 @@ func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matric
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
 func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
 	x, err := p.shrunk(ctx, x)
-	if err != nil || p.Epochs == EpochsPlain || p.Epochs == EpochsERP {
+	if err != nil || p.Epochs.shrinks() {
 		return x, err
 	}
 	return p.space.Project(ctx, x)

@@ -38,7 +38,7 @@ func (p preparation) save(path, kind string, version int, settings any, put func
 // load reads the arrays of the preparation of a model whose matrices have size d.
 func (p *preparation) load(f *archive.File, d int) (err error) {
 	if _, reduced := f.Arrays["basis"]; reduced {
-		if p.space.Basis, err = savedRows(f, "basis", -1, d); err == nil && (p.space.Removed() <= 0 || p.Epochs == EpochsPlain || p.Epochs == EpochsERP) {
+		if p.space.Basis, err = savedRows(f, "basis", -1, d); err == nil && (p.space.Removed() <= 0 || p.Epochs.shrinks()) {
 			err = f.Errorf(`has a faulty array "basis"`)
 		}
 	}
