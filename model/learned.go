@@ -3,8 +3,10 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -53,23 +55,20 @@ type Architecture struct {
 	FrameOnly bool `json:"frame_only,omitempty"`
 }
 
+// Traits returns the architecture's line in the module's table of them. It serves package train and the
+// commands, and its fields may change.
+func (a Architecture) Traits() rules.Traits { return rules.Of(a.Name) }
+
 // rule returns the definition of a built-in architecture, without data in its weights.
 func (a Architecture) rule() (graph.Rule, error) {
-	switch a.Name {
-	case Paper, Frame:
-		return a.mlstmRule(), a.checkMLSTM()
-	case General:
-		if a != (Architecture{Name: General, FrameOnly: a.FrameOnly}) {
-			return graph.Rule{}, spd.Inputf("the general optimizer has no size, rate or ablation to set")
-		}
-		return generalRule(a.FrameOnly), nil
-	case Specialist:
-		if a != (Architecture{Name: Specialist, Dim: a.Dim}) || a.Dim < 1 || a.Dim > spd.MaxDim {
-			return graph.Rule{}, spd.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", spd.MaxDim)
-		}
-		return specialistRule(a.Dim), nil
+	if define := a.Traits().Rule; define != nil {
+		return define(rules.Settings(a))
 	}
-	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s, %s, %s, %s", a.Name, Specialist, Frame, Paper, General)
+	var names []string
+	for _, t := range rules.All {
+		names = append(names, t.Name)
+	}
+	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s", a.Name, strings.Join(names, ", "))
 }
 
 // Learned is an optimizer defined by a [graph.Rule] and its weights. It never changes, so one value may
@@ -86,14 +85,10 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Learned{architecture: a, rule: rule}
-	switch a.Name {
-	case General:
-		return o.WithWeights(generalWeights(a.FrameOnly, seed))
-	case Specialist:
+	if a.Traits().Specialises() {
 		return NewSpecialist(batch.Identity(1, a.Dim))
 	}
-	return o.WithWeights(a.mlstmWeights(seed))
+	return (&Learned{architecture: a, rule: rule}).WithWeights(a.Traits().Weights(rules.Settings(a), seed))
 }
 
 // Compose makes an optimizer of a rule of your own, with a copy of its weights. The weights fit matrices
@@ -104,7 +99,7 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	}
 	var weights []float64
 	for _, w := range r.Weights {
-		if len(w.Data) == 0 || len(w.Data) != count(w.Shape) {
+		if len(w.Data) == 0 || len(w.Data) != rules.Count(w.Shape) {
 			return nil, spd.Inputf("the weight %q has %d numbers for the shape %v", w.Name, len(w.Data), w.Shape)
 		}
 		weights = append(weights, w.Data...)
@@ -115,9 +110,7 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
 }
 
-func isBuiltIn(name string) bool {
-	return slices.Contains([]string{Paper, Frame, General, Specialist}, name)
-}
+func isBuiltIn(name string) bool { return rules.Of(name).Rule != nil }
 
 // Name returns the name of the architecture.
 func (o *Learned) Name() string { return o.architecture.Name }
@@ -132,7 +125,7 @@ func (o *Learned) Weights() []float64 { return slices.Clone(o.weights) }
 func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 	want := 0
 	for _, w := range o.rule.Weights {
-		want += count(w.Shape)
+		want += rules.Count(w.Shape)
 	}
 	if len(weights) != want || !allFinite(weights) {
 		return nil, spd.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
@@ -153,7 +146,7 @@ func (o *Learned) over(weights []float64) graph.Rule {
 	r := o.rule
 	r.Weights = slices.Clone(r.Weights)
 	for i, w := range r.Weights {
-		n := count(w.Shape)
+		n := rules.Count(w.Shape)
 		r.Weights[i].Data, weights = weights[:n:n], weights[n:]
 	}
 	return r
@@ -182,10 +175,8 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	switch {
 	case it.problem.Vector > 0 && o.rule.Vector == nil:
 		return nil, spd.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
-	case o.Name() == General || o.Name() == Specialist:
-		return startMoving(it, o.rule, slowGeneral)
-	case o.rule.Move != nil:
-		return startMoving(it, o.rule, func([][]float64) {})
+	case o.rule.Move != nil || o.architecture.FrameOnly:
+		return startMoving(it, o.rule, o.architecture.Traits().Slow)
 	}
 	stepper, err := graph.NewStepper(o.rule, it.problem.Matrices, it.problem.Dim)
 	if err != nil {
@@ -202,12 +193,4 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 		}
 		return err
 	}, nil
-}
-
-func count(shape []int) int {
-	n := 1
-	for _, length := range shape {
-		n *= length
-	}
-	return n
 }

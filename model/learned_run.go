@@ -1,12 +1,12 @@
 package model
 
 import (
-	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -21,7 +21,7 @@ const (
 type movingRun struct {
 	it               *Iterate
 	matrices, vector *mover
-	slow             func(state [][]float64) // lowers the step sizes after a retreat
+	slow             func(state [][]float64, by float64) // lowers the step sizes after a retreat; it may be nil
 	retreats         int
 	result           batch.Matrices
 }
@@ -41,7 +41,7 @@ func newMover(s *graph.Stepper, x batch.Matrices) *mover {
 
 func asRow(v []float64) batch.Matrices { return batch.Of(v, 1, 1, len(v)) }
 
-func startMoving(it *Iterate, rule graph.Rule, slow func(state [][]float64)) (Step, error) {
+func startMoving(it *Iterate, rule graph.Rule, slow func(state [][]float64, by float64)) (Step, error) {
 	s, err := graph.NewStepper(rule, it.problem.Matrices, it.problem.Dim)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func (m *mover) propose(x, gradient, frame batch.Matrices) error {
 	}
 	resting := map[int][]float64{}
 	for k := range x.N {
-		if isZero(frame.At(k)) {
+		if rules.IsZero(frame.At(k)) {
 			resting[k] = slices.Concat(stateOf(k)...)
 		}
 	}
@@ -103,7 +103,7 @@ func (m *mover) propose(x, gradient, frame batch.Matrices) error {
 	m.mean, m.meanBefore = m.meanBefore, m.mean
 	for k := range x.N {
 		kept, rests := resting[k]
-		if !rests && isFinite(length(m.step.At(k))+length(m.shift.At(k))+m.share[k]) {
+		if !rests && isFinite(floats.Sum(m.step.At(k))+floats.Sum(m.shift.At(k))+m.share[k]) {
 			continue
 		}
 		clear(m.step.At(k))
@@ -116,8 +116,6 @@ func (m *mover) propose(x, gradient, frame batch.Matrices) error {
 	}
 	return nil
 }
-
-func isZero(x []float64) bool { return !slices.ContainsFunc(x, func(v float64) bool { return v != 0 }) }
 
 // move makes the proposed move and reports the means. It returns whether the new point is in the space.
 func (r *movingRun) move() bool {
@@ -172,21 +170,13 @@ func (r *movingRun) backOff() error {
 			if m != nil {
 				floats.Scale(retreat, m.step.Data)
 				floats.Scale(retreat, m.shift.Data)
-				r.slow(m.State)
+				if r.slow != nil {
+					r.slow(m.State, retreat)
+				}
 			}
 		}
 		if r.move() {
 			return nil
 		}
-	}
-}
-
-// slowGeneral scales the step sizes in the state of [General] or [Specialist] by retreat.
-func slowGeneral(state [][]float64) {
-	floats.Scale(retreat, state[stateStep])
-	floats.Scale(retreat, state[stateDrift])
-	floats.AddConst(math.Log(retreat), state[stateLogRate])
-	for k := range state[stateLogRate] {
-		state[stateNumbers][k*numbers+numberCurvature] -= math.Log(retreat)
 	}
 }

@@ -115,7 +115,7 @@ func blind(rule graph.Rule) {
 				clear(rows[units:])
 			}
 		}
-		for _, output := range []int{model.OutWhiten, model.OutAverage, model.OutLeft} {
+		for _, output := range []int{2, 5, 10} { // whiten, average and left, whose places saved weights fix
 			if w.Name == "out.x" && output < units {
 				w.Data[output] = -40
 			}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -42,7 +43,7 @@ type Tunable interface {
 }
 
 const (
-	defaultBound    = 2
+	defaultBound    = rules.DefaultBound
 	defaultMomentum = 0.9
 )
 

@@ -16,20 +16,14 @@ func RunMemory(p tasks.Problem) float64 {
 
 // MetaMemory estimates the bytes that [Meta] needs at matrix size d, the data aside.
 func MetaMemory(a model.Architecture, d, threads int, o MetaOptions) float64 {
-	const shardCells = 8192 // the entries in a shard's stack of small matrices
-	stepValues := 48.0      // matrices that the backward pass keeps of one step of one problem
-	poolValues := 60.0      // of one problem: its pool entries, and two copies while they are saved
-	matrix, problems := float64(d)*float64(d), float64(o.Problems)
-	weights := 17 * matrix
-	switch {
-	case a.Conventional:
+	const shardCells = 8192  // the entries in a shard's stack of small matrices
+	const smallWeights = 1e4 // of general's cell
+	matrix, problems, holds := float64(d)*float64(d), float64(o.Problems), a.Traits().Footprint
+	weights := holds.Weights*matrix + smallWeights
+	if a.Conventional {
 		weights = 16 * matrix * matrix
-	case a.Name == model.General:
-		weights, poolValues = 1e4, 145
-	case a.Name == model.Specialist:
-		weights, stepValues, poolValues = 19*matrix+1e4, 80, 190
 	}
 	shard := max(matrix, shardCells)
-	worker := (float64(o.Unroll)+2)*stepValues*shard + 4*weights
-	return 8 * (min(float64(threads), problems)*worker + problems*poolValues*matrix + (problems*matrix/shard+16)*weights)
+	worker := (float64(o.Unroll)+2)*holds.Step*shard + 4*weights
+	return 8 * (min(float64(threads), problems)*worker + problems*holds.Pool*matrix + (problems*matrix/shard+16)*weights)
 }

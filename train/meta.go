@@ -147,8 +147,8 @@ func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (Me
 	if start == nil || len(families) == 0 {
 		return o, spd.Inputf("meta-training needs an optimizer and at least one family of problems")
 	}
-	if start.Name() == model.Specialist {
-		recipe := Recipe(families[0].Name, model.Specialist)
+	if start.Architecture().Traits().Specialises() {
+		recipe := Recipe(families[0].Name, start.Name())
 		if o.Iters = cmp.Or(o.Iters, recipe.Iters); o.Iters == -1 {
 			o.Iters = 0
 		}
@@ -202,7 +202,7 @@ type metaRun struct {
 	start    *model.Learned
 	families []tasks.Family
 
-	courses, validation []*course // of the families, and of those that validate
+	training, validation []*trainingFamily // of the families, and of those that validate
 
 	rule    graph.Rule
 	weights []float64 // the memory of the rule's weights

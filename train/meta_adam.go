@@ -21,17 +21,14 @@ type adam struct {
 	pace                   []float64 // each weight's share of the learning rate
 }
 
-// newAdam slows a large specialist's matrices. Adam moves all their d² entries alike, and at the full rate the
-// noise in that outweighs what is learned, most of all on unseen data.
 func newAdam(start *model.Learned) adam {
-	const large = 32
 	rule, weights := start.Rule()
-	n, d := len(weights), float64(start.Architecture().Dim)
+	n, paceOf := len(weights), start.Architecture().Traits().Pace
 	a := adam{gradient: make([]float64, n), mean: make([]float64, n), square: make([]float64, n)}
-	pace := 1.0
-	for _, w := range rule.Weights {
-		if start.Name() == model.Specialist && w.Name == "l.x" { // the first after general's
-			pace = min(1, large*large/(d*d))
+	for i, w := range rule.Weights {
+		pace := 1.0
+		if paceOf != nil {
+			pace = paceOf(start.Architecture().Dim, i)
 		}
 		a.pace = append(a.pace, slices.Repeat([]float64{pace}, len(w.Data))...)
 	}

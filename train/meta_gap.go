@@ -59,7 +59,7 @@ func goalOf(ctx context.Context, f tasks.Family, start tasks.Point, steps int, s
 	return g, nil
 }
 
-func (c *course) aboveFloor(losses pointLosses) pointLosses {
+func (c *trainingFamily) aboveFloor(losses pointLosses) pointLosses {
 	return func(loss []float64, grad, x tasks.Point, members []int) {
 		losses(loss, grad, x, members)
 		floats.AddConst(-c.Floor, loss)
@@ -68,7 +68,7 @@ func (c *course) aboveFloor(losses pointLosses) pointLosses {
 
 // score turns a mini-batch's losses into what meta-training makes small: their height above the floor, or else
 // the gap to the goal.
-func (c *course) score(losses pointLosses) pointLosses {
+func (c *trainingFamily) score(losses pointLosses) pointLosses {
 	if c.goal == nil {
 		return c.aboveFloor(losses)
 	}
@@ -86,7 +86,7 @@ func (c *course) score(losses pointLosses) pointLosses {
 // Late in a run the gap is far below a mini-batch's noise, and the full loss may be dear. But that noise is
 // nearly all in the mini-batch's value and slope at x*. Taking those out, and putting in the full loss's slope,
 // leaves an unbiased estimate of the gap whose own noise shrinks with it.
-func (c *course) gap(loss []float64, grad, x tasks.Point, least []float64, noise tasks.Point, members []int) {
+func (c *trainingFamily) gap(loss []float64, grad, x tasks.Point, least []float64, noise tasks.Point, members []int) {
 	n, goal := len(members), gather(c.Family, c.goal.point, members)
 	for i, k := range members {
 		x, goal, noise, grad := x.Share(i, n), goal.Share(i, n), noise.Share(i, n), grad.Share(i, n)

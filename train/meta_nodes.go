@@ -34,7 +34,7 @@ func samplesAgree(f tasks.Family) bool {
 }
 
 // buildLosses makes the losses of c, which has samples, part of the worker's graph.
-func (w *worker) buildLosses(o *graph.UnrollOptions, c *course) {
+func (w *worker) buildLosses(o *graph.UnrollOptions, c *trainingFamily) {
 	kind := c.Sample(new(uint64))
 	nodes := func(t int, full bool, m *G.Node) (loss, grad *G.Node) {
 		return kind.Nodes(m, func() (tasks.Sample, []int) {
@@ -69,7 +69,7 @@ func (w *worker) buildLosses(o *graph.UnrollOptions, c *course) {
 }
 
 // goalNode has the members' goals.
-func (w *worker) goalNode(c *course, m *G.Node) *G.Node {
+func (w *worker) goalNode(c *trainingFamily, m *G.Node) *G.Node {
 	return op.Stop(op.Apply(op.Def{
 		Name: "goal", Constant: true, Results: []op.Result{{Shape: m.Shape(), Symmetric: true}},
 		Run: func(out, _ [][]float64) error {
@@ -81,8 +81,8 @@ func (w *worker) goalNode(c *course, m *G.Node) *G.Node {
 	}, m)[0])
 }
 
-// gapNode is [course.gap] as an op.
-func (w *worker) gapNode(c *course, m, loss, grad, least, noise *G.Node) *G.Node {
+// gapNode is [trainingFamily.gap] as an op.
+func (w *worker) gapNode(c *trainingFamily, m, loss, grad, least, noise *G.Node) *G.Node {
 	point := func(data []float64) tasks.Point {
 		return tasks.Point{Matrices: batch.Of(data, m.Shape()[0], c.Dim, c.Dim)}
 	}

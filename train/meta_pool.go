@@ -42,7 +42,7 @@ func (s *shard) entry(lane, k, depth int) poolEntry {
 }
 
 // restart puts a random member of the family at its start, with a zero state.
-func (e poolEntry) restart(c *course, o *MetaOptions, key uint64) {
+func (e poolEntry) restart(c *trainingFamily, o *MetaOptions, key uint64) {
 	clear(e)
 	e[entryMember] = float64(tasks.Key(key) % uint64(c.Members))
 	horizon := o.Horizon
@@ -79,7 +79,7 @@ func (m *metaRun) observe() error {
 		for lane := range running {
 			key := tasks.Key(o.Seed, observing, uint64(s.first+lane))
 			running[lane] = s.entry(lane, depth-1, depth)
-			running[lane].restart(m.courses[s.family], o, key)
+			running[lane].restart(m.training[s.family], o, key)
 			for k := range depth {
 				due[lane] = append(due[lane], (k*rounds+int(key%uint64(rounds)))/depth)
 			}

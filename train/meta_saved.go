@@ -46,7 +46,7 @@ func describeCheckpoint(f *archive.File) (c Checkpoint, err error) {
 			return c, f.Errorf("has no readable setting %q", name)
 		}
 	}
-	if a.Name != model.General && a.Name != model.Specialist {
+	if !a.Traits().Adaptive {
 		return c, nil
 	}
 	if c.Optimizer, err = model.NewLearned(*a, 0); err != nil {

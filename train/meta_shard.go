@@ -79,7 +79,7 @@ type drawn struct {
 }
 
 // draw gives the mini-batch of a key, or with no key all the data.
-func (c *course) draw(key *uint64) drawn {
+func (c *trainingFamily) draw(key *uint64) drawn {
 	if c.Sample != nil {
 		return drawn{sample: c.Sample(key)}
 	}
@@ -92,7 +92,7 @@ func (m *metaRun) draw(stage uint64, step int) miniBatches {
 		batches[k] = make([]func() drawn, m.options.Unroll+1)
 		for t := range batches[k] {
 			batches[k][t] = sync.OnceValue(func() drawn {
-				return m.courses[k].draw(new(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))))
+				return m.training[k].draw(new(tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))))
 			})
 		}
 	}

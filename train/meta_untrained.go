@@ -18,14 +18,15 @@ import (
 // short run of RSGD, so that training does not depend on the scale of the loss. For a [model.Specialist] it
 // estimates the whitener from the family's gradients.
 func Untrained(ctx context.Context, a model.Architecture, f tasks.Family, seed uint64) (*model.Learned, error) {
-	if a.Name != model.Paper && a.Name != model.Frame && a.Name != model.Specialist {
+	traits := a.Traits()
+	if traits.Rule == nil || !traits.Cells {
 		return model.NewLearned(a, seed)
 	}
 	if err := f.Validate(); err != nil {
 		return nil, err
 	}
 	a.Dim = cmp.Or(a.Dim, f.Dim)
-	if a == (model.Architecture{Name: model.Specialist, Dim: f.Dim}) {
+	if traits.Specialises() && a == (model.Architecture{Name: a.Name, Dim: f.Dim}) {
 		whitening, err := whiteningOf(ctx, f, seed)
 		if err != nil {
 			return nil, err
@@ -38,11 +39,7 @@ func Untrained(ctx context.Context, a model.Architecture, f tasks.Family, seed u
 		if err != nil {
 			return nil, err
 		}
-		rate, scale := best/4, best
-		if a.Name == model.Frame {
-			scale = 8 * best // its gates start with small gains
-		}
-		a.Rate, a.Scale = cmp.Or(a.Rate, rate), cmp.Or(a.Scale, scale)
+		a.Rate, a.Scale = cmp.Or(a.Rate, best/4), cmp.Or(a.Scale, traits.Gain*best)
 	}
 	return model.NewLearned(a, seed)
 }

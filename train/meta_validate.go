@@ -59,7 +59,7 @@ func (m *metaRun) validate() error {
 }
 
 // scoreRuns runs an optimizer on some members, and returns the mean logarithm of their scores.
-func (c *course) scoreRuns(optimizer model.Optimizer, all []int, steps int, seed uint64) (total float64, err error) {
+func (c *trainingFamily) scoreRuns(optimizer model.Optimizer, all []int, steps int, seed uint64) (total float64, err error) {
 	for _, members := range cohorts(c.Family, all) {
 		start, losses := origin(c.Family, len(members)), make([]float64, len(members))
 		for i, k := range members {

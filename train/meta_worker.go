@@ -19,7 +19,7 @@ type worker struct {
 	unrolls map[unrollShape]*graph.Unroll
 
 	// What the graphs' losses evaluate at present.
-	family  *course
+	family  *trainingFamily
 	batches []func() drawn
 	full    drawn
 	members []int
@@ -30,7 +30,7 @@ type worker struct {
 type unrollShape struct {
 	size, dim, matrices, vector int
 	forwardOnly                 bool
-	built                       *course // the one whose losses are in the graph, if any are
+	built                       *trainingFamily // the one whose losses are in the graph, if any are
 }
 
 // learn unrolls one entry of each of the shard's lanes, and fills in its report.
@@ -56,7 +56,7 @@ func (w *worker) learn(s *shard, batches miniBatches) error {
 // unroll advances the entries, and restarts those that are too old, have failed or have nothing left to gain.
 func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forwardOnly bool, key uint64) (graph.Outcome, error) {
 	o := &w.run.options
-	w.family, w.batches, w.members = w.run.courses[s.family], batches[s.family], w.members[:0]
+	w.family, w.batches, w.members = w.run.training[s.family], batches[s.family], w.members[:0]
 	if o.FullLoss {
 		w.full = w.family.draw(nil)
 	}

@@ -94,7 +94,9 @@ func (c *command) defaultArch() string {
 	return model.Specialist
 }
 
-func (c *command) pretrains() bool { return c.Arch == model.General && !c.hasTask }
+func (c *command) pretrains() bool {
+	return c.Arch != "" && !c.architecture().Traits().Cells && !c.hasTask
+}
 
 func (c *command) architecture() model.Architecture {
 	return train.Suited(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
@@ -124,22 +126,20 @@ func (c *command) options() (train.MetaOptions, error) {
 			return o, spd.Inputf("--lr is %g; it must be positive and finite", o.Rate)
 		}
 	}
-	if c.Arch == model.Specialist && (c.ConventionalLSTM || c.NoSkip) {
+	traits := c.architecture().Traits()
+	if traits.Adaptive && (c.ConventionalLSTM || c.NoSkip) {
 		return o, spd.Inputf("--conventional-lstm and --no-skip are ablations of frame and paper; use --arch frame or paper")
 	}
-	if c.Arch == model.General && (c.ConventionalLSTM || c.NoSkip) {
-		return o, spd.Inputf("--conventional-lstm and --no-skip change the matrix LSTMs, and general has none; use --arch frame or paper")
-	}
 	if c.SecondOrder != nil {
-		if o.SecondOrder = *c.SecondOrder; c.Arch != model.Frame {
+		if o.SecondOrder = *c.SecondOrder; !traits.EitherOrder {
 			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
 		}
 	}
-	if c.Precision == "float32" && (c.Arch == model.General || c.ConventionalLSTM) {
+	if c.Precision == "float32" && (!traits.Cells || c.ConventionalLSTM) {
 		return o, spd.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
 	}
-	if c.Retraction == "" && c.Arch == model.Paper && c.saved == nil {
-		c.Retraction = "spectral"
+	if c.saved == nil {
+		c.Retraction = cmp.Or(c.Retraction, traits.Retraction)
 	}
 	c.Retraction = cmp.Or(c.Retraction, "frame")
 	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster

@@ -90,7 +90,7 @@ func (r *report) compare(env *cli.Env, optimizer model.Optimizer, heldOut tasks.
 	if err != nil {
 		return fmt.Errorf("the optimizer is saved, but its comparison was not finished: %w", err)
 	}
-	if optimizer.Name() == model.General {
+	if optimizer.Name() == general.Name() {
 		r.Comparison.Solvers[len(r.Comparison.Solvers)-1].Name += " (built in)"
 	}
 	return r.write()

@@ -113,7 +113,7 @@ func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, er
 		return c.from.Widened(), nil
 	case c.from != nil:
 		return c.from, c.from.Fits(f.Dim)
-	case c.Arch == model.General && c.hasTask:
+	case !c.architecture().Traits().Cells && c.hasTask:
 		return model.Pretrained()
 	}
 	return train.Untrained(ctx, c.architecture(), f, c.Seed)
@@ -123,7 +123,7 @@ func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, er
 func meta(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
 	bar := env.Progress("filling the pool", o.Iters)
 	defer bar.Done()
-	if o.Iters == 0 && start.Name() == model.Specialist {
+	if o.Iters == 0 && start.Architecture().Traits().Specialises() {
 		o.Iters = -1
 	}
 	var smooth float64

@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"cmp"
@@ -19,13 +19,22 @@ import (
 // maxConventionalDim limits the conventional cell, which has 16·d⁴ weights.
 const maxConventionalDim = 24
 
-func (a Architecture) checkMLSTM() error {
+// DefaultBound is the radius of the step bound where none is given.
+const DefaultBound = 2
+
+// cells is an optimizer of the paper's two matrix LSTMs alone.
+type cells struct {
+	Settings
+	euclidean bool // they read the Euclidean gradient and share one state, as in the paper
+}
+
+func (a cells) check() error {
 	switch {
 	case a.Dim < 1 || a.Dim > tasks.MaxDim:
 		return spd.Inputf("the %s optimizer's matrix size is %d; it must be from 1 to %d", a.Name, a.Dim, tasks.MaxDim)
-	case !(a.Rate > 0 && a.Scale >= 0 && isFinite(a.Rate+a.Scale)):
+	case !(a.Rate > 0 && a.Scale >= 0 && a.Rate+a.Scale <= math.MaxFloat64):
 		return spd.Inputf("the %s optimizer's Rate is %g and its Scale %g; both must be positive and finite", a.Name, a.Rate, a.Scale)
-	case !(a.Bound >= 0 && isFinite(a.Bound) && a.Memory >= 0 && a.Memory <= 1):
+	case !(a.Bound >= 0 && a.Bound <= math.MaxFloat64 && a.Memory >= 0 && a.Memory <= 1):
 		return spd.Inputf("the %s optimizer's Bound is %g and its Memory %g; both must be positive and finite, and Memory at most 1", a.Name, a.Bound, a.Memory)
 	case a.Conventional && a.Dim > maxConventionalDim:
 		return spd.Inputf("a conventional LSTM has 16·d⁴ weights, too many at d = %d; the limit is d = %d", a.Dim, maxConventionalDim)
@@ -33,10 +42,10 @@ func (a Architecture) checkMLSTM() error {
 	return nil
 }
 
-// mlstmRule is the paper's optimizer or its form in the moving frame. One cell, l, sets the step size
+// rule is the paper's optimizer or its form in the moving frame. One cell, l, sets the step size
 // and the other, s, corrects the direction: D = −η·Ws'(Hs + X)Ws with η = η₀·exp(b + w'Hl·w).
 // Its weights have no data yet.
-func (a Architecture) mlstmRule() graph.Rule {
+func (a cells) rule() (graph.Rule, error) {
 	size := a.Dim
 	if a.Conventional {
 		size *= size
@@ -45,14 +54,14 @@ func (a Architecture) mlstmRule() graph.Rule {
 		Weights: mlstmShapes(a.Dim, size),
 		State: func(d int) []op.Result {
 			parts := 4
-			if a.Name == Paper {
+			if a.euclidean {
 				parts = 2
 			}
 			return slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: !a.Conventional}}, parts)
 		},
-		Update:    a.mlstmUpdate,
-		PlainLoss: a.Name == Paper,
-	}
+		Update:    a.update,
+		PlainLoss: a.euclidean,
+	}, a.check()
 }
 
 // mlstmShapes lists the paper's weights for matrices of size d, and gates of the given size.
@@ -66,7 +75,7 @@ func mlstmShapes(d, size int) (weights []graph.Weight) {
 		graph.Weight{Name: "bias", Shape: []int{1}})
 }
 
-func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Node) {
+func (a cells) update(in graph.Inputs) (step *G.Node, state []*G.Node) {
 	w, cell, scale := in.Weights, matrixCell(in), cmp.Or(a.Scale, 1)
 	if a.Conventional {
 		cell = vectorLSTM
@@ -74,7 +83,7 @@ func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Nod
 	// The paper's two cells share one state.
 	last := len(in.State) - 1
 	x, cl, hl, cs, hs := in.Frame, in.State[0], in.State[1], in.State[last-1], in.State[last]
-	if a.Name == Paper {
+	if a.euclidean {
 		x = in.Gradient
 	}
 	if scale != 1 {
@@ -92,7 +101,7 @@ func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Nod
 	if !a.NoSkip {
 		direction = alg.Add(hs, x)
 	}
-	if a.Name == Paper {
+	if a.euclidean {
 		// A'DA is M^½·D·M^½ in another frame, so this is Eqs. 5, 13 and 17 without a root.
 		step = alg.Congruence(direction, alg.Mul(w["ws"], in.Factor))
 		state = []*G.Node{alg.Tanh(alg.Hadamard(cl, cs)), alg.Hadamard(hl, hs)}
@@ -100,11 +109,11 @@ func (a Architecture) mlstmUpdate(in graph.Inputs) (step *G.Node, state []*G.Nod
 		step = alg.Congruence(direction, w["ws"])
 		state = []*G.Node{cl, hl, cs, hs}
 	}
-	return alg.Bound(alg.ScaleEach(rate, step), cmp.Or(a.Bound, defaultBound)), state
+	return alg.Bound(alg.ScaleEach(rate, step), cmp.Or(a.Bound, DefaultBound)), state
 }
 
-// mlstmWeights start the optimizer close to RSGD with the step size Rate.
-func (a Architecture) mlstmWeights(seed uint64) []float64 {
+// weights start the optimizer close to RSGD with the step size Rate.
+func (a cells) weights(seed uint64) []float64 {
 	// The matrix cell applies a gain twice.
 	size, power := a.Dim, 1.0
 	if a.Conventional {
@@ -112,7 +121,7 @@ func (a Architecture) mlstmWeights(seed uint64) []float64 {
 	}
 	last := slices.Concat(batch.Identity(1, a.Dim).Data, make([]float64, a.Dim+1))
 	w := last[a.Dim*a.Dim:]
-	if a.Name == Paper {
+	if a.euclidean {
 		gain := math.Pow(0.03, power)
 		copy(w, normalWeight("w", 0.3/float64(a.Dim), seed, a.Dim).Data)
 		return slices.Concat(

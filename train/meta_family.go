@@ -9,8 +9,8 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// A course is a family with what meta-training works out about it beforehand.
-type course struct {
+// A trainingFamily is a family with what meta-training works out about it beforehand.
+type trainingFamily struct {
 	tasks.Family
 	start  tasks.Point // of all the members, or the one that they share
 	factor tasks.Point // the same with the matrices' Cholesky factors
@@ -18,7 +18,7 @@ type course struct {
 }
 
 // shareOf returns a member's share of c.start or c.factor.
-func (c *course) shareOf(x tasks.Point, member int) tasks.Point {
+func (c *trainingFamily) shareOf(x tasks.Point, member int) tasks.Point {
 	matrices, _ := shapeOf(c.Family)
 	n := x.Matrices.N / matrices
 	return x.Share(member%n, n)
@@ -33,14 +33,14 @@ func bestStart(f tasks.Family) tasks.Point {
 	return x
 }
 
-// prepare works out the courses, unless no meta-step is left to take.
+// prepare works out the families, unless no meta-step is left to take.
 func (m *metaRun) prepare(ctx context.Context) error {
 	o := &m.options
 	for i, f := range slices.Concat(m.families, o.Validation) {
 		if m.Step == o.Iters || i == len(m.families) && o.NoValidation {
 			break
 		}
-		c := &course{Family: f, start: origin(f, 1), factor: origin(f, 1)}
+		c := &trainingFamily{Family: f, start: origin(f, 1), factor: origin(f, 1)}
 		if !samplesAgree(f) {
 			c.Sample = nil
 		}
@@ -57,10 +57,10 @@ func (m *metaRun) prepare(ctx context.Context) error {
 				return err
 			}
 		}
-		m.courses = append(m.courses, c)
+		m.training = append(m.training, c)
 	}
-	if m.validation = m.courses; o.Validation != nil {
-		m.validation = m.courses[min(len(m.families), len(m.courses)):]
+	if m.validation = m.training; o.Validation != nil {
+		m.validation = m.training[min(len(m.families), len(m.training)):]
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
-package model
+package rules
 
 import (
+	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
@@ -13,7 +15,7 @@ import (
 const (
 	generalUnits = 32
 	generalBound = 3
-	firstStep    = 0.5 // the root mean square eigenvalue of the first step, before the cell's say
+	firstStep    = 0.5 // the root mean square eigenvalue of the first step, before the cell's choice
 	fastestRate  = 2.5 // the most that log η changes in a step
 
 	// loudest limits what one step of one problem adds to the meta-gradient. Near the edge of stability
@@ -35,7 +37,7 @@ const (
 	stateWhitened // and that of PgP
 	stateMean     // a running mean of the direction of g
 	stateNumbers
-	stateOutputs       // of the cell, smoothed; this and the rest are absent under Architecture.FrameOnly
+	stateOutputs       // of the cell, smoothed; this and the rest are absent under FrameOnly
 	stateSum           // the clock's sum of recent gradients
 	stateClock         // and its numbers
 	stateLeftWhitener  // B
@@ -58,7 +60,7 @@ const (
 	outMomentum        // keeps s
 	outMemory          // keeps v
 	outDrift           // mixes in v
-	outLeft            // scales the left step's η; this and the next are absent under Architecture.FrameOnly
+	outLeft            // scales the left step's η; this and the next are absent under FrameOnly
 	outWindow          // the share of the noisy steps that the result averages
 	outputs
 
@@ -119,7 +121,7 @@ func generalState(d int) []op.Result {
 	return state
 }
 
-// guidance is what [Specialist] adds to general's move. Any of it may be nil.
+// guidance is what the specialist adds to general's move. Any of it may be nil.
 type guidance struct {
 	whitener *G.Node // the first B, in place of the first factor
 	gain     *G.Node // is added to log η for this step
@@ -128,16 +130,16 @@ type guidance struct {
 func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	weights, old, g := in.Weights, in.State, in.Frame
 	next, frameOnly := make([]*G.Node, len(old)), len(old) == frameParts
-	time := clock{say: op.Fill(old[stateLogRate], 1)}
+	time := clock{influence: op.Fill(old[stateLogRate], 1)}
 	if !frameOnly {
 		time = readClock(g, old, next)
 	}
 	whitener := plusIdentity(old[stateWhitener])
 	whitened := alg.Congruence(g, whitener)
-	x, unit, averaging := observe(g, whitened, whitener, time.say, old, next)
+	x, unit, averaging := observe(g, whitened, whitener, time.influence, old, next)
 	var left leftStep
 	if !frameOnly {
-		left = observeLeft(in, guide.whitener, time.say, next)
+		left = observeLeft(in, guide.whitener, time.influence, next)
 		x = beside(x, time.features, left.features)
 	}
 
@@ -146,7 +148,7 @@ func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	raw := alg.Add(alg.Mul(x, weights["out.x"]), alg.Mul(next[stateHidden], weights["out.h"]))
 	raw = alg.ClipGradient(raw, loudest)
 	if !frameOnly {
-		raw = alg.Add(alg.ScaleEach(time.heed, raw), alg.ScaleEach(complement(time.heed), old[stateOutputs]))
+		raw = alg.Add(alg.ScaleEach(time.following, raw), alg.ScaleEach(complement(time.following), old[stateOutputs]))
 		next[stateOutputs] = raw
 	}
 	raw = alg.Transpose(raw)
@@ -159,7 +161,7 @@ func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	next[stateSettled] = alg.Hadamard(sigmoid(outSettle), alg.Shift(1, old[stateSettled]))
 	pace := alg.Scale(fastestRate, alg.Divide(tanh(outRate), alg.Shift(1, next[stateSettled])))
 	if !frameOnly {
-		pace = alg.Add(alg.Hadamard(alg.Hadamard(time.say, time.say), pace), time.decay)
+		pace = alg.Add(alg.Hadamard(alg.Hadamard(time.influence, time.influence), pace), time.decay)
 		averaging = alg.Hadamard(averaging, time.lift)
 	}
 	next[stateLogRate] = alg.Add(old[stateLogRate], pace)
@@ -210,3 +212,16 @@ func beside(parts ...*G.Node) *G.Node {
 		},
 	}, parts...)[0]
 }
+
+// slowGeneral scales the step sizes in the state of general or a specialist.
+func slowGeneral(state [][]float64, by float64) {
+	floats.Scale(by, state[stateStep])
+	floats.Scale(by, state[stateDrift])
+	floats.AddConst(math.Log(by), state[stateLogRate])
+	for k := range state[stateLogRate] {
+		state[stateNumbers][k*numbers+numberCurvature] -= math.Log(by)
+	}
+}
+
+// IsZero reports whether every entry is zero.
+func IsZero(x []float64) bool { return !slices.ContainsFunc(x, func(v float64) bool { return v != 0 }) }

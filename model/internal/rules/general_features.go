@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"math"
@@ -51,7 +51,7 @@ const (
 	featureEarly              = 33
 	featureMiddle             = 34
 	featureSettled            = 35
-	frameFeatures             = 36 // the count so far, which is all that Architecture.FrameOnly reads
+	frameFeatures             = 36 // the count so far, which is all that FrameOnly reads
 	featureNoiseBegins        = 36 // two clocks that fade from 1 while noise rules
 	featureNoiseLasts         = 37
 	featureSignal             = 38 // the recent gradients' sum, over what noise would give
@@ -83,7 +83,7 @@ const (
 // observe describes each problem by its frameFeatures, which change with neither the scale of the loss nor
 // the frame. It also gives two step sizes with a minus sign, that at log η = 0 and that of a running mean,
 // and fills in next from stateWhitener to stateNumbers. All of these are constant to the meta-gradient.
-func observe(g, whitened, whitener, say *G.Node, old, next []*G.Node) (x, unit, averaging *G.Node) {
+func observe(g, whitened, whitener, influence *G.Node, old, next []*G.Node) (x, unit, averaging *G.Node) {
 	const extra = frameParts // the first operands are the parts of the state
 	n, d := g.Shape()[0], g.Shape()[1]
 	square, views := batch.New(n, d, d), make([]problemView, n)
@@ -103,7 +103,7 @@ func observe(g, whitened, whitener, say *G.Node, old, next []*G.Node) (x, unit, 
 					d: d, g: at(result(stateGradient)), whitened: at(result(stateWhitened)), whitener: at(in[extra+2]),
 					gBefore: at(in[stateGradient]), whitenedBefore: at(in[stateWhitened]), mean: at(in[stateMean]),
 					step: at(in[stateStep]), drift: at(in[stateDrift]),
-					logRate: in[stateLogRate][i], settled: in[stateSettled][i], say: in[extra+3][i],
+					logRate: in[stateLogRate][i], settled: in[stateSettled][i], influence: in[extra+3][i],
 					numbers: result(stateNumbers)[i*numbers:][:numbers],
 				}
 				p.norm, p.whitenedNorm = normalise(p.g, at(in[extra])), normalise(p.whitened, at(in[extra+1]))
@@ -123,7 +123,7 @@ func observe(g, whitened, whitener, say *G.Node, old, next []*G.Node) (x, unit, 
 			}
 			return nil
 		},
-	}, append(old[:extra:extra], g, whitened, whitener, say)...)
+	}, append(old[:extra:extra], g, whitened, whitener, influence)...)
 	for i, node := range nodes[2:] {
 		next[stateWhitener+i] = op.Stop(node)
 	}
@@ -140,7 +140,7 @@ type problemView struct {
 	norm, whitenedNorm                   float64   // of g and of PgP
 	g, whitened, gBefore, whitenedBefore []float64 // directions, of length 1
 	whitener, mean, step, drift          []float64
-	logRate, settled, say                float64
+	logRate, settled, influence          float64
 	numbers                              []float64
 }
 
@@ -173,7 +173,7 @@ func (p *problemView) describe(x *[frameFeatures]float64, peakedness float64) (u
 		far := step / root
 		weight := min(far*far*far, 1)
 		m[numberSecants] = m[numberSecants]*math.Exp(-2*far) + weight
-		share := p.say * p.say * weight / max(m[numberSecants], tiny)
+		share := p.influence * p.influence * weight / max(m[numberSecants], tiny)
 		m[numberCurvature] += share * (logReach - p.logRate + math.Log(change/step) - m[numberCurvature])
 		m[numberIsotropy] += share * (secant - m[numberIsotropy])
 		m[numberArrival] += share * (t - m[numberArrival])

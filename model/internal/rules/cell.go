@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"math/rand/v2"
@@ -15,19 +15,12 @@ import (
 // gates counts an LSTM's gates, which are stacked in the order forget, input, output, candidate.
 const gates = 4
 
-// MatrixLSTM is the cell of Eq. 11 of the paper: an LSTM whose input x and state c and h are symmetric
-// matrices, of shape [n, d, d]. Gate k is driven by wx[k]'·x·wx[k] + wh[k]'·h·wh[k], which keeps them
-// symmetric. [GateWeights] makes wx and wh.
-func MatrixLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
-	return alg.MatrixLSTM(wx, wh, x, c, h)
-}
-
-// matrixCell is [MatrixLSTM] in the precision that is asked for.
+// matrixCell is the matrix LSTM in the precision that is asked for.
 func matrixCell(in graph.Inputs) func(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	if in.Float32 {
 		return alg.MatrixLSTM32
 	}
-	return MatrixLSTM
+	return alg.MatrixLSTM
 }
 
 // vectorLSTM is the conventional cell, on the entries of the matrices as one long vector.
@@ -36,9 +29,7 @@ func vectorLSTM(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	return alg.LSTM(alg.Mul(alg.Reshape(x, n, size), wx), alg.Mul(alg.Reshape(h, n, size), wh), c)
 }
 
-// GateWeights returns random orthogonal d×d matrices for the four gates of a [MatrixLSTM], that of the
-// candidate gate multiplied by gain. A small gain starts the cell's output near zero. The weights depend
-// on the name as well as the seed. It panics unless d is positive.
+// GateWeights is model.GateWeights.
 func GateWeights(name string, d int, gain float64, seed uint64) graph.Weight {
 	w, random := newWeight(name, gates, d, d), weightSource(name, seed)
 	for k := range gates {
@@ -53,7 +44,7 @@ func GateWeights(name string, d int, gain float64, seed uint64) graph.Weight {
 }
 
 func newWeight(name string, shape ...int) graph.Weight {
-	return graph.Weight{Name: name, Shape: shape, Data: make([]float64, count(shape))}
+	return graph.Weight{Name: name, Shape: shape, Data: make([]float64, Count(shape))}
 }
 
 func normalWeight(name string, deviation float64, seed uint64, shape ...int) graph.Weight {
@@ -70,4 +61,13 @@ func weightSource(name string, seed uint64) *rand.Rand {
 		key = tasks.Key(key, uint64(r))
 	}
 	return rand.New(rand.NewPCG(tasks.Key(seed), key))
+}
+
+// Count returns the number of entries of a shape.
+func Count(shape []int) int {
+	n := 1
+	for _, length := range shape {
+		n *= length
+	}
+	return n
 }

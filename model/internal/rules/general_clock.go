@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"math"
@@ -14,16 +14,16 @@ import (
 // of the cell's hands. A cell whose coefficients depend on the gradient that they multiply converges to the
 // wrong point, and one trained on short runs lets η fall too fast, or not at all. So with q = min(1, grace/n):
 //
-//   - the cell's outputs are smoothed at the pace q·min(1, frost/n), so the step becomes linear in the new gradient;
+//   - the cell's outputs are smoothed at the pace q·min(1, smoothingAge/n), so the step becomes linear in the new gradient;
 //   - the cell moves log η by q² of what it asks, a finite amount in all, and η falls as q^decayPower;
 //   - the result is a running mean of the factors, over a share of the last n steps.
 //
 // That is Polyak and Ruppert's averaging, whose gap falls as 1/n whatever the weights are. The clock runs
 // back while the gradients still point one way or keep shrinking, and so hardly starts without noise.
 const (
-	grace      = 10
-	frost      = 20
-	decayPower = 0.7
+	grace        = 10
+	smoothingAge = 20
+	decayPower   = 0.7
 )
 
 // The numbers that the clock remembers.
@@ -37,11 +37,11 @@ const (
 
 // A clock has one constant for each problem in each of its nodes.
 type clock struct {
-	features *G.Node
-	say      *G.Node // q
-	heed     *G.Node // the pace at which the outputs follow the cell
-	decay    *G.Node // this step's change of log η
-	lift     *G.Node // keeps the step 1/(h·n) from falling faster than η in the end, in case h is too large
+	features  *G.Node
+	influence *G.Node // q
+	following *G.Node // the pace at which the outputs follow the cell
+	decay     *G.Node // this step's change of log η
+	lift      *G.Node // keeps the step 1/(h·n) from falling faster than η in the end, in case h is too large
 
 	// The mean's window is least + range·(what the cell asks for).
 	leastWindow, windowRange *G.Node
@@ -53,7 +53,7 @@ func (c clock) share(window *G.Node) *G.Node {
 	return alg.Divide(op.Fill(steps, 1), steps)
 }
 
-func sayAt(age float64) float64 { return grace / max(age, grace) }
+func influenceAt(age float64) float64 { return grace / max(age, grace) }
 
 // readClock advances the clock by the gradient g, and fills in its parts of next.
 func readClock(g *G.Node, old, next []*G.Node) clock {
@@ -79,7 +79,7 @@ func readClock(g *G.Node, old, next []*G.Node) clock {
 				noisy := max(age-2, 0)
 				least := noisy * (0.02 + 0.3*age/(age+500))
 				for k, v := range [...]float64{
-					sayAt(age), sayAt(age) * min(1, frost/age), decayPower * math.Log(sayAt(age)/sayAt(before)), math.Pow(1+age/300, 1-decayPower),
+					influenceAt(age), influenceAt(age) * min(1, smoothingAge/age), decayPower * math.Log(influenceAt(age)/influenceAt(before)), math.Pow(1+age/300, 1-decayPower),
 					1 + least, 0.8*noisy - least,
 				} {
 					out[1][k*n+i] = v

@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"slices"
@@ -13,10 +13,10 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// fadeAge is the number of noisy steps after which the matrix cells have half their say.
+// fadeAge is the number of noisy steps after which the matrix cells have half their influence.
 const fadeAge = 8
 
-// specialistRule is [General] with the paper's two matrix LSTMs in front of it. With B the task's whitener, X
+// specialistRule is general with the paper's two matrix LSTMs in front of it. With B the task's whitener, X
 // the gradient B'GB scaled so that its entries are about 1, and f = 1/(1 + (n/8)²) after n noisy steps:
 //
 //	X ← X + f·(Ws'(Hs + X)Ws − X)
@@ -24,15 +24,18 @@ const fadeAge = 8
 //
 // General then steps as if that had been the gradient, and its left step begins with B. The cells buy the
 // early steps. Left on, they would hold a run away from the optimum of new data.
-func specialistRule(d int) graph.Rule {
-	r := generalRule(false)
+func specialistRule(s Settings) (graph.Rule, error) {
+	r, d := generalRule(false), s.Dim
+	if s != (Settings{Name: s.Name, Dim: d}) || d < 1 || d > spd.MaxDim {
+		return r, spd.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", spd.MaxDim)
+	}
 	r.Weights = slices.Concat(r.Weights, mlstmShapes(d, d),
 		[]graph.Weight{{Name: "whitener", Shape: []int{d, d}}, {Name: "whitener.inverse", Shape: []int{d, d}}})
 	r.State = func(d int) []op.Result {
 		return append(generalState(d), slices.Repeat([]op.Result{{Shape: []int{d, d}, Symmetric: true}}, 4)...)
 	}
 	r.Move = specialistMove
-	return r
+	return r, nil
 }
 
 func specialistMove(in graph.Inputs) graph.Move {
@@ -56,7 +59,7 @@ func specialistMove(in graph.Inputs) graph.Move {
 }
 
 // standardise divides each matrix by the root mean square of its entries, which it returns too, and reads the
-// cells' say from the clock. All three are constants.
+// cells' influence from the clock. All three are constants.
 func standardise(x, clock *G.Node) (standard, size, fade *G.Node) {
 	n, d := x.Shape()[0], x.Shape()[1]
 	nodes := op.Apply(op.Def{
@@ -73,25 +76,23 @@ func standardise(x, clock *G.Node) (standard, size, fade *G.Node) {
 	return op.Stop(nodes[0]), op.Stop(nodes[1]), op.Stop(nodes[2])
 }
 
-// NewSpecialist returns an untrained [Specialist]: the pretrained [General] optimizer, matrix cells that as yet
-// do little, and the whitener B. That is the Cholesky factor of the given positive definite matrix, which should
-// make the mean square of B'GB a multiple of I for the task's gradients G. train.Untrained estimates it.
-func NewSpecialist(whitening batch.Matrices) (*Learned, error) {
-	general, err := Pretrained()
-	if err != nil {
-		return nil, err
-	}
-	if err := spd.Validate(whitening); err != nil {
-		return nil, err
-	}
-	d := whitening.Rows
-	whitener, inverse, cells := batch.New(1, d, d), batch.New(1, d, d), batch.Identity(4*gates, d)
-	if whitening.N != 1 || batch.Cholesky(whitener, whitening) != nil {
-		return nil, spd.Inputf("a specialist needs one positive definite matrix for its whitener")
-	}
+// SpecialistWeights returns those of general, then matrix cells that as yet do little, and the whitener B, which
+// is lower triangular.
+func SpecialistWeights(general []float64, whitener batch.Matrices) []float64 {
+	d := whitener.Rows
+	inverse, cells := batch.New(1, d, d), batch.Identity(4*gates, d)
 	batch.InvertLower(inverse, whitener)
 	floats.Scale(0.3, cells.Data) // multiples of I, as random gates would scramble the gradient
 	w := slices.Repeat([]float64{1 / float64(d)}, d)
-	o := &Learned{architecture: Architecture{Name: Specialist, Dim: d}, rule: specialistRule(d)}
-	return o.WithWeights(slices.Concat(general.weights, cells.Data, batch.Identity(1, d).Data, w, []float64{0}, whitener.Data, inverse.Data))
+	return slices.Concat(general, cells.Data, batch.Identity(1, d).Data, w, []float64{0}, whitener.Data, inverse.Data)
+}
+
+// specialistPace slows the matrices of a large specialist. Adam moves all their d² entries alike, and at the full
+// rate the noise in that outweighs what is learned, most of all on unseen data.
+func specialistPace(d, weight int) float64 {
+	const large = 32
+	if weight < len(generalRule(false).Weights) {
+		return 1
+	}
+	return min(1, large*large/float64(d*d))
 }

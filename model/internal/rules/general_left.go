@@ -1,4 +1,4 @@
-package model
+package rules
 
 import (
 	"math"
@@ -40,7 +40,7 @@ func bounded(rate, reach *G.Node) *G.Node {
 }
 
 // observeLeft prepares the left step and fills in its parts of next. B starts at first, or else at the factor.
-func observeLeft(in graph.Inputs, first, say *G.Node, next []*G.Node) leftStep {
+func observeLeft(in graph.Inputs, first, influence *G.Node, next []*G.Node) leftStep {
 	const width = features - featureLeftTurn
 	if first == nil {
 		first = in.Factor
@@ -50,14 +50,14 @@ func observeLeft(in graph.Inputs, first, say *G.Node, next []*G.Node) leftStep {
 	pulled := alg.Mul(alg.Transpose(b), in.FactorGradient)
 	direction := alg.Mul(b, pulled)
 	operands := []*G.Node{
-		b, alg.Congruence(in.Gradient, b), pulled, direction, in.FactorGradient, in.Frame, say,
+		b, alg.Congruence(in.Gradient, b), pulled, direction, in.FactorGradient, in.Frame, influence,
 		old[stateLeftDirection], old[stateLeftTurn], old[stateStep], old[stateNumbers],
 	}
 	nodes := op.Apply(op.Def{
 		Name: "observe left", Constant: true,
 		Results: []op.Result{{Shape: []int{n, width}}, {Shape: []int{2, n}}, {Shape: b.Shape()}, {Shape: b.Shape()}, {Shape: []int{n}}},
 		Run: func(out, in [][]float64) error {
-			b, x, pulled, direction, factorGradient, g, say := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
+			b, x, pulled, direction, factorGradient, g, influence := in[0], in[1], in[2], in[3], in[4], in[5], in[6]
 			directionBefore, meanTurn, stepBefore, remembered := in[7], in[8], in[9], in[10]
 			s := work.Borrow()
 			defer s.Release()
@@ -82,7 +82,7 @@ func observeLeft(in graph.Inputs, first, say *G.Node, next []*G.Node) leftStep {
 					featureLeftUnlikeTheFrame: squash(math.Log(pulledNorm/norm) + math.Log(pulledNorm/frameNorm)),
 				}
 				copy(out[0][i*width:], f[featureLeftTurn:])
-				unit := math.Pow(frameNorm/norm, say[i])
+				unit := math.Pow(frameNorm/norm, influence[i])
 				out[1][i], out[1][n+i] = unit, norm*math.Sqrt(peakedness)
 
 				// The next B is BL⁻ᵀ, where LL' is a running mean of X² that stands at I now. It moves as a
@@ -112,7 +112,7 @@ func unlessZero(x, otherwise *G.Node) *G.Node {
 		Run: func(out, in [][]float64) error {
 			for at := 0; at < len(out[0]); at += size {
 				from := in[0][at:][:size]
-				if isZero(from) {
+				if IsZero(from) {
 					from = in[1][at%len(in[1]):][:size]
 				}
 				copy(out[0][at:], from)

@@ -1,3 +1,0 @@
-package model
-
-const OutWhiten, OutAverage, OutLeft = outWhiten, outAverage, outLeft
