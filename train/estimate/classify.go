@@ -9,6 +9,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // A ClassMethod is a way to classify matrices. Each takes the classes to be equally likely, however many
@@ -29,7 +30,7 @@ const (
 type classMethod struct {
 	name    ClassMethod
 	version int // the newest of its files
-	fit     func(context.Context, *lesson) (rule, error)
+	fit     func(context.Context, *trainingSet) (rule, error)
 	load    func(*archive.File, classifierSettings) (rule, error)
 }
 
@@ -65,15 +66,15 @@ type Classification struct {
 	Seed   uint64
 }
 
-// A lesson is prepared matrices with their classes, and what the methods that learn from it share.
-type lesson struct {
+// A trainingSet is prepared matrices with their classes, and what the methods that learn from it share.
+type trainingSet struct {
 	x        batch.Matrices
 	class    []int
 	settings classifierSettings
 
-	chart    chart
-	features batch.Matrices
-	tuned    *kernelSettings // kept from one fold to the next
+	tangentMap tangentMap
+	features   batch.Matrices
+	tuned      *kernelSettings // kept from one fold to the next
 }
 
 // Fit learns from a label for each matrix.
@@ -82,7 +83,7 @@ func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []stri
 	if err != nil {
 		return nil, err
 	}
-	c, _, err := s.fit(ctx, upTo(x.N))
+	c, _, err := s.fit(ctx, pick.UpTo(x.N))
 	return c, err
 }
 
@@ -90,7 +91,7 @@ func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []stri
 // Recentring, which uses no labels, sees each recording whole. The folds' Groups, if any, replace those of o.
 func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Evaluation, error) {
 	truth := dataset.NewLabels(labels)
-	splits, err := folds.split(truth.Class)
+	splits, err := pick.Folds(folds).Split(truth.Class)
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -103,16 +104,16 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 	}
 	all, accuracies := newOutput(truth.Names, x.N, len(truth.Names) <= manyClasses), []float64{}
 	for _, split := range splits {
-		c, prepared, err := s.fit(ctx, split.train)
+		c, prepared, err := s.fit(ctx, split.Train)
 		if err != nil {
 			return Evaluation{}, err
 		}
-		out, err := c.finish(ctx, prepared.Take(split.test), all.Probabilities != nil)
+		out, err := c.finish(ctx, prepared.Take(split.Test), all.Probabilities != nil)
 		if err != nil {
 			return Evaluation{}, err
 		}
-		all.insert(split.test, out)
-		accuracies = append(accuracies, float64(matches(out.Labels.Strings(), pick(labels, split.test)))/float64(len(split.test)))
+		all.insert(split.Test, out)
+		accuracies = append(accuracies, float64(pick.Matches(out.Labels.Strings(), pick.From(labels, split.Test)))/float64(len(split.Test)))
 	}
 	e, err := Evaluate(all, labels)
 	e.Folds = accuracies
@@ -149,16 +150,16 @@ func (o Classification) study(ctx context.Context, x batch.Matrices, labels []st
 	return s, err
 }
 
-// lesson returns that of the listed samples, and all the samples prepared in its way.
-func (s study) lesson(ctx context.Context, index []int) (l *lesson, prepared batch.Matrices, err error) {
-	classes, p, prepared := dataset.NewLabels(pick(s.labels, index)), s.p, s.x
+// trainingSet returns that of the listed samples, and all the samples prepared in its way.
+func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared batch.Matrices, err error) {
+	classes, p, prepared := dataset.NewLabels(pick.From(s.labels, index)), s.p, s.x
 	if p.Epochs == EpochsERP {
 		p.responses = meanResponses(s.x, index, classes)
 		if prepared, err = p.apply(ctx, s.x, s.Recordings); err != nil {
 			return nil, prepared, err
 		}
 	}
-	l = &lesson{x: prepared, class: classes.Class, settings: classifierSettings{s.Metric, classes.Names, p}, tuned: &kernelSettings{}}
+	l = &trainingSet{x: prepared, class: classes.Class, settings: classifierSettings{s.Metric, classes.Names, p}, tuned: &kernelSettings{}}
 	if len(index) < prepared.N {
 		l.x = prepared.Take(index)
 	}
@@ -167,7 +168,7 @@ func (s study) lesson(ctx context.Context, index []int) (l *lesson, prepared bat
 
 // fit returns a classifier of the listed samples, and all the samples prepared for it.
 func (s study) fit(ctx context.Context, index []int) (c *Classifier, prepared batch.Matrices, err error) {
-	l, prepared, err := s.lesson(ctx, index)
+	l, prepared, err := s.trainingSet(ctx, index)
 	if err != nil {
 		return nil, prepared, err
 	}
@@ -177,11 +178,11 @@ func (s study) fit(ctx context.Context, index []int) (c *Classifier, prepared ba
 			return nil, prepared, err
 		}
 	}
-	c, err = l.teach(ctx, method)
+	c, err = l.fit(ctx, method)
 	return c, prepared, err
 }
 
-func (l *lesson) teach(ctx context.Context, m classMethod) (*Classifier, error) {
+func (l *trainingSet) fit(ctx context.Context, m classMethod) (*Classifier, error) {
 	r, err := m.fit(ctx, l)
 	if err != nil {
 		return nil, err
@@ -190,13 +191,13 @@ func (l *lesson) teach(ctx context.Context, m classMethod) (*Classifier, error) 
 }
 
 // tangent maps the matrices to the tangent space at their mean, once.
-func (l *lesson) tangent(ctx context.Context) (err error) {
+func (l *trainingSet) tangent(ctx context.Context) (err error) {
 	if l.features.Data != nil {
 		return nil
 	}
-	l.chart.packed = l.settings.packs()
-	if l.chart.reference, err = meanOf(ctx, l.x, l.settings.Metric, batch.Matrices{}); err == nil {
-		l.features, err = l.chart.features(ctx, l.x)
+	l.tangentMap.packed = l.settings.packs()
+	if l.tangentMap.reference, err = meanOf(ctx, l.x, l.settings.Metric, batch.Matrices{}); err == nil {
+		l.features, err = l.tangentMap.features(ctx, l.x)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 const (
@@ -19,12 +20,12 @@ const (
 
 // choose cross-validates every method on the listed samples, and compares their balanced accuracies sample by sample.
 func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
-	index = thin(index, mostToChooseBy)
-	class, folds := firstOf(pick(s.labels, index)), Folds{Seed: s.Seed}
+	index = pick.AtMost(index, mostToChooseBy)
+	class, folds := pick.FirstOf(pick.From(s.labels, index)), Folds{Seed: s.Seed}
 	if s.Groups != nil {
-		folds.Groups = pick(s.Groups, index)
+		folds.Groups = pick.From(s.Groups, index)
 	}
-	splits, err := folds.split(class)
+	splits, err := pick.Folds(folds).Split(class)
 	if err != nil { // one group, as in a fold of two, shows nothing of what carries over to another
 		return classMethods[0], nil //nolint:nilerr // so the simplest stands
 	}
@@ -34,13 +35,13 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 		gains[k] = make([]float64, len(index))
 	}
 	for _, split := range splits {
-		l, prepared, err := s.lesson(ctx, pick(index, split.train))
+		l, prepared, err := s.trainingSet(ctx, pick.From(index, split.Train))
 		if err != nil {
 			return classMethod{}, err
 		}
-		l.tuned, prepared = tuned, prepared.Take(pick(index, split.test))
+		l.tuned, prepared = tuned, prepared.Take(pick.From(index, split.Test))
 		for k, method := range classMethods {
-			c, err := l.teach(ctx, method)
+			c, err := l.fit(ctx, method)
 			if err != nil {
 				return classMethod{}, err
 			}
@@ -49,7 +50,7 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 				return classMethod{}, err
 			}
 			for i, label := range out.Labels.Strings() {
-				if at := split.test[i]; label == s.labels[index[at]] {
+				if at := split.Test[i]; label == s.labels[index[at]] {
 					gains[k][at] = weights[at]
 				}
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // KMeans fits [Clusters] by Lloyd's iteration from k-means++ starts.
@@ -122,7 +123,7 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 			return p, err
 		}
 		p.assign(distances)
-		members := membersOf(p.cluster, o.Clusters)
+		members := pick.Members(p.cluster, o.Clusters)
 		if p.converged = slices.EqualFunc(members, previous, slices.Equal); p.converged || p.steps == cmp.Or(o.MaxSteps, 300) {
 			return p, nil
 		}

@@ -65,10 +65,10 @@ func (c *Classifier) Memory(n int) float64 {
 }
 
 // Memory estimates the bytes that Transform needs for n matrices.
-func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.chart.size()) }
+func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.tangentMap.size()) }
 
 // Memory estimates the bytes that Predict or Transform needs for n rows.
-func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.factor.Cols) }
+func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.learned.Factor.Cols) }
 
 // Memory estimates the bytes that Predict needs for n rows.
 func (m *Mixture) Memory(n int) float64 {

@@ -3,17 +3,16 @@ package estimate
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/metric"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // A MetricMethod is a way to learn a metric.
@@ -36,15 +35,6 @@ const (
 	// beyond another, with slack (Davis et al., 2007).
 	MetricITML MetricMethod = "itml"
 )
-
-// metricMethods has a line for each method. It is given scaled rows, and records its choices.
-var metricMethods = map[MetricMethod]func(MetricLearner, context.Context, examples, *MetricInfo) (*mat.SymDense, error){
-	MetricGMML:        MetricLearner.fitGMML,
-	MetricContrastive: MetricLearner.fitContrastive,
-	MetricMMC:         MetricLearner.fitMMC,
-	MetricLMNN:        MetricLearner.fitLMNN,
-	MetricITML:        MetricLearner.fitITML,
-}
 
 // MetricLearner fits a [Mahalanobis] metric to the labels of a table, or to pairs of its rows. It first
 // scales each column to a range of 1, so the distances that it learns do not depend on any column's units. A value that
@@ -87,13 +77,17 @@ func (o MetricLearner) Fit(ctx context.Context, t dataset.Table) (*Mahalanobis, 
 	if err != nil {
 		return nil, err
 	}
-	m, err := o.fit(ctx, e)
+	r, err := o.options().Fit(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	if m.info.Columns = slices.Clone(t.Columns); e.class != nil {
+	m := &Mahalanobis{learned: r, info: MetricInfo{
+		Method: cmp.Or(o.Method, MetricGMML), T: r.T, Shrinkage: r.Shrinkage, Steps: r.Steps, Neighbors: o.options().Neighbors,
+		Columns: slices.Clone(t.Columns), Constant: r.Constant, Outliers: r.Outliers,
+	}}
+	if e.Class != nil {
 		m.info.Classes = slices.Clone(t.Labels.Names)
-		m.known = newNeighbors(m.embed(e.x), slices.Clone(e.class), m.info.Neighbors)
+		m.known = metric.NewNeighbors(r.Embed(e.X), slices.Clone(e.Class), m.info.Neighbors)
 	}
 	return m, nil
 }
@@ -106,26 +100,8 @@ func (o MetricLearner) CrossValidate(ctx context.Context, t dataset.Table, folds
 	if err != nil {
 		return MetricScore{}, err
 	}
-	trials, err := e.trials(folds, judging{o.neighbors(), math.MaxInt, 2000})
-	if err != nil {
-		return MetricScore{}, err
-	}
-	var score MetricScore
-	for k, next := range trials {
-		trial := next()
-		if o.iterates() && trial.train.oneClass() {
-			return MetricScore{}, spd.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
-				k+1, t.Labels.Names[trial.train.class[0]], skipFolds)
-		}
-		m, err := o.fit(ctx, trial.train)
-		if err == nil {
-			err = score.add(ctx, m, trial)
-		}
-		if err != nil {
-			return MetricScore{}, err
-		}
-	}
-	return score, nil
+	scores, err := o.options().CrossValidate(ctx, e, pick.Folds(folds), t.Labels.Names)
+	return metricScoreOf(scores...), err
 }
 
 // Test scores m, which Fit gave for the table train, on a table with labels.
@@ -139,90 +115,40 @@ func (m *Mahalanobis) Test(ctx context.Context, train, test dataset.Table) (Metr
 	if err != nil {
 		return MetricScore{}, err
 	}
-	var score MetricScore
-	rows := batch.Of(slices.Concat(known.Data, queries.Data), 1, known.Rows+queries.Rows, known.Cols)
-	err = score.add(ctx, m, trial{rows: rows, queries: truth.Class, judge: byNeighbors(train.Labels.Class, truth.Class, m.info.Neighbors)})
-	return score, err
+	score, err := m.learned.Test(ctx, metric.Examples{X: known, Class: train.Labels.Class}, metric.Examples{X: queries, Class: truth.Class}, m.info.Neighbors)
+	return metricScoreOf(score), err
 }
 
-func (s *MetricScore) add(ctx context.Context, m *Mahalanobis, t trial) error {
-	embedded, plain := m.embed(t.rows), centred(t.rows, m.centre)
-	learned, total, errLearned := t.judge(ctx, embedded)
-	euclidean, _, errEuclidean := t.judge(ctx, plain)
-	s.Learned.add(learned, total)
-	s.Euclidean.add(euclidean, total)
-	if ours, theirs := t.retrieval(embedded), t.retrieval(plain); len(s.Learned.Folds) == 1 || math.IsNaN(s.Retrieval) {
-		s.Retrieval, s.EuclideanRetrieval = ours, theirs
-	} else if share := 1 / float64(len(s.Learned.Folds)); !math.IsNaN(ours) {
-		s.Retrieval += share * (ours - s.Retrieval)
-		s.EuclideanRetrieval += share * (theirs - s.EuclideanRetrieval)
+func metricScoreOf(folds ...metric.Score) (s MetricScore) {
+	for k, f := range folds {
+		s.Learned.add(f.Learned, f.Total)
+		s.Euclidean.add(f.Euclidean, f.Total)
+		if k == 0 || math.IsNaN(s.Retrieval) {
+			s.Retrieval, s.EuclideanRetrieval = f.Retrieval, f.EuclideanRetrieval
+		} else if share := 1 / float64(k+1); !math.IsNaN(f.Retrieval) {
+			s.Retrieval += share * (f.Retrieval - s.Retrieval)
+			s.EuclideanRetrieval += share * (f.EuclideanRetrieval - s.EuclideanRetrieval)
+		}
 	}
-	return cmp.Or(errLearned, errEuclidean)
+	return s
 }
 
-func (o MetricLearner) neighbors() int { return cmp.Or(o.Neighbors, 5) }
-
-// iterates reports whether the method is a solver's, which needs both kinds of pairs.
-func (o MetricLearner) iterates() bool { return cmp.Or(o.Method, MetricGMML) != MetricGMML }
-
-// fit returns the metric alone, without rows to predict from.
-func (o MetricLearner) fit(ctx context.Context, e examples) (*Mahalanobis, error) {
-	scale := scalingOf(e.x)
-	if o.Unscaled {
-		scale.weight = slices.Repeat([]float64{1}, e.x.Cols)
+func (o MetricLearner) options() metric.Options {
+	return metric.Options{
+		Method: string(cmp.Or(o.Method, MetricGMML)), Neighbors: cmp.Or(o.Neighbors, 5), Steps: o.Steps, Rank: o.Rank,
+		Unscaled: o.Unscaled, Seed: o.Seed, T: o.T, Shrinkage: o.Shrinkage, Optimizer: o.Optimizer,
 	}
-	m := &Mahalanobis{centre: scale.centre, info: MetricInfo{Method: cmp.Or(o.Method, MetricGMML), Neighbors: o.neighbors(), Constant: scale.constant}}
-	for i := range e.x.Rows {
-		if !scale.box.Holds(rowAt(e.x, i)) {
-			m.info.Outliers = append(m.info.Outliers, i)
-		}
-	}
-	e.x = scale.apply(e.x)
-	learn := o.factor
-	if o.Rank > 0 {
-		learn = o.narrowFactor
-	}
-	var err error
-	if m.factor, err = learn(ctx, e, &m.info); err != nil {
-		return nil, err
-	}
-	scaleColumns(m.factor, scale.weight)
-	return m, nil
 }
 
-// factor returns the upper triangular L of the method's M = L'L.
-func (o MetricLearner) factor(ctx context.Context, e examples, info *MetricInfo) (batch.Matrices, error) {
-	lower := batch.New(1, e.x.Cols, e.x.Cols)
-	m, err := metricMethods[info.Method](o, ctx, e, info)
-	if err != nil {
-		return lower, err
+// GMML returns S⁻¹ #t D, the geometric mean metric of Zadeh, Hosseini and Sra (2016), for the scatter
+// matrices S and D of the similar and the dissimilar pairs. At t = 1/2 it minimises tr(M S) + tr(M⁻¹ D).
+//
+// It also lists the constant features, counted from 0, which are zero in both; in both they get the mean
+// diagonal entry of S. If either is singular even so, 1e-6 of that is added along both diagonals.
+func GMML(similar, dissimilar mat.Symmetric, t float64) (m *mat.SymDense, constant []int, err error) {
+	pair, err := spd.Stack(similar, dissimilar)
+	if err = cmp.Or(err, checkT(t)); err != nil {
+		return nil, nil, err
 	}
-	if err := batch.Cholesky(lower, batch.Of(m.RawSymmetric().Data, 1, e.x.Cols, e.x.Cols)); err != nil {
-		return lower, fmt.Errorf("the learned metric: %w", err)
-	}
-	return lower.T().Clone(), nil
-}
-
-// choose returns the best of n candidates, the first of those that score alike. For each fold, try adds each
-// one's right answers to correct.
-func (o MetricLearner) choose(e examples, n int, try func(tr trial, correct []float64) error) (int, error) {
-	if e.paired {
-		e.class = nil
-	}
-	// With too few examples to split there are no trials, and the first candidate stands.
-	trials, _ := e.trials(Folds{Seed: o.Seed}, judging{o.neighbors(), 4000, 500})
-	correct := make([]float64, n)
-	for i := 0; n > 1 && i < len(trials); i++ {
-		trial := trials[i]()
-		if (o.iterates() || o.Rank > 0) && trial.train.oneClass() {
-			continue
-		}
-		if err := try(trial, correct); err != nil {
-			return 0, err
-		}
-		if (i+1)*e.x.Rows > 500*len(trials) || e.x.Cols > 256 { // enough rows are judged, or folds are costly
-			break
-		}
-	}
-	return floats.MaxIdx(correct), nil
+	return metric.GMML(pair.Slice(0, 1), pair.Slice(1, 2), t, 0)
 }

@@ -8,49 +8,45 @@ import (
 
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/metric"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // examples checks the settings and the table.
-func (o MetricLearner) examples(t dataset.Table) (examples, error) {
-	x, err := rowsOf(t.Rows)
+func (o MetricLearner) examples(t dataset.Table) (metric.Examples, error) {
+	x, err := dense.Of(t.Rows)
 	if err = cmp.Or(o.check(), err, checkColumns(t)); err != nil {
-		return examples{}, err
+		return metric.Examples{}, err
 	}
-	e := examples{x: x, paired: o.Similar != nil || o.Dissimilar != nil, similar: o.Similar, dissimilar: o.Dissimilar}
+	e := metric.Examples{X: x, Paired: o.Similar != nil || o.Dissimilar != nil, Similar: o.Similar, Dissimilar: o.Dissimilar}
 	if len(t.Labels.Class) > 0 {
-		e.class, err = t.Labels.Class, checkLabels(t.Labels, x.Rows)
+		e.Class, err = t.Labels.Class, checkLabels(t.Labels, x.Rows)
 	}
 	switch {
 	case err != nil:
 	case o.Rank < 0 || o.Rank > x.Cols:
 		err = spd.Inputf("the rank is %d; it must be from 1 to the number of columns, %d", o.Rank, x.Cols)
-	case e.paired:
+	case e.Paired:
 		err = cmp.Or(checkPairs(o.Similar, "similar", x.Rows), checkPairs(o.Dissimilar, "dissimilar", x.Rows))
-	case e.class == nil:
+	case e.Class == nil:
 		err = spd.Inputf(`there are no labels; name their column "label", or %w, or give similar and dissimilar pairs`,
 			spd.Remedy{Text: "give them apart from the table", Setting: "labels"})
-	case slices.Min(e.class) == slices.Max(e.class):
-		err = spd.Inputf("every row has the label %.40q; a metric is learned from two classes or more", t.Labels.Names[e.class[0]])
-	case slices.Equal(firstOf(e.class), upTo(x.Rows)):
+	case slices.Min(e.Class) == slices.Max(e.Class):
+		err = spd.Inputf("every row has the label %.40q; a metric is learned from two classes or more", t.Labels.Names[e.Class[0]])
+	case slices.Equal(pick.FirstOf(e.Class), pick.UpTo(x.Rows)):
 		err = spd.Inputf("no two rows have the same label; check that the labels are classes, not names or measurements")
 	}
 	if err != nil {
 		return e, err
 	}
-	scale := scalingOf(x)
-	if len(scale.constant) == x.Cols {
-		return e, spd.Inputf("all %d rows are the same, so there is nothing to learn from", x.Rows)
-	}
-	if j := slices.IndexFunc(scale.weight, func(w float64) bool { return w > 1e140 }); j >= 0 {
-		return e, spd.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; rescale it", j+1)
-	}
-	return e, nil
+	return e, metric.CheckScales(x)
 }
 
 func (o MetricLearner) check() error {
 	switch method := cmp.Or(o.Method, MetricGMML); {
-	case metricMethods[method] == nil:
-		return spd.Inputf("unknown method %q; choose from %v", o.Method, slices.Sorted(maps.Keys(metricMethods)))
+	case metric.Methods[string(method)] == nil:
+		return spd.Inputf("unknown method %q; choose from %v", o.Method, slices.Sorted(maps.Keys(metric.Methods)))
 	case o.Neighbors < 0 || o.Steps < 0:
 		return spd.Inputf("the neighbours (%d) and the steps (%d) must not be negative", o.Neighbors, o.Steps)
 	case method != MetricGMML && len(o.T)+len(o.Shrinkage) > 0:
@@ -102,6 +98,13 @@ func checkPairs(pairs [][2]int, kind string, n int) error {
 		if p[0] == p[1] {
 			return spd.Inputf("%s pair %d names one row twice; remove it", kind, i+1)
 		}
+	}
+	return nil
+}
+
+func checkT(t float64) error {
+	if !(t >= 0 && t <= 1) {
+		return spd.Inputf("t is %g; it must be from 0 to 1", t)
 	}
 	return nil
 }

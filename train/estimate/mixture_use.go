@@ -14,6 +14,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -91,9 +92,9 @@ func (m *Mixture) Sample(n int, seed uint64) (rows *mat.Dense, component []int, 
 		for j := range noise.Data {
 			noise.Data[j] = random.NormFloat64()
 		}
-		batch.Mul(rowRange(x, i, i+1), noise, roots.Slice(k, k+1).T())
-		floats.Add(rowAt(x, i), means.RawRowView(k))
+		batch.Mul(dense.Range(x, i, i+1), noise, roots.Slice(k, k+1).T())
+		floats.Add(dense.Row(x, i), means.RawRowView(k))
 		component = append(component, k)
 	}
-	return denseOf(x), component, nil
+	return dense.Mat(x), component, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // A Predictor is a model of any kind, seen as a map from data to results. Every model of this package is one.
@@ -76,7 +77,7 @@ func newOutput(classes []string, n int, probabilities bool) Output {
 
 // insert copies the labels and probabilities of a part, whose classes may be fewer, to the listed samples.
 func (o Output) insert(index []int, part Output) {
-	places, _ := dataset.Labels{Names: part.Labels.Names, Class: upTo(len(part.Labels.Names))}.In(o.Labels.Names)
+	places, _ := dataset.Labels{Names: part.Labels.Names, Class: pick.UpTo(len(part.Labels.Names))}.In(o.Labels.Names)
 	for i, at := range index {
 		o.Labels.Class[at] = places.Class[part.Labels.Class[i]]
 		for k := 0; o.Probabilities != nil && k < len(places.Class); k++ {

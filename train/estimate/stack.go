@@ -9,23 +9,6 @@ import (
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-// membersOf lists the samples of each of k classes.
-func membersOf(class []int, k int) [][]int {
-	members := make([][]int, k)
-	for i, c := range class {
-		members[c] = append(members[c], i)
-	}
-	return members
-}
-
-func pick[T any](values []T, index []int) []T {
-	picked := make([]T, len(index))
-	for to, from := range index {
-		picked[to] = values[from]
-	}
-	return picked
-}
-
 // namesFor turns a name for each of n matrices into classes.
 func namesFor(n int, names []string, what string) (dataset.Labels, error) {
 	if len(names) != n {

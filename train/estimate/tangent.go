@@ -8,6 +8,7 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 const tangentKind = "tangent-space"
@@ -26,8 +27,8 @@ type TangentSpace struct {
 
 // A Tangent maps matrices to the tangent space at a reference, by [spd.TangentFeatures].
 type Tangent struct {
-	settings preparation
-	chart    chart
+	settings   preparation
+	tangentMap tangentMap
 }
 
 // Fit takes the mean of x for the reference.
@@ -43,13 +44,13 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 		return nil, spd.Inputf("the complex matrices share a null space, so they have no tangent features; %w",
 			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
-	t := &Tangent{p, chart{batch.Identity(1, x.Rows), p.Hermitian}}
+	t := &Tangent{p, tangentMap{batch.Identity(1, x.Rows), p.Hermitian}}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter {
 		return t, nil
 	}
-	if t.chart.reference, err = meanOf(ctx, x, o.Metric, batch.Matrices{}); err != nil {
+	if t.tangentMap.reference, err = meanOf(ctx, x, o.Metric, batch.Matrices{}); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -70,43 +71,43 @@ func (t *Tangent) Takes() Data { return t.settings.takes() }
 
 // Apply implements [Predictor]. It gives features.
 func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
-	x, err := t.settings.ready(ctx, in, t.chart.size(), nil)
+	x, err := t.settings.ready(ctx, in, t.tangentMap.size(), nil)
 	if err != nil {
 		return Output{}, err
 	}
 	return t.finish(ctx, x, false)
 }
 
-func (t *Tangent) prepared() (preparation, int) { return t.settings, t.chart.size() }
+func (t *Tangent) prepared() (preparation, int) { return t.settings, t.tangentMap.size() }
 
 func (t *Tangent) finish(ctx context.Context, x batch.Matrices, _ bool) (Output, error) {
-	features, err := t.chart.features(ctx, x)
+	features, err := t.tangentMap.features(ctx, x)
 	if err != nil {
 		return Output{}, err
 	}
-	return Output{Features: denseOf(features), Complex: t.chart.packed}, nil
+	return Output{Features: dense.Mat(features), Complex: t.tangentMap.packed}, nil
 }
 
 // Reference returns the matrix at which the tangent space is taken.
 func (t *Tangent) Reference() *mat.SymDense {
-	return t.settings.space.Lift(t.chart.reference.Clone()).Sym(0)
+	return t.settings.space.Lift(t.tangentMap.reference.Clone()).Sym(0)
 }
 
 // Calibrate returns a model for the recording that the matrices x come from. Its reference is their mean, so it
 // can map further matrices one at a time.
 func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	mean, err := t.settings.calibration(ctx, x, t.chart.size())
+	mean, err := t.settings.calibration(ctx, x, t.tangentMap.size())
 	if err != nil {
 		return nil, err
 	}
 	calibrated := *t
-	calibrated.settings.Recenter, calibrated.chart.reference = false, mean
+	calibrated.settings.Recenter, calibrated.tangentMap.reference = false, mean
 	return &calibrated, nil
 }
 
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
-	return t.settings.save(path, tangentKind, t.settings.version(), t.settings, t.chart.put)
+	return t.settings.save(path, tangentKind, t.settings.version(), t.settings, t.tangentMap.put)
 }
 
 func loadTangent(f *archive.File) (Model, error) {
@@ -115,43 +116,43 @@ func loadTangent(f *archive.File) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.chart, err = loadChart(f, t.settings); err != nil {
+	if t.tangentMap, err = loadTangentMap(f, t.settings); err != nil {
 		return nil, err
 	}
-	if err := t.settings.load(f, t.chart.size()); err != nil {
+	if err := t.settings.load(f, t.tangentMap.size()); err != nil {
 		return nil, err
 	}
 	return &t, nil
 }
 
-// A chart turns prepared matrices into tangent features.
-type chart struct {
+// A tangentMap turns prepared matrices into tangent features.
+type tangentMap struct {
 	reference batch.Matrices
 	packed    bool // the matrices are real forms, and the features are those of the complex ones, part by part
 }
 
-func (c chart) size() int { return c.reference.Rows }
+func (c tangentMap) size() int { return c.reference.Rows }
 
-func (c chart) width() int {
+func (c tangentMap) width() int {
 	if d := c.size() / 2; c.packed {
 		return d * (d + 1)
 	}
 	return c.size() * (c.size() + 1) / 2
 }
 
-func (c chart) features(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	dense, err := spd.TangentFeatures(ctx, x, c.reference.Sym(0))
+func (c tangentMap) features(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+	all, err := spd.TangentFeatures(ctx, x, c.reference.Sym(0))
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	features := batch.Of(dense.RawMatrix().Data, 1, x.N, dense.RawMatrix().Cols)
+	features := batch.Of(all.RawMatrix().Data, 1, x.N, all.RawMatrix().Cols)
 	if !c.packed {
 		return features, nil
 	}
 	// Each even row of a real form has, from the diagonal on, the conjugates of a row of the complex matrix.
 	packed := make([]float64, 0, x.N*c.width())
 	for i := range x.N {
-		for rest, length := rowAt(features, i), c.size(); length > 0; rest, length = rest[2*length-1:], length-2 {
+		for rest, length := dense.Row(features, i), c.size(); length > 0; rest, length = rest[2*length-1:], length-2 {
 			packed = append(packed, rest[0], 0)
 			for j := 2; j < length; j += 2 {
 				packed = append(packed, rest[j], -rest[j+1])
@@ -161,10 +162,10 @@ func (c chart) features(ctx context.Context, x batch.Matrices) (batch.Matrices, 
 	return batch.Of(packed, 1, x.N, c.width()), nil
 }
 
-func (c chart) put(f *archive.File) { putStack(f, "reference", c.reference) }
+func (c tangentMap) put(f *archive.File) { putStack(f, "reference", c.reference) }
 
-func loadChart(f *archive.File, p preparation) (chart, error) {
+func loadTangentMap(f *archive.File, p preparation) (tangentMap, error) {
 	reference, err := savedStack(f, "reference", 1)
 	_, reduced := f.Arrays["basis"]
-	return chart{reference, p.Hermitian && !reduced}, err
+	return tangentMap{reference, p.Hermitian && !reduced}, err
 }

@@ -49,7 +49,7 @@ func (s *Survey) keepAt(v []float64) {
 	s.keep(value)
 }
 
-// release looks for a lower loss where collapsed directions grow again. No step in the chart can find that,
+// release looks for a lower loss where collapsed directions grow again. No step in the neighbourhood can find that,
 // since their gradient there has vanished with them.
 func (s *Survey) release() bool {
 	direction, falling := make([]float64, len(s.origin)), make([]batch.Matrices, len(s.cones))

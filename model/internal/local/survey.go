@@ -37,13 +37,13 @@ type Survey struct {
 	// Gain is the decrease of the loss that a step is expected to bring.
 	Gain float64
 
-	*chart
+	*neighbourhood
 	f      Loss
 	random *rand.Rand
 
 	loss      float64
 	euclidean []float64
-	gradient  []float64 // in the chart
+	gradient  []float64 // in the neighbourhood
 	noise     []float64 // of each entry of that
 	scale     []float64 // the change of each coordinate over which the curvature is about 1
 	reach     []float64 // and the change that counts as large
@@ -54,7 +54,7 @@ type Survey struct {
 
 // NewSurvey studies f near x. The reference is the value of a point of the usual size, such as the start.
 func NewSurvey(f Loss, g geometry.Geometry, x geometry.Point, reference []float64) *Survey {
-	s := &Survey{chart: newChart(g, x, reference), f: f, random: rand.New(rand.NewPCG(1, 2))}
+	s := &Survey{neighbourhood: newNeighbourhood(g, x, reference), f: f, random: rand.New(rand.NewPCG(1, 2))}
 	s.euclidean = make([]float64, len(x.Value))
 	if s.loss = f(s.origin, s.euclidean); !finite(s.loss + floats.Sum(s.euclidean)) {
 		return s

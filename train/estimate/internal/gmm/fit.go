@@ -22,7 +22,7 @@ const finalists = 2
 
 // solvers are those other than EM, by name.
 var solvers = map[string]struct {
-	chart     func(m Model, spread []float64) chart
+	form      func(m Model, spread []float64) form
 	optimizer model.Optimizer
 }{
 	"rlbfgs":      {lifted, model.RLBFGS{}},
@@ -120,7 +120,7 @@ func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, 
 		}
 		e, err = o.evaluate(ctx, m)
 	case ok:
-		e, err = o.descend(ctx, m, solver.chart(m, s.spread), solver.optimizer, w)
+		e, err = o.descend(ctx, m, solver.form(m, s.spread), solver.optimizer, w)
 	default:
 		e, err = o.em(ctx, m, w)
 	}

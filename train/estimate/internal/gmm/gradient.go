@@ -13,9 +13,9 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
-// A chart gives coordinates to the components, whose factors are L = base·R. The solver's point has the
-// chart's matrices, and a vector that holds the chart's numbers and then the logits of the weights.
-type chart struct {
+// A form gives coordinates to the components, whose factors are L = base·R. The solver's point has the
+// form's matrices, and a vector that holds the form's numbers and then the logits of the weights.
+type form struct {
 	base  batch.Matrices
 	start tasks.Point
 	// factors sets r from a point, with NaN where there is none.
@@ -26,8 +26,8 @@ type chart struct {
 
 // lifted is the geodesically convex reformulation: a component is one SPD matrix. Seen from the start's
 // factors it begins at I, which leaves the geometry as it is and keeps the matrices well conditioned.
-func lifted(m Model, _ []float64) chart {
-	return chart{
+func lifted(m Model, _ []float64) form {
+	return form{
 		base:     m.Factors,
 		start:    tasks.Point{Matrices: batch.Identity(m.Factors.N, m.Factors.Rows)},
 		factors:  func(r batch.Matrices, x tasks.Point) { _ = batch.Cholesky(r, x.Matrices) },
@@ -36,7 +36,7 @@ func lifted(m Model, _ []float64) chart {
 }
 
 // separate keeps the usual parameters of the standardised columns: an SPD covariance and a Euclidean mean.
-func separate(m Model, spread []float64) chart {
+func separate(m Model, spread []float64) form {
 	k, d := m.Factors.N, len(spread)
 	c, r := euclidean(m, spread, func(int) int { return 1 })
 	roots := batch.New(k, d, d)
@@ -64,16 +64,16 @@ func separate(m Model, spread []float64) chart {
 }
 
 // cholesky has no geometry: the means and the entries of L in Σ = LL' are free numbers.
-func cholesky(m Model, spread []float64) chart {
+func cholesky(m Model, spread []float64) form {
 	c, _ := euclidean(m, spread, func(row int) int { return row + 1 })
 	return c
 }
 
-// euclidean returns the chart whose numbers are the first free(i) entries of each row i of R, in units of
+// euclidean returns the form whose numbers are the first free(i) entries of each row i of R, in units of
 // the columns' spreads, and the R of m. Its one matrix is idle, and there only because a point needs one.
-func euclidean(m Model, spread []float64, free func(row int) int) (chart, batch.Matrices) {
+func euclidean(m Model, spread []float64, free func(row int) int) (form, batch.Matrices) {
 	width := len(spread) + 1
-	c, r := chart{base: diagonalFactor(spread), start: tasks.Point{Matrices: batch.Identity(1, 1)}}, m.Factors.Clone()
+	c, r := form{base: diagonalFactor(spread), start: tasks.Point{Matrices: batch.Identity(1, 1)}}, m.Factors.Clone()
 	var (
 		places []int
 		scales []float64
@@ -106,14 +106,14 @@ func euclidean(m Model, spread []float64, free func(row int) int) (chart, batch.
 // likewise, light and heavy components are equally curved, and a gradient step resembles one of EM.
 func unit(weight float64) float64 { return 1 / math.Sqrt(2*weight) }
 
-// A lossOnChart is the negated objective in a chart's coordinates.
-type lossOnChart struct {
+// A lossInForm is the negated objective in a form's coordinates.
+type lossInForm struct {
 	*objective
-	chart
+	form
 	origin Model
 }
 
-func (l lossOnChart) problem(ctx context.Context) (tasks.Problem, tasks.Point) {
+func (l lossInForm) problem(ctx context.Context) (tasks.Problem, tasks.Point) {
 	start := tasks.Point{Matrices: l.start.Matrices, Vector: slices.Concat(l.start.Vector, make([]float64, len(l.origin.Weights)))}
 	p := tasks.Problem{
 		Name: "gmm", Dim: start.Matrices.Rows, Matrices: start.Matrices.N, Vector: len(start.Vector),
@@ -126,7 +126,7 @@ func (l lossOnChart) problem(ctx context.Context) (tasks.Problem, tasks.Point) {
 }
 
 // at returns the model of a point, and its R.
-func (l lossOnChart) at(x tasks.Point) (Model, batch.Matrices) {
+func (l lossInForm) at(x tasks.Point) (Model, batch.Matrices) {
 	r := batch.Identity(l.origin.Factors.N, l.origin.Factors.Rows)
 	l.factors(r, x)
 	m := Model{l.origin.Centre, make([]float64, r.N), r.Clone()}
@@ -139,7 +139,7 @@ func (l lossOnChart) at(x tasks.Point) (Model, batch.Matrices) {
 	return m, r
 }
 
-func (l lossOnChart) loss(ctx context.Context, x, grad tasks.Point) float64 {
+func (l lossInForm) loss(ctx context.Context, x, grad tasks.Point) float64 {
 	m, r := l.at(x)
 	e, err := l.evaluate(ctx, m)
 	if err != nil {
@@ -164,9 +164,9 @@ func (l lossOnChart) loss(ctx context.Context, x, grad tasks.Point) float64 {
 	return -e.value
 }
 
-// descend runs a solver from m in the coordinates of a chart.
-func (o *objective) descend(ctx context.Context, m Model, c chart, solver model.Optimizer, w *watch) (evaluation, error) {
-	l := lossOnChart{o, c, m}
+// descend runs a solver from m in the coordinates of a form.
+func (o *objective) descend(ctx context.Context, m Model, c form, solver model.Optimizer, w *watch) (evaluation, error) {
+	l := lossInForm{o, c, m}
 	p, start := l.problem(ctx)
 	running, stop := context.WithCancel(ctx)
 	defer stop()

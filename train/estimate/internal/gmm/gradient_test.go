@@ -22,7 +22,7 @@ func TestEveryChartHasTheRightGradient(t *testing.T) {
 	for name, solver := range solvers {
 		for _, penalty := range []float64{0, 30} {
 			o := s.objective(x, penalty)
-			p, start := (&lossOnChart{objective: o, chart: solver.chart(m, s.spread), origin: m}).problem(t.Context())
+			p, start := (&lossInForm{objective: o, form: solver.form(m, s.spread), origin: m}).problem(t.Context())
 			e, err := o.evaluate(t.Context(), m)
 			require.NoError(t, err)
 			assert.InDelta(t, -e.value, p.Full(start, tasks.Point{}), 1e-12, "%s starts at the model", name)

@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"cmp"
@@ -14,25 +14,26 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // fitContrastive chooses when to stop. The least loss is at a singular matrix, which keeps a few directions
 // and often finds worse neighbours than the matrices on the way to it.
-func (o MetricLearner) fitContrastive(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+func (o Options) fitContrastive(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
 	steps := []int{4, 8, 2, 16}
 	if o.Steps > 0 {
 		steps = []int{o.Steps}
 	}
 	best, err := o.choose(e, len(steps), func(tr trial, correct []float64) error {
-		if !tr.train.paired && slices.Min(tr.train.class) == slices.Max(tr.train.class) {
+		if !tr.train.Paired && slices.Min(tr.train.Class) == slices.Max(tr.train.Class) {
 			return nil
 		}
 		path, _, err := o.descend(ctx, tr.train, steps)
-		lower := batch.New(1, e.x.Cols, e.x.Cols)
+		lower := batch.New(1, e.X.Cols, e.X.Cols)
 		for i := 0; err == nil && i < path.N; i++ {
 			var right int
 			if batch.Cholesky(lower, path.Slice(i, i+1)) == nil {
-				right, _, err = tr.judge(ctx, product(tr.rows, lower, batch.Mul))
+				right, _, err = tr.judge(ctx, dense.Product(tr.rows, lower, batch.Mul))
 			}
 			correct[i] += float64(right)
 		}
@@ -50,22 +51,22 @@ func (o MetricLearner) fitContrastive(ctx context.Context, e examples, info *Met
 }
 
 // descend returns the metric after each of the given numbers of steps, and how many it took in all.
-func (o MetricLearner) descend(ctx context.Context, e examples, steps []int) (path batch.Matrices, taken int, err error) {
+func (o Options) descend(ctx context.Context, e Examples, steps []int) (path batch.Matrices, taken int, err error) {
 	problem := pairProblem(e)
-	if !e.paired {
-		family, err := tasks.Similarity(denseOf(e.x), e.class, 128)
+	if !e.Paired {
+		family, err := tasks.Similarity(dense.Mat(e.X), e.Class, 128)
 		if err != nil {
 			return path, 0, err
 		}
 		problem = family.Problem()
 	}
 	// At the start, rows are 1 apart in the mean square, which is the margin.
-	start, spread := batch.Identity(1, e.x.Cols), floats.Norm(centred(e.x, meanRow(e.x)).Data, 2)
-	floats.Scale(float64(e.x.Rows)/2/cmp.Or(spread*spread, 1), start.Data)
+	start, spread := batch.Identity(1, e.X.Cols), floats.Norm(dense.Centred(e.X, dense.Mean(e.X)).Data, 2)
+	floats.Scale(float64(e.X.Rows)/2/cmp.Or(spread*spread, 1), start.Data)
 	if o.Optimizer == nil {
 		o.Optimizer = model.RLBFGS{}
 	}
-	path = batch.New(len(steps), e.x.Cols, e.x.Cols)
+	path = batch.New(len(steps), e.X.Cols, e.X.Cols)
 	r, err := train.Minimize(ctx, problem, train.Options{
 		Optimizer: o.Optimizer, Steps: slices.Max(steps), Seed: o.Seed, Start: tasks.Point{Matrices: start}, NoRemaining: true,
 		OnStep: func(it *model.Iterate) {
@@ -89,9 +90,9 @@ func (o MetricLearner) descend(ctx context.Context, e examples, steps []int) (pa
 }
 
 // pairProblem is the loss of [tasks.SimilarityLoss] on listed pairs.
-func pairProblem(e examples) tasks.Problem {
-	share := 1 / float64(max(1, len(e.dissimilar)))
-	return distanceProblem(e.x, pairScatter(e.x, e.similar), e.dissimilar, func(squares, slopes []float64) (loss float64) {
+func pairProblem(e Examples) tasks.Problem {
+	share := 1 / float64(max(1, len(e.Dissimilar)))
+	return distanceProblem(e.X, pairScatter(e.X, e.Similar), e.Dissimilar, func(squares, slopes []float64) (loss float64) {
 		for i, square := range squares {
 			distance := math.Sqrt(square)
 			short := max(0, 1-distance)

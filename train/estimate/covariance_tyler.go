@@ -14,6 +14,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 var errNoScatter = errors.New("has no Tyler's estimate, as too many of its samples coincide or lie in one plane; choose another method")
@@ -29,7 +31,7 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) error {
 		return errNoScatter
 	}
 	if space.Removed() > 0 {
-		x = product(x, space.Basis, batch.Mul)
+		x = dense.Product(x, space.Basis, batch.Mul)
 	}
 	// The samples are kept whitened by the estimate so far, FF', so the fixed point is where the sum is I.
 	d, sum := x.Cols, start
@@ -40,19 +42,19 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) error {
 			return cmp.Or(ctx.Err(), errNoScatter)
 		}
 		batch.InvertLower(inverse, lower)
-		factor = product(factor, lower, batch.Mul)
+		factor = dense.Product(factor, lower, batch.Mul)
 		batch.Mul(spare, x, inverse.T())
 		x, spare = spare, x
 		for i := range squares {
-			squares[i] = floats.Dot(rowAt(x, i), rowAt(x, i))
-			floats.ScaleTo(rowAt(spare, i), math.Sqrt(float64(d)/float64(x.Rows)/squares[i]), rowAt(x, i))
+			squares[i] = floats.Dot(dense.Row(x, i), dense.Row(x, i))
+			floats.ScaleTo(dense.Row(spare, i), math.Sqrt(float64(d)/float64(x.Rows)/squares[i]), dense.Row(x, i))
 		}
 		batch.MulSym(sum, spare.T(), spare)
 	}
 	// The equation leaves the size open. This one makes C the covariance of Gaussian samples.
 	slices.Sort(squares)
 	size := (squares[(x.Rows-1)/2] + squares[x.Rows/2]) / 2 / distuv.ChiSquared{K: float64(d)}.Quantile(0.5)
-	floats.ScaleTo(c.Data, size, space.Lift(product(factor, factor.T(), batch.MulSym)).Data)
+	floats.ScaleTo(c.Data, size, space.Lift(dense.Product(factor, factor.T(), batch.MulSym)).Data)
 	return nil
 }
 
@@ -60,14 +62,14 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) error {
 // Outliers have no part in the mean or the covariance.
 func centredSamples(epoch batch.Matrices) (x, covariance batch.Matrices) {
 	x = epoch.T().Clone()
-	box := bulk.Of(denseOf(x))
-	usual := slices.DeleteFunc(upTo(x.Rows), func(i int) bool { return !box.Holds(rowAt(x, i)) })
+	box := bulk.Of(dense.Mat(x))
+	usual := slices.DeleteFunc(pick.UpTo(x.Rows), func(i int) bool { return !box.Holds(dense.Row(x, i)) })
 	if len(usual) <= max(x.Cols, x.Rows/2) {
-		usual = upTo(x.Rows)
+		usual = pick.UpTo(x.Rows)
 	}
-	x = centred(x, rowAt(x, usual[0])) // exact for a constant channel or a large offset
-	x = centred(x, meanRow(pickRows(x, usual)))
-	inner := pickRows(x, usual)
-	varying := slices.DeleteFunc(upTo(x.Rows), func(i int) bool { return floats.Norm(rowAt(x, i), 1) == 0 })
-	return pickRows(x, varying), product(inner.T(), inner, batch.MulSym)
+	x = dense.Centred(x, dense.Row(x, usual[0])) // exact for a constant channel or a large offset
+	x = dense.Centred(x, dense.Mean(dense.Take(x, usual)))
+	inner := dense.Take(x, usual)
+	varying := slices.DeleteFunc(pick.UpTo(x.Rows), func(i int) bool { return floats.Norm(dense.Row(x, i), 1) == 0 })
+	return dense.Take(x, varying), dense.Product(inner.T(), inner, batch.MulSym)
 }

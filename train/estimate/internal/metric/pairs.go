@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"cmp"
@@ -15,19 +15,21 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // drawPairs returns the pairs of rows of one class, or those of different classes: all of them, or most if there are more.
 // Without labels it returns those that were listed.
-func (e examples) drawPairs(similar bool, most int, seed uint64) [][2]int {
-	if e.paired {
-		return map[bool][][2]int{true: e.similar, false: e.dissimilar}[similar]
+func (e Examples) drawPairs(similar bool, most int, seed uint64) [][2]int {
+	if e.Paired {
+		return map[bool][][2]int{true: e.Similar, false: e.Dissimilar}[similar]
 	}
 	// In order of class, the partners that come after a row are one range.
-	order := slices.Concat(membersOf(e.class, slices.Max(e.class)+1)...)
+	order := slices.Concat(pick.Members(e.Class, slices.Max(e.Class)+1)...)
 	lasts, ends, total := make([]int, len(order)), make([]int64, len(order)), int64(0)
 	for i, next := 0, 0; i < len(order); i++ {
-		for next < len(order) && e.class[order[next]] == e.class[order[i]] {
+		for next < len(order) && e.Class[order[next]] == e.Class[order[i]] {
 			next++
 		}
 		from, to := next, len(order)
@@ -49,7 +51,7 @@ func (e examples) drawPairs(similar bool, most int, seed uint64) [][2]int {
 
 // apart leaves out the pairs of equal rows, which no metric can move.
 func apart(x batch.Matrices, pairs [][2]int) [][2]int {
-	return slices.DeleteFunc(slices.Clone(pairs), func(p [2]int) bool { return slices.Equal(rowAt(x, p[0]), rowAt(x, p[1])) })
+	return slices.DeleteFunc(slices.Clone(pairs), func(p [2]int) bool { return slices.Equal(dense.Row(x, p[0]), dense.Row(x, p[1])) })
 }
 
 // distanceProblem has the loss ⟨M, linear⟩ + f(the pairs' squared distances). Given zeros, f sets its derivatives.
@@ -65,12 +67,12 @@ func distanceProblem(x, linear batch.Matrices, pairs [][2]int, f func(squares, s
 			pairs[k][side] = place[row]
 		}
 	}
-	x = pickRows(x, used)
+	x = dense.Take(x, used)
 	return tasks.Func(d, func(m, grad *mat.SymDense) float64 {
 		metric := batch.Of(m.RawSymmetric().Data, 1, d, d)
-		images, squares, slopes := product(x, metric, batch.Mul), make([]float64, len(pairs)), make([]float64, len(pairs))
+		images, squares, slopes := dense.Product(x, metric, batch.Mul), make([]float64, len(pairs)), make([]float64, len(pairs))
 		for k, p := range pairs {
-			a, b, imageA, imageB, sum := rowAt(x, p[0]), rowAt(x, p[1]), rowAt(images, p[0]), rowAt(images, p[1]), 0.0
+			a, b, imageA, imageB, sum := dense.Row(x, p[0]), dense.Row(x, p[1]), dense.Row(images, p[0]), dense.Row(images, p[1]), 0.0
 			for j, v := range a {
 				sum += (v - b[j]) * (imageA[j] - imageB[j])
 			}
@@ -84,12 +86,12 @@ func distanceProblem(x, linear batch.Matrices, pairs [][2]int, f func(squares, s
 		clear(pulls.Data)
 		for k, p := range pairs {
 			if slopes[k] != 0 {
-				floats.SubTo(gap, rowAt(x, p[0]), rowAt(x, p[1]))
-				batch.AddScaled(rowAt(pulls, p[0]), slopes[k], gap)
-				batch.AddScaled(rowAt(pulls, p[1]), -slopes[k], gap)
+				floats.SubTo(gap, dense.Row(x, p[0]), dense.Row(x, p[1]))
+				batch.AddScaled(dense.Row(pulls, p[0]), slopes[k], gap)
+				batch.AddScaled(dense.Row(pulls, p[1]), -slopes[k], gap)
 			}
 		}
-		sum := product(x.T(), pulls, batch.Mul)
+		sum := dense.Product(x.T(), pulls, batch.Mul)
 		floats.Add(sum.Data, linear.Data)
 		batch.Symmetrize(batch.Of(grad.RawSymmetric().Data, 1, d, d), sum)
 		return loss
@@ -97,7 +99,7 @@ func distanceProblem(x, linear batch.Matrices, pairs [][2]int, f func(squares, s
 }
 
 // settle runs L-BFGS from m until twenty steps gain less than the given share of the loss, and counts the steps.
-func settle(ctx context.Context, p tasks.Problem, m batch.Matrices, share float64, info *MetricInfo) (batch.Matrices, error) {
+func settle(ctx context.Context, p tasks.Problem, m batch.Matrices, share float64, info *Choices) (batch.Matrices, error) {
 	const patience, mostSteps = 20, 5000
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -128,10 +130,10 @@ func whitened(x, s, d batch.Matrices) (z batch.Matrices, back func(m batch.Matri
 	whitener := batch.New(1, x.Cols, x.Cols)
 	batch.InvertLower(whitener, r.factor)
 	floats.Scale(1/math.Sqrt(r.level), whitener.Data)
-	return product(x, whitener.T(), batch.Mul), func(m batch.Matrices) *mat.SymDense {
+	return dense.Product(x, whitener.T(), batch.Mul), func(m batch.Matrices) *mat.SymDense {
 		original := m.Clone()
 		batch.Congruence(original, m, whitener)
-		addDiagonal(original, 1e-13*floats.Max(original.Data)) // the optimum is often singular
+		dense.AddDiagonal(original, 1e-13*floats.Max(original.Data)) // the optimum is often singular
 		return original.Sym(0)
 	}, nil
 }

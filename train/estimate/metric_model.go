@@ -12,6 +12,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/metric"
 )
 
 const (
@@ -22,10 +24,9 @@ const (
 // A Mahalanobis is a learned metric, in which rows x and y are |L (x - y)| apart. If it was fitted to a
 // table with labels it keeps those rows, and labels others by their nearest neighbours.
 type Mahalanobis struct {
-	info   MetricInfo
-	factor batch.Matrices
-	centre []float64
-	known  neighbors // the training rows, centred and transformed
+	info    MetricInfo
+	learned *metric.Result
+	known   metric.Neighbors // the training rows, centred and transformed
 }
 
 // MetricInfo describes a fitted metric.
@@ -53,11 +54,11 @@ func (m *Mahalanobis) Info() MetricInfo {
 }
 
 // Factor returns L, which is upper triangular unless a Rank was asked for.
-func (m *Mahalanobis) Factor() *mat.Dense { return denseOf(m.factor.Clone()) }
+func (m *Mahalanobis) Factor() *mat.Dense { return dense.Mat(m.learned.Factor.Clone()) }
 
 // Matrix returns M = L'L, in the units of the table.
 func (m *Mahalanobis) Matrix() *mat.SymDense {
-	return product(m.factor.T(), m.factor, batch.MulSym).Sym(0)
+	return dense.Product(m.learned.Factor.T(), m.learned.Factor, batch.MulSym).Sym(0)
 }
 
 // Transform returns L x for each row x, so that Euclidean distance between the results is the learned one.
@@ -67,7 +68,7 @@ func (m *Mahalanobis) Transform(t dataset.Table) (*mat.Dense, error) {
 	if err != nil {
 		return nil, err
 	}
-	return denseOf(product(x, m.factor.T(), batch.Mul)), nil
+	return dense.Mat(dense.Product(x, m.learned.Factor.T(), batch.Mul)), nil
 }
 
 // Predict gives each row the commonest label among its nearest training rows; a tie goes to the label of
@@ -100,54 +101,49 @@ func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err erro
 	if out.Labels.Names = slices.Clone(m.info.Classes); in.Probabilities {
 		out.Probabilities = mat.NewDense(x.Rows, len(m.info.Classes), nil)
 	}
-	out.Labels.Class, err = m.known.vote(ctx, m.embed(x), out.Probabilities)
+	out.Labels.Class, err = m.known.Vote(ctx, m.learned.Embed(x), out.Probabilities)
 	return out, err
 }
 
 func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
-	x, err := rowsOf(t.Rows)
+	x, err := dense.Of(t.Rows)
 	if err = cmp.Or(err, checkColumns(t)); err != nil {
 		return x, err
 	}
 	if t, err = t.Reorder(m.info.Columns); err != nil {
 		return x, err
 	}
-	if x.Cols != m.factor.Cols {
-		return x, spd.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.factor.Cols)
+	if x.Cols != m.learned.Factor.Cols {
+		return x, spd.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.learned.Factor.Cols)
 	}
-	return rowsOf(t.Rows)
-}
-
-// embed centres the rows before it transforms them, which keeps their differences under a large offset.
-func (m *Mahalanobis) embed(x batch.Matrices) batch.Matrices {
-	return product(centred(x, m.centre), m.factor.T(), batch.Mul)
+	return dense.Of(t.Rows)
 }
 
 // Save writes the metric, with its training rows if they had labels, to a file that [Load] reads.
 func (m *Mahalanobis) Save(path string) error {
 	version := 1
-	if m.factor.Rows < m.factor.Cols {
+	if m.learned.Factor.Rows < m.learned.Factor.Cols {
 		version = metricVersion
 	}
 	f, err := archive.New(metricKind, version, m.info)
 	if err != nil {
 		return err
 	}
-	f.Put("factor", m.factor.Data, m.factor.Rows, m.factor.Cols)
-	f.Put("centre", m.centre)
+	f.Put("factor", m.learned.Factor.Data, m.learned.Factor.Rows, m.learned.Factor.Cols)
+	f.Put("centre", m.learned.Centre)
 	if m.info.Classes != nil {
-		class := make([]float64, len(m.known.class))
-		for i, c := range m.known.class {
+		class := make([]float64, len(m.known.Class))
+		for i, c := range m.known.Class {
 			class[i] = float64(c)
 		}
 		f.Put("class", class)
-		f.Put("rows", m.known.rows.Data, len(class), m.factor.Rows)
+		f.Put("rows", m.known.Rows.Data, len(class), m.learned.Factor.Rows)
 	}
 	return f.Write(path)
 }
 
 func loadMahalanobis(f *archive.File) (Model, error) {
-	var m Mahalanobis
+	m := Mahalanobis{learned: &metric.Result{}}
 	err := f.Decode(metricKind, metricVersion, &m.info)
 	if err != nil {
 		return nil, err
@@ -157,13 +153,13 @@ func loadMahalanobis(f *archive.File) (Model, error) {
 			return nil, f.Errorf("has an array %q that is empty or not finite", name)
 		}
 	}
-	if m.centre, err = f.Get("centre", -1); err != nil {
+	if m.learned.Centre, err = f.Get("centre", -1); err != nil {
 		return nil, err
 	}
-	if m.factor, err = savedRows(f, "factor", -1, len(m.centre)); err != nil {
+	if m.learned.Factor, err = savedRows(f, "factor", -1, len(m.learned.Centre)); err != nil {
 		return nil, err
 	}
-	d := m.factor.Rows
+	d := m.learned.Factor.Rows
 	if m.info.Classes == nil {
 		return &m, nil
 	}
@@ -181,6 +177,6 @@ func loadMahalanobis(f *archive.File) (Model, error) {
 			return nil, f.Errorf("has class %g among %d classes, and %d neighbours", c, len(m.info.Classes), m.info.Neighbors)
 		}
 	}
-	m.known = newNeighbors(batch.Of(rows, 1, len(class), d), class, m.info.Neighbors)
+	m.known = metric.NewNeighbors(batch.Of(rows, 1, len(class), d), class, m.info.Neighbors)
 	return &m, nil
 }

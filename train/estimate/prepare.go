@@ -9,6 +9,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // A preparation is what a model does to every matrix, in fitting and afterwards alike.
@@ -140,7 +141,7 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 	if err != nil {
 		return x, err
 	}
-	members := membersOf(ids.Class, len(ids.Names))
+	members := pick.Members(ids.Class, len(ids.Names))
 	for _, index := range members {
 		if len(index) == 1 {
 			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; give the whole recording", index[0]+1)

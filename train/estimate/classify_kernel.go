@@ -11,6 +11,8 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // The kernel's memory is bounded, and its time linear in the samples, since the regression is on the similarities to
@@ -34,20 +36,20 @@ type kernelSettings struct {
 
 // kernel scores a class by Σ w·exp(−γ|f − landmark|²), for the tangent features f.
 type kernel struct {
-	chart
+	tangentMap
 	landmarks, weights batch.Matrices // the weights have a row for each class
 	gamma              float64
 }
 
-func fitKernel(ctx context.Context, l *lesson) (rule, error) {
+func fitKernel(ctx context.Context, l *trainingSet) (rule, error) {
 	if err := l.tangent(ctx); err != nil {
 		return nil, err
 	}
-	rows, classes := upTo(l.features.Rows), len(l.settings.Classes)
-	r := kernel{chart: l.chart, landmarks: pickRows(l.features, thin(rows, mostLandmarks))}
+	rows, classes := pick.UpTo(l.features.Rows), len(l.settings.Classes)
+	r := kernel{tangentMap: l.tangentMap, landmarks: dense.Take(l.features, pick.AtMost(rows, mostLandmarks))}
 	if l.tuned.gamma == 0 {
-		rows = thin(rows, mostToTuneBy) // which begin with the landmarks
-		tuned, err := tuneKernel(ctx, r.landmarks, pickRows(l.features, rows), pick(l.class, rows), classes)
+		rows = pick.AtMost(rows, mostToTuneBy) // which begin with the landmarks
+		tuned, err := tuneKernel(ctx, r.landmarks, dense.Take(l.features, rows), pick.From(l.class, rows), classes)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +69,7 @@ func fitKernel(ctx context.Context, l *lesson) (rule, error) {
 
 // similarities has a row for each row of features, and a column for each landmark.
 func (r kernel) similarities(features batch.Matrices) batch.Matrices {
-	k := squaredDistances(features, r.landmarks)
+	k := dense.SquaredDistances(features, r.landmarks)
 	floats.Scale(-r.gamma, k.Data)
 	for i, v := range k.Data {
 		k.Data[i] = max(v, -100) // products of far smaller numbers are slow
@@ -80,7 +82,7 @@ func (r kernel) similarities(features batch.Matrices) batch.Matrices {
 func targetsOf(class []int, classes int) batch.Matrices {
 	y := batch.Of(slices.Repeat([]float64{-1 / float64(classes)}, len(class)*classes), 1, len(class), classes)
 	for i, c := range class {
-		rowAt(y, i)[c]++
+		dense.Row(y, i)[c]++
 	}
 	return y
 }
@@ -93,10 +95,10 @@ func (r kernel) regression(ctx context.Context, features batch.Matrices, class [
 	s, part := regression{batch.New(1, m, m), batch.New(1, classes, m), r.similarities(r.landmarks)}, batch.New(1, m, m)
 	for from := 0; from < features.Rows && ctx.Err() == nil; from += kernelBlock {
 		to := min(from+kernelBlock, features.Rows)
-		k, y := r.similarities(rowRange(features, from, to)), targetsOf(class[from:to], classes)
+		k, y := r.similarities(dense.Range(features, from, to)), targetsOf(class[from:to], classes)
 		for i, w := range weights[from:to] {
-			floats.Scale(math.Sqrt(w), rowAt(k, i))
-			floats.Scale(math.Sqrt(w), rowAt(y, i))
+			floats.Scale(math.Sqrt(w), dense.Row(k, i))
+			floats.Scale(math.Sqrt(w), dense.Row(y, i))
 		}
 		batch.MulSym(part, k.T(), k)
 		floats.Add(s.gram.Data, part.Data)
@@ -109,17 +111,17 @@ func (r kernel) regression(ctx context.Context, features batch.Matrices, class [
 func (s regression) solve(ridge float64) (weights, root batch.Matrices, err error) {
 	system := s.gram.Clone()
 	floats.AddScaled(system.Data, ridge, s.penalty.Data)
-	addDiagonal(system, 1e-14*float64(system.Rows)*floats.Max(system.Data)) // landmarks may coincide
-	if root, err = inverseRoot(system); err != nil {
+	dense.AddDiagonal(system, 1e-14*float64(system.Rows)*floats.Max(system.Data)) // landmarks may coincide
+	if root, err = dense.InverseRoot(system); err != nil {
 		return weights, root, err
 	}
-	return product(product(s.moments, root.T(), batch.Mul), root, batch.Mul), root, nil
+	return dense.Product(dense.Product(s.moments, root.T(), batch.Mul), root, batch.Mul), root, nil
 }
 
 // tuneKernel returns the settings under which the samples, each left out in turn, get the most probable labels.
 func tuneKernel(ctx context.Context, landmarks, features batch.Matrices, class []int, classes int) (kernelSettings, error) {
-	some := pickRows(landmarks, thin(upTo(landmarks.Rows), 256))
-	squares := squaredDistances(some, some).Data
+	some := dense.Take(landmarks, pick.AtMost(pick.UpTo(landmarks.Rows), 256))
+	squares := dense.SquaredDistances(some, some).Data
 	slices.Sort(squares)
 	usual := cmp.Or(squares[(len(squares)+some.Rows)/2-1], squares[len(squares)-1], 1)
 
@@ -152,12 +154,12 @@ func (r kernel) leaveOneOut(sums regression, ridge float64, features batch.Matri
 	}
 	scores, shares := targetsOf(class, weights.Rows), classWeights(class)
 	for from := 0; from < features.Rows; from += kernelBlock {
-		k := r.similarities(rowRange(features, from, min(from+kernelBlock, features.Rows)))
-		fitted, whitened := product(k, weights.T(), batch.Mul), product(k, root.T(), batch.Mul)
+		k := r.similarities(dense.Range(features, from, min(from+kernelBlock, features.Rows)))
+		fitted, whitened := dense.Product(k, weights.T(), batch.Mul), dense.Product(k, root.T(), batch.Mul)
 		for i := range k.Rows {
-			leverage := min(shares[from+i]*floats.Dot(rowAt(whitened, i), rowAt(whitened, i)), 1-1e-6)
-			for c, y := range rowAt(scores, from+i) {
-				rowAt(scores, from+i)[c] = y - (y-rowAt(fitted, i)[c])/(1-leverage)
+			leverage := min(shares[from+i]*floats.Dot(dense.Row(whitened, i), dense.Row(whitened, i)), 1-1e-6)
+			for c, y := range dense.Row(scores, from+i) {
+				dense.Row(scores, from+i)[c] = y - (y-dense.Row(fitted, i)[c])/(1-leverage)
 			}
 		}
 	}
@@ -171,7 +173,7 @@ func calibrate(scores batch.Matrices, class []int) (temperature, loss float64) {
 	for t := 0.25; t < 64; t *= 1.25 {
 		sum := 0.0
 		for i, c := range class {
-			softmax(row, floats.ScaleTo(row, t, rowAt(scores, i)))
+			softmax(row, floats.ScaleTo(row, t, dense.Row(scores, i)))
 			sum -= weights[i] * math.Log(row[c]+1e-12)
 		}
 		if sum < loss {
@@ -189,13 +191,13 @@ func (r kernel) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, e
 	scores := batch.New(1, x.N, r.weights.Rows)
 	return scores, work.Each(ctx, (x.N+kernelBlock-1)/kernelBlock, func(block int) error {
 		from, to := block*kernelBlock, min((block+1)*kernelBlock, x.N)
-		batch.Mul(rowRange(scores, from, to), r.similarities(rowRange(features, from, to)), r.weights.T())
+		batch.Mul(dense.Range(scores, from, to), r.similarities(dense.Range(features, from, to)), r.weights.T())
 		return nil
 	})
 }
 
 func (r kernel) put(f *archive.File) {
-	r.chart.put(f)
+	r.tangentMap.put(f)
 	putRows(f, "landmarks", r.landmarks)
 	putRows(f, "weights", r.weights)
 	f.Put("gamma", []float64{r.gamma})
@@ -203,7 +205,7 @@ func (r kernel) put(f *archive.File) {
 
 func loadKernel(f *archive.File, s classifierSettings) (_ rule, err error) {
 	var r kernel
-	if r.chart, err = loadChart(f, s.preparation); err != nil {
+	if r.tangentMap, err = loadTangentMap(f, s.preparation); err != nil {
 		return nil, err
 	}
 	if r.landmarks, err = savedRows(f, "landmarks", -1, r.width()); err != nil {

@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // leastShrinkage is what a singular scatter matrix gets at the least.
@@ -23,37 +24,15 @@ var (
 	defaultShrinkage = []float64{0.1, 1, 0.01, 0}
 )
 
-// GMML returns S⁻¹ #t D, the geometric mean metric of Zadeh, Hosseini and Sra (2016), for the scatter
-// matrices S and D of the similar and the dissimilar pairs. At t = 1/2 it minimises tr(M S) + tr(M⁻¹ D).
-//
-// It also lists the constant features, counted from 0, which are zero in both; in both they get the mean
-// diagonal entry of S. If either is singular even so, 1e-6 of that is added along both diagonals.
-func GMML(similar, dissimilar mat.Symmetric, t float64) (m *mat.SymDense, constant []int, err error) {
-	pair, err := spd.Stack(similar, dissimilar)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := checkT(t); err != nil {
-		return nil, nil, err
-	}
-	return gmml(pair.Slice(0, 1), pair.Slice(1, 2), t, 0)
-}
-
-func checkT(t float64) error {
-	if !(t >= 0 && t <= 1) {
-		return spd.Inputf("t is %g; it must be from 0 to 1", t)
-	}
-	return nil
-}
-
-func gmml(s, d batch.Matrices, t, shrinkage float64) (*mat.SymDense, []int, error) {
+// GMML is estimate.GMML, with that shrinkage.
+func GMML(s, d batch.Matrices, t, shrinkage float64) (*mat.SymDense, []int, error) {
 	r, err := regularize(s, d, shrinkage)
 	if err != nil {
 		return nil, nil, err
 	}
 	w := batch.New(1, s.Rows, s.Rows)
 	batch.InvertLower(w, r.factor)
-	m, err := spd.Geodesic(product(w.T(), w, batch.MulSym).Sym(0), r.d.Sym(0), t)
+	m, err := spd.Geodesic(dense.Product(w.T(), w, batch.MulSym).Sym(0), r.d.Sym(0), t)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -107,7 +86,7 @@ func nearlySingular(x batch.Matrices) bool {
 }
 
 // candidates returns the settings to choose from: those given, or else these.
-func (o MetricLearner) candidates(ts, shrinkages []float64) (_, _ []float64) {
+func (o Options) candidates(ts, shrinkages []float64) (_, _ []float64) {
 	if len(o.T) > 0 {
 		ts = o.T
 	}
@@ -118,7 +97,7 @@ func (o MetricLearner) candidates(ts, shrinkages []float64) (_, _ []float64) {
 }
 
 // fitGMML chooses t and the shrinkage, and records them in info.
-func (o MetricLearner) fitGMML(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+func (o Options) fitGMML(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
 	ts, shrinkages := o.candidates(defaultT, defaultShrinkage)
 	best, err := o.choose(e, len(shrinkages)*len(ts), func(tr trial, correct []float64) error {
 		s, d := tr.train.scatters()
@@ -131,7 +110,7 @@ func (o MetricLearner) fitGMML(ctx context.Context, e examples, info *MetricInfo
 	}
 	info.T, info.Shrinkage = ts[best%len(ts)], shrinkages[best/len(ts)]
 	s, d := e.scatters()
-	m, _, err := gmml(s, d, info.T, info.Shrinkage)
+	m, _, err := GMML(s, d, info.T, info.Shrinkage)
 	return m, err
 }
 
@@ -149,14 +128,14 @@ func (tr trial) tryGMML(ctx context.Context, s, d batch.Matrices, shrinkage floa
 		return err
 	}
 	batch.InvertLower(inner, r.factor)
-	base := product(tr.rows, product(vectors, inner, batch.Mul).T(), batch.Mul)
+	base := dense.Product(tr.rows, dense.Product(vectors, inner, batch.Mul).T(), batch.Mul)
 	z, stretch := base.Clone(), make([]float64, n)
 	for i, t := range ts {
 		for j, v := range values {
 			stretch[j] = math.Pow(max(v/values[n-1], 0x1p-52), t/2) // below that an eigenvalue is rounding error
 		}
 		copy(z.Data, base.Data)
-		scaleColumns(z, stretch)
+		dense.ScaleColumns(z, stretch)
 		right, _, err := tr.judge(ctx, z)
 		if err != nil {
 			return err

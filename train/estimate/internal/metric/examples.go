@@ -1,53 +1,54 @@
-package estimate
+package metric
 
 import (
 	"context"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
-// examples are what a metric is learned from: the listed pairs of rows if paired is set, and else every
+// Examples are what a metric is learned from: the listed pairs of rows if paired is set, and else every
 // pair, told apart by class.
-type examples struct {
-	x                   batch.Matrices
-	class               []int // nil without labels
-	paired              bool
-	similar, dissimilar [][2]int
+type Examples struct {
+	X                   batch.Matrices
+	Class               []int // nil without labels
+	Paired              bool
+	Similar, Dissimilar [][2]int
 }
 
 var skipFolds = spd.Remedy{Text: "fit without cross-validation", Setting: "no-eval"}
 
 // oneClass reports whether there are no dissimilar pairs to learn from.
-func (e examples) oneClass() bool { return !e.paired && slices.Min(e.class) == slices.Max(e.class) }
+func (e Examples) oneClass() bool { return !e.Paired && slices.Min(e.Class) == slices.Max(e.Class) }
 
 // scatters returns the means of (x - y)(x - y)' over the similar and over the dissimilar pairs.
-func (e examples) scatters() (s, d batch.Matrices) {
-	if e.paired {
-		return pairScatter(e.x, e.similar), pairScatter(e.x, e.dissimilar)
+func (e Examples) scatters() (s, d batch.Matrices) {
+	if e.Paired {
+		return pairScatter(e.X, e.Similar), pairScatter(e.X, e.Dissimilar)
 	}
 	// A class of k among n rows, with scatter W about its mean m, adds k W to the similar pairs' sum, and
 	// (n-k) W + n k (m - mean)(m - mean)' to that of the others.
-	n, dim := float64(e.x.Rows), e.x.Cols
+	n, dim := float64(e.X.Rows), e.X.Cols
 	s, d = batch.New(1, dim, dim), batch.New(1, dim, dim)
-	members := slices.DeleteFunc(membersOf(e.class, slices.Max(e.class)+1), func(m []int) bool { return m == nil })
-	means, mean, same := batch.New(1, len(members), dim), meanRow(e.x), 0.0
+	members := slices.DeleteFunc(pick.Members(e.Class, slices.Max(e.Class)+1), func(m []int) bool { return m == nil })
+	means, mean, same := batch.New(1, len(members), dim), dense.Mean(e.X), 0.0
 	for c, index := range members {
-		k, rows := float64(len(index)), pickRows(e.x, index)
-		m := meanRow(rows)
-		floats.ScaleTo(rowAt(means, c), math.Sqrt(n*k), floats.SubTo(rowAt(means, c), m, mean))
-		rows = centred(rows, m)
-		within := product(rows.T(), rows, batch.MulSym)
+		k, rows := float64(len(index)), dense.Take(e.X, index)
+		m := dense.Mean(rows)
+		floats.ScaleTo(dense.Row(means, c), math.Sqrt(n*k), floats.SubTo(dense.Row(means, c), m, mean))
+		rows = dense.Centred(rows, m)
+		within := dense.Product(rows.T(), rows, batch.MulSym)
 		floats.AddScaled(s.Data, k, within.Data)
 		floats.AddScaled(d.Data, n-k, within.Data)
 		same += k * (k - 1) / 2
 	}
-	floats.Add(d.Data, product(means.T(), means, batch.MulSym).Data)
+	floats.Add(d.Data, dense.Product(means.T(), means, batch.MulSym).Data)
 	floats.Scale(1/max(1, same), s.Data)
 	floats.Scale(1/max(1, n*(n-1)/2-same), d.Data)
 	return s, d
@@ -56,7 +57,7 @@ func (e examples) scatters() (s, d batch.Matrices) {
 func differences(x batch.Matrices, pairs [][2]int) batch.Matrices {
 	gaps := batch.New(1, len(pairs), x.Cols)
 	for i, p := range pairs {
-		floats.SubTo(rowAt(gaps, i), rowAt(x, p[0]), rowAt(x, p[1]))
+		floats.SubTo(dense.Row(gaps, i), dense.Row(x, p[0]), dense.Row(x, p[1]))
 	}
 	return gaps
 }
@@ -68,14 +69,14 @@ func pairScatter(x batch.Matrices, pairs [][2]int) batch.Matrices {
 	sum := batch.New(1, x.Cols, x.Cols)
 	for block := range slices.Chunk(pairs, pairBlock) {
 		gaps := differences(x, block)
-		floats.AddScaled(sum.Data, 1/float64(len(pairs)), product(gaps.T(), gaps, batch.MulSym).Data)
+		floats.AddScaled(sum.Data, 1/float64(len(pairs)), dense.Product(gaps.T(), gaps, batch.MulSym).Data)
 	}
 	return sum
 }
 
 // take keeps the listed rows, and the pairs within them.
-func (e examples) take(index []int) examples {
-	place := slices.Repeat([]int{-1}, e.x.Rows)
+func (e Examples) take(index []int) Examples {
+	place := slices.Repeat([]int{-1}, e.X.Rows)
 	for to, from := range index {
 		place[from] = to
 	}
@@ -87,12 +88,12 @@ func (e examples) take(index []int) examples {
 		}
 		return kept
 	}
-	return examples{pickRows(e.x, index), pick(e.class, index), e.paired, within(e.similar), within(e.dissimilar)}
+	return Examples{dense.Take(e.X, index), pick.From(e.Class, index), e.Paired, within(e.Similar), within(e.Dissimilar)}
 }
 
 // A trial is one fold. A metric is learned from train, and judged by what it makes of rows.
 type trial struct {
-	train   examples
+	train   Examples
 	rows    batch.Matrices
 	queries []int // the classes of the last rows, which are held out; nil without labels
 	judge   func(ctx context.Context, transformed batch.Matrices) (correct, total int, err error)
@@ -102,61 +103,53 @@ type trial struct {
 type judging struct{ neighbors, known, queries int }
 
 // trials returns a function to make each fold, so that only one at a time takes memory.
-func (e examples) trials(folds Folds, j judging) ([]func() trial, error) {
-	if e.class == nil {
+func (e Examples) trials(folds pick.Folds, j judging) ([]func() trial, error) {
+	if e.Class == nil {
 		return e.pairTrials(folds, j.queries)
 	}
-	splits, err := folds.split(e.class)
+	splits, err := folds.Split(e.Class)
 	trials := make([]func() trial, len(splits))
 	for i, s := range splits {
 		trials[i] = func() trial {
-			known, queries := thin(s.train, j.known), thin(s.test, j.queries)
-			rows := pickRows(e.x, slices.Concat(known, queries))
-			return trial{e.take(s.train), rows, pick(e.class, queries), byNeighbors(pick(e.class, known), pick(e.class, queries), j.neighbors)}
+			known, queries := pick.AtMost(s.Train, j.known), pick.AtMost(s.Test, j.queries)
+			rows := dense.Take(e.X, slices.Concat(known, queries))
+			return trial{e.take(s.Train), rows, pick.From(e.Class, queries), byNeighbors(pick.From(e.Class, known), pick.From(e.Class, queries), j.neighbors)}
 		}
 	}
 	return trials, err
 }
 
-// thin keeps at most limit of the values, the same ones every time.
-func thin[T any](values []T, limit int) []T {
-	if len(values) <= limit {
-		return values
-	}
-	return pick(values, rand.New(rand.NewPCG(0, 0)).Perm(len(values))[:limit])
-}
-
 // byNeighbors judges rows that are the known ones and then the queries.
 func byNeighbors(known, truth []int, k int) func(context.Context, batch.Matrices) (int, int, error) {
 	return func(ctx context.Context, z batch.Matrices) (int, int, error) {
-		class, err := newNeighbors(rowRange(z, 0, len(known)), known, k).vote(ctx, rowRange(z, len(known), z.Rows), nil)
-		return matches(class, truth), len(truth), err
+		class, err := NewNeighbors(dense.Range(z, 0, len(known)), known, k).Vote(ctx, dense.Range(z, len(known), z.Rows), nil)
+		return pick.Matches(class, truth), len(truth), err
 	}
 }
 
-func (e examples) pairTrials(folds Folds, limit int) ([]func() trial, error) {
+func (e Examples) pairTrials(folds pick.Folds, limit int) ([]func() trial, error) {
 	if folds.Groups != nil {
 		return nil, spd.Inputf("cross-validation by group needs labels; with pairs alone, leave the groups out")
 	}
 	if folds.Count == 0 {
-		folds.Count = max(2, min(5, len(e.similar), len(e.dissimilar)))
+		folds.Count = max(2, min(5, len(e.Similar), len(e.Dissimilar)))
 	}
-	similar, errS := folds.split(make([]int, len(e.similar)))
-	dissimilar, errD := folds.split(make([]int, len(e.dissimilar)))
+	similar, errS := folds.Split(make([]int, len(e.Similar)))
+	dissimilar, errD := folds.Split(make([]int, len(e.Dissimilar)))
 	if errS != nil || errD != nil {
 		return nil, spd.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or %w",
-			folds.Count, len(e.similar), len(e.dissimilar), skipFolds)
+			folds.Count, len(e.Similar), len(e.Dissimilar), skipFolds)
 	}
 	trials := make([]func() trial, len(similar))
 	for i := range trials {
 		trials[i] = func() trial {
-			train := examples{e.x, nil, true, pick(e.similar, similar[i].train), pick(e.dissimilar, dissimilar[i].train)}
-			near, far := pick(e.similar, thin(similar[i].test, limit)), pick(e.dissimilar, thin(dissimilar[i].test, limit))
+			train := Examples{e.X, nil, true, pick.From(e.Similar, similar[i].Train), pick.From(e.Dissimilar, dissimilar[i].Train)}
+			near, far := pick.From(e.Similar, pick.AtMost(similar[i].Test, limit)), pick.From(e.Dissimilar, pick.AtMost(dissimilar[i].Test, limit))
 			var index []int
 			for _, p := range slices.Concat(near, far) {
 				index = append(index, p[:]...)
 			}
-			return trial{train, pickRows(e.x, index), nil, byPairs(len(near))}
+			return trial{train, dense.Take(e.X, index), nil, byPairs(len(near))}
 		}
 	}
 	return trials, nil
@@ -168,7 +161,7 @@ func byPairs(similar int) func(context.Context, batch.Matrices) (int, int, error
 	return func(ctx context.Context, z batch.Matrices) (correct, total int, err error) {
 		gaps := make([]float64, z.Rows/2)
 		for i := range gaps {
-			gaps[i] = floats.Distance(rowAt(z, 2*i), rowAt(z, 2*i+1), 2)
+			gaps[i] = floats.Distance(dense.Row(z, 2*i), dense.Row(z, 2*i+1), 2)
 		}
 		slices.Sort(gaps[:similar])
 		for _, gap := range gaps[similar:] {

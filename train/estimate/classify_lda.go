@@ -10,31 +10,33 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // linear scores a class by w'f + b, for the tangent features f.
 type linear struct {
-	chart
+	tangentMap
 	weights batch.Matrices // a row for each class
 	offsets []float64
 }
 
 // fitLDA pools the classes' covariances, each shrunk towards its own diagonal as in scikit-learn. That is D + Z'Z for
 // a diagonal D and scaled residuals Z.
-func fitLDA(ctx context.Context, l *lesson) (rule, error) {
+func fitLDA(ctx context.Context, l *trainingSet) (rule, error) {
 	if err := l.tangent(ctx); err != nil {
 		return nil, err
 	}
-	members, width := membersOf(l.class, len(l.settings.Classes)), l.features.Cols
+	members, width := pick.Members(l.class, len(l.settings.Classes)), l.features.Cols
 	means, diagonals, z := batch.New(1, len(members), width), batch.New(1, len(members), width), l.features.Clone()
 	err := work.Each(ctx, len(members), func(k int) error {
-		rows := pickRows(l.features, members[k])
-		copy(rowAt(means, k), meanRow(rows))
-		rows = centred(rows, rowAt(means, k))
+		rows := dense.Take(l.features, members[k])
+		copy(dense.Row(means, k), dense.Mean(rows))
+		rows = dense.Centred(rows, dense.Row(means, k))
 		variances, amount := ledoitWolf(rows)
-		floats.ScaleTo(rowAt(diagonals, k), amount, variances)
+		floats.ScaleTo(dense.Row(diagonals, k), amount, variances)
 		for i, at := range members[k] {
-			floats.ScaleTo(rowAt(z, at), math.Sqrt((1-amount)/float64(rows.Rows*len(members))), rowAt(rows, i))
+			floats.ScaleTo(dense.Row(z, at), math.Sqrt((1-amount)/float64(rows.Rows*len(members))), dense.Row(rows, i))
 		}
 		return nil
 	})
@@ -42,19 +44,19 @@ func fitLDA(ctx context.Context, l *lesson) (rule, error) {
 		return nil, err
 	}
 	// A feature that never varies within a class gets a little variance, so that D can be inverted.
-	scale, spread := meanRow(diagonals), floats.Dot(l.features.Data, l.features.Data)/float64(len(l.features.Data))
+	scale, spread := dense.Mean(diagonals), floats.Dot(l.features.Data, l.features.Data)/float64(len(l.features.Data))
 	for j, v := range scale {
 		scale[j] = 1 / math.Sqrt(max(v, 1e-10*cmp.Or(spread, 1)))
 	}
-	r := linear{chart: l.chart, weights: means.Clone()}
-	scaleColumns(z, scale)
-	scaleColumns(r.weights, scale)
+	r := linear{tangentMap: l.tangentMap, weights: means.Clone()}
+	dense.ScaleColumns(z, scale)
+	dense.ScaleColumns(r.weights, scale)
 	if r.weights, err = divideByGram(r.weights, z); err != nil {
 		return nil, err
 	}
-	scaleColumns(r.weights, scale)
+	dense.ScaleColumns(r.weights, scale)
 	for k := range members {
-		r.offsets = append(r.offsets, -floats.Dot(rowAt(r.weights, k), rowAt(means, k))/2)
+		r.offsets = append(r.offsets, -floats.Dot(dense.Row(r.weights, k), dense.Row(means, k))/2)
 	}
 	return r, ctx.Err()
 }
@@ -63,7 +65,7 @@ func fitLDA(ctx context.Context, l *lesson) (rule, error) {
 func ledoitWolf(rows batch.Matrices) (variances []float64, amount float64) {
 	n, variances, scale := float64(rows.Rows), make([]float64, rows.Cols), make([]float64, rows.Cols)
 	for i := range rows.Rows {
-		for j, v := range rowAt(rows, i) {
+		for j, v := range dense.Row(rows, i) {
 			variances[j] += v * v / n
 		}
 	}
@@ -77,10 +79,10 @@ func ledoitWolf(rows batch.Matrices) (variances []float64, amount float64) {
 		return variances, 1
 	}
 	rows = rows.Clone()
-	scaleColumns(rows, scale)
+	dense.ScaleColumns(rows, scale)
 	fourths, gram := 0.0, smallerGram(rows)
 	for i := range rows.Rows {
-		fourths += math.Pow(floats.Dot(rowAt(rows, i), rowAt(rows, i)), 2)
+		fourths += math.Pow(floats.Dot(dense.Row(rows, i), dense.Row(rows, i)), 2)
 	}
 	return variances, CovarianceOptions{Method: CovarianceLedoitWolf}.amount(floats.Dot(gram.Data, gram.Data)/(n*n), fourths, varying, n)
 }
@@ -88,26 +90,26 @@ func ledoitWolf(rows batch.Matrices) (variances []float64, amount float64) {
 // smallerGram returns ZZ' if there are fewer rows than columns, and else Z'Z.
 func smallerGram(z batch.Matrices) batch.Matrices {
 	if z.Rows < z.Cols {
-		return product(z, z.T(), batch.MulSym)
+		return dense.Product(z, z.T(), batch.MulSym)
 	}
-	return product(z.T(), z, batch.MulSym)
+	return dense.Product(z.T(), z, batch.MulSym)
 }
 
 // divideByGram returns B(I + Z'Z)⁻¹. With few rows, that is B − BZ'(I + ZZ')⁻¹Z.
 func divideByGram(b, z batch.Matrices) (batch.Matrices, error) {
 	gram := smallerGram(z)
-	addDiagonal(gram, 1)
-	root, err := inverseRoot(gram)
+	dense.AddDiagonal(gram, 1)
+	root, err := dense.InverseRoot(gram)
 	if err != nil {
 		return b, err
 	}
 	divide := func(b batch.Matrices) batch.Matrices {
-		return product(product(b, root.T(), batch.Mul), root, batch.Mul)
+		return dense.Product(dense.Product(b, root.T(), batch.Mul), root, batch.Mul)
 	}
 	if z.Rows >= z.Cols {
 		return divide(b), nil
 	}
-	less := product(divide(product(b, z.T(), batch.Mul)), z, batch.Mul)
+	less := dense.Product(divide(dense.Product(b, z.T(), batch.Mul)), z, batch.Mul)
 	floats.SubTo(less.Data, b.Data, less.Data)
 	return less, nil
 }
@@ -117,22 +119,22 @@ func (r linear) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, e
 	if err != nil {
 		return features, err
 	}
-	scores := product(features, r.weights.T(), batch.Mul)
+	scores := dense.Product(features, r.weights.T(), batch.Mul)
 	for i := range x.N {
-		floats.Add(rowAt(scores, i), r.offsets)
+		floats.Add(dense.Row(scores, i), r.offsets)
 	}
 	return scores, nil
 }
 
 func (r linear) put(f *archive.File) {
-	r.chart.put(f)
+	r.tangentMap.put(f)
 	putRows(f, "weights", r.weights)
 	f.Put("offsets", r.offsets)
 }
 
 func loadLDA(f *archive.File, s classifierSettings) (_ rule, err error) {
 	var r linear
-	if r.chart, err = loadChart(f, s.preparation); err != nil {
+	if r.tangentMap, err = loadTangentMap(f, s.preparation); err != nil {
 		return nil, err
 	}
 	if r.weights, err = savedRows(f, "weights", len(s.Classes), r.width()); err != nil {

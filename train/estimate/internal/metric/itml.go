@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // The settings of the paper and of metric-learn.
@@ -20,12 +21,12 @@ const (
 
 // fitITML minimises tr M − log det M + γ·Σ (r − log r − 1), over the pairs that break their bound, where r is a pair's
 // squared distance over that bound. That is the authors' slack form with each slack at its best.
-func (o MetricLearner) fitITML(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
-	classes, d := len(slices.Compact(slices.Sorted(slices.Values(e.class)))), e.x.Cols
+func (o Options) fitITML(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
+	classes, d := len(slices.Compact(slices.Sorted(slices.Values(e.Class)))), e.X.Cols
 	most := itmlPairs * min(classes, 50) * min(classes, 50)
-	similar, dissimilar := e.drawPairs(true, most, o.Seed), apart(e.x, e.drawPairs(false, most, o.Seed))
-	near, far := itmlBounds(e.x, o.Seed)
-	problem := distanceProblem(e.x, batch.Identity(1, d), slices.Concat(similar, dissimilar), func(squares, slopes []float64) (loss float64) {
+	similar, dissimilar := e.drawPairs(true, most, o.Seed), apart(e.X, e.drawPairs(false, most, o.Seed))
+	near, far := itmlBounds(e.X, o.Seed)
+	problem := distanceProblem(e.X, batch.Identity(1, d), slices.Concat(similar, dissimilar), func(squares, slopes []float64) (loss float64) {
 		for i, square := range squares {
 			bound, broken := near, square > near
 			if i >= len(similar) {
@@ -41,15 +42,15 @@ func (o MetricLearner) fitITML(ctx context.Context, e examples, info *MetricInfo
 	pairs := problem.Full
 	problem.Full = func(x, grad tasks.Point) float64 {
 		loss := pairs(x, grad)
-		root, err := inverseRoot(x.Matrices)
+		root, err := dense.InverseRoot(x.Matrices)
 		if err != nil {
 			return math.NaN()
 		}
 		for i := range d {
-			loss += 2*math.Log(rowAt(root, i)[i]) - 1
+			loss += 2*math.Log(dense.Row(root, i)[i]) - 1
 		}
 		if !grad.IsZero() {
-			floats.Sub(grad.Matrices.Data, product(root.T(), root, batch.MulSym).Data)
+			floats.Sub(grad.Matrices.Data, dense.Product(root.T(), root, batch.MulSym).Data)
 		}
 		return loss
 	}
@@ -60,8 +61,8 @@ func (o MetricLearner) fitITML(ctx context.Context, e examples, info *MetricInfo
 // itmlBounds returns the 5th and 95th percentiles of the squared distances between rows that differ.
 func itmlBounds(x batch.Matrices, seed uint64) (near, far float64) {
 	var squares []float64
-	for _, p := range apart(x, examples{class: make([]int, x.Rows)}.drawPairs(true, 200_000, seed)) {
-		squares = append(squares, math.Pow(floats.Distance(rowAt(x, p[0]), rowAt(x, p[1]), 2), 2))
+	for _, p := range apart(x, Examples{Class: make([]int, x.Rows)}.drawPairs(true, 200_000, seed)) {
+		squares = append(squares, math.Pow(floats.Distance(dense.Row(x, p[0]), dense.Row(x, p[1]), 2), 2))
 	}
 	if slices.Sort(squares); squares == nil {
 		return 1, 1

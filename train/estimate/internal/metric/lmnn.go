@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"cmp"
@@ -11,6 +11,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 const (
@@ -29,21 +31,21 @@ type margins struct {
 }
 
 // fitLMNN rounds off the hinge, less and less, and solves on the impostors found so far until there are no more.
-func (o MetricLearner) fitLMNN(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
-	e = e.take(thin(upTo(e.x.Rows), mostLMNNRows))
-	l := margins{class: e.class, targets: make([][]int, e.x.Rows), impostors: make([][]int, e.x.Rows)}
-	err := eachRowsDistances(ctx, e.x, func(i int, squares []float64) {
-		l.targets[i] = nearestWhere(squares, lmnnTargets, func(j int) bool { return e.class[j] == e.class[i] && j != i })
+func (o Options) fitLMNN(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
+	e = e.take(pick.AtMost(pick.UpTo(e.X.Rows), mostLMNNRows))
+	l := margins{class: e.Class, targets: make([][]int, e.X.Rows), impostors: make([][]int, e.X.Rows)}
+	err := eachRowsDistances(ctx, e.X, func(i int, squares []float64) {
+		l.targets[i] = nearestWhere(squares, lmnnTargets, func(j int) bool { return e.Class[j] == e.Class[i] && j != i })
 	})
 	if err != nil {
 		return nil, err
 	}
 	pairs := pairsOf(l.targets)
 	if len(pairs) == 0 {
-		return nil, spd.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", MetricLMNN)
+		return nil, spd.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", "lmnn")
 	}
 	_, d := e.scatters()
-	z, back, err := whitened(e.x, pairScatter(e.x, pairs), d)
+	z, back, err := whitened(e.X, pairScatter(e.X, pairs), d)
 	if err != nil {
 		return nil, err
 	}
@@ -95,11 +97,11 @@ func (l margins) search(ctx context.Context, m batch.Matrices, most int) (float6
 		return 0, err
 	}
 	missed, total := make([]float64, l.z.Rows), make([]float64, l.z.Rows)
-	err := eachRowsDistances(ctx, product(l.z, lower, batch.Mul), func(i int, squares []float64) {
+	err := eachRowsDistances(ctx, dense.Product(l.z, lower, batch.Mul), func(i int, squares []float64) {
 		if l.targets[i] == nil {
 			return
 		}
-		own := pick(squares, l.targets[i])
+		own := pick.From(squares, l.targets[i])
 		reach, listed := 1.1*(floats.Max(own)+1), l.impostors[i]
 		total[i] = (1 - lmnnPush) * floats.Sum(own)
 		found := nearestWhere(squares, most, func(j int) bool {

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // manyClasses is the most for which a number is kept for each pair of classes, or each sample and class.
@@ -39,7 +40,7 @@ func Evaluate(out Output, truth []string) (Evaluation, error) {
 		e.Confusion = append(e.Confusion, make([]int, len(names)))
 		rows[names[k]] = e.Confusion[k]
 	}
-	for i, weight := range classWeights(firstOf(truth)) {
+	for i, weight := range classWeights(pick.FirstOf(truth)) {
 		if names[predicted[i]] == truth[i] {
 			e.Correct, e.BalancedAccuracy = e.Correct+1, e.BalancedAccuracy+weight
 		}
@@ -48,7 +49,7 @@ func Evaluate(out Output, truth []string) (Evaluation, error) {
 		}
 	}
 	e.BalancedAccuracy = min(1, e.BalancedAccuracy/float64(e.Total))
-	for _, members := range membersOf(firstOf(truth), len(truth)) {
+	for _, members := range pick.Members(pick.FirstOf(truth), len(truth)) {
 		e.Commonest = max(e.Commonest, float64(len(members))/float64(e.Total))
 	}
 	if len(names) == 2 && out.Probabilities != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // An EpochMethod is a way to turn an epoch into a matrix. All but EpochsSample shrink by [CovarianceOAS], unless the
@@ -34,12 +35,12 @@ func MeanResponses(epochs batch.Matrices, labels []string) (batch.Matrices, erro
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	return meanResponses(epochs, upTo(epochs.N), classes), nil
+	return meanResponses(epochs, pick.UpTo(epochs.N), classes), nil
 }
 
 func meanResponses(epochs batch.Matrices, index []int, classes dataset.Labels) batch.Matrices {
 	means := batch.New(len(classes.Names), epochs.Rows, epochs.Cols)
-	for k, members := range membersOf(classes.Class, means.N) {
+	for k, members := range pick.Members(classes.Class, means.N) {
 		for _, i := range members {
 			floats.AddScaled(means.At(k), 1/float64(len(members)), epochs.At(index[i]))
 		}

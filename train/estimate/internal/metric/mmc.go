@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"context"
@@ -16,13 +16,13 @@ const mostMMCPairs = 20_000 // of dissimilar rows; the similar ones all count
 
 // fitMMC minimises tr(MS) − 2·log(the mean distance of the dissimilar pairs). Scaling M scales both the talk's
 // objective and its constraint, so the two problems have the same solution but for its size.
-func (o MetricLearner) fitMMC(ctx context.Context, e examples, info *MetricInfo) (*mat.SymDense, error) {
+func (o Options) fitMMC(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
 	s, d := e.scatters()
-	pairs := apart(e.x, e.drawPairs(false, mostMMCPairs, o.Seed))
+	pairs := apart(e.X, e.drawPairs(false, mostMMCPairs, o.Seed))
 	if len(pairs) == 0 {
 		return nil, spd.Inputf("every dissimilar pair is of equal rows, so there is nothing to learn from")
 	}
-	z, back, err := whitened(e.x, s, d)
+	z, back, err := whitened(e.X, s, d)
 	if err != nil {
 		return nil, err
 	}

@@ -10,16 +10,16 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// A chart gives coordinates to the points near one point, which has the coordinates zero. A change of 1 in
+// A neighbourhood gives coordinates to the points near one point, which has the coordinates zero. A change of 1 in
 // a coordinate is about as large as the thing that it changes.
-type chart struct {
+type neighbourhood struct {
 	origin  []float64
 	patches []placed
 	cones   []*cone
 	free    []bool // whether each coordinate is a plain number, whose proper unit only the loss knows
 }
 
-// A patch is the chart of one matrix, or of one factor of a product.
+// A patch is the neighbourhood of one matrix, or of one factor of a product.
 type patch interface {
 	// size counts the coordinates.
 	size() int
@@ -38,9 +38,9 @@ type span struct{ from, to int }
 
 func (s span) of(x []float64) []float64 { return x[s.from:s.to:s.to] }
 
-// newChart splits x into patches. The reference has the usual size of each entry of a definite matrix.
-func newChart(g geometry.Geometry, x geometry.Point, reference []float64) *chart {
-	c, from := &chart{origin: slices.Clone(x.Value)}, 0
+// newNeighbourhood splits x into patches. The reference has the usual size of each entry of a definite matrix.
+func newNeighbourhood(g geometry.Geometry, x geometry.Point, reference []float64) *neighbourhood {
+	c, from := &neighbourhood{origin: slices.Clone(x.Value)}, 0
 	next := func(n int) span {
 		from += n
 		return span{from - n, from}
@@ -64,7 +64,7 @@ func newChart(g geometry.Geometry, x geometry.Point, reference []float64) *chart
 }
 
 // number lays out the coordinates, once the cones know which of their directions have collapsed.
-func (c *chart) number() {
+func (c *neighbourhood) number() {
 	for i, p := range c.patches {
 		_, free := p.patch.(*plain)
 		c.patches[i].coordinates = span{len(c.free), len(c.free) + p.size()}
@@ -72,7 +72,7 @@ func (c *chart) number() {
 	}
 }
 
-func (c *chart) move(value, v []float64) bool {
+func (c *neighbourhood) move(value, v []float64) bool {
 	copy(value, c.origin)
 	for _, p := range c.patches {
 		if !p.move(p.values.of(value), p.coordinates.of(v)) {
@@ -82,14 +82,14 @@ func (c *chart) move(value, v []float64) bool {
 	return true
 }
 
-func (c *chart) pull(gradient, euclidean []float64) {
+func (c *neighbourhood) pull(gradient, euclidean []float64) {
 	for _, p := range c.patches {
 		p.pull(p.coordinates.of(gradient), p.values.of(euclidean))
 	}
 }
 
 // length is the largest change that v makes to a coordinate, leaving out what leads off the space.
-func (c *chart) length(v []float64) (longest float64) {
+func (c *neighbourhood) length(v []float64) (longest float64) {
 	for _, p := range c.patches {
 		part := slices.Clone(p.coordinates.of(v))
 		if s, ok := p.patch.(*surface); ok {
@@ -101,7 +101,7 @@ func (c *chart) length(v []float64) (longest float64) {
 }
 
 // jitter returns random coordinates that change the last few bits of the point.
-func (c *chart) jitter(random *rand.Rand) []float64 {
+func (c *neighbourhood) jitter(random *rand.Rand) []float64 {
 	v := signs(len(c.free), random)
 	for _, p := range c.patches {
 		if numbers, ok := p.patch.(*plain); ok {

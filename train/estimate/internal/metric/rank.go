@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // Without shrinkage, the directions beyond the number of classes would be arbitrary.
@@ -14,7 +16,7 @@ var narrowShrinkage = []float64{0.1, 1, 0.01, 10, 0.001}
 
 // narrowFactor returns a factor of o.Rank rows. It first keeps that many discriminants, among which GMML is a
 // mere scaling; the other methods learn within them.
-func (o MetricLearner) narrowFactor(ctx context.Context, e examples, info *MetricInfo) (batch.Matrices, error) {
+func (o Options) narrowFactor(ctx context.Context, e Examples, info *Choices) (batch.Matrices, error) {
 	ts, shrinkages := o.candidates([]float64{0, 0.2, 0.5}, narrowShrinkage)
 	if o.iterates() {
 		ts = ts[:1]
@@ -24,7 +26,7 @@ func (o MetricLearner) narrowFactor(ctx context.Context, e examples, info *Metri
 		return work.Each(ctx, len(shrinkages), func(k int) error {
 			directions, spreads, err := discriminants(s, d, shrinkages[k], o.Rank)
 			for i := 0; err == nil && i < len(ts); i++ {
-				z := product(tr.rows, stretched(directions, spreads, ts[i]).T(), batch.Mul)
+				z := dense.Product(tr.rows, stretched(directions, spreads, ts[i]).T(), batch.Mul)
 				score := tr.retrieval(z)
 				if math.IsNaN(score) {
 					var correct, total int
@@ -46,15 +48,15 @@ func (o MetricLearner) narrowFactor(ctx context.Context, e examples, info *Metri
 		info.T, info.Shrinkage = t, shrinkage
 		return stretched(directions, spreads, t), err
 	}
-	e.x, o.Rank = product(e.x, directions.T(), batch.Mul), 0
+	e.X, o.Rank = dense.Product(e.X, directions.T(), batch.Mul), 0
 	factor, err := o.factor(ctx, e, info)
 	if err != nil {
 		return factor, err
 	}
 	// A rotation changes no distance, and can put first the columns in which dissimilar rows differ most.
-	factor = product(factor, directions, batch.Mul)
+	factor = dense.Product(factor, directions, batch.Mul)
 	rotation, _, err := leading(d, factor, factor.Rows)
-	return product(rotation, factor, batch.Mul), err
+	return dense.Product(rotation, factor, batch.Mul), err
 }
 
 // discriminants returns, as rows, the k directions in which D is largest beside the shrunk S, and those ratios. That S is
@@ -68,7 +70,7 @@ func discriminants(s, d batch.Matrices, shrinkage float64, k int) (directions ba
 	batch.InvertLower(whitener, r.factor)
 	batch.Scale(whitener.Data, 1/math.Sqrt(r.level), whitener.Data)
 	directions, spreads, err = leading(d, whitener, k)
-	return product(directions, whitener, batch.Mul), spreads, err
+	return dense.Product(directions, whitener, batch.Mul), spreads, err
 }
 
 // leading returns the k largest eigenvalues of WDW', falling, and their vectors as rows.
@@ -76,16 +78,16 @@ func leading(d, w batch.Matrices, k int) (vectors batch.Matrices, values []float
 	inner, vectors, values := batch.New(1, w.Rows, w.Rows), batch.New(1, w.Rows, w.Rows), make([]float64, w.Rows)
 	batch.Congruence(inner, d, w.T())
 	err = batch.SymEig(values, vectors, inner)
-	order := upTo(w.Rows)
+	order := pick.UpTo(w.Rows)
 	slices.Reverse(order)
-	return pickRows(vectors, order[:k]), pick(values, order[:k]), err
+	return dense.Take(vectors, order[:k]), pick.From(values, order[:k]), err
 }
 
 // stretched is the factor of GMML's I #t Λ, among the discriminants.
 func stretched(directions batch.Matrices, spreads []float64, t float64) batch.Matrices {
 	factor := directions.Clone()
 	for i, spread := range spreads {
-		batch.Scale(rowAt(factor, i), math.Pow(max(spread, 0x1p-52), t/2), rowAt(factor, i))
+		batch.Scale(dense.Row(factor, i), math.Pow(max(spread, 0x1p-52), t/2), dense.Row(factor, i))
 	}
 	return factor
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // NearestMean fits a [Classifier]: the minimum distance to the mean (MDM) of Barachant et al. It is short for a
@@ -51,9 +53,9 @@ type nearest struct {
 	hermitian bool
 }
 
-func fitNearest(ctx context.Context, l *lesson) (rule, error) {
+func fitNearest(ctx context.Context, l *trainingSet) (rule, error) {
 	s := l.settings
-	members := membersOf(l.class, len(s.Classes))
+	members := pick.Members(l.class, len(s.Classes))
 	r := nearest{batch.New(len(members), l.x.Rows, l.x.Cols), s.Metric, s.Hermitian}
 	return r, work.Each(ctx, len(members), func(k int) error {
 		mean, err := meanOf(ctx, l.x.Take(members[k]), s.Metric, batch.Matrices{})
@@ -80,7 +82,7 @@ func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, 
 	}
 	scores := batch.Of(distances.RawMatrix().Data, 1, x.N, r.means.N)
 	for i := range x.N {
-		row := rowAt(scores, i)
+		row := dense.Row(scores, i)
 		least := floats.Min(row)
 		for k, distance := range row {
 			if row[k] = 0; distance > least { // the nearest stays ahead, even where the squares underflow

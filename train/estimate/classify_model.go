@@ -10,6 +10,7 @@ import (
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // A Classifier labels matrices, or epochs.
@@ -110,11 +111,11 @@ func (c *Classifier) finish(ctx context.Context, x batch.Matrices, probabilities
 			return Output{}, err
 		}
 		for i := range scores.Rows {
-			if out.Labels.Class[from+i] = floats.MaxIdx(rowAt(scores, i)); probabilities {
-				softmax(out.Probabilities.RawRowView(from+i), rowAt(scores, i))
+			if out.Labels.Class[from+i] = floats.MaxIdx(dense.Row(scores, i)); probabilities {
+				softmax(out.Probabilities.RawRowView(from+i), dense.Row(scores, i))
 			}
 			if out.logOdds != nil {
-				out.logOdds[from+i] = rowAt(scores, i)[1] - rowAt(scores, i)[0]
+				out.logOdds[from+i] = dense.Row(scores, i)[1] - dense.Row(scores, i)[0]
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package estimate
+package metric
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // Queries meet the known rows in tiles that stay in cache.
@@ -19,20 +20,21 @@ const (
 	knownTile = 512
 )
 
-// neighbors labels rows by a vote of the k nearest known rows, which should be centred.
-type neighbors struct {
-	rows  batch.Matrices
+// Neighbors labels rows by a vote of the k nearest known rows, which should be centred.
+type Neighbors struct {
+	Rows  batch.Matrices
 	half  []float64 // of each row's squared length
-	class []int
+	Class []int
 	k     int
 }
 
-func newNeighbors(rows batch.Matrices, class []int, k int) neighbors {
+// NewNeighbors keeps the rows and their classes.
+func NewNeighbors(rows batch.Matrices, class []int, k int) Neighbors {
 	half := make([]float64, rows.Rows)
 	for i := range half {
-		half[i] = floats.Dot(rowAt(rows, i), rowAt(rows, i)) / 2
+		half[i] = floats.Dot(dense.Row(rows, i), dense.Row(rows, i)) / 2
 	}
-	return neighbors{rows, half, class, min(k, rows.Rows)}
+	return Neighbors{rows, half, class, min(k, rows.Rows)}
 }
 
 type neighbor struct {
@@ -40,20 +42,20 @@ type neighbor struct {
 	class int
 }
 
-// vote returns each query's class, and fills in the shares of the votes unless they are nil.
-func (n neighbors) vote(ctx context.Context, queries batch.Matrices, shares *mat.Dense) ([]int, error) {
+// Vote returns each query's class, and fills in the shares of the votes unless they are nil.
+func (n Neighbors) Vote(ctx context.Context, queries batch.Matrices, shares *mat.Dense) ([]int, error) {
 	class := make([]int, queries.Rows)
 	return class, work.Each(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
 		first := tile * queryTile
-		q := rowRange(queries, first, min(first+queryTile, queries.Rows))
-		buffer := make([]float64, q.Rows*min(knownTile, n.rows.Rows))
+		q := dense.Range(queries, first, min(first+queryTile, queries.Rows))
+		buffer := make([]float64, q.Rows*min(knownTile, n.Rows.Rows))
 		nearest := slices.Repeat([]neighbor{{math.Inf(1), -1}}, q.Rows*n.k)
-		for from := 0; from < n.rows.Rows; from += knownTile {
-			known := rowRange(n.rows, from, min(from+knownTile, n.rows.Rows))
+		for from := 0; from < n.Rows.Rows; from += knownTile {
+			known := dense.Range(n.Rows, from, min(from+knownTile, n.Rows.Rows))
 			dots := batch.Of(buffer[:q.Rows*known.Rows], 1, q.Rows, known.Rows)
 			batch.Mul(dots, q, known.T())
 			for i := range q.Rows {
-				n.offer(nearest[i*n.k:(i+1)*n.k], from, rowAt(dots, i))
+				n.offer(nearest[i*n.k:(i+1)*n.k], from, dense.Row(dots, i))
 			}
 		}
 		for i := range q.Rows {
@@ -84,7 +86,7 @@ func share(shares []float64, nearest []neighbor, winner int) {
 }
 
 // offer updates a sorted list from a query's products with the known rows from one on.
-func (n neighbors) offer(nearest []neighbor, from int, dots []float64) {
+func (n Neighbors) offer(nearest []neighbor, from int, dots []float64) {
 	half, worst := n.half[from:][:len(dots)], nearest[n.k-1].rank
 	for j, dot := range dots {
 		if rank := half[j] - dot; rank < worst {
@@ -92,7 +94,7 @@ func (n neighbors) offer(nearest []neighbor, from int, dots []float64) {
 			for ; place > 0 && nearest[place-1].rank > rank; place-- {
 				nearest[place] = nearest[place-1]
 			}
-			nearest[place] = neighbor{rank, n.class[from+j]}
+			nearest[place] = neighbor{rank, n.Class[from+j]}
 			worst = nearest[n.k-1].rank
 		}
 	}
@@ -118,9 +120,9 @@ func commonest(nearest []neighbor) (class int) {
 func eachRowsDistances(ctx context.Context, x batch.Matrices, visit func(i int, squares []float64)) error {
 	return work.Each(ctx, (x.Rows+queryTile-1)/queryTile, func(tile int) error {
 		first := tile * queryTile
-		squares := squaredDistances(rowRange(x, first, min(first+queryTile, x.Rows)), x)
+		squares := dense.SquaredDistances(dense.Range(x, first, min(first+queryTile, x.Rows)), x)
 		for i := range squares.Rows {
-			visit(first+i, rowAt(squares, i))
+			visit(first+i, dense.Row(squares, i))
 		}
 		return nil
 	})
