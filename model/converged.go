@@ -112,22 +112,15 @@ func (it *Iterate) alongGradient() float64 {
 	if norm == 0 {
 		return 0
 	}
-	t := &it.test
-	if t.there == nil {
-		t.step, t.there = it.NewTangent(), it.positionOf(it.Here().Clone())
-	}
-	floats.ScaleTo(t.step, -nudge/norm, it.onAll.Tangent)
-	slope := -nudge * norm
+	along, slope := floats.ScaleTo(it.NewTangent(), 1/norm, it.onAll.Tangent), norm
 	if it.problem.Draw != nil {
-		it.evaluate(&t.gradient, it.miniBatch(), it.here)
-		slope = it.Inner(t.gradient.Tangent, t.step)
+		it.evaluate(&it.test.gradient, it.miniBatch(), it.here)
+		slope = it.Inner(it.test.gradient.Tangent, along)
 	}
-	t.there.valid = it.space.Retract(t.there.Point, it.Here(), t.step)
-	it.evaluate(&t.gradient, it.miniBatch(), t.there)
-	if !t.gradient.Finite() {
+	there := it.gradientBeside(it.miniBatch(), -nudge, along)
+	if there == nil {
 		return math.NaN()
 	}
-	it.space.Transport(t.gradient.Tangent, t.there.Point, it.Here())
-	curvature := math.Abs(it.Inner(t.gradient.Tangent, t.step)-slope) / (nudge * nudge)
+	curvature := math.Abs(it.Inner(there, along)-slope) / nudge
 	return norm / curvature
 }

@@ -164,3 +164,19 @@ func isFinite(x float64) bool { return x-x == 0 }
 
 // allFinite relies on NaN and ±Inf surviving a sum, which is vectorised where a test of each is not.
 func allFinite(x []float64) bool { return isFinite(floats.Sum(x)) }
+
+// gradientBeside returns the gradient at t·v from the current point, carried back to it, or nil if it is not finite.
+// It is good until the next call.
+func (it *Iterate) gradientBeside(loss tasks.Loss, t float64, v []float64) []float64 {
+	s := &it.test
+	if s.there == nil {
+		s.step, s.there = it.NewTangent(), it.positionOf(it.Here().Clone())
+	}
+	s.there.valid = it.space.Retract(s.there.Point, it.Here(), floats.ScaleTo(s.step, t, v))
+	it.evaluate(&s.gradient, loss, s.there)
+	if !s.gradient.Finite() {
+		return nil
+	}
+	it.space.Transport(s.gradient.Tangent, s.there.Point, it.Here())
+	return s.gradient.Tangent
+}

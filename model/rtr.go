@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/krylov"
 )
 
 // RTR is the Riemannian trust-region method on the full loss. Each step minimises a quadratic model within a
@@ -23,15 +25,12 @@ type trustRegion struct {
 
 	gradient, euclidean []float64 // at the current point
 	step, curved        []float64 // the step, and the Hessian times it
-
-	there *position // scratch for the Hessian
-	other Gradient
 }
 
 // Start implements [Optimizer].
 func (o RTR) Start(it *Iterate) (Step, error) {
 	r := &trustRegion{
-		it: it, radius: 1, progress: newProgress(), there: it.positionOf(it.Here().Clone()),
+		it: it, radius: 1, progress: newProgress(),
 		gradient: it.NewTangent(), step: it.NewTangent(), curved: it.NewTangent(),
 	}
 	return r.advance, it.needsFull(o)
@@ -84,28 +83,19 @@ func (r *trustRegion) advance() error {
 func (r *trustRegion) solve(norm float64) (onEdge bool) {
 	it := r.it
 	clear(r.step)
-	clear(r.curved)
-	residual := floats.ScaleTo(it.NewTangent(), 1/norm, r.gradient)
-	direction, product := floats.ScaleTo(it.NewTangent(), -1, residual), it.NewTangent()
-	enough, square := max(1e-6, min(0.1, math.Sqrt(norm/r.first))), 1.0
-	for range min(2*len(residual), 500) {
-		r.hessian(product, direction)
-		length := square * norm / it.Inner(direction, product)
-		ss, sd, dd := it.Inner(r.step, r.step), it.Inner(r.step, direction), it.Inner(direction, direction)
-		edge := (math.Sqrt(sd*sd+dd*(r.radius*r.radius-ss)) - sd) / dd
-		if onEdge = !(length > 0 && length < edge); onEdge {
-			length = edge
-		}
-		floats.AddScaled(r.step, length, direction)
-		floats.AddScaled(r.curved, length, product)
-		floats.AddScaled(residual, length/norm, product)
-		before := square
-		if square = it.Inner(residual, residual); onEdge || square <= enough*enough || it.interrupted() {
-			break
-		}
-		floats.Scale(square/before, direction)
-		floats.Sub(direction, residual)
-	}
+	residual := floats.ScaleTo(it.NewTangent(), -1/norm, r.gradient)
+	onEdge, _ = krylov.System{ // an interrupted step is judged like any other
+		Times: func(dst, v []float64) error {
+			if it.interrupted() {
+				return Cancelled
+			}
+			r.hessian(dst, v)
+			floats.Scale(1/norm, dst)
+			return nil
+		},
+		Inner: it.Inner, Limit: min(2*len(residual), 500), Enough: max(1e-6, min(0.1, math.Sqrt(norm/r.first))), Radius: r.radius,
+	}.Solve(r.step, residual)
+	floats.AddScaledTo(r.curved, floats.ScaleTo(r.curved, -1, r.gradient), -norm, residual)
 	return onEdge
 }
 
@@ -119,14 +109,13 @@ func (r *trustRegion) hessian(dst, v []float64) {
 	}
 	clear(dst)
 	for _, t := range []float64{t, -t} {
-		r.there.valid = it.space.Retract(r.there.Point, it.Here(), floats.ScaleTo(it.NewTangent(), t, v))
 		it.evaluations += it.problem.Samples
-		if it.evaluate(&r.other, loss, r.there); !r.other.Finite() {
+		g := it.gradientBeside(loss, t, v)
+		if g == nil {
 			clear(dst)
 			return
 		}
-		it.space.Transport(r.other.Tangent, r.there.Point, it.Here())
-		floats.AddScaled(dst, 0.5/t, r.other.Tangent)
+		floats.AddScaled(dst, 0.5/t, g)
 	}
 	it.space.Project(dst, it.Here())
 }

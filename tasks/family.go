@@ -34,7 +34,7 @@ type Family struct {
 	Draw func(key uint64) Losses
 
 	// Sample, if given, has the same losses for a graph: those of Draw, or for a nil key those of Full. It is
-	// passed over if they disagree.
+	// passed over in any meta-step in which they are seen to disagree.
 	Sample func(key *uint64) Sample
 
 	// Problems has the members if a point of theirs is more than one matrix. Full and Draw are then nil.
@@ -55,8 +55,6 @@ type Family struct {
 
 	// Optimum, if given, returns the least loss of [Family.Problem].
 	Optimum func() float64
-
-	builtIn [2]uintptr // the code of a built-in family's Full and Draw
 }
 
 // Validate reports whether the fields of f are filled in consistently. It calls none of its functions.

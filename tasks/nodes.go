@@ -1,8 +1,6 @@
 package tasks
 
 import (
-	"math"
-
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
@@ -70,8 +68,8 @@ func (clustering) Nodes(m *G.Node, now func() (Sample, []int)) (loss, grad *G.No
 	return alg.WithGradient(means[0], m, grad), grad
 }
 
-// stretch sets dst to the mean of U(h ⊙ U'EU)U' over the eigenvectors U of W = ZXZ. With δ the difference of two
-// eigenvalues' logarithms, their entry of h is (δ/2)·coth(δ/2).
+// stretch sets dst to the mean of U(h ⊙ U'EU)U' over the eigenvectors U of W = ZXZ, where h is their
+// [batch.DistanceCurvatures].
 func (c clustering) stretch(dst, z, e batch.Matrices, members []int) {
 	clear(dst.Data)
 	d := z.Rows
@@ -81,19 +79,9 @@ func (c clustering) stretch(dst, z, e batch.Matrices, members []int) {
 		inner, weighted := matricesFrom(s, vectors.N, d, d), matricesFrom(s, vectors.N, d, d)
 		batch.Congruence(inner, e.Slice(i, i+1), vectors.T())
 		for k := range vectors.N {
-			f, values, logs := inner.At(k), values[k*d:][:d], logs[k*d:][:d]
-			for a, high := range values {
-				for b, low := range values[:a] {
-					delta := logs[a] - logs[b]
-					h := 1 + delta*delta/12
-					if math.Abs(delta) > 1e-3 {
-						h = delta / 2 * (high + low) / (high - low)
-					}
-					f[a*d+b] *= h
-					f[b*d+a] *= h
-				}
-			}
+			batch.DistanceCurvatures(weighted.At(k), 1, logs[k*d:][:d], values[k*d:][:d])
 		}
+		floats.Mul(inner.Data, weighted.Data)
 		batch.Mul(weighted, inner, vectors)
 		batch.AddMul(dst.Slice(i, i+1), batch.Of(vectors.Data, 1, vectors.N*d, d).T(), batch.Of(weighted.Data, 1, vectors.N*d, d))
 	})

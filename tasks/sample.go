@@ -1,7 +1,8 @@
 package tasks
 
 import (
-	"reflect"
+	"math"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -29,18 +30,30 @@ func (f Family) sampled(full func() Sample, draw func(key uint64) Sample) Family
 		}
 		return draw(*key)
 	}
-	f.builtIn = f.code()
 	return f
 }
 
-func (f Family) code() [2]uintptr {
-	return [2]uintptr{reflect.ValueOf(f.Full).Pointer(), reflect.ValueOf(f.Draw).Pointer()}
-}
+// HasSample reports whether Sample may stand for Full and Draw. It may not if a program has made those differ from it.
+func (f Family) HasSample() bool { return f.SampleAgrees(nil) && f.SampleAgrees(new(uint64)) }
 
-// HasSample reports whether Sample may stand for Full and Draw. It may not in a built-in family in which a program has
-// replaced or wrapped those.
-func (f Family) HasSample() bool {
-	return f.Sample != nil && f.Problems == nil && (f.builtIn == [2]uintptr{} || f.builtIn == f.code())
+// SampleAgrees reports whether Sample gives the bits of Draw for a key, or of Full for none. It tries one member at
+// one matrix, whose size varies with the key.
+func (f Family) SampleAgrees(key *uint64) bool {
+	if f.Sample == nil || f.Problems != nil {
+		return false
+	}
+	losses, size, member := f.Full, 1.0, []int{f.Members - 1}
+	if key != nil && f.Draw != nil {
+		losses, size, member[0] = f.Draw(*key), math.Pow10(int(*key%7)-3), int(*key/7%uint64(f.Members))
+	}
+	x, plain, sampled := batch.New(1, f.Dim, f.Dim), batch.New(1, f.Dim, f.Dim), batch.New(1, f.Dim, f.Dim)
+	for i := range f.Dim {
+		x.Data[i*(f.Dim+1)] = size * (1.3 + float64(i)/float64(f.Dim))
+	}
+	var loss [2]float64
+	losses(loss[:1], plain, x, member)
+	f.Sample(key).Losses(loss[1:], sampled, x, member)
+	return loss[0] == loss[1] && slices.Equal(plain.Data, sampled.Data)
 }
 
 // stackLike views data as a stack of the shape of the node m.

@@ -261,6 +261,9 @@ func (m *metaRun) advance() error {
 
 // learn unrolls every shard and updates the weights. It returns the mean objective.
 func (m *metaRun) learn() (float64, error) {
+	for _, c := range m.training { // a program may have wrapped the losses in something that changes
+		c.inGraph = c.SampleAgrees(new(tasks.Key(uint64(m.Step))))
+	}
 	batches := m.draw(learning, m.Step)
 	err := m.spread(len(m.shards), func(w *worker, i int) error { return w.learn(m.shards[i], batches) })
 	if err != nil {

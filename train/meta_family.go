@@ -14,7 +14,9 @@ type trainingFamily struct {
 	tasks.Family
 	start  tasks.Point // of all the members, or the one that they share
 	factor tasks.Point // the same with the matrices' Cholesky factors
-	goal   *goal       // nil unless the score is the gap to it
+	// inGraph says that Sample stands for the losses in this meta-step.
+	inGraph bool
+	goal    *goal // nil unless the score is the gap to it
 }
 
 // shareOf returns a member's share of c.start or c.factor.
@@ -41,9 +43,10 @@ func (m *metaRun) prepare(ctx context.Context) error {
 			break
 		}
 		c := &trainingFamily{Family: f, start: origin(f, 1), factor: origin(f, 1)}
-		if !samplesAgree(f) {
+		if !f.HasSample() {
 			c.Sample = nil
 		}
+		c.inGraph = c.Sample != nil
 		if o.FromStart {
 			c.start, c.factor = origin(f, f.Members), origin(f, f.Members)
 			copyPoint(c.start, f.Start())

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"slices"
-
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
@@ -11,27 +9,6 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 	"github.com/spdopt/spdopt/tasks"
 )
-
-// samplesAgree reports whether f.Sample gives what Full and Draw do.
-func samplesAgree(f tasks.Family) bool {
-	if !f.HasSample() {
-		return false
-	}
-	x := origin(f, 1)
-	for i := range f.Dim {
-		x.Matrices.Data[i*(f.Dim+1)] = 1.3 + float64(i)/float64(f.Dim)
-	}
-	for _, key := range []*uint64{new(uint64), nil} {
-		plain, sampled, last := origin(f, 1), origin(f, 1), []int{f.Members - 1}
-		var losses [2]float64
-		lossesOf(f, key)(losses[:1], plain, x, last)
-		f.Sample(key).Losses(losses[1:], sampled.Matrices, x.Matrices, last)
-		if losses[0] != losses[1] || !slices.Equal(plain.Matrices.Data, sampled.Matrices.Data) {
-			return false
-		}
-	}
-	return true
-}
 
 // buildLosses makes the losses of c, which has samples, part of the worker's graph.
 func (w *worker) buildLosses(o *graph.UnrollOptions, c *trainingFamily) {

@@ -80,7 +80,7 @@ type drawn struct {
 
 // draw gives the mini-batch of a key, or with no key all the data.
 func (c *trainingFamily) draw(key *uint64) drawn {
-	if c.Sample != nil {
+	if c.inGraph {
 		return drawn{sample: c.Sample(key)}
 	}
 	return drawn{losses: lossesOf(c.Family, key)}

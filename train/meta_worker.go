@@ -95,7 +95,7 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 // compiled returns the graph for that many problems of the present family.
 func (w *worker) compiled(size int, forwardOnly bool) (*graph.Unroll, error) {
 	shape := unrollShape{size: size, dim: w.family.Dim, forwardOnly: forwardOnly}
-	if shape.matrices, shape.vector = shapeOf(w.family.Family); w.family.Sample != nil {
+	if shape.matrices, shape.vector = shapeOf(w.family.Family); w.family.inGraph {
 		shape.built = w.family
 	}
 	if u := w.unrolls[shape]; u != nil {

@@ -3,10 +3,12 @@ package spd
 import (
 	"context"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/krylov"
 )
 
 // newton holds the cost of an affine-invariant or Stein mean, Σ w_i Σ_j φ(l_ij), where l_ij are the
@@ -88,7 +90,8 @@ func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 			if n.stein {
 				n.cost[k] = w * steinTerms(n.kernels.At(k), logs, w)
 			} else {
-				n.cost[k] = w * affineTerms(n.kernels.At(k), logs, exps[i*d:(i+1)*d], w)
+				batch.DistanceCurvatures(n.kernels.At(k), w, logs, exps[i*d:(i+1)*d])
+				n.cost[k] = w * floats.Dot(logs, logs)
 			}
 			scaled, v := c.a.At(i), vectors.At(i)
 			for j, slope := range logs {
@@ -101,24 +104,6 @@ func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 	})
 	n.residual = norm(n.descent.Data)
 	return err
-}
-
-// affineTerms returns the squared distance and fills the kernel with w (δ/2) coth(δ/2), where δ is the
-// difference of two logarithms.
-func affineTerms(kernel, logs, values []float64, w float64) float64 {
-	d := len(logs)
-	for j := range d {
-		kernel[j*d+j] = w
-		for k := range j {
-			half := math.Abs(logs[j]-logs[k]) / 2
-			h := half * (values[j] + values[k]) / math.Abs(values[j]-values[k])
-			if half < 1e-4 || h-h != 0 { // a tie, or an eigenvalue out of range
-				h = max(1, half)
-			}
-			kernel[j*d+k], kernel[k*d+j] = w*h, w*h
-		}
-	}
-	return floats.Dot(logs, logs)
 }
 
 // steinTerms returns the S-divergence, replaces each logarithm l by the slope 2 tanh(l/2), and fills the
@@ -162,22 +147,16 @@ func (n *newton) direction(ctx context.Context, tolerance float64) (eigen, error
 
 // conjugateGradients solves for a Newton step, no more exactly than the step can use.
 func conjugateGradients(descent batch.Matrices, tolerance float64, hessianTimes func(batch.Matrices) (batch.Matrices, error)) (batch.Matrices, error) {
-	step, r, p, residual := like(descent), descent.Clone(), descent.Clone(), norm(descent.Data)
-	target := max(tolerance/4, residual*min(0.01, 0.01*residual))
-	rr := floats.Dot(r.Data, r.Data)
-	for i := 0; i < 50 && rr > target*target; i++ {
-		hp, err := hessianTimes(p)
-		if err != nil {
-			return step, err
-		}
-		alpha := rr / floats.Dot(p.Data, hp.Data)
-		floats.AddScaled(step.Data, alpha, p.Data)
-		floats.AddScaled(r.Data, -alpha, hp.Data)
-		previous := rr
-		rr = floats.Dot(r.Data, r.Data)
-		floats.AddScaledTo(p.Data, r.Data, rr/previous, p.Data)
-	}
-	return step, nil
+	step, residual := like(descent), norm(descent.Data)
+	_, err := krylov.System{
+		Times: func(dst, v []float64) error {
+			product, err := hessianTimes(batch.Of(v, 1, step.Rows, step.Cols))
+			copy(dst, product.Data)
+			return err
+		},
+		Inner: floats.Dot, Limit: 50, Enough: max(tolerance/4, residual*min(0.01, 0.01*residual)),
+	}.Solve(step.Data, slices.Clone(descent.Data))
+	return step, err
 }
 
 func (n *newton) hessianTimes(ctx context.Context, s batch.Matrices) (batch.Matrices, error) {

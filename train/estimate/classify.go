@@ -83,8 +83,11 @@ func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []stri
 	if err != nil {
 		return nil, err
 	}
-	c, _, err := s.fit(ctx, pick.UpTo(x.N))
-	return c, err
+	l, _, err := s.trainingSet(ctx, pick.UpTo(x.N))
+	if err != nil {
+		return nil, err
+	}
+	return s.fit(ctx, l, pick.UpTo(x.N))
 }
 
 // CrossValidate repeats the whole fit, its choices included, without each fold, and predicts that fold.
@@ -103,17 +106,20 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 		return Evaluation{}, err
 	}
 	all, accuracies := newOutput(truth.Names, x.N, len(truth.Names) <= manyClasses), []float64{}
-	for _, split := range splits {
-		c, prepared, err := s.fit(ctx, split.Train)
+	err = s.eachFold(ctx, pick.UpTo(x.N), splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
+		c, err := s.fit(ctx, l, split.Train)
 		if err != nil {
-			return Evaluation{}, err
+			return err
 		}
-		out, err := c.finish(ctx, prepared.Take(split.Test), all.Probabilities != nil)
-		if err != nil {
-			return Evaluation{}, err
+		out, err := c.finish(ctx, heldOut, all.Probabilities != nil)
+		if err == nil {
+			all.insert(split.Test, out)
+			accuracies = append(accuracies, float64(pick.Matches(out.Labels.Strings(), pick.From(labels, split.Test)))/float64(len(split.Test)))
 		}
-		all.insert(split.Test, out)
-		accuracies = append(accuracies, float64(pick.Matches(out.Labels.Strings(), pick.From(labels, split.Test)))/float64(len(split.Test)))
+		return err
+	})
+	if err != nil {
+		return Evaluation{}, err
 	}
 	e, err := Evaluate(all, labels)
 	e.Folds = accuracies
@@ -166,20 +172,29 @@ func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, pr
 	return l, prepared, nil
 }
 
-// fit returns a classifier of the listed samples, and all the samples prepared for it.
-func (s study) fit(ctx context.Context, index []int) (c *Classifier, prepared batch.Matrices, err error) {
-	l, prepared, err := s.trainingSet(ctx, index)
-	if err != nil {
-		return nil, prepared, err
+// eachFold visits the training set of each split of the listed samples, and the others prepared in its way.
+func (s study) eachFold(ctx context.Context, index []int, splits []pick.Split, visit func(*trainingSet, pick.Split, batch.Matrices) error) error {
+	for _, split := range splits {
+		l, prepared, err := s.trainingSet(ctx, pick.From(index, split.Train))
+		if err == nil {
+			err = visit(l, split, prepared.Take(pick.From(index, split.Test)))
+		}
+		if err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// fit returns a classifier of l, which has the listed samples.
+func (s study) fit(ctx context.Context, l *trainingSet, index []int) (c *Classifier, err error) {
 	method, named := classMethodNamed(s.Method)
 	if !named {
 		if method, err = s.choose(ctx, index); err != nil {
-			return nil, prepared, err
+			return nil, err
 		}
 	}
-	c, err = l.fit(ctx, method)
-	return c, prepared, err
+	return l.fit(ctx, method)
 }
 
 func (l *trainingSet) fit(ctx context.Context, m classMethod) (*Classifier, error) {

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -34,20 +35,16 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 	for k := range gains {
 		gains[k] = make([]float64, len(index))
 	}
-	for _, split := range splits {
-		l, prepared, err := s.trainingSet(ctx, pick.From(index, split.Train))
-		if err != nil {
-			return classMethod{}, err
-		}
-		l.tuned, prepared = tuned, prepared.Take(pick.From(index, split.Test))
+	err = s.eachFold(ctx, index, splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
+		l.tuned = tuned
 		for k, method := range classMethods {
 			c, err := l.fit(ctx, method)
 			if err != nil {
-				return classMethod{}, err
+				return err
 			}
-			out, err := c.finish(ctx, prepared, false)
+			out, err := c.finish(ctx, heldOut, false)
 			if err != nil {
-				return classMethod{}, err
+				return err
 			}
 			for i, label := range out.Labels.Strings() {
 				if at := split.Test[i]; label == s.labels[index[at]] {
@@ -55,7 +52,8 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 				}
 			}
 		}
-	}
+		return nil
+	})
 	best, difference := 0, make([]float64, len(index))
 	for k := 1; k < len(gains); k++ {
 		floats.SubTo(difference, gains[k], gains[best])
@@ -63,7 +61,7 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 			best = k
 		}
 	}
-	return classMethods[best], nil
+	return classMethods[best], err
 }
 
 // standardError is that of the values' mean. Samples of one group succeed or fail together, which can only raise it.

@@ -79,37 +79,30 @@ func countDistinct(x batch.Matrices) int {
 	return len(slices.CompactFunc(sorted, slices.Equal))
 }
 
-// seed is greedy k-means++: of a few matrices drawn by their squared distance to the centres so far, the
-// next centre is the one that leaves the least sum of those.
 func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (batch.Matrices, error) {
-	var chosen []int
-	var gaps []float64
-	candidates, weights := []int{random.IntN(x.N)}, make([]float64, x.N)
-	for len(chosen) < o.Clusters {
-		distances, err := spd.Distances(ctx, o.Metric, x, x.Take(candidates))
-		if err != nil {
-			return batch.Matrices{}, err
+	draw := func(_ int, nearest []float64) (candidates []int) {
+		if nearest == nil {
+			return []int{random.IntN(x.N)}
 		}
-		after, cost := make([][]float64, len(candidates)), make([]float64, len(candidates))
-		for j := range candidates {
-			after[j] = mat.Col(nil, j, distances)
-			for i, gap := range gaps {
-				after[j][i] = min(after[j][i], gap)
-			}
-			cost[j] = floats.Norm(after[j], 2)
-		}
-		j := floats.MinIdx(cost)
-		chosen, gaps, candidates = append(chosen, candidates[j]), after[j], nil
-		for i, gap := range gaps {
-			weights[i] = (gap / cost[j]) * (gap / cost[j])
-		}
-		floats.CumSum(weights, weights)
+		ends := floats.CumSum(make([]float64, x.N), nearest)
 		for range 3 {
-			i, _ := slices.BinarySearch(weights, random.Float64())
+			i, _ := slices.BinarySearch(ends, random.Float64()*ends[x.N-1])
 			candidates = append(candidates, min(i, x.N-1))
 		}
+		return candidates
 	}
-	return x.Take(chosen), nil
+	var unit float64 // which keeps the squares in range
+	seeds, err := pick.Seeds(ctx, o.Clusters, draw, func(to int) ([]float64, error) {
+		distances, err := spd.Distances(ctx, o.Metric, x, x.Slice(to, to+1))
+		if err != nil {
+			return nil, err
+		}
+		gaps := distances.RawMatrix().Data
+		unit = cmp.Or(unit, floats.Max(gaps), 1)
+		floats.Scale(1/unit, gaps)
+		return floats.MulTo(gaps, gaps, gaps), nil
+	})
+	return x.Take(seeds), err
 }
 
 func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) (p partition, err error) {

@@ -41,7 +41,7 @@ func separate(m Model, spread []float64) form {
 	c, r := euclidean(m, spread, func(int) int { return 1 })
 	roots := batch.New(k, d, d)
 	for i := range k {
-		dense(roots, i).Copy(corner(dense(r, i)))
+		matrixAt(roots, i).Copy(corner(matrixAt(r, i)))
 	}
 	c.start.Matrices = roots.Clone()
 	batch.MulSym(c.start.Matrices, roots, roots.T())
@@ -51,13 +51,13 @@ func separate(m Model, spread []float64) form {
 		roots := batch.New(k, d, d)
 		_ = batch.Cholesky(roots, x.Matrices)
 		for i := range k {
-			corner(dense(r, i)).Copy(dense(roots, i))
+			corner(matrixAt(r, i)).Copy(matrixAt(roots, i))
 		}
 	}
 	c.gradient = func(grad tasks.Point, byFactor, byProduct batch.Matrices) {
 		means.gradient(grad, byFactor, byProduct)
 		for i := range k {
-			dense(grad.Matrices, i).Copy(corner(dense(byProduct, i)))
+			matrixAt(grad.Matrices, i).Copy(corner(matrixAt(byProduct, i)))
 		}
 	}
 	return c

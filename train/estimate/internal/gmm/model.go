@@ -29,8 +29,8 @@ func NewModel(weights []float64, means *mat.Dense, roots batch.Matrices) Model {
 	d := roots.Rows
 	m := Model{slices.Clone(means.RawRowView(floats.MaxIdx(weights))), weights, batch.Identity(roots.N, d+1)}
 	for k := range roots.N {
-		l := dense(m.Factors, k)
-		corner(l).Copy(dense(roots, k))
+		l := matrixAt(m.Factors, k)
+		corner(l).Copy(matrixAt(roots, k))
 		for j, centre := range m.Centre {
 			l.Set(j+1, 0, means.At(k, j)-centre)
 		}
@@ -43,8 +43,8 @@ func (m Model) Gaussians() (means *mat.Dense, roots batch.Matrices) {
 	d := len(m.Centre)
 	means, roots = mat.NewDense(m.Factors.N, d, nil), batch.New(m.Factors.N, d, d)
 	for k := range roots.N {
-		l := dense(m.Factors, k)
-		dense(roots, k).Copy(corner(l))
+		l := matrixAt(m.Factors, k)
+		matrixAt(roots, k).Copy(corner(l))
 		for j, centre := range m.Centre {
 			means.Set(k, j, centre+l.At(j+1, 0))
 		}
@@ -94,7 +94,7 @@ func (m Model) logDet(k int) float64 {
 	return sum
 }
 
-func dense(m batch.Matrices, k int) *mat.Dense { return mat.NewDense(m.Rows, m.Cols, m.At(k)) }
+func matrixAt(m batch.Matrices, k int) *mat.Dense { return mat.NewDense(m.Rows, m.Cols, m.At(k)) }
 
 // corner views a lifted matrix without its first row and column.
 func corner(l *mat.Dense) *mat.Dense {

@@ -11,6 +11,8 @@ import (
 	"gonum.org/v1/gonum/stat/sampleuv"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 const (
@@ -61,7 +63,10 @@ func (s *survey) start(ctx context.Context, o *objective, k int, whitened bool, 
 		batch.InvertLower(inverse, root)
 		batch.Mul(table, table.Clone(), inverse.T())
 	}
-	centres := seeds(ctx, rows, k, random)
+	centres, err := seeds(ctx, rows, k, random)
+	if err != nil {
+		return Model{}, err
+	}
 	cluster := make([]int, n)
 	for range lloydSteps {
 		if ctx.Err() != nil || !lloyd(cluster, centres, rows) {
@@ -91,32 +96,32 @@ func (s *survey) start(ctx context.Context, o *objective, k int, whitened bool, 
 	return o.penalise(m, p.inverse, 0, moments).maximise(), nil
 }
 
-// seeds chooses k rows by greedy k-means++: each is the best of a few drawn by their squared distance.
-func seeds(ctx context.Context, rows batch.Matrices, k int, random *rand.Rand) batch.Matrices {
-	n, d := rows.N, rows.Cols
-	centres, norms := batch.New(k, 1, d), batch.New(n, 1, 1)
+// seeds chooses k rows by greedy k-means++.
+func seeds(ctx context.Context, rows batch.Matrices, k int, random *rand.Rand) (batch.Matrices, error) {
+	n, norms := rows.N, batch.New(rows.N, 1, 1)
 	batch.Mul(norms, rows, rows.T())
-	nearest := slices.Repeat([]float64{math.MaxFloat32}, n)
-	best, trial := make([]float64, n), make([]float64, n)
-	for c := 0; c < k && ctx.Err() == nil; c++ {
-		draw, least := sampleuv.NewWeighted(nearest, random), math.Inf(1)
-		for range min(c+1, 2+int(math.Log(float64(k)))) {
-			at, ok := draw.Take()
+	draw := func(chosen int, nearest []float64) (candidates []int) {
+		if nearest == nil {
+			nearest = slices.Repeat([]float64{1}, n)
+		}
+		weighted := sampleuv.NewWeighted(nearest, random)
+		for range min(chosen+1, 2+int(math.Log(float64(k)))) {
+			at, ok := weighted.Take()
 			if !ok {
 				at = random.IntN(n) // every row is a seed already
 			}
-			batch.Mul(batch.Of(trial, 1, n, 1), batch.Of(rows.Data, 1, n, d), rows.Slice(at, at+1).T())
-			for i, product := range trial {
-				trial[i] = min(nearest[i], max(0, norms.Data[i]+norms.Data[at]-2*product))
-			}
-			if total := floats.Sum(trial); total < least*(1-1e-9) { // rounding must not break a tie
-				least, best, trial = total, trial, best
-				copy(centres.At(c), rows.At(at))
-			}
+			candidates = append(candidates, at)
 		}
-		copy(nearest, best)
+		return candidates
 	}
-	return centres
+	chosen, err := pick.Seeds(ctx, k, draw, func(to int) ([]float64, error) {
+		squares := dense.Product(batch.Of(rows.Data, 1, n, rows.Cols), rows.Slice(to, to+1).T(), batch.Mul).Data
+		for i, product := range squares {
+			squares[i] = max(0, norms.Data[i]+norms.Data[to]-2*product)
+		}
+		return squares, nil
+	})
+	return rows.Take(chosen), err
 }
 
 // lloyd gives each row to its nearest centre and moves the centres. It reports whether any row changed.
