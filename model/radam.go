@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -25,7 +24,7 @@ func (RAdam) Name() string { return "radam" }
 func (o RAdam) Settings() Settings { return RSGDM(o).Settings() }
 
 // With implements [Tunable].
-func (RAdam) With(s Settings) Tunable { return RAdam{s["rate"], s["decay"], s["bound"], s["momentum"]} }
+func (RAdam) With(s Settings) Tunable { return RAdam{s["rate"], s["decay"], s["bound"], momentumOf(s)} }
 
 // Start implements [Optimizer].
 func (o RAdam) Start(it *Iterate) (Step, error) {
@@ -34,7 +33,7 @@ func (o RAdam) Start(it *Iterate) (Step, error) {
 		return nil, err
 	}
 	const beta2 = 0.999
-	beta1 := cmp.Or(o.Momentum, defaultMomentum)
+	beta1 := momentumIn(o.Momentum)
 	mean, step := it.NewTangent(), it.NewTangent()
 	blocks := adamBlocks(it.Geometry())
 	root := make([]float64, len(blocks)) // √v, which cannot overflow as v can

@@ -1,8 +1,6 @@
 package model
 
 import (
-	"cmp"
-
 	"gonum.org/v1/gonum/floats"
 )
 
@@ -32,7 +30,7 @@ func (o RSGD) Start(it *Iterate) (Step, error) { return heavyBall(it, o, 0) }
 // RSGDM is RSGD with momentum: S = bound(Momentum·S₋ − a·g), where S₋ is the step before.
 type RSGDM struct {
 	Rate, Decay, Bound float64 // as in [RSGD]
-	Momentum           float64 // zero means 0.9
+	Momentum           float64 // zero means 0.9; see NoMomentum
 }
 
 // Name returns "rsgdm".
@@ -40,11 +38,11 @@ func (RSGDM) Name() string { return "rsgdm" }
 
 // Settings implements [Tunable].
 func (o RSGDM) Settings() Settings {
-	return scheduleSettings(o.Rate, o.Decay, o.Bound, Settings{"momentum": cmp.Or(o.Momentum, defaultMomentum)})
+	return scheduleSettings(o.Rate, o.Decay, o.Bound, Settings{"momentum": momentumIn(o.Momentum)})
 }
 
 // With implements [Tunable].
-func (RSGDM) With(s Settings) Tunable { return RSGDM{s["rate"], s["decay"], s["bound"], s["momentum"]} }
+func (RSGDM) With(s Settings) Tunable { return RSGDM{s["rate"], s["decay"], s["bound"], momentumOf(s)} }
 
 // Start implements [Optimizer].
 func (o RSGDM) Start(it *Iterate) (Step, error) { return heavyBall(it, o, o.Settings()["momentum"]) }

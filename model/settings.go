@@ -91,3 +91,55 @@ func (s schedule) move(it *Iterate, step []float64, kept ...[]float64) error {
 	it.Transport(kept...)
 	return nil
 }
+
+// NoMomentum is the Momentum of [RSGDM] or [RAdam] that means none, since zero means the default.
+const NoMomentum = math.SmallestNonzeroFloat64
+
+// momentumOf turns a momentum given by name into the field, and momentumIn turns it back.
+func momentumOf(s Settings) float64 {
+	if momentum, named := s["momentum"]; named {
+		return cmp.Or(momentum, NoMomentum)
+	}
+	return 0
+}
+
+func momentumIn(field float64) float64 {
+	if field == NoMomentum {
+		return 0
+	}
+	return cmp.Or(field, defaultMomentum)
+}
+
+// Configure returns o with the named settings, among which "average", unless it is zero, makes it [Averaged]. It notes
+// any value that stands for another.
+func Configure(o Optimizer, given Settings) (_ Optimizer, notes []spd.Note, err error) {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if name == "average" {
+			continue
+		}
+		var settings Settings
+		tunable, ok := o.(Tunable)
+		if ok {
+			settings = tunable.Settings()
+		}
+		if _, has := settings[name]; !has {
+			return nil, nil, spd.Inputf("%s has no setting %q; remove it, or choose another solver (its own are %v)", o.Name(), name, slices.Sorted(maps.Keys(settings)))
+		}
+		settings[name] = given[name]
+		o = tunable.With(settings)
+		switch taken := o.(Tunable).Settings()[name]; {
+		case taken == 0 && (name == "rate" || name == "epoch"):
+			notes = append(notes, spd.Notef(spd.Warning, "the %s of %g is taken as none given, so the solver chooses one", name, given[name]))
+		case taken != given[name] && isFinite(given[name]):
+			notes = append(notes, spd.Notef(spd.Warning, "the %s of %g is taken as %g", name, given[name], taken))
+		}
+	}
+	if _, averages := o.(RSubgradient); averages || given["average"] == 0 {
+		return o, notes, nil
+	}
+	switch o.(type) {
+	case Auto, RGD, RCG, RLBFGS, RTR:
+		notes = append(notes, spd.Notef(spd.Warning, "averaging is for solvers on mini-batches, and can only hold %s back", o.Name()))
+	}
+	return Averaged(o), notes, nil
+}

@@ -70,6 +70,9 @@ const (
 // averaging on a grid that widens until its best point is inside, and runs every solver on the same
 // mini-batches. It uses all cores, and all its figures but the seconds are repeatable.
 func Compare(ctx context.Context, p tasks.Problem, o CompareOptions) (*Comparison, error) {
+	if err := afford(ctx, p, runtime.GOMAXPROCS(0)); err != nil {
+		return nil, err
+	}
 	c, err := newContest(p, o)
 	if err != nil {
 		return nil, err

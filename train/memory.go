@@ -1,7 +1,10 @@
 package train
 
 import (
+	"context"
+
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -26,4 +29,12 @@ func MetaMemory(a model.Architecture, d, threads int, o MetaOptions) float64 {
 	shard := max(matrix, shardCells)
 	worker := (float64(o.Unroll)+2)*holds.Step*shard + 4*weights
 	return 8 * (min(float64(threads), problems)*worker + problems*holds.Pool*matrix + (problems*matrix/shard+16)*weights)
+}
+
+// afford refuses so many runs at once on p, unless it is valid and there is room.
+func afford(ctx context.Context, p tasks.Problem, runs int) error {
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	return spd.CheckMemory(ctx, float64(runs)*RunMemory(p), 0)
 }

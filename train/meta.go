@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spdopt/spdopt/graph"
@@ -104,6 +106,10 @@ type Validation struct {
 func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o MetaOptions) (MetaResult, error) {
 	o, err := o.complete(start, families)
 	if err != nil {
+		return MetaResult{}, err
+	}
+	smallest := slices.MinFunc(families, func(a, b tasks.Family) int { return a.Dim - b.Dim }).Dim
+	if err := spd.CheckMemory(ctx, MetaMemory(start.Architecture(), smallest, runtime.GOMAXPROCS(0), o), 0); err != nil {
 		return MetaResult{}, err
 	}
 	saved, start, err := openCheckpoint(o.Checkpoint, start)

@@ -78,6 +78,9 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 		ctx, cancel = context.WithTimeout(ctx, o.TimeLimit)
 		defer cancel()
 	}
+	if err := afford(ctx, p, 1); err != nil {
+		return Result{}, err
+	}
 	it, err := begin(p, o.Start, o.Seed)
 	if err != nil {
 		return Result{}, err

@@ -278,3 +278,19 @@ func TestMinimizeRefusesBadInput(t *testing.T) {
 	_, err := train.Minimize(t.Context(), good, train.Options{Optimizer: failing{broken}})
 	assert.ErrorIs(t, err, broken)
 }
+
+func TestAMomentumOfZeroByNameIsNone(t *testing.T) {
+	f, err := tasks.Nearness(tasks.NearnessOptions{Dim: 3, Members: 1, Batch: 8})
+	require.NoError(t, err)
+	end := func(o model.Optimizer, given model.Settings) float64 {
+		o, notes, err := model.Configure(o, given)
+		require.NoError(t, err)
+		require.Empty(t, notes)
+		r, err := train.Minimize(t.Context(), f.Problem(), train.Options{Optimizer: o, Steps: 10, NoRemaining: true})
+		require.NoError(t, err)
+		return r.Loss
+	}
+	assert.Equal(t, end(model.RSGD{Rate: 0.1}, nil), end(model.RSGDM{}, model.Settings{"rate": 0.1, "momentum": 0}))
+	assert.Equal(t, end(model.RSGDM{Rate: 0.1}, nil), end(model.RSGDM{}, model.Settings{"rate": 0.1, "momentum": 0.9}))
+	assert.NotEqual(t, end(model.RAdam{Rate: 0.1}, nil), end(model.RAdam{Rate: 0.1}, model.Settings{"momentum": 0}))
+}

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -15,7 +14,7 @@ import (
 type classifyCmd struct {
 	Matrices       string               `arg:"" help:"A stack of SPD matrices, of shape (n, d, d); with --epochs, of shape (n, channels, samples)."`
 	Labels         string               `placeholder:"FILE" help:"A label for each matrix, unless a .npz file holds them as y or labels."`
-	Method         estimate.ClassMethod `default:"nearest-mean" placeholder:"NAME" help:"nearest-mean (the default), lda, kernel, or auto to choose among them."`
+	Method         estimate.ClassMethod `default:"nearest-mean" placeholder:"NAME" help:"One of: ${classifiers}. The first is the default, and the last chooses among them."`
 	Epochs         estimate.EpochMethod `placeholder:"plain|sample|erp" help:"The data are epochs. Take their covariances: plain, which are shrunk; sample, which are not; or erp for responses that keep time with an event."`
 	Geometry       geometryFlags        `embed:""`
 	Recenter       recenterFlags        `embed:""`
@@ -23,7 +22,7 @@ type classifyCmd struct {
 	Scoring        scoringFlags         `embed:""`
 	TestRecordings string               `group:"Scoring:" placeholder:"FILE" help:"The recording of each test matrix. Default: they are one."`
 	Predictions    string               `group:"Scoring:" output:"array" placeholder:"FILE" help:"Save the labels that were scored: each fold's, or the test data's."`
-	Probabilities  string               `group:"Scoring:" output:"array" placeholder:"FILE" help:"Save their probabilities, with a column for each class."`
+	Chances        probabilityFlags     `embed:"" group:"Scoring:"`
 	Plot           string               `group:"Scoring:" output:"" placeholder:"FILE" help:"Draw the confusion matrix, as .svg or .png."`
 
 	Layout cli.TableFlags `embed:""`
@@ -46,55 +45,49 @@ type classifyResult struct {
 	*evaluationResult
 }
 
-// labelled is a file of matrices or epochs with what is known of each.
-type labelled struct {
-	x                  stack
-	labels, recordings []string
-}
-
 func (c classifyCmd) Run(env *cli.Env) error {
 	if err := c.check(env); err != nil {
 		return err
 	}
-	train, err := c.readLabelled(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)
+	train, err := c.read(env, c.Matrices, c.Labels, "--labels", c.Recenter.Recordings)
 	if err != nil {
 		return err
 	}
 	test, errTest := c.readTest(env, train)
-	folds, errFolds := c.Scoring.folds(env, train.x.N)
-	if err := cmp.Or(errTest, errFolds); err != nil {
+	folds, errFolds := c.Scoring.folds(env, train.Stack.Len())
+	if err := cmp.Or(errTest, errFolds, c.holdConfusion(env, train)); err != nil {
 		return err
 	}
-	c.warn(env, train, folds.Groups)
 	o := c.options()
-	o.Recordings, o.Hermitian, o.Groups, o.Seed = train.recordings, train.x.hermitian, folds.Groups, env.Seed
+	o.Recordings, o.Groups, o.Seed = train.Recordings, folds.Groups, env.Seed
 	var e estimate.Evaluation
 	if c.Scoring.crossValidates() {
 		env.Progress("cross-validating", 0)
-		if e, err = o.CrossValidate(env.Context, train.x.Matrices, train.labels, folds); err != nil {
+		if e, err = o.CrossValidateOn(env.Context, train.Stack, train.Truth, folds); err != nil {
 			return cli.About(c.Matrices, err)
 		}
 	}
 	env.Progress("fitting", 0)
-	classifier, err := o.Fit(env.Context, train.x.Matrices, train.labels)
+	classifier, err := o.FitTo(env.Context, train.Stack, train.Truth)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	env.NoteRemoved(c.Matrices, classifier.Removed())
+	env.Tell(c.Matrices, append(classifier.Advice(), e.Advice...)...)
 	if c.Scoring.TestData != "" {
-		in := estimate.Input{Matrices: test.x.Matrices, Recordings: test.recordings, Probabilities: c.Probabilities != "" || len(classifier.Classes()) == 2}
-		out, err := classifier.Apply(env.Context, in)
+		env.Rename = map[string]string{"recordings": "test-recordings"}
+		out, err := classifier.Apply(env.Context, test)
 		if err == nil {
-			e, err = estimate.Evaluate(out, test.labels)
+			e, err = estimate.Evaluate(out, test.Truth)
 		}
 		if err != nil {
 			return cli.About(c.Scoring.TestData, err)
 		}
+		env.Tell(c.Scoring.TestData, out.Advice...)
 	}
 	if err := cmp.Or(saveTo(c.Out, classifier.Save), c.save(e)); err != nil {
 		return err
 	}
-	return c.report(env, classifier, train.x, e)
+	return c.report(env, classifier, train.Stack, e)
 }
 
 func (c classifyCmd) check(env *cli.Env) error {
@@ -102,26 +95,20 @@ func (c classifyCmd) check(env *cli.Env) error {
 	switch {
 	case c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()):
 		return spd.Inputf("--test-recordings needs --test-data and --recenter")
-	case s.NoEval && c.Predictions+c.Probabilities+c.Plot != "":
+	case s.NoEval && c.Predictions+c.Chances.Probabilities+c.Plot != "":
 		return spd.Inputf("--no-eval leaves nothing for --predictions, --probabilities or --plot to save; remove it or them")
 	case c.Method == estimate.ClassAuto: // which has a use for them in any case
 		s.Groups = ""
 	}
-	return cmp.Or(checkPlot(c.Plot), s.check(env))
+	return cmp.Or(checkPlot(c.Plot), c.Chances.check(), s.check(env))
 }
 
-func (c classifyCmd) warn(env *cli.Env, train labelled, groups []string) {
-	if c.Recenter.on() {
-		warnOfImbalance(env, c.Matrices, train.labels, train.recordings, train.labels)
+// holdConfusion counts the memory of the confusion matrix as text or as a plot.
+func (c classifyCmd) holdConfusion(env *cli.Env, train estimate.Input) error {
+	if c.Scoring.NoEval || !env.JSON && c.Plot == "" {
+		return nil
 	}
-	if c.Epochs == estimate.EpochsPlain && c.Geometry.Shrinkage == 0 {
-		if x, amounts, err := estimate.Covariances(env.Context, train.x.Slice(0, 1), estimate.CovarianceOptions{}); err == nil {
-			warnOfShrinkage(env, c.Matrices, x, amounts[0], train.x.Cols, "--epochs sample")
-		}
-	}
-	if c.Scoring.crossValidates() {
-		c.Scoring.warnOfLoneClasses(env, train.labels, groups)
-	}
+	return env.Hold(confusionBytes(len(dataset.NewLabels(train.Truth).Names)))
 }
 
 func (c classifyCmd) options() estimate.Classification {
@@ -129,18 +116,18 @@ func (c classifyCmd) options() estimate.Classification {
 }
 
 func (c classifyCmd) save(e estimate.Evaluation) error {
-	if c.Probabilities != "" && e.Probabilities == nil || c.Plot != "" && e.Confusion == nil {
+	if c.Chances.Probabilities != "" && e.Probabilities == nil || c.Plot != "" && e.Confusion == nil {
 		return spd.Inputf("%d classes are too many for --probabilities and --plot; leave them out", len(e.Labels.Names))
 	}
-	return cmp.Or(saveLabels(c.Predictions, e.Labels.Strings()), writeArray(c.Probabilities, e.Probabilities),
+	return cmp.Or(saveLabels(c.Predictions, e.Labels.Strings()), c.Chances.save(e.Output),
 		savePlot(c.Plot, chart.Confusion{Classes: e.Labels.Names, Counts: e.Confusion}))
 }
 
-func (c classifyCmd) report(env *cli.Env, classifier *estimate.Classifier, x stack, e estimate.Evaluation) error {
+func (c classifyCmd) report(env *cli.Env, classifier *estimate.Classifier, x spd.Matrices, e estimate.Evaluation) error {
 	r := classifyResult{Method: classifier.Method(), Metric: c.Geometry.Metric, Classes: classifier.Classes()}
-	samples := fmt.Sprintf("%d matrices of size %d", x.N, x.size())
+	samples := fmt.Sprintf("%d matrices of size %d", x.Len(), x.Size())
 	if c.Epochs != "" {
-		samples = fmt.Sprintf("%d epochs of %d channels", x.N, x.Rows)
+		samples = fmt.Sprintf("%d epochs of %d channels", x.Len(), x.Size())
 	}
 	text := fmt.Sprintf("classes    %d, from %s\nmethod     %s\nmetric     %v", len(r.Classes), samples, r.Method, r.Metric)
 	if !c.Scoring.NoEval {
@@ -151,67 +138,30 @@ func (c classifyCmd) report(env *cli.Env, classifier *estimate.Classifier, x sta
 }
 
 // readTest finds every fault of the test data before the fit.
-func (c classifyCmd) readTest(env *cli.Env, train labelled) (test labelled, err error) {
+func (c classifyCmd) readTest(env *cli.Env, train estimate.Input) (test estimate.Input, err error) {
 	path := c.Scoring.TestData
 	if path == "" {
 		return test, nil
 	}
-	if test, err = c.readLabelled(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
+	if test, err = c.read(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
 		return test, err
 	}
-	if test.x.size() != train.x.size() && c.Epochs == "" {
-		return test, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", path, test.x.size(), c.Matrices, train.x.size())
-	}
-	if _, err := dataset.NewLabels(test.labels).In(slices.Compact(slices.Sorted(slices.Values(train.labels)))); err != nil {
-		return test, cli.About(cmp.Or(c.Scoring.TestLabels, path), err)
-	}
-	if c.Recenter.on() {
-		warnOfImbalance(env, path, test.labels, test.recordings, train.labels)
-	}
-	if test.x, err = test.x.like(train.x.hermitian, path); err != nil || c.Epochs != "" {
-		return test, err
-	}
-	shrunk, err := spd.Shrink(test.x.Matrices, c.Geometry.Shrinkage)
-	if err == nil {
-		_, _, err = spd.Reduce(env.Context, shrunk)
-	}
-	return test, cli.About(path, err)
+	test.Probabilities = c.Chances.Probabilities != ""
+	return test, cli.About(path, c.options().CheckTest(env.Context, train.Stack, train.Truth, test))
 }
 
-func (c classifyCmd) readLabelled(env *cli.Env, path, labelFile, flag, recordings string) (l labelled, err error) {
-	if c.Epochs == "" {
-		l.x, err = c.Geometry.read(env, path, c.options().Memory)
-	} else {
-		l.x.Matrices, err = readEpochs(env, path, c.epochsMemory(2))
+// read reads a file of matrices or epochs, with what is known of each.
+func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string) (in estimate.Input, err error) {
+	if in.Stack, err = readSamples(env, path, c.Epochs != "", c.options().Memory); err != nil {
+		return in, err
 	}
+	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, in.Stack.Len())
 	if err != nil {
-		return l, err
+		return in, err
 	}
-	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, l.x.N)
-	if err != nil {
-		return l, err
+	if in.Truth = labels.Strings(); len(in.Truth) == 0 {
+		return in, spd.Inputf("%s: the matrices have no labels; give %s", path, flag)
 	}
-	if l.labels = labels.Strings(); len(l.labels) == 0 {
-		return l, spd.Inputf("%s: the matrices have no labels; give %s", path, flag)
-	}
-	if c.Epochs != "" {
-		if l.x.Rows > l.x.Cols {
-			env.Warnf("%s: an epoch has %d channels and only %d samples; if it is the other way round, swap the last two axes", path, l.x.Rows, l.x.Cols)
-		}
-		if err := env.CheckMemory(c.epochsMemory(len(labels.Names))(l.x.N, l.x.Rows, l.x.Cols)); err != nil {
-			return l, err
-		}
-	}
-	l.recordings, err = readNames(env, recordings, l.x.N)
-	return l, err
-}
-
-func (c classifyCmd) epochsMemory(classes int) func(n, channels, samples int) float64 {
-	return func(n, channels, samples int) float64 {
-		d := channels
-		if c.Epochs == estimate.EpochsERP {
-			d *= 1 + classes
-		}
-		return estimate.CovariancesMemory(n, channels, samples) + c.options().Memory(n, d)
-	}
+	in.Recordings, err = readNames(env, recordings, in.Stack.Len())
+	return in, err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -49,20 +48,6 @@ func (s scoringFlags) folds(env *cli.Env, n int) (f estimate.Folds, err error) {
 	return f, err
 }
 
-// warnOfLoneClasses names a class that lies in one group, since it is never on both sides of a fold.
-func (s scoringFlags) warnOfLoneClasses(env *cli.Env, labels, groups []string) {
-	home, spread := map[string]string{}, map[string]bool{}
-	for i, group := range groups {
-		if first, seen := home[labels[i]]; seen && first != group {
-			spread[labels[i]] = true
-		}
-		home[labels[i]] = group
-	}
-	if i := slices.IndexFunc(labels[:len(groups)], func(label string) bool { return !spread[label] }); i >= 0 {
-		env.Warnf("%s: the class %.40q lies in one group, so cross-validation always misses it", s.Groups, labels[i])
-	}
-}
-
 type scoreResult struct {
 	Accuracy float64     `json:"accuracy"`
 	Correct  int         `json:"correct"`
@@ -83,6 +68,14 @@ func (r *scoreResult) describe() string {
 		return text + " on the test data"
 	}
 	return fmt.Sprintf("%s over %d folds, standard deviation %.2f", text, len(r.Folds), 100*stat.StdDev(r.Folds, nil))
+}
+
+// confusionBytes is the memory of a confusion matrix while it is printed. Past 1,000 classes there is none.
+func confusionBytes(classes int) float64 {
+	if classes > 1000 {
+		return 0
+	}
+	return 100 * float64(classes*classes)
 }
 
 type evaluationResult struct {
@@ -122,6 +115,7 @@ func (r *evaluationResult) lines(classes []string) string {
 			fmt.Fprintf(table, "%d\t", count)
 		}
 	}
-	_ = table.Flush() // a Builder never fails
+	fmt.Fprintln(table) // without which the last cell would not be padded
+	_ = table.Flush()   // a Builder never fails
 	return text.String()
 }

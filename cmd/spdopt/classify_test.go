@@ -3,6 +3,7 @@ package main
 import (
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -116,4 +117,14 @@ func TestClassifyWarnsOfWhatSpoilsItsScore(t *testing.T) {
 	epochs := scratchArray(t, samples, 4, 2, 50)
 	assert.Contains(t, spdopt(t, "classify", epochs, "--labels", y, "--epochs", "plain").Stderr, "try --epochs sample")
 	assert.NotContains(t, spdoptJSON(t, new(any), "classify", epochs, "--labels", y, "--epochs", "sample").Stderr, "swamps")
+}
+
+func TestTheConfusionMatrixAndProbabilitiesCanBeRead(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	out := spdopt(t, "classify", fixture("emg.npy"), "--labels", scratchText(t, lines("label", 144, func(i int) string { return []string{"=a", "b"}[i/72] })),
+		"--probabilities=~/p.csv", "--class-names")
+	assert.Regexp(t, `\n +=a +\d+ +\d+\n +b +\d+ +\d+\n$`, out.Stdout)
+	text, err := os.ReadFile(filepath.Join(os.Getenv("HOME"), "p.csv"))
+	require.NoError(t, err)
+	assert.Regexp(t, `^'=a,b\n[\d.e-]+,`, string(text))
 }

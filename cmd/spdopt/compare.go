@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -57,9 +56,6 @@ func (c compareCmd) Run(env *cli.Env) error {
 	}
 	p, err := c.Space.apply(data.Family.Problem())
 	if err != nil {
-		return err
-	}
-	if err := env.CheckMemory(train.RunMemory(p) * float64(runtime.GOMAXPROCS(0))); err != nil {
 		return err
 	}
 	figures, plots, trials := c.files()

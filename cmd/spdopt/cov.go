@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -73,7 +72,7 @@ func (c covCmd) Run(env *cli.Env) error {
 		all, amounts = batch.Of(x.Data, all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
 		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
 	}
-	if err := cmp.Or(stack{Matrices: all}.write(c.Out, all, false), saveLabels(c.LabelsOut, sources)); err != nil {
+	if err := cmp.Or(saveStack(c.Out, spd.Of(all, false), false), saveLabels(c.LabelsOut, sources)); err != nil {
 		return err
 	}
 	r := covResult{all.N, all.Rows, stat.Mean(amounts, nil)}
@@ -103,54 +102,30 @@ func (c covCmd) fromImage(env *cli.Env, path string) (x batch.Matrices, amounts 
 }
 
 func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
-	epochs, err := c.readEpochs(env, path)
+	switch {
+	case c.Patch != nil:
+		return x, nil, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
+	case c.Shrinkage == nil && c.options().Method == estimate.CovarianceFixed:
+		return x, nil, spd.Inputf("--method fixed needs --shrinkage")
+	}
+	epochs, err := readEpochs(env, path, c.memory)
 	if err != nil {
 		return x, nil, err
 	}
+	if c.Transpose {
+		epochs = epochs.T().Clone()
+	}
+	r, err := c.options().Estimate(env.Context, epochs)
+	env.Tell(path, r.Notes...)
+	return r.Matrices, r.Amounts, cli.About(path, err)
+}
+
+func (c covCmd) options() estimate.CovarianceOptions {
 	o := estimate.CovarianceOptions{Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(), PerChannel: c.PerChannel}
-	if c.Shrinkage != nil && (c.Method == "" || o.Method == estimate.CovarianceSample) {
-		o.Method = estimate.CovarianceFixed
-	} else if c.Shrinkage == nil && o.Method == estimate.CovarianceFixed {
-		return x, nil, spd.Inputf("--method fixed needs --shrinkage")
+	if c.Shrinkage != nil { // even if it is 0
+		o.Method = cmp.Or(o.Method, estimate.CovarianceFixed)
 	}
-	if x, amounts, err = estimate.Covariances(env.Context, epochs, o); err != nil {
-		return x, nil, cli.About(path, err)
-	}
-	if epochs.Rows > epochs.Cols {
-		env.Warnf("%s: an epoch has %d channels and only %d samples; if it is the other way round, %s", path, epochs.Rows, epochs.Cols, c.turn())
-	}
-	if epoch, j := flatChannel(epochs); j >= 0 { // which --per-channel would refuse
-		env.Warnf("%s: channel %d is constant in epoch %d, and only shrinkage gives it a variance; remove the channel if it is dead", path, j+1, epoch+1)
-	} else if j := swamped(variancesOf(epochs.At(0), epochs.Cols), amounts[0]); j >= 0 && !c.PerChannel {
-		env.Warnf("%s: shrinkage swamps channel %d, which is far weaker than the rest; if the channels are in different units, try --per-channel", path, j+1)
-	} else if c.Shrinkage == nil && !c.PerChannel {
-		warnOfShrinkage(env, path, x.Slice(0, 1), amounts[0], epochs.Cols, "--method sample")
-	}
-	return x, amounts, nil
-}
-
-func (c covCmd) readEpochs(env *cli.Env, path string) (x batch.Matrices, err error) {
-	if c.Patch != nil {
-		return x, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
-	}
-	if x, err = readEpochs(env, path, c.memory); err != nil {
-		return x, err
-	}
-	if c.Transpose {
-		x = x.T().Clone()
-	}
-	if x.Rows > dataset.MaxDim {
-		return x, spd.Inputf("%s: has %d channels, and the limit is %d; if those are samples, %s", path, x.Rows, dataset.MaxDim, c.turn())
-	}
-	return x, nil
-}
-
-// turn is the advice for epochs that lie the other way round.
-func (c covCmd) turn() string {
-	if c.Transpose {
-		return "leave out --transpose"
-	}
-	return "try --transpose"
+	return o
 }
 
 func (c covCmd) memory(n, channels, samples int) float64 {
@@ -161,39 +136,5 @@ func (c covCmd) memory(n, channels, samples int) float64 {
 	if channels > dataset.MaxDim { // refused for that, with better advice
 		return 0
 	}
-	return max(transposed, estimate.CovariancesMemory(n, channels, samples))
-}
-
-// flatChannel finds a channel that is constant in some epoch, or -1.
-func flatChannel(epochs batch.Matrices) (epoch, channel int) {
-	for i := range epochs.N * epochs.Rows {
-		if x := epochs.Data[i*epochs.Cols : (i+1)*epochs.Cols]; slices.Equal(x[1:], x[:len(x)-1]) {
-			return i / epochs.Rows, i % epochs.Rows
-		}
-	}
-	return -1, -1
-}
-
-func variancesOf(epoch []float64, samples int) (variances []float64) {
-	for channel := range slices.Chunk(epoch, samples) {
-		variances = append(variances, stat.Variance(channel, nil))
-	}
-	return variances
-}
-
-// warnOfShrinkage looks at one covariance, of an epoch of so many samples.
-func warnOfShrinkage(env *cli.Env, path string, x batch.Matrices, amount float64, samples int, remedy string) {
-	if n := drowned(x, amount); n > x.Rows/10 && samples >= 10*x.Rows {
-		env.Warnf("%s: shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well; try %s", path, n, x.Rows, remedy)
-	}
-}
-
-// drowned counts the eigenvalues of a covariance that its shrinkage has more than trebled, zeros aside.
-func drowned(x batch.Matrices, amount float64) int {
-	values := make([]float64, x.Rows)
-	if batch.SymEig(values, batch.Matrices{}, x) != nil {
-		return 0
-	}
-	added := amount * stat.Mean(values, nil)
-	return floats.Count(func(v float64) bool { return v > added*(1+1e-6) && v-added < (1-amount)*added/2 }, values)
+	return max(transposed, c.options().Memory(n, channels, samples))
 }

@@ -2,11 +2,9 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
@@ -39,46 +37,28 @@ type distanceResult struct {
 }
 
 func (c distanceCmd) Run(env *cli.Env) error {
-	a, err := c.read(env, c.A)
+	a, err := env.ReadShrunk(c.A, c.Geometry.Shrinkage, nil)
 	b := a
 	if err == nil && c.B != "" {
-		b, err = c.read(env, c.B)
+		b, err = env.ReadShrunk(c.B, c.Geometry.Shrinkage, nil)
 	}
 	if err != nil {
 		return err
-	}
-	if a.size() != b.size() {
-		return spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", c.B, b.size(), c.A, a.size())
 	}
 	each := 8.0
 	if c.Out == "" {
 		each = 80 // as text too
 	}
-	if err := env.Hold(each * float64(a.N) * float64(b.N)); err != nil {
+	if err := env.Hold(each * float64(a.Len()) * float64(b.Len())); err != nil {
 		return err
 	}
-	if a.hermitian || b.hermitian {
-		a, b = a.complex(), b.complex()
-	}
-	distances, err := spd.Distances(env.Context, c.Geometry.Metric, a.Matrices, b.Matrices)
+	name := strings.TrimSuffix(c.A+" and "+c.B, " and ")
+	distances, notes, err := a.Distances(env.Context, c.Geometry.Metric, b)
 	if err != nil {
-		return cli.About(strings.TrimSuffix(c.A+" and "+c.B, " and "), err)
+		return cli.About(name, err)
 	}
-	floats.Scale(math.Sqrt(a.share()), distances.RawMatrix().Data)
+	env.Tell(name, notes...)
 	return c.report(env, distances)
-}
-
-func (c distanceCmd) read(env *cli.Env, path string) (stack, error) {
-	x, err := c.Geometry.read(env, path, spd.MeanMemory)
-	if err != nil {
-		return x, err
-	}
-	if x.Matrices, err = spd.Shrink(x.Matrices, c.Geometry.Shrinkage); err != nil {
-		return x, err
-	}
-	_, space, err := spd.Reduce(env.Context, x.Matrices)
-	env.NoteRemoved(path, x.own(space.Removed()))
-	return x, cli.About(path, err)
 }
 
 func (c distanceCmd) report(env *cli.Env, distances *mat.Dense) error {

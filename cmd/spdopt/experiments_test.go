@@ -13,6 +13,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/experiments"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -21,7 +22,7 @@ func standInData(t *testing.T) string {
 	dir := t.TempDir()
 	training, test := dataset.Textures()
 	for name, s := range map[string]dataset.Stack{"train": training, "test": test} {
-		require.NoError(t, stack{Matrices: s.Matrices}.write(filepath.Join(dir, "kylberg20", name+"_x.npy"), s.Matrices, false))
+		require.NoError(t, saveStack(filepath.Join(dir, "kylberg20", name+"_x.npy"), spd.Of(s.Matrices, false), false))
 		require.NoError(t, dataset.WriteLabels(filepath.Join(dir, "kylberg20", name+"_y.npy"), s.Labels))
 	}
 	random, x, labels := rand.New(rand.NewPCG(1, 2)), dataset.Array{Shape: []int{40, 10}}, []string{}

@@ -8,8 +8,10 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate"
 )
 
 // readNames reads a label, group or recording for each of n samples. With no path it gives nil.
@@ -79,4 +81,69 @@ func saveTo(path string, save func(path string) error) error {
 
 func saveLabels(path string, labels []string) error {
 	return saveTo(path, func(path string) error { return dataset.WriteLabels(path, dataset.NewLabels(labels)) })
+}
+
+// readEpochs reads an array of shape (epochs, channels, samples), or one epoch.
+func readEpochs(env *cli.Env, path string, need func(n, channels, samples int) float64) (batch.Matrices, error) {
+	a, err := env.Reader(func(shape []int) float64 {
+		if shape = append([]int{1}, shape...); len(shape) != 3 && len(shape) != 4 {
+			return 0
+		}
+		shape = shape[len(shape)-3:]
+		return need(shape[0], shape[1], shape[2])
+	}).Array(path)
+	if err != nil {
+		return batch.Matrices{}, err
+	}
+	if len(a.Shape) == 2 {
+		a.Shape = append([]int{1}, a.Shape...)
+	}
+	if len(a.Shape) != 3 {
+		return batch.Matrices{}, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
+	}
+	return batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), nil
+}
+
+// saveStack saves matrices with the shape (n, d, d) or else (d, d). With no path it does nothing.
+func saveStack(path string, x spd.Matrices, single bool) error {
+	return saveTo(path, func(path string) error { return dataset.WriteStack(path, x, single) })
+}
+
+// checkComplexOutput refuses, before the work, a path that promises text for complex numbers.
+func checkComplexOutput(path string, x spd.Matrices) error {
+	if x.IsHermitian() && dataset.IsText(path) {
+		return spd.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+	}
+	return nil
+}
+
+// probabilityFlags are those of the commands that can save probabilities.
+type probabilityFlags struct {
+	Probabilities string `output:"array" placeholder:"FILE" help:"Save each label's probability, with a column for each class or component."`
+	ClassNames    bool   `help:"Begin a text file of --probabilities with a row of the classes' names."`
+}
+
+func (f probabilityFlags) check() error {
+	if f.ClassNames && !dataset.IsText(f.Probabilities) {
+		return spd.Inputf("--class-names needs --probabilities with a name that ends in .csv or .tsv")
+	}
+	return nil
+}
+
+func (f probabilityFlags) save(out estimate.Output) error {
+	if !f.ClassNames {
+		return writeArray(f.Probabilities, out.Probabilities)
+	}
+	return dataset.WriteTable(f.Probabilities, out.Probabilities, out.Labels.Names, nil)
+}
+
+// readSamples reads matrices, or epochs whose covariances are to be those.
+func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Matrices, error) {
+	if !epochs {
+		return env.ReadStack(path, need)
+	}
+	x, err := readEpochs(env, path, func(n, channels, samples int) float64 {
+		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
+	})
+	return spd.Of(x, false), err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -28,7 +28,7 @@ type gmmCmd struct {
 	TestData    string  `placeholder:"FILE" help:"Held-out rows, whose log-likelihood is reported too."`
 	LabelColumn string  `placeholder:"NAME" help:"The table's column of labels, which is not a feature. Default: label."`
 	Out         string  `output:"" placeholder:"MODEL" help:"Save the mixture, for spdopt predict."`
-	Samples     string  `output:"array" placeholder:"FILE" help:"Save rows drawn from the mixture, with the columns that it kept."`
+	Samples     string  `output:"array" placeholder:"FILE" help:"Save rows drawn from the mixture."`
 	SampleCount int     `placeholder:"N" help:"The number of rows to draw. Default: as many as the table has."`
 
 	Layout cli.TableFlags `embed:""`
@@ -90,15 +90,15 @@ type gmmResult struct {
 }
 
 func (c gmmCmd) Run(env *cli.Env) error {
-	if c.Starts < 1 || c.Steps < 1 || !(c.Tolerance > 0) {
-		return spd.Inputf("--starts (%d), --steps (%d) and --tolerance (%g) must be positive", c.Starts, c.Steps, c.Tolerance)
+	if c.Starts < 1 || c.Steps < 1 {
+		return spd.Inputf("--starts (%d) and --steps (%d) must be positive", c.Starts, c.Steps)
 	}
 	if c.SampleCount < 0 || c.SampleCount > 0 && c.Samples == "" {
 		return spd.Inputf("--sample-count must be positive, and needs --samples")
 	}
 	o := estimate.GaussianMixture{
 		Components: slices.Max(c.Components.list), Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
-		Tolerance: c.Tolerance, MaxSteps: c.Steps, Seed: env.Seed,
+		Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps, Seed: env.Seed,
 	}
 	table, test, err := c.read(env, o.MemoryFor)
 	if err != nil {
@@ -120,9 +120,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return cli.About(c.Table, err)
 	}
-	for _, note := range m.Notes {
-		env.Warnf("%s", note)
-	}
+	env.Tell(c.Table, m.Advice()...)
 	err = cmp.Or(saveTo(c.Out, m.Save), saveTo(c.Samples, func(path string) error {
 		samples, _, err := m.Sample(cmp.Or(c.SampleCount, rows), env.Seed)
 		if err != nil {
@@ -133,15 +131,13 @@ func (c gmmCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	r := c.result(env, m, rows, bic)
+	r := c.result(m, rows, bic)
 	if test.Rows != nil {
 		out, err := m.Apply(env.Context, estimate.Input{Table: test})
 		if err != nil {
 			return cli.About(c.TestData, err)
 		}
-		for _, note := range out.Notes {
-			env.Warnf("%s: %s", c.TestData, note)
-		}
+		env.Tell(c.TestData, out.Advice...)
 		r.TestLogLikelihood = new(cli.Number(stat.Mean(out.LogDensities, nil)))
 	}
 	return env.Result(r, r.String())
@@ -159,24 +155,20 @@ func (c gmmCmd) read(env *cli.Env, need cli.Need) (table, test dataset.Table, er
 	return table, test, cli.About(c.TestData, err)
 }
 
-func (c gmmCmd) result(env *cli.Env, m *estimate.Mixture, rows int, bic []float64) gmmResult {
+func (c gmmCmd) result(m *estimate.Mixture, rows int, bic []float64) gmmResult {
 	r := gmmResult{LogLikelihood: cli.Number(m.LogLikelihood), Solver: c.Solver, Steps: m.Steps, Stop: "converged", Kept: m.Kept(), Weights: m.Weights()}
 	d := len(r.Kept)
 	r.Means = slices.Collect(slices.Chunk(m.Means().RawMatrix().Data, d))
 	r.Components, r.BIC = len(r.Weights), cli.Number(m.BIC(rows))
 	for i, k := range c.Components.list {
-		if r.Candidates = append(r.Candidates, gmmCandidate{k, cli.Number(bic[i])}); math.IsNaN(bic[i]) {
-			env.Warnf("with %d components, one collapsed from every start; --penalty 0.01 prevents that", k)
-		}
+		r.Candidates = append(r.Candidates, gmmCandidate{k, cli.Number(bic[i])})
 	}
 	switch {
 	case m.Converged:
 	case m.Steps >= c.Steps:
 		r.Stop = "step limit"
-		env.Warnf("the fit had not converged after %d steps; raise --steps", m.Steps)
 	default:
 		r.Stop = "stalled"
-		env.Warnf("the solver stalled before it converged; try --solver em")
 	}
 	return r
 }

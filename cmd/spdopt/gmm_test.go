@@ -52,7 +52,7 @@ func TestGmmReportsWhatWentWrong(t *testing.T) {
 		{[]string{table, "-k", "1", "--out", table}, cli.ExitInput, "would overwrite"},
 		{[]string{table, "-k", "1", "--test-data", iris}, cli.ExitInput, "iris.csv: the table has 4 features"},
 		{[]string{iris, "-k", "3", "--starts", "0"}, cli.ExitInput, "must be positive"},
-		{[]string{iris, "-k", "3", "--starts", "1", "--steps", "2"}, cli.ExitDone, "had not converged after 2 steps"},
+		{[]string{iris, "-k", "3", "--starts", "1", "--steps", "2"}, cli.ExitDone, "did not converge in 2 steps"},
 		{[]string{iris, "-k", "100", "--max-memory", "1MiB"}, cli.ExitInput, "--max-memory"},
 	} {
 		out := spdopt(t, append([]string{"gmm"}, c.args...)...)

@@ -119,7 +119,7 @@ func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
 	table, err := env.ReadTable(path, labelColumn, nil)
 	if err != nil {
 		labels, notLabels := env.ReadLabels(path, 0)
-		if notLabels != nil || labelColumn != "" || errors.Is(err, cli.ErrMemory) {
+		if notLabels != nil || labelColumn != "" || errors.Is(err, spd.ErrMemory) {
 			return err
 		}
 		in.Shape, in.Problem = []int{len(labels.Class)}, "labels only; as a table, "+env.Explain(err)
@@ -141,8 +141,8 @@ func (in *inspection) array(env *cli.Env, path string) error {
 		return err
 	}
 	if strings.HasPrefix(in.Type, "complex") {
-		x, _, err := env.ReadRealForms(path, nil)
-		in.judge(env, x, err)
+		x, err := env.ReadStack(path, nil)
+		in.judge(env, x.Forms(), err)
 		return nil
 	}
 	a, err := env.Reader(nil).Array(path)
@@ -174,7 +174,7 @@ func (in *inspection) judge(env *cli.Env, matrices batch.Matrices, err error) {
 	if err == nil {
 		err = spd.Validate(matrices)
 	}
-	if !errors.Is(err, cli.ErrMemory) {
+	if !errors.Is(err, spd.ErrMemory) {
 		in.SPD = new(err == nil)
 	}
 	if err != nil {

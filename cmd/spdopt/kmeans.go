@@ -47,17 +47,16 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
 		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
 	}
-	x, err := c.Geometry.read(env, c.Matrices, o.Memory)
+	x, err := env.ReadStack(c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
-	o.Hermitian = x.hermitian
-	k, err := o.Fit(env.Context, x.Matrices)
+	k, err := o.FitTo(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	env.NoteRemoved(c.Matrices, k.Removed())
-	if err := cmp.Or(saveTo(c.Out, k.Save), x.write(c.Centers, k.Means(), false), saveLabels(c.LabelsOut, k.Labels)); err != nil {
+	env.Tell(c.Matrices, k.Advice()...)
+	if err := cmp.Or(saveTo(c.Out, k.Save), saveStack(c.Centers, x.With(k.Means()), false), saveLabels(c.LabelsOut, k.Labels)); err != nil {
 		return err
 	}
 	r := kmeansResult{make([]int, c.Clusters), cli.Number(k.Radius), k.Steps, k.Converged}

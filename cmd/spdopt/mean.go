@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -55,57 +54,41 @@ func (c meanCmd) Run(env *cli.Env) error {
 			return err
 		}
 	}
-	if err := checkIteration(c.Steps, c.Tolerance); err != nil {
+	if err := checkSteps(c.Steps); err != nil {
 		return err
 	}
-	x, err := c.Geometry.read(env, c.Matrices, func(n, d int) float64 {
-		return 8*float64(n)*float64(d*d) + spd.MeanMemory(n, d) // the classes are copied out
-	})
-	if err == nil {
-		x.Matrices, err = spd.Shrink(x.Matrices, c.Geometry.Shrinkage)
-	}
+	x, err := env.ReadShrunk(c.Matrices, c.Geometry.Shrinkage, spd.MeanMemory)
 	if err != nil {
 		return err
 	}
-	names, errLabels := readNames(env, c.Labels, x.N)
-	weights, errWeights := c.weights(env, x.N)
-	if err := cmp.Or(errLabels, errWeights, x.checkOutput(c.Out)); err != nil {
+	names, errLabels := readNames(env, c.Labels, x.Len())
+	weights, errWeights := c.weights(env, x.Len())
+	if err := cmp.Or(errLabels, errWeights, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
-	if err := c.check(env, x, weights); err != nil {
+	labels := dataset.NewLabels(names)
+	centres, err := x.Centres(env.Context, spd.CentreOptions{
+		MeanOptions: spd.MeanOptions{Metric: c.Geometry.Metric, Weights: weights, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps},
+		Median:      c.Median, Class: labels.Class, Names: labels.Names,
+	})
+	if err != nil {
+		return cli.About(c.Matrices, err)
+	}
+	env.Tell(c.Matrices, centres.Notes...)
+	if err := saveStack(c.Out, centres.Matrices, names == nil); err != nil {
 		return err
 	}
-	labels, r := dataset.NewLabels(names), meanResult{Metric: c.Geometry.Metric, Converged: true}
-	if r.Classes = labels.Names; names == nil {
-		labels = dataset.NewLabels(slices.Repeat([]string{"all"}, x.N))
-	}
-	data, shares := make([][]float64, len(labels.Names)), make([][]float64, len(labels.Names))
-	for i, k := range labels.Class {
-		data[k], shares[k] = append(data[k], x.At(i)...), append(shares[k], weights[i])
-	}
-	means, centre, what := batch.New(len(data), x.Rows, x.Cols), spd.Mean, "mean"
-	if c.Median {
-		centre, what = spd.Median, "median"
-	}
-	for k, name := range labels.Names {
-		m, err := centre(env.Context, batch.Of(data[k], len(shares[k]), x.Rows, x.Cols),
-			spd.MeanOptions{Metric: r.Metric, Weights: shares[k], Tolerance: c.Tolerance, MaxSteps: c.Steps})
-		if err != nil {
-			return fmt.Errorf("%s: the %s of %.40q: %w", c.Matrices, what, name, err)
-		}
-		copy(means.At(k), m.Matrix.RawSymmetric().Data)
-		r.Means = append(r.Means, meanEntry{len(shares[k]), cli.Number(x.share() * m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
+	r := meanResult{Metric: c.Geometry.Metric, Converged: true, Classes: labels.Names}
+	for k, m := range centres.Results {
+		r.Means = append(r.Means, meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
 		r.Converged = r.Converged && m.Converged
 	}
-	if err := x.write(c.Out, means, names == nil); err != nil {
-		return err
-	}
-	return reportIteration(env, r, r.text(what, labels.Names), r.Converged)
+	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)
 }
 
 func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
 	if c.Weights == "" {
-		return slices.Repeat([]float64{1}, n), nil
+		return nil, nil
 	}
 	r := env.Reader(nil)
 	r.Note = nil // their number shows whether they were read rightly
@@ -116,16 +99,11 @@ func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
 	if len(a.Data) == n+1 && c.Layout.Header == nil && cli.Describe(c.Weights).Format == "text" {
 		return nil, spd.Inputf("%s: has %d weights for %d matrices; if the first is a header, try --header", c.Weights, n+1, n)
 	}
-	if len(a.Data) != n {
-		return nil, spd.Inputf("%s: has %d weights for %d matrices; give one for each", c.Weights, len(a.Data), n)
-	}
-	if i := slices.IndexFunc(a.Data, func(w float64) bool { return w < 0 || w-w != 0 }); i >= 0 {
-		return nil, spd.Inputf("%s: weight %d is %g; weights must be finite and not negative", c.Weights, i+1, a.Data[i])
-	}
 	return a.Data, nil
 }
 
-func (r meanResult) text(what string, names []string) string {
+func (r meanResult) text(what string) string {
+	names := append(r.Classes, "all")
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "%v %s of\tmatrices\tvariance\tsteps\tresidual\n", r.Metric, what)
@@ -136,28 +114,10 @@ func (r meanResult) text(what string, names []string) string {
 	return text.String()
 }
 
-// check looks at all the matrices that have a weight at once, so that an error counts them as the file does.
-func (c meanCmd) check(env *cli.Env, x stack, weights []float64) error {
-	var places []int
-	for i, w := range weights {
-		if w > 0 {
-			places = append(places, i)
-		}
-	}
-	if places == nil {
-		return spd.Inputf("%s: all the weights are zero", c.Weights)
-	}
-	if len(places) < x.N {
-		x.Matrices = x.Take(places)
-	}
-	_, space, err := spd.Reduce(env.Context, x.Matrices)
-	env.NoteRemoved(c.Matrices, x.own(space.Removed()))
-	return cli.About(c.Matrices, spd.Renumber(err, func(i int) int { return places[i] }))
-}
-
-func checkIteration(steps int, tolerance float64) error {
-	if steps < 1 || !(tolerance > 0) {
-		return spd.Inputf("--steps (%d) and --tolerance (%g) must be positive", steps, tolerance)
+// checkSteps refuses a number that the library would take for its default.
+func checkSteps(steps int) error {
+	if steps < 1 {
+		return spd.Inputf("--steps is %d; it must be 1 or more", steps)
 	}
 	return nil
 }
@@ -167,5 +127,5 @@ func reportIteration(env *cli.Env, result any, text string, converged bool) erro
 	if err := env.Result(result, text); err != nil || converged {
 		return err
 	}
-	return errors.New("the iteration did not converge, and the result is its last point; try more --steps")
+	return errors.New("the result is not the one asked for")
 }

@@ -67,6 +67,10 @@ func TestACommandStaysWithinMaxMemoryOrIsRefused(t *testing.T) {
 	labels := scratchText(t, "\x93NUMPY\x01\x00\x76\x00"+header)
 	require.NoError(t, os.Truncate(labels, 400_000_128))
 
+	thousand, long := scratchText(t, lines("label", 10_000, func(i int) string { return strconv.Itoa(i % 1000) })), batch.New(1, 8, 200_000)
+	for i := range long.Data {
+		long.Data[i] = random.NormFloat64()
+	}
 	const program = 30 // MiB
 	for _, c := range []struct {
 		limit   float64
@@ -77,6 +81,10 @@ func TestACommandStaysWithinMaxMemoryOrIsRefused(t *testing.T) {
 		{70, "", []string{"mean", stack(3, 400)}},
 		{20, "--max-memory", []string{"mean", stack(3, 400)}},
 		{250, "--max-memory", []string{"cov", scratchText(t, picture.String()), "--out", out}},
+		{16, "--max-memory", []string{"classify", stack(10_000, 2), "--labels", thousand, "--metric", "euclidean"}},
+		{250, "", []string{"classify", stack(10_000, 2), "--labels", thousand, "--metric", "euclidean", "--json"}},
+		{40, "--max-memory", []string{"cov", scratchStack(t, long), "--method", "tyler", "--out", out}},
+		{90, "", []string{"cov", scratchStack(t, long), "--method", "tyler", "--out", out}},
 		{10, "400000000", []string{"mean", fixture("emg.npy"), "--labels", labels}},
 	} {
 		peak, stderr := peakOf(t, append(c.args, "--max-memory", fmt.Sprint(c.limit, "MiB"))...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/model"
@@ -94,6 +93,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 			return cli.About(s.TestData, err)
 		}
 	}
+	env.Tell(c.Table, m.Advice()...)
 	if err := c.save(m, table); err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, er
 		Method: estimate.MetricMethod(c.Method), Neighbors: c.Neighbors, Unscaled: c.Unscaled, Seed: env.Seed,
 		T: c.T, Shrinkage: c.Shrinkage, Steps: c.Steps, Rank: c.Rank,
 	}
-	if c.Neighbors < 1 || c.Neighbors > max(rows, 5) {
-		return o, spd.Inputf("--neighbors is %d; it must be from 1 to the number of rows, %d", c.Neighbors, rows)
+	if c.Neighbors < 1 {
+		return o, spd.Inputf("--neighbors is %d; it must be 1 or more", c.Neighbors)
 	}
 	if c.Solver != "" {
 		if o.Optimizer, err = model.Find(c.Solver); err != nil {
@@ -166,12 +166,6 @@ func (c metricCmd) report(env *cli.Env, info estimate.MetricInfo, score estimate
 			name = info.Columns[j]
 		}
 		r.Constant = append(r.Constant, name)
-	}
-	if len(r.Constant) > 0 {
-		env.Notef("%s: constant columns, which play no part in choosing neighbours: %s", c.Table, printable(strings.Join(r.Constant, ", ")))
-	}
-	if n := len(info.Outliers); n > 0 {
-		env.Notef("%s: values far from the rest of their columns, which set no scale, are in %d of the rows; the first is row %d", c.Table, n, info.Outliers[0]+1)
 	}
 	if !c.Scoring.NoEval {
 		if r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors); info.Classes == nil {

@@ -32,7 +32,7 @@ func (c predictCmd) report(env *cli.Env, out estimate.Output, truth []string) er
 		err = cmp.Or(err, c.refuse("labels"))
 	}
 	if err == nil {
-		err = writeArray(c.Probabilities, out.Probabilities)
+		err = c.Chances.save(out)
 	}
 	switch {
 	case err != nil:

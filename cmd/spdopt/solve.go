@@ -1,14 +1,13 @@
 package main
 
 import (
-	"maps"
-	"slices"
+	"cmp"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train"
 )
@@ -27,7 +26,7 @@ type solveCmd struct {
 	LR       *float64 `group:"Fixed-step solvers:" name:"lr" placeholder:"X" help:"The step size. Default: found by a short probe."`
 	Decay    *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Divide the step size by 1 + X·step. Default: 0."`
 	Bound    *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"The radius of the step bound, or inf for none. Default: 2."`
-	Momentum *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Of rsgdm and radam. Default: 0.9."`
+	Momentum *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Of rsgdm and radam; 0 is none. Default: 0.9."`
 	Epoch    *float64 `group:"Fixed-step solvers:" placeholder:"N" help:"Steps between the full gradients of rsvrg and rsrg. Default: one pass over the data."`
 	Restart  *float64 `group:"Fixed-step solvers:" placeholder:"X" help:"Make rsrg RSRG+: end an epoch once the gradient has fallen to this fraction."`
 }
@@ -42,12 +41,9 @@ Examples:
 }
 
 func (c solveCmd) Run(env *cli.Env) error {
-	solver, err := c.solver()
-	if err != nil {
+	solver, err := c.solver(env)
+	if err = cmp.Or(err, checkSteps(c.Steps)); err != nil {
 		return err
-	}
-	if c.Steps < 1 {
-		return spd.Inputf("--steps is %d; it must be 1 or more", c.Steps)
 	}
 	if err := checkStackOutput(c.Out); err != nil && c.Task.Name == "clustering" {
 		return err
@@ -66,9 +62,6 @@ func (c solveCmd) Run(env *cli.Env) error {
 	} else if solver == (model.Auto{}) || c.Space.factored() {
 		start = "data"
 	}
-	if err := env.CheckMemory(train.RunMemory(p)); err != nil {
-		return err
-	}
 	env.SavesWhenInterrupted()
 	bar := env.Progress(solver.Name(), c.Steps)
 	r, err := train.Minimize(env.Context, p, train.Options{
@@ -78,52 +71,35 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if err := c.save(data.Space.Lift(r.Point.Matrices)); err != nil {
+	if err := saveStack(c.Out, spd.Of(data.Space.Lift(r.Point.Matrices), false), c.Task.Name != "clustering"); err != nil {
 		return err
 	}
 	return c.report(env, data, start, r)
 }
 
+var settingName = regexp.MustCompile(`"(\w+)"`)
+
 // solver returns the solver that the flags name and set.
-func (c solveCmd) solver() (model.Optimizer, error) {
+func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 	solver, err := model.Find(c.Solver)
 	if err != nil {
 		return nil, err
 	}
-	flags := map[string]*float64{"lr": c.LR, "decay": c.Decay, "bound": c.Bound, "momentum": c.Momentum, "epoch": c.Epoch, "restart": c.Restart}
-	for _, flag := range slices.Sorted(maps.Keys(flags)) {
-		if flags[flag] == nil {
-			continue
+	given := model.Settings{}
+	for name, flag := range map[string]*float64{
+		"rate": c.LR, "decay": c.Decay, "bound": c.Bound, "momentum": c.Momentum, "epoch": c.Epoch, "restart": c.Restart,
+	} {
+		if flag != nil {
+			given[name] = *flag
 		}
-		value, name := *flags[flag], strings.Replace(flag, "lr", "rate", 1)
-		var settings model.Settings
-		tunable, ok := solver.(model.Tunable)
-		if ok {
-			settings = tunable.Settings()
-		}
-		switch _, has := settings[name]; {
-		case !has:
-			return nil, spd.Inputf("%s has no setting --%s; remove it, or choose another --solver", solver.Name(), flag)
-		case value == 0 && flag != "decay" && flag != "restart": // the library would read it as the default
-			return nil, spd.Inputf("--%s is 0; it must be positive", flag)
-		case flag == "epoch" && value != float64(int(value)):
-			return nil, spd.Inputf("--epoch is %g; it must be a whole number of steps", value)
-		}
-		settings[name] = value
-		solver = tunable.With(settings)
 	}
-	if !c.Average {
-		return solver, nil
+	if c.Average {
+		given["average"] = 1
 	}
-	switch solver.(type) {
-	case model.Auto, model.RGD, model.RCG, model.RLBFGS, model.RTR:
-		return nil, spd.Inputf("--average is for solvers on mini-batches; remove it, or try --solver rsgd")
-	case model.RSubgradient: // it always averages
-		return solver, nil
+	solver, notes, err := model.Configure(solver, given)
+	if err != nil {
+		return nil, spd.Inputf("%s", settingName.ReplaceAllString(strings.ReplaceAll(err.Error(), "rate", "lr"), "--$1"))
 	}
-	return model.Averaged(solver), nil
-}
-
-func (c solveCmd) save(x batch.Matrices) error {
-	return stack{Matrices: x}.write(c.Out, x, c.Task.Name != "clustering")
+	env.Tell("", notes...)
+	return solver, nil
 }

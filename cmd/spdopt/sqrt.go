@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/chart"
 )
@@ -44,44 +43,33 @@ type sqrtResult struct {
 }
 
 func (c sqrtCmd) Run(env *cli.Env) error {
-	if err := cmp.Or(checkIteration(c.Steps, c.Tolerance), checkPlot(c.Plot)); err != nil {
+	if err := cmp.Or(checkSteps(c.Steps), checkPlot(c.Plot)); err != nil {
 		return err
 	}
-	x, err := geometryFlags{Shrinkage: c.Shrinkage}.read(env, c.Matrix, func(n, d int) float64 {
-		return 16*float64(n)*float64(d*d) + spd.SqrtMemory(d)
-	})
-	if err == nil {
-		x.Matrices, err = spd.Shrink(x.Matrices, c.Shrinkage)
-	}
-	if err == nil && x.N > 1 {
+	x, err := env.ReadShrunk(c.Matrix, c.Shrinkage, func(_, d int) float64 { return spd.SqrtMemory(d) })
+	if err == nil && x.Len() > 1 {
 		err = checkStackOutput(c.Out)
 	}
 	if err != nil {
 		return err
 	}
-	roots, r := batch.New(x.N, x.Rows, x.Cols), sqrtResult{Method: c.Method, Converged: true}
-	for i := range x.N {
-		root, err := spd.Sqrt(env.Context, x.Sym(i), c.options(spd.SqrtMethod(c.Method)))
-		if err != nil {
-			if _, counted := errors.AsType[*spd.MatrixError](err); !counted {
-				err = fmt.Errorf("matrix %d: %w", i+1, err)
-			}
-			return cli.About(c.Matrix, spd.Renumber(err, func(int) int { return i }))
-		}
-		copy(roots.At(i), root.Matrix.RawSymmetric().Data)
-		r.Steps, r.Residual, r.Converged = max(r.Steps, root.Steps), max(r.Residual, cli.Number(root.Residual)), r.Converged && root.Converged
+	roots, worst, notes, err := x.Sqrt(env.Context, c.options(spd.SqrtMethod(c.Method)))
+	if err != nil {
+		return cli.About(c.Matrix, err)
 	}
-	if err = x.write(c.Out, roots, x.N == 1); err == nil && c.Plot != "" {
-		err = c.plot(env, x.Sym(0))
+	env.Tell(c.Matrix, notes...)
+	if err = saveStack(c.Out, roots, x.Len() == 1); err == nil && c.Plot != "" {
+		err = c.plot(env, x.Forms().Sym(0))
 	}
 	if err != nil {
 		return err
 	}
+	r := sqrtResult{c.Method, worst.Steps, cli.Number(worst.Residual), worst.Converged}
 	return reportIteration(env, r, fmt.Sprintf("method    %s\nsteps     %d\nresidual  %.1e", r.Method, r.Steps, r.Residual), r.Converged)
 }
 
 func (c sqrtCmd) options(method spd.SqrtMethod) spd.SqrtOptions {
-	return spd.SqrtOptions{Method: method, Tolerance: c.Tolerance, MaxSteps: c.Steps}
+	return spd.SqrtOptions{Method: method, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps}
 }
 
 // plot draws each iteration's distance from the direct root, against steps and against time.

@@ -159,3 +159,9 @@ func TestOutputsHoldWhatTheirNamesPromise(t *testing.T) {
 	require.NoError(t, os.WriteFile(misnamed, png, 0o600))
 	assert.Equal(t, written("c.npy", "cov", fixture("brick.png"), "--out"), written("c.npy", "cov", misnamed, "--out"))
 }
+
+func TestFilesThatNeedConvertingSayHow(t *testing.T) {
+	assertRefused(t, "loadarff", "gmm", scratchText(t, "% iris\n\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1\n2\n"), "-k", "1")
+	header := fmt.Sprintf("%-117s\n", "{'descr': '<c32', 'fortran_order': False, 'shape': (1, 1), }")
+	assertRefused(t, ".astype(complex)", "mean", scratchText(t, "\x93NUMPY\x01\x00\x76\x00"+header+strings.Repeat("\x00", 32)))
+}

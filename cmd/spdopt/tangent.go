@@ -29,26 +29,23 @@ Example:
 
 func (c tangentCmd) Run(env *cli.Env) error {
 	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
-	x, err := c.Geometry.read(env, c.Matrices, o.Memory)
+	x, err := env.ReadStack(c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
-	recordings, err := readNames(env, c.Recenter.Recordings, x.N)
-	if err = cmp.Or(err, x.checkOutput(c.Out)); err != nil {
+	recordings, err := readNames(env, c.Recenter.Recordings, x.Len())
+	if err = cmp.Or(err, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
-	o.Hermitian = x.hermitian
-	t, err := o.Fit(env.Context, x.Matrices)
+	t, err := o.FitTo(env.Context, x, recordings)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	features, err := t.Apply(env.Context, estimate.Input{Matrices: x.Matrices, Recordings: recordings})
+	features, err := t.Apply(env.Context, estimate.Input{Stack: x, Recordings: recordings})
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	if env.NoteRemoved(c.Matrices, t.Removed()); x.N == 1 {
-		env.Warnf("%s: the one matrix is its own reference, so its features are zero; map it with predict and a model of other matrices", c.Matrices)
-	}
+	env.Tell(c.Matrices, append(t.Advice(), features.Advice...)...)
 	if err := saveTo(c.Model, t.Save); err != nil {
 		return err
 	}

@@ -19,9 +19,10 @@ import (
 // BiMap is W'XW, which makes the matrices smaller. Keep W, of shape [d, k], in geometry.Stiefel.
 func BiMap(x, w *G.Node) *G.Node { return alg.Congruence(x, w) }
 
-// ReEig raises every eigenvalue that is below the floor to it.
+// ReEig raises every eigenvalue that is below the floor to it. Beside a far larger one, rounding would lose the floor,
+// so the diagonal is also raised by a little more than its rounding error.
 func ReEig(x *G.Node, floor float64) *G.Node {
-	return G.Must(ops.Funm(x, ops.Function{
+	raised := G.Must(ops.Funm(x, ops.Function{
 		Name:  "ReEig",
 		Value: func(v float64) float64 { return max(v, floor) },
 		Derivative: func(v float64) float64 {
@@ -32,6 +33,12 @@ func ReEig(x *G.Node, floor float64) *G.Node {
 		},
 		Second: func(float64) float64 { return 0 },
 	}))
+	d := x.Shape()[x.Dims()-1]
+	lift := slices.Repeat([]float64{1}, x.Shape().TotalSize())
+	for row := range len(lift) / d {
+		lift[row*d+row%d] += 32 * float64(d) * 0x1p-52
+	}
+	return alg.Sym(alg.Hadamard(raised, op.Input(x.Graph(), lift, x.Shape()...)))
 }
 
 // LogEig is the logarithm of each matrix as a row of d² features, for ordinary layers to go on from.

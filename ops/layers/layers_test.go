@@ -72,3 +72,19 @@ func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
 	t.Log(scores)
 	assert.Greater(t, slices.Sorted(slices.Values(scores))[2], 0.78, "the nearest mean scores 0.74")
 }
+
+func TestReEigKeepsItsFloorBesideAHugeEigenvalue(t *testing.T) {
+	for _, size := range []float64{1e11, 1e13, 1e15} {
+		v, x := []float64{0.3, -0.5, 0.8}, make([]float64, 9)
+		for k := range x {
+			x[k] = size * v[k/3] * v[k%3]
+		}
+		program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
+			return []*G.Node{layers.LogEig(layers.ReEig(op.Input(g, x, 1, 3, 3), 1e-4))}
+		})
+		require.NoError(t, err)
+		out, err := program.Run()
+		require.NoError(t, err)
+		assert.GreaterOrEqual(t, out[0][0]+out[0][4]+out[0][8], math.Log(0.98*size*1e-8))
+	}
+}

@@ -9,46 +9,59 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Distance returns the distance between a and b.
 func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
-	x, err := Stack(a, b)
-	if err == nil {
-		x, _, err = Reduce(context.Background(), x)
-	}
+	pair, err := Stack(a, b)
 	if err != nil {
 		return 0, err
 	}
-	distances, err := Distances(context.Background(), metric, x.Slice(1, 2), x.Slice(0, 1))
+	found, _, err := distance(context.Background(), metric, pair)
+	return found, err
+}
+
+func distance(ctx context.Context, metric Metric, pair batch.Matrices) (float64, Subspace, error) {
+	pair, space, err := Reduce(ctx, pair)
 	if err != nil {
-		return 0, err
+		return 0, space, err
 	}
-	return distances.At(0, 0), nil
+	found, err := Distances(ctx, metric, pair.Slice(1, 2), pair.Slice(0, 1))
+	if err != nil {
+		return 0, space, err
+	}
+	return found.At(0, 0), space, nil
 }
 
 // Distances returns the distance from each matrix of x, in rows, to each matrix of y, in columns.
 // It is fastest with the longer stack as x, and takes half the time if y is x. A null space that all the
 // matrices share is projected out, as by [Reduce].
 func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, error) {
-	if err := cmp.Or(metric.check(), checkShape(x), checkShape(y), checkSameSize(x, y)); err != nil {
-		return nil, err
+	found, _, err := distances(ctx, metric, x, y)
+	return found, err
+}
+
+func distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, Subspace, error) {
+	need := stackBytes(3*(x.N+y.N)+8*work.Threads(x.N), x.Rows) + 8*float64(x.N)*float64(y.N)
+	if err := cmp.Or(metric.check(), admit(ctx, x, need), checkShape(y), checkSameSize(x, y)); err != nil {
+		return nil, Subspace{}, err
 	}
+	stacks := []batch.Matrices{x, y}
+	if sameStack(x.Data, y.Data) {
+		stacks = stacks[:1]
+	}
+	l, space, err := reducedFactors(ctx, stacks)
+	if err != nil {
+		return nil, space, err
+	}
+	found, err := measureAll(ctx, metric, stacks[0], stacks[len(l)-1], l[0], l[len(l)-1])
+	return found, space, err
+}
+
+// measureAll is given definite matrices, and their Cholesky factors.
+func measureAll(ctx context.Context, metric Metric, x, y, lx, ly batch.Matrices) (*mat.Dense, error) {
 	same := sameStack(x.Data, y.Data)
-	lx, errX := factorize(ctx, x)
-	ly, errY := lx, errX
-	if !same {
-		ly, errY = factorize(ctx, y)
-	}
-	if fault := cmp.Or(errX, errY); fault != nil {
-		reduced, _, err := reduceAfter(ctx, fault, x, y)
-		if err != nil {
-			return nil, err
-		} else if same {
-			reduced[1] = reduced[0]
-		}
-		return Distances(ctx, metric, reduced[0], reduced[1])
-	}
 	var measure func(c *chunk, j int, out []float64) // from the chunk's matrices to matrix j of y
 	switch metric {
 	case AffineInvariant, Stein:
@@ -59,7 +72,7 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 			for i := range out {
 				logs := c.values[i*x.Rows : (i+1)*x.Rows]
 				if !(floats.Max(logs)-floats.Min(logs) < 30) {
-					logs = spreadLogs(y.Slice(j, j+1), x.Slice(c.lo+i, c.lo+i+1))
+					logs = spreadLogs(ctx, y.Slice(j, j+1), x.Slice(c.lo+i, c.lo+i+1))
 				}
 				if out[i] = norm(logs); metric == Stein {
 					out[i] = math.Sqrt(sDivergence(logs))
@@ -68,12 +81,11 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 		}
 	case BuresWasserstein:
 		order := byFallingVariance(y)
-		if lx, errX = factorize(ctx, permuted(x, order)); errX != nil {
-			return nil, errX
+		l, _, err := reducedFactors(ctx, []batch.Matrices{permuted(x, order), permuted(y, order)})
+		if err != nil {
+			return nil, err
 		}
-		if ly, errY = factorize(ctx, permuted(y, order)); errY != nil {
-			return nil, errY
-		}
+		lx, ly = l[0], l[1]
 		measure = func(c *chunk, j int, out []float64) {
 			c.align(lx, ly.Slice(j, j+1))
 			gaps(out, c.b, ly.At(j))
@@ -128,8 +140,8 @@ func gaps(out []float64, x batch.Matrices, y []float64) {
 }
 
 // spreadLogs returns the logarithms of the eigenvalues of a⁻¹b, however widely they are spread.
-func spreadLogs(a, b batch.Matrices) []float64 {
-	_, log, err := relative(a, b)
+func spreadLogs(ctx context.Context, a, b batch.Matrices) []float64 {
+	_, log, err := relative(ctx, a, b)
 	if err != nil {
 		return []float64{math.NaN()}
 	}

@@ -16,26 +16,31 @@ import (
 // affine-invariant metric. Outside [0, 1] it extrapolates. Under the other metrics, that point is the Mean
 // with weights 1-t and t. A null space that x and y share is projected out, and stays in the result.
 func Geodesic(x, y mat.Symmetric, t float64) (*mat.SymDense, error) {
-	if t-t != 0 {
-		return nil, Inputf("t is %g; it must be finite", t)
-	}
 	pair, err := Stack(x, y)
 	if err != nil {
 		return nil, err
 	}
-	pair, space, err := Reduce(context.Background(), pair)
-	if err != nil {
-		return nil, err
+	m, _, err := geodesic(context.Background(), pair, t)
+	return m, err
+}
+
+func geodesic(ctx context.Context, pair batch.Matrices, t float64) (*mat.SymDense, Subspace, error) {
+	if t-t != 0 {
+		return nil, Subspace{}, Inputf("t is %g; it must be finite", t)
 	}
-	at, log, err := relative(pair.Slice(0, 1), pair.Slice(1, 2))
+	pair, space, err := Reduce(ctx, pair)
 	if err != nil {
-		return nil, err
+		return nil, space, err
+	}
+	at, log, err := relative(ctx, pair.Slice(0, 1), pair.Slice(1, 2))
+	if err != nil {
+		return nil, space, err
 	}
 	m, err := definite(gram(product(at.a, log.expFactor(t))))
 	if err != nil {
-		return nil, err
+		return nil, space, err
 	}
-	return space.liftSym(m), nil
+	return space.liftSym(m), space, nil
 }
 
 // Exp returns the point reached from x along the affine-invariant geodesic with velocity v,
@@ -59,7 +64,15 @@ func Exp(x, v mat.Symmetric) (*mat.SymDense, error) {
 // Log returns the velocity at x of the affine-invariant geodesic that reaches y, the inverse of Exp.
 // At the identity it is the matrix logarithm.
 func Log(x, y mat.Symmetric) (*mat.SymDense, error) {
-	at, log, err := relativeOf(x, y)
+	pair, err := Stack(x, y)
+	if err != nil {
+		return nil, err
+	}
+	return logarithm(context.Background(), pair)
+}
+
+func logarithm(ctx context.Context, pair batch.Matrices) (*mat.SymDense, error) {
+	at, log, err := relativeOf(ctx, pair)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +84,11 @@ func Log(x, y mat.Symmetric) (*mat.SymDense, error) {
 // Transport carries the tangent vector v from x to y, parallel along their affine-invariant geodesic:
 // E V E' with E = (Y X⁻¹)^½.
 func Transport(x, y, v mat.Symmetric) (*mat.SymDense, error) {
-	at, log, err := relativeOf(x, y)
+	pair, err := Stack(x, y)
+	if err != nil {
+		return nil, err
+	}
+	at, log, err := relativeOf(context.Background(), pair)
 	if err != nil {
 		return nil, err
 	}
@@ -112,21 +129,17 @@ func (f frame) see(v mat.Symmetric) (batch.Matrices, error) {
 	return congruence(f.w, s), nil
 }
 
-func relativeOf(x, y mat.Symmetric) (frame, eigen, error) {
-	pair, err := Stack(x, y)
-	if err == nil {
-		err = Validate(pair)
-	}
-	if err != nil {
+func relativeOf(ctx context.Context, pair batch.Matrices) (frame, eigen, error) {
+	if err := validate(ctx, pair); err != nil {
 		return frame{}, eigen{}, err
 	}
-	return relative(pair.Slice(0, 1), pair.Slice(1, 2))
+	return relative(ctx, pair.Slice(0, 1), pair.Slice(1, 2))
 }
 
 // relative returns a frame of x and the logarithm of y as seen in it. It orders the channels by falling
 // ratio of y to x, which makes the quotient of the Cholesky factors a well-scaled matrix times a diagonal
 // one, so that nothing is lost where the two matrices are in different units.
-func relative(x, y batch.Matrices) (frame, eigen, error) {
+func relative(ctx context.Context, x, y batch.Matrices) (frame, eigen, error) {
 	d := x.Rows
 	ratio := make([]float64, d)
 	for j := range d {
@@ -141,7 +154,7 @@ func relative(x, y batch.Matrices) (frame, eigen, error) {
 		return frame{}, eigen{}, Inputf("the matrices are too near to singular for float64")
 	}
 	w := frameOf(lx).w
-	return frame{product(p.T(), lx), product(w, p)}, logOfGram(product(w, ly)), nil
+	return frame{product(p.T(), lx), product(w, p)}, logOfGram(ctx, product(w, ly)), ctx.Err()
 }
 
 var errRange = Inputf("the result is out of float64's range; take a shorter step, or rescale the matrices")

@@ -28,6 +28,9 @@ func (h Hermitian) Real() (batch.Matrices, error) {
 	if h.N < 1 || d < 1 || len(h.Data) != h.N*d*d {
 		return batch.Matrices{}, Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
 	}
+	if err := cmp.Or(checkSize(d), CheckMemory(context.Background(), stackBytes(h.N, 2*d), 0)); err != nil {
+		return batch.Matrices{}, err
+	}
 	x := batch.New(h.N, 2*d, 2*d)
 	for i := range h.N {
 		z, a := h.Data[i*d*d:(i+1)*d*d], x.At(i)
@@ -72,58 +75,61 @@ func HermitianOf(x batch.Matrices) Hermitian {
 	return h
 }
 
-// isRealForm reports whether a is the real form of a matrix that is not itself real, so that a message about
-// it can count in the terms of that matrix.
-func isRealForm(a []float64, d int) (imaginary bool) {
+// hasBlocks reports whether a is made of the blocks of a real form.
+func hasBlocks(a []float64, d int) bool {
 	for k := 0; d%2 == 0 && k < d*d/4; k++ {
-		block := a[k/(d/2)*2*d+k%(d/2)*2:]
-		if block[0] != block[d+1] || block[1] != -block[d] {
+		if block := a[k/(d/2)*2*d+k%(d/2)*2:]; block[0] != block[d+1] || block[1] != -block[d] {
 			return false
 		}
-		imaginary = imaginary || block[1] != 0
 	}
-	return imaginary
+	return d%2 == 0
+}
+
+// isRealForm reports whether a is the real form of a matrix that is not itself real, so that a message about
+// it can count in the terms of that matrix.
+func isRealForm(a []float64, d int) bool {
+	for k := 0; k < d*d/4 && d%2 == 0; k++ {
+		if a[k/(d/2)*2*d+k%(d/2)*2+1] != 0 {
+			return hasBlocks(a, d)
+		}
+	}
+	return false
 }
 
 // Distances returns the distance from each matrix of h, in rows, to each matrix of other, in columns.
 func (h Hermitian) Distances(ctx context.Context, metric Metric, other Hermitian) (*mat.Dense, error) {
 	x, errX := h.Real()
 	y, errY := other.Real()
-	if err := cmp.Or(errX, errY, checkSameSize(batch.New(0, h.Dim, h.Dim), batch.New(0, other.Dim, other.Dim))); err != nil {
+	if err := cmp.Or(errX, errY); err != nil {
 		return nil, err
 	}
 	if sameStack(h.Data, other.Data) {
 		y = x
 	}
-	distances, err := Distances(ctx, metric, x, y)
-	if err != nil {
-		return nil, err
-	}
-	distances.Scale(1/math.Sqrt2, distances)
-	return distances, nil
+	distances, _, err := Of(x, true).Distances(ctx, metric, Of(y, true))
+	return distances, err
 }
 
 // Mean returns the mean, and how it was reached. The Matrix of that, like a Start, is a real form.
 func (h Hermitian) Mean(ctx context.Context, o MeanOptions) (Hermitian, MeanResult, error) {
-	return h.centre(ctx, o, Mean)
+	return h.centre(ctx, CentreOptions{MeanOptions: o})
 }
 
 // Median returns the median, and how it was reached. The Matrix of that, like a Start, is a real form.
 func (h Hermitian) Median(ctx context.Context, o MeanOptions) (Hermitian, MeanResult, error) {
-	return h.centre(ctx, o, Median)
+	return h.centre(ctx, CentreOptions{MeanOptions: o, Median: true})
 }
 
-func (h Hermitian) centre(ctx context.Context, o MeanOptions, find func(context.Context, batch.Matrices, MeanOptions) (MeanResult, error)) (Hermitian, MeanResult, error) {
+func (h Hermitian) centre(ctx context.Context, o CentreOptions) (Hermitian, MeanResult, error) {
 	x, err := h.Real()
 	if err != nil {
 		return Hermitian{}, MeanResult{}, err
 	}
-	r, err := find(ctx, x, o)
+	c, err := Of(x, true).Centres(ctx, o)
 	if err != nil {
-		return Hermitian{}, r, err
+		return Hermitian{}, MeanResult{}, err
 	}
-	r.Variance /= 2
-	return HermitianOf(batch.Of(r.Matrix.RawSymmetric().Data, 1, x.Rows, x.Rows)), r, nil
+	return HermitianOf(c.Matrices.forms), c.Results[0], nil
 }
 
 // Sqrt returns the square root of each matrix, by [SqrtEigen].
@@ -132,12 +138,6 @@ func (h Hermitian) Sqrt(ctx context.Context) (Hermitian, error) {
 	if err != nil {
 		return Hermitian{}, err
 	}
-	for i := range x.N {
-		root, err := Sqrt(ctx, x.Sym(i), SqrtOptions{})
-		if err != nil {
-			return Hermitian{}, Renumber(err, func(int) int { return i })
-		}
-		copy(x.At(i), root.Matrix.RawSymmetric().Data)
-	}
-	return HermitianOf(x), nil
+	roots, _, _, err := Of(x, true).Sqrt(ctx, SqrtOptions{})
+	return HermitianOf(roots.forms), err
 }

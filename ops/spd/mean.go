@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -42,59 +41,54 @@ const roundingLimit = 1e-6
 // A matrix of weight 0 is not looked at. A null space that the others share is projected out, as by
 // [Reduce], and stays in the result.
 func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
-	return centre(ctx, x, o, mean)
+	r, _, err := centre(ctx, x, o, mean)
+	return r, err
 }
 
 // A centreFinder is given definite matrices, their Cholesky factors, and settings that are all filled in.
 type centreFinder func(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error)
 
 // centre checks and reduces the input of Mean or Median.
-func centre(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (r MeanResult, err error) {
-	if err := cmp.Or(o.Metric.check(), checkShape(x)); err != nil {
-		return r, err
+func centre(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (r MeanResult, space Subspace, err error) {
+	if err := cmp.Or(o.Metric.check(), admit(ctx, x, MeanMemory(x.N, x.Rows))); err != nil {
+		return r, space, err
 	}
 	if o.Weights, err = normalizeWeights(o.Weights, x.N); err != nil {
-		return r, err
+		return r, space, err
 	}
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return MeanResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
+		return r, space, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
-	if slices.Contains(o.Weights, 0) {
-		return centreOfWeighted(ctx, x, o, find)
+	x, places := weighed(x, o.Weights)
+	stacks := []batch.Matrices{x}
+	o.Weights = weightsAt(o.Weights, places)
+	l, space, err := reducedFactors(ctx, stacks)
+	if err != nil {
+		return r, space, Renumber(err, func(i int) int { return places[i] })
 	}
-	l, err := factorize(ctx, x)
-	if err == nil {
-		return find(ctx, x, l, o)
-	}
-	reduced, space, err := reduceAfter(ctx, err, x)
-	if err == nil && o.Start != nil {
+	if o.Start != nil && space.Removed() > 0 {
 		if o.Start, err = space.projectSym(ctx, o.Start); err != nil {
-			err = errStart(err)
+			return r, space, errStart(err)
 		}
 	}
-	if err == nil {
-		r, err = centre(ctx, reduced[0], o, find)
+	if r, err = find(ctx, stacks[0], l[0], o); err == nil {
+		r.Matrix = space.liftSym(r.Matrix)
 	}
-	if err != nil {
-		return MeanResult{}, err
-	}
-	r.Matrix = space.liftSym(r.Matrix)
-	return r, nil
+	return r, space, err
 }
 
-// centreOfWeighted is centre on the matrices whose weight is not 0.
-func centreOfWeighted(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (MeanResult, error) {
-	var data, weights []float64
-	var places []int
-	for i, w := range o.Weights {
+// weighed returns the matrices whose weight is not 0, and their places.
+func weighed(x batch.Matrices, weights []float64) (some batch.Matrices, places []int) {
+	for i, w := range weights {
 		if w > 0 {
-			data, weights, places = append(data, x.At(i)...), append(weights, w), append(places, i)
+			places = append(places, i)
 		}
 	}
-	o.Weights = weights
-	r, err := centre(ctx, batch.Of(data, len(places), x.Rows, x.Cols), o, find)
-	return r, Renumber(err, func(i int) int { return places[i] })
+	if len(places) == x.N {
+		return x, places
+	}
+	return x.Take(places), places
 }
 
 func mean(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error) {

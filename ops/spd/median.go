@@ -16,7 +16,8 @@ import (
 // The Residual is the length of the weighted sum of the unit vectors towards the matrices, less the weight of
 // any that the median coincides with.
 func Median(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
-	return centre(ctx, x, o, median)
+	r, _, err := centre(ctx, x, o, median)
+	return r, err
 }
 
 // A view is a stack as seen from one point, in coordinates that are orthonormal there.
@@ -49,6 +50,9 @@ func median(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult
 	s, start, matrixAt, err := newMedianSearch(ctx, x, l, batch.Of(r.Matrix.RawSymmetric().Data, 1, x.Rows, x.Rows), o)
 	if err == nil {
 		r, err = s.run(ctx, start, o)
+	}
+	if err == nil && o.Metric == Stein {
+		r, err = s.tryCorners(ctx, r, o)
 	}
 	if err != nil {
 		return MeanResult{}, err
@@ -129,6 +133,26 @@ func (s *medianSearch) run(ctx context.Context, start batch.Matrices, o MeanOpti
 	}
 	r.Residual, r.Converged = s.residual, s.residual <= o.Tolerance || stalled && s.residual < roundingLimit
 	return r, nil
+}
+
+// tryCorners goes on from a matrix that is better than the end of a run. The Stein distance is concave along its own
+// direction, so the matrices can be lower than a stationary point between them. It tries those that pull hardest.
+func (s *medianSearch) tryCorners(ctx context.Context, r MeanResult, o MeanOptions) (MeanResult, error) {
+	const most = 16
+	end, order := s.view, argsort(s.stiffness)
+	best := end
+	for _, k := range order[max(0, len(order)-most):] {
+		if err := s.look(ctx, s.frameOf(s.data.Slice(k, k+1).Clone())); err != nil {
+			return r, err
+		}
+		if s.cost < (1-1e-12)*best.cost {
+			best = s.view
+		}
+	}
+	if best.cost == end.cost {
+		return r, s.look(ctx, end.point)
+	}
+	return s.run(ctx, best.point.a, o)
 }
 
 // try looks from a point, and reports whether it is better than that of another view.

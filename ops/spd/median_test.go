@@ -83,3 +83,18 @@ func TestEachMedianFollowsTheUnitsOfItsData(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSteinMedianIsNoWorseThanAnyOfItsMatrices(t *testing.T) {
+	for _, sizes := range [][]float64{{1, 100}, {1, 2, 1e3, 2e3}, {1e-3, 1, 1.1, 1e3, 1.1e3, 1e6}} {
+		var points []mat.Matrix
+		for _, size := range sizes {
+			points = append(points, diag(size, size))
+		}
+		x := stack(points...)
+		median := must(Median(t.Context(), x, MeanOptions{Metric: Stein}))
+		cost, all := mat.Sum(must(Distances(t.Context(), Stein, x, stack(median.Matrix)))), must(Distances(t.Context(), Stein, x, x))
+		for i := range sizes {
+			assert.LessOrEqual(t, cost, mat.Sum(all.RowView(i))+1e-12, sizes)
+		}
+	}
+}

@@ -140,9 +140,9 @@ func eigenOf(s batch.Matrices) (eigen, error) {
 }
 
 // logOfGram returns the logarithm of G G'.
-func logOfGram(g batch.Matrices) eigen {
+func logOfGram(ctx context.Context, g batch.Matrices) eigen {
 	e := eigen{make([]float64, g.Rows), like(g)}
-	spectrum(context.Background(), e.values, e.vectors, g.Clone(), like(g), false)
+	spectrum(ctx, e.values, e.vectors, g.Clone(), like(g), false)
 	return e
 }
 

@@ -49,6 +49,15 @@ type SqrtResult struct {
 // Sqrt returns the positive semidefinite square root of a, which may be singular. An iteration that runs out
 // of steps is no error: see Converged.
 func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, error) {
+	x, err := Stack(a)
+	if err != nil {
+		return SqrtResult{}, err
+	}
+	return sqrt(ctx, x, o)
+}
+
+// sqrt may overwrite x.
+func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, error) {
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
 		return SqrtResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
@@ -57,14 +66,13 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 	if !known {
 		return SqrtResult{}, Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
 	}
-	x, err := Stack(a)
-	if err != nil {
+	if err := admit(ctx, x, SqrtMemory(x.Rows)); err != nil {
 		return SqrtResult{}, err
 	}
 	if !slices.ContainsFunc(x.Data, func(v float64) bool { return v != 0 }) {
 		return SqrtResult{Matrix: x.Sym(0), Converged: true}, nil
 	}
-	l, space, err := reducedFactors(ctx, x)
+	l, space, err := reducedFactors(ctx, []batch.Matrices{x})
 	if err != nil {
 		return SqrtResult{}, err
 	}
@@ -143,7 +151,7 @@ type rootMethod func(a batch.Matrices, top float64) (x batch.Matrices, step func
 // iterateRoot runs a method on A/c, with c the geometric mean of A's extreme eigenvalues. That makes the
 // number of steps independent of A's units, and is the best scale for the fixed point.
 func iterateRoot(ctx context.Context, l batch.Matrices, o SqrtOptions, method rootMethod) (SqrtResult, error) {
-	logs := logOfGram(l).values
+	logs := logOfGram(ctx, l).values
 	low, high := floats.Min(logs), floats.Max(logs)
 	unit := math.Exp((low + high) / 4)
 	floats.Scale(1/unit, l.Data)

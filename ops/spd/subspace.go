@@ -58,8 +58,9 @@ func reduceAfter(ctx context.Context, fault error, stacks ...batch.Matrices) ([]
 	return reduced, s, nil
 }
 
-// reducedFactors returns the Cholesky factors of some stacks, less any null space that all share.
-func reducedFactors(ctx context.Context, stacks ...batch.Matrices) (l []batch.Matrices, s Subspace, err error) {
+// reducedFactors returns the Cholesky factors of some stacks, less any null space that all share. It takes that
+// out of the listed stacks too.
+func reducedFactors(ctx context.Context, stacks []batch.Matrices) (l []batch.Matrices, s Subspace, err error) {
 	l = make([]batch.Matrices, len(stacks))
 	factorizeAll := func() (err error) {
 		for i := 0; i < len(l) && err == nil; i++ {
@@ -68,7 +69,9 @@ func reducedFactors(ctx context.Context, stacks ...batch.Matrices) (l []batch.Ma
 		return err
 	}
 	if err = factorizeAll(); err != nil {
-		if stacks, s, err = reduceAfter(ctx, err, stacks...); err == nil {
+		var reduced []batch.Matrices
+		if reduced, s, err = reduceAfter(ctx, err, stacks...); err == nil {
+			copy(stacks, reduced)
 			err = factorizeAll()
 		}
 	}

@@ -61,10 +61,10 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 	if err != nil {
 		return l, w, s, fmt.Errorf("the reference: %w", err)
 	}
-	if err := cmp.Or(checkShape(x), checkSameSize(x, r)); err != nil {
+	if err := cmp.Or(admit(ctx, x, stackBytes(3*x.N+8, x.Rows)), checkSameSize(x, r)); err != nil {
 		return l, w, s, err
 	}
-	factors, s, err := reducedFactors(ctx, r, x)
+	factors, s, err := reducedFactors(ctx, []batch.Matrices{r, x})
 	if err != nil {
 		if fault := Validate(r); fault != nil && fault.Error() == err.Error() {
 			err = fmt.Errorf("the reference: %w", err)

@@ -11,8 +11,9 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// asymmetry is the gap between mirrored entries, relative to their diagonal, that passes as rounding.
-const asymmetry = 1e-5
+// asymmetry is the gap between mirrored entries, relative to their diagonal, that passes as rounding. Inverting or
+// multiplying matrices leaves many roundings, often those of float32 or of text.
+const asymmetry = 1e-4
 
 // textRounding is the share of the largest eigenvalue up to which a negative one is rounding error. Text
 // files keep as few as four digits.
@@ -57,7 +58,24 @@ func checkShape(m batch.Matrices) error {
 		return Inputf("the matrices are %d×%d, which is not square", m.Rows, m.Cols)
 	case len(m.Data) != m.N*m.Rows*m.Cols:
 		return Inputf("%d numbers do not make %d matrices of %d×%d", len(m.Data), m.N, m.Rows, m.Cols)
+	case m.Rows > 2*MaxDim || m.Rows > MaxDim && !hasBlocks(m.At(0), m.Rows):
+		return checkSize(m.Rows)
 	}
+	return nil
+}
+
+// Symmetrize makes each matrix exactly symmetric, in place. It refuses one that is not finite and symmetric to rounding.
+func Symmetrize(x batch.Matrices) error {
+	if err := checkShape(x); err != nil {
+		return err
+	}
+	root := make([]float64, x.Rows)
+	for i := range x.N {
+		if err := checkEntries(x.At(i), root); err != nil {
+			return &MatrixError{i, err}
+		}
+	}
+	batch.Symmetrize(x, x)
 	return nil
 }
 

@@ -71,24 +71,9 @@ func (s source) matrices() (batch.Matrices, error) {
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	// Inverting or multiplying matrices leaves asymmetry of many roundings, and float64 files often
-	// hold what was computed in float32.
-	tolerance := 1e-6
-	if a.Single {
-		tolerance = 1e-4
-	}
 	d := a.Shape[len(a.Shape)-1]
 	m := batch.Of(a.Data, len(a.Data)/(d*d), d, d)
-	if i := firstNonFinite(m.Data); i >= 0 {
-		return batch.Matrices{}, fmt.Errorf("matrix %d has %v in row %d, column %d; remove or repair that matrix",
-			i/(d*d)+1, m.Data[i], i/d%d+1, i%d+1)
-	}
-	for k := range m.N {
-		if err := symmetrize(m.At(k), d, tolerance); err != nil {
-			return batch.Matrices{}, fmt.Errorf("matrix %d %w", k+1, err)
-		}
-	}
-	return m, nil
+	return m, spd.Symmetrize(m)
 }
 
 func squareShape(shape []int) error {
@@ -101,28 +86,7 @@ func squareShape(shape []int) error {
 	case n < 2 || n > 3 || shape[n-1] != shape[n-2]:
 		return fmt.Errorf("has shape %s; square matrices are needed, of shape (n, d, d) or (d, d)", tuple(shape))
 	case shape[n-1] > MaxDim:
-		return fmt.Errorf("holds matrices of size %d; the limit is %d", shape[n-1], MaxDim)
-	}
-	return nil
-}
-
-// symmetrize averages m with its transpose. It measures each gap against that entry's own diagonal,
-// so that the units of a row do not matter.
-func symmetrize(m []float64, d int, tolerance float64) error {
-	for i := range d {
-		for j := i + 1; j < d; j++ {
-			upper, lower := m[i*d+j], m[j*d+i]
-			if upper == lower {
-				continue
-			}
-			scale := max(math.Sqrt(math.Abs(m[i*d+i]))*math.Sqrt(math.Abs(m[j*d+j])), math.Abs(upper))
-			if math.Abs(upper-lower) > tolerance*scale {
-				return fmt.Errorf("is not symmetric: entry (%d, %d) is %g but (%d, %d) is %g; if that is only noise, save (M + M')/2",
-					i+1, j+1, upper, j+1, i+1, lower)
-			}
-			m[i*d+j] = upper/2 + lower/2
-			m[j*d+i] = m[i*d+j]
-		}
+		return fmt.Errorf("the matrices have size %d; the limit is %d", shape[n-1], MaxDim)
 	}
 	return nil
 }

@@ -61,3 +61,21 @@ func WriteComplex(path string, data []complex128, shape ...int) error {
 		return little.AppendUint64(little.AppendUint64(to, math.Float64bits(real(v))), math.Float64bits(imag(v)))
 	})
 }
+
+// Stack is [Reader.RealForms] as one value.
+func (r Reader) Stack(path string) (spd.Matrices, error) {
+	x, hermitian, err := r.RealForms(path)
+	return spd.Of(x, hermitian), err
+}
+
+// WriteStack saves real or complex matrices with the shape (n, d, d), or if single is set, one with the shape (d, d).
+func WriteStack(path string, x spd.Matrices, single bool) error {
+	shape := []int{x.Len(), x.Size(), x.Size()}
+	if single {
+		shape = shape[1:]
+	}
+	if x.IsHermitian() {
+		return WriteComplex(path, spd.HermitianOf(x.Forms()).Data, shape...)
+	}
+	return WriteArray(path, Array{Shape: shape, Data: x.Forms().Data})
+}

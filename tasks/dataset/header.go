@@ -75,6 +75,8 @@ func parseNPYHeader(text string) (*header, error) {
 	case h.kind == 'O':
 		return nil, errors.New("holds pickled Python objects, which are not safe to load; save it with .astype(float), or .astype(str) for labels")
 	case code == "c8" || code == "c16":
+	case h.kind == 'c':
+		return nil, fmt.Errorf("holds values of type %.20q; save it with .astype(complex)", code)
 	case h.kind == 'U' && h.size > 0:
 		h.size *= 4
 	case h.kind == 'S' && h.size > 0:

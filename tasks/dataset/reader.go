@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -102,7 +103,7 @@ func (r Reader) notef(format string, args ...any) {
 
 func (r Reader) admit(bytes float64, shape ...int) error {
 	if r.Admit == nil {
-		return nil
+		return spd.CheckMemory(context.Background(), bytes, 0)
 	}
 	return r.Admit(shape, bytes)
 }

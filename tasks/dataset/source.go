@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -143,6 +144,9 @@ var foreignFormats = []struct{ magic, advice string }{
 	{"version https://git-lfs", "is a Git LFS pointer, not the data; run git lfs pull"},
 }
 
+// arffHead matches comments up to the first declaration, or up to the end of what has been read.
+var arffHead = regexp.MustCompile(`(?i)^\x{feff}?(\s*%[^\n]*\n)*\s*@relation\s|^(\s*%[^\n]*\n){40,}\s*(%[^\n]*)?$`)
+
 func sniff(r *bufio.Reader) (source, error) {
 	var err error
 	s := source{body: r}
@@ -155,6 +159,9 @@ func sniff(r *bufio.Reader) (source, error) {
 	case startsWith(r, "\x00\x00"):
 		s.binary, err = readIDXHeader(r)
 	default:
+		if text, _ := r.Peek(r.Size()); arffHead.Match(text) {
+			return s, errors.New("is an ARFF file; read it with scipy.io.arff.loadarff, and save it with pandas.DataFrame(data).to_csv(path, index=False)")
+		}
 		for _, format := range foreignFormats {
 			if startsWith(r, format.magic) {
 				return s, errors.New(format.advice)

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"codeberg.org/sbinet/npyio/npy"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -57,15 +58,31 @@ func WriteArray(path string, a Array) error {
 	case n > 1:
 		width = max(1, a.Shape[n-1])
 	}
-	return writeRows(path, separators[extension(path)], func(yield func([]string) bool) {
-		cells := make([]string, width)
-		for values := range slices.Chunk(a.Data, width) {
-			for j, v := range values {
-				cells[j] = strconv.FormatFloat(v, 'g', -1, 64)
+	return writeTable(path, a.Data, width, nil, nil)
+}
+
+// WriteTable saves a matrix as text, under a row of names for its columns. If its rows have names too, those stand
+// before them, and the header has one more: that of the corner.
+func WriteTable(path string, m *mat.Dense, header, rows []string) error {
+	raw := mat.DenseCopyOf(m).RawMatrix()
+	if len(header) != raw.Cols+min(1, len(rows)) || rows != nil && len(rows) != raw.Rows {
+		return spd.Inputf("%s: %d names above and %d beside do not fit a table of %d×%d", path, len(header), len(rows), raw.Rows, raw.Cols)
+	}
+	return writeTable(path, raw.Data, raw.Cols, header, rows)
+}
+
+func writeTable(path string, data []float64, width int, header, rows []string) error {
+	return writeRows(path, cmp.Or(separators[extension(path)], ","), func(yield func([]string) bool) {
+		var cells []string
+		for i, more := 0, header == nil || yield(header); more && i < len(data)/width; i++ {
+			cells = cells[:0]
+			if rows != nil {
+				cells = append(cells, rows[i])
 			}
-			if !yield(cells) {
-				return
+			for _, v := range data[i*width:][:width] {
+				cells = append(cells, strconv.FormatFloat(v, 'g', -1, 64))
 			}
+			more = yield(cells)
 		}
 	})
 }

@@ -16,29 +16,26 @@ import (
 // training matrices they have.
 type ClassMethod string
 
-const (
-	// ClassNearestMean gives a matrix the label of the nearest class mean.
-	ClassNearestMean ClassMethod = "nearest-mean"
-	// ClassLDA is linear discriminant analysis of the tangent features, with the shrinkage of Ledoit and Wolf.
-	ClassLDA ClassMethod = "lda"
-	// ClassKernel is ridge regression on the tangent features with a Gaussian kernel, tuned by leaving one out.
-	ClassKernel ClassMethod = "kernel"
-	// ClassAuto chooses among those by cross-validation. It takes a later one only if that is clearly better.
-	ClassAuto ClassMethod = "auto"
-)
+// ClassAuto chooses among the other methods by cross-validation. It takes a later one only if that is clearly better.
+const ClassAuto ClassMethod = "auto"
 
 type classMethod struct {
 	name    ClassMethod
 	version int // the newest of its files
 	fit     func(context.Context, *trainingSet) (rule, error)
 	load    func(*archive.File, classifierSettings) (rule, error)
+	memory  func(n, d, classes int) float64 // of a fit, beside that of a mean
 }
 
-// classMethods has a line for each method, the simplest first.
-var classMethods = []classMethod{
-	{ClassNearestMean, stackVersion, fitNearest, loadNearest},
-	{ClassLDA, 1, fitLDA, loadLDA},
-	{ClassKernel, 1, fitKernel, loadKernel},
+// classMethods lists the methods, the simplest first.
+var classMethods = []classMethod{nearestMethod, ldaMethod, kernelMethod}
+
+// ClassMethods lists the methods, with [ClassAuto] last.
+func ClassMethods() (names []ClassMethod) {
+	for _, m := range classMethods {
+		names = append(names, m.name)
+	}
+	return append(names, ClassAuto)
 }
 
 func classMethodNamed(name ClassMethod) (classMethod, bool) {
@@ -58,7 +55,7 @@ type Classification struct {
 
 	// Epochs, if given, makes the classifier take epochs, with a row for each channel, in place of matrices.
 	Epochs EpochMethod
-	// Hermitian says that the matrices are the real forms of complex ones, from [spd.Hermitian.Real].
+	// Hermitian says that the matrices of Fit and CrossValidate are the real forms of complex ones, from [spd.Hermitian.Real].
 	Hermitian bool
 
 	// Groups and Seed are those of the [Folds] by which ClassAuto chooses.
@@ -71,6 +68,7 @@ type trainingSet struct {
 	x        batch.Matrices
 	class    []int
 	settings classifierSettings
+	notes    []spd.Note
 
 	tangentMap tangentMap
 	features   batch.Matrices
@@ -79,20 +77,51 @@ type trainingSet struct {
 
 // Fit learns from a label for each matrix.
 func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
+	return o.FitTo(ctx, spd.Of(x, o.Hermitian), labels)
+}
+
+// FitTo is Fit for a stack that knows whether it is complex.
+func (o Classification) FitTo(ctx context.Context, x spd.Matrices, labels []string) (*Classifier, error) {
 	s, err := o.study(ctx, x, labels)
 	if err != nil {
 		return nil, err
 	}
-	l, _, err := s.trainingSet(ctx, pick.UpTo(x.N))
+	l, _, err := s.trainingSet(ctx, pick.UpTo(x.Len()))
 	if err != nil {
 		return nil, err
 	}
-	return s.fit(ctx, l, pick.UpTo(x.N))
+	if o.Recenter {
+		l.settings.Shares = sharesOf(l.class, len(l.settings.Classes))
+		l.notes = append(l.notes, l.settings.imbalance(labels, o.Recordings)...)
+	}
+	return s.fit(ctx, l, pick.UpTo(x.Len()))
+}
+
+// CheckTest finds, without the fit to x, any fault that its classifier would find in labelled test data.
+func (o Classification) CheckTest(ctx context.Context, x spd.Matrices, labels []string, test Input) error {
+	p, _, err := o.preparation().fitted(ctx, x, nil)
+	if err != nil {
+		return nil //nolint:nilerr // the fit reports it
+	}
+	if _, err := dataset.NewLabels(test.Truth).In(dataset.NewLabels(labels).Names); err != nil {
+		return err
+	}
+	_, _, err = p.ready(ctx, test, x.Forms().Rows-p.space.Removed(), nil)
+	return err
+}
+
+func (o Classification) preparation() preparation {
+	return preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs}
 }
 
 // CrossValidate repeats the whole fit, its choices included, without each fold, and predicts that fold.
 // Recentring, which uses no labels, sees each recording whole. The folds' Groups, if any, replace those of o.
 func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Evaluation, error) {
+	return o.CrossValidateOn(ctx, spd.Of(x, o.Hermitian), labels, folds)
+}
+
+// CrossValidateOn is CrossValidate for a stack that knows whether it is complex.
+func (o Classification) CrossValidateOn(ctx context.Context, x spd.Matrices, labels []string, folds Folds) (Evaluation, error) {
 	truth := dataset.NewLabels(labels)
 	splits, err := pick.Folds(folds).Split(truth.Class)
 	if err != nil {
@@ -105,8 +134,15 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 	if err != nil {
 		return Evaluation{}, err
 	}
-	all, accuracies := newOutput(truth.Names, x.N, len(truth.Names) <= manyClasses), []float64{}
-	err = s.eachFold(ctx, pick.UpTo(x.N), splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
+	classes := len(truth.Names)
+	if classes <= manyClasses {
+		if err := spd.CheckMemory(ctx, s.memory+tableBytes(x.Len()*3/2+classes, classes), s.held); err != nil {
+			return Evaluation{}, err
+		}
+	}
+	all, accuracies := newOutput(truth.Names, x.Len(), classes <= manyClasses), []float64{}
+	all.tell(loneClass(truth, folds.Groups)...)
+	err = s.eachFold(ctx, pick.UpTo(x.Len()), splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
 		c, err := s.fit(ctx, l, split.Train)
 		if err != nil {
 			return err
@@ -114,7 +150,7 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 		out, err := c.finish(ctx, heldOut, all.Probabilities != nil)
 		if err == nil {
 			all.insert(split.Test, out)
-			accuracies = append(accuracies, float64(pick.Matches(out.Labels.Strings(), pick.From(labels, split.Test)))/float64(len(split.Test)))
+			accuracies = append(accuracies, float64(pick.Matches(out.Labels.Class, out.ClassesOf(pick.From(labels, split.Test))))/float64(len(split.Test)))
 		}
 		return err
 	})
@@ -129,43 +165,62 @@ func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, lab
 // A study is the data of a fit, from any part of which a classifier can be made.
 type study struct {
 	Classification
-	x      batch.Matrices // prepared, unless that needs the labels
-	labels []string
-	p      preparation
+	x            batch.Matrices // prepared, unless that needs the labels
+	labels       []string
+	p            preparation
+	notes        []spd.Note
+	memory, held float64 // the bytes of a fit, and those of its data
 }
 
-func (o Classification) study(ctx context.Context, x batch.Matrices, labels []string) (study, error) {
+func (o Classification) study(ctx context.Context, x spd.Matrices, labels []string) (study, error) {
 	o.Method = cmp.Or(o.Method, ClassAuto)
-	s := study{o, x, labels, preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs, Hermitian: o.Hermitian}}
-	classes, err := namesFor(x.N, labels, "labels")
+	s := study{Classification: o, x: x.Forms(), labels: labels, held: 8 * float64(len(x.Forms().Data))}
+	classes, err := namesFor(x.Len(), labels, "labels")
 	switch _, known := classMethodNamed(o.Method); {
 	case err != nil:
 		return s, err
 	case !known && o.Method != ClassAuto:
-		return s, spd.Inputf("unknown method %q; choose from %s, %s, %s, %s", o.Method, ClassNearestMean, ClassLDA, ClassKernel, ClassAuto)
+		return s, spd.Inputf("unknown method %q; choose from %v", o.Method, ClassMethods())
 	case len(classes.Names) == 1:
 		return s, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
-	case o.Groups != nil && len(o.Groups) != x.N:
-		return s, spd.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.N)
+	case o.Groups != nil && len(o.Groups) != x.Len():
+		return s, spd.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.Len())
 	case len(classes.Names) > manyClasses && o.Method != ClassNearestMean:
 		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
 	}
-	if s.p, err = s.p.fitted(ctx, x); err == nil && o.Epochs != EpochsERP {
-		s.x, err = s.p.apply(ctx, x, o.Recordings)
+	s.labels = classes.Strings() // each in one spelling
+	d := s.x.Rows
+	if o.Epochs == EpochsERP {
+		d *= 1 + len(classes.Names)
 	}
+	s.memory = o.memory(x.Len(), min(d, 2*spd.MaxDim), len(classes.Names))
+	if o.Epochs != "" {
+		s.memory += s.held
+	}
+	if err := spd.CheckMemory(ctx, s.memory, s.held); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
+		return s, err
+	}
+	var removal []spd.Note
+	s.p, removal, err = o.preparation().fitted(ctx, x, o.Recordings)
+	if err == nil && o.Epochs != EpochsERP {
+		s.x, s.notes, err = s.p.apply(ctx, s.x, o.Recordings)
+	}
+	s.notes = append(s.notes, removal...)
 	return s, err
 }
 
 // trainingSet returns that of the listed samples, and all the samples prepared in its way.
 func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared batch.Matrices, err error) {
 	classes, p, prepared := dataset.NewLabels(pick.From(s.labels, index)), s.p, s.x
+	var notes []spd.Note
 	if p.Epochs == EpochsERP {
 		p.responses = meanResponses(s.x, index, classes)
-		if prepared, err = p.apply(ctx, s.x, s.Recordings); err != nil {
+		if prepared, notes, err = p.apply(ctx, s.x, s.Recordings); err != nil {
 			return nil, prepared, err
 		}
 	}
-	l = &trainingSet{x: prepared, class: classes.Class, settings: classifierSettings{s.Metric, classes.Names, p}, tuned: &kernelSettings{}}
+	l = &trainingSet{x: prepared, class: classes.Class, settings: classifierSettings{Metric: s.Metric, Classes: classes.Names, preparation: p}, tuned: &kernelSettings{}}
+	l.notes = append(notes, s.notes...)
 	if len(index) < prepared.N {
 		l.x = prepared.Take(index)
 	}
@@ -202,7 +257,7 @@ func (l *trainingSet) fit(ctx context.Context, m classMethod) (*Classifier, erro
 	if err != nil {
 		return nil, err
 	}
-	return &Classifier{method: m.name, settings: l.settings, rule: r}, nil
+	return &Classifier{method: m.name, settings: l.settings, rule: r, notes: l.notes}, nil
 }
 
 // tangent maps the matrices to the tangent space at their mean, once.

@@ -19,11 +19,13 @@ type Classifier struct {
 	settings  classifierSettings
 	rule      rule
 	reference *mat.SymDense // set by Calibrate
+	notes     []spd.Note
 }
 
 type classifierSettings struct {
 	Metric  spd.Metric `json:"metric"`
 	Classes []string   `json:"classes"`
+	Shares  []float64  `json:"shares,omitempty"` // of the classes in training, if the model recentres
 	preparation
 }
 
@@ -35,6 +37,9 @@ type rule interface {
 	put(f *archive.File)
 }
 
+// Advice returns the notes of the fit. They are not saved.
+func (c *Classifier) Advice() []spd.Note { return slices.Clone(c.notes) }
+
 // Method returns the method that was fitted, which is never [ClassAuto].
 func (c *Classifier) Method() ClassMethod { return c.method }
 
@@ -44,7 +49,7 @@ func (c *Classifier) Classes() []string { return slices.Clone(c.settings.Classes
 // Means returns the class means, in the order of Classes. Only [ClassNearestMean] has any.
 func (c *Classifier) Means() batch.Matrices {
 	if r, ok := c.rule.(nearest); ok {
-		return c.settings.space.Lift(r.means.Clone())
+		return c.settings.space.Lift(r.means.Forms().Clone())
 	}
 	return batch.Matrices{}
 }
@@ -78,17 +83,26 @@ func (c *Classifier) Takes() Data { return c.settings.takes() }
 // Apply implements [Predictor]. It gives labels, and their probabilities if they are asked for. The features of
 // [ClassNearestMean] are the distances to its means.
 func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
-	p := c.settings.preparation
+	var out Output
+	p, results := c.settings.preparation, in.results(len(c.settings.Classes))
 	p.Recenter = c.Recentres()
-	x, err := p.ready(ctx, in, c.rule.size(), c.reference)
+	if err := afford(ctx, c, in.Matrices.N+in.Stack.Len(), results); err != nil {
+		return out, err
+	}
+	x, notes, err := p.ready(ctx, in, c.rule.size(), c.reference)
 	if err != nil {
-		return Output{}, err
+		return out, err
 	}
 	if r, ok := c.rule.(nearest); ok && in.Transform {
-		distances, err := r.distances(ctx, x)
-		return Output{Features: distances}, err
+		out.Features, err = r.distances(ctx, x)
+	} else {
+		out, err = c.finish(ctx, x, results > 0)
 	}
-	return c.finish(ctx, x, in.Probabilities)
+	if p.Recenter && !in.calibrates() {
+		notes = append(notes, c.settings.imbalance(in.Truth, in.Recordings)...)
+	}
+	out.tell(notes...)
+	return out, err
 }
 
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
@@ -98,7 +112,7 @@ func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifi
 	if err != nil {
 		return nil, err
 	}
-	return &Classifier{c.method, c.settings, c.rule, mean.Sym(0)}, nil
+	return &Classifier{c.method, c.settings, c.rule, mean, c.notes}, nil
 }
 
 func (c *Classifier) prepared() (preparation, int) { return c.settings.preparation, c.rule.size() }

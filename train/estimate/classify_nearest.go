@@ -16,6 +16,13 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
+// ClassNearestMean gives a matrix the label of the nearest class mean.
+const ClassNearestMean ClassMethod = "nearest-mean"
+
+var nearestMethod = classMethod{ClassNearestMean, stackVersion, fitNearest, loadNearest, func(_, d, classes int) float64 {
+	return stackBytes(3*classes, d)
+}}
+
 // NearestMean fits a [Classifier]: the minimum distance to the mean (MDM) of Barachant et al. It is short for a
 // [Classification] by [ClassNearestMean].
 type NearestMean struct {
@@ -48,30 +55,26 @@ func (o NearestMean) CrossValidate(ctx context.Context, x batch.Matrices, labels
 
 // nearest scores a class by minus the squared distance to its mean, as pyRiemann does.
 type nearest struct {
-	means     batch.Matrices
-	metric    spd.Metric
-	hermitian bool
+	means  spd.Matrices
+	metric spd.Metric
 }
 
 func fitNearest(ctx context.Context, l *trainingSet) (rule, error) {
 	s := l.settings
 	members := pick.Members(l.class, len(s.Classes))
-	r := nearest{batch.New(len(members), l.x.Rows, l.x.Cols), s.Metric, s.Hermitian}
+	r := nearest{s.of(batch.New(len(members), l.x.Rows, l.x.Cols)), s.Metric}
 	return r, work.Each(ctx, len(members), func(k int) error {
 		mean, err := meanOf(ctx, l.x.Take(members[k]), s.Metric, batch.Matrices{})
 		if err != nil {
 			return fmt.Errorf("class %.40q: %w", s.Classes[k], err)
 		}
-		copy(r.means.At(k), mean.Data)
+		copy(r.means.Forms().At(k), mean.Data)
 		return nil
 	})
 }
 
 func (r nearest) distances(ctx context.Context, x batch.Matrices) (*mat.Dense, error) {
-	distances, err := spd.Distances(ctx, r.metric, x, r.means)
-	if err == nil && r.hermitian { // a real form has each eigenvalue twice
-		floats.Scale(1/math.Sqrt2, distances.RawMatrix().Data)
-	}
+	distances, _, err := r.means.With(x).Distances(ctx, r.metric, r.means)
 	return distances, err
 }
 
@@ -80,7 +83,7 @@ func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, 
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	scores := batch.Of(distances.RawMatrix().Data, 1, x.N, r.means.N)
+	scores := batch.Of(distances.RawMatrix().Data, 1, x.N, r.means.Len())
 	for i := range x.N {
 		row := dense.Row(scores, i)
 		least := floats.Min(row)
@@ -93,11 +96,11 @@ func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, 
 	return scores, nil
 }
 
-func (r nearest) size() int { return r.means.Rows }
+func (r nearest) size() int { return r.means.Forms().Rows }
 
-func (r nearest) put(f *archive.File) { putStack(f, "means", r.means) }
+func (r nearest) put(f *archive.File) { putStack(f, "means", r.means.Forms()) }
 
 func loadNearest(f *archive.File, s classifierSettings) (rule, error) {
 	means, err := savedStack(f, "means", len(s.Classes))
-	return nearest{means, s.Metric, s.Hermitian}, err
+	return nearest{s.of(means), s.Metric}, err
 }

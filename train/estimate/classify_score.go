@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
@@ -35,32 +36,44 @@ func Evaluate(out Output, truth []string) (Evaluation, error) {
 		return Evaluation{}, spd.Inputf("there are %d true labels for %d predicted ones; give one for each", len(truth), len(predicted))
 	}
 	e := Evaluation{Score: Score{Total: len(truth)}, Output: out, AUC: math.NaN()}
-	rows := map[string][]int{}
 	for k := 0; k < len(names) && len(names) <= manyClasses; k++ {
 		e.Confusion = append(e.Confusion, make([]int, len(names)))
-		rows[names[k]] = e.Confusion[k]
 	}
-	for i, weight := range classWeights(pick.FirstOf(truth)) {
-		if names[predicted[i]] == truth[i] {
+	class := out.ClassesOf(truth)
+	for i, weight := range classWeights(class) {
+		if predicted[i] == class[i] {
 			e.Correct, e.BalancedAccuracy = e.Correct+1, e.BalancedAccuracy+weight
 		}
-		if row := rows[truth[i]]; row != nil {
-			row[predicted[i]]++
+		if class[i] < len(e.Confusion) {
+			e.Confusion[class[i]][predicted[i]]++
 		}
 	}
 	e.BalancedAccuracy = min(1, e.BalancedAccuracy/float64(e.Total))
-	for _, members := range pick.Members(pick.FirstOf(truth), len(truth)) {
+	for _, members := range pick.Members(class, slices.Max(class)+1) {
 		e.Commonest = max(e.Commonest, float64(len(members))/float64(e.Total))
 	}
 	if len(names) == 2 && out.Probabilities != nil {
-		e.AUC = areaUnderROC(out, truth)
+		e.AUC = areaUnderROC(out, class)
 	}
 	return e, nil
 }
 
+// ClassesOf returns the index of each label among the output's names, however its accents are written. Labels that the
+// model lacks get the numbers after those.
+func (o Output) ClassesOf(labels []string) []int {
+	joint, places := dataset.NewLabels(slices.Concat(o.Labels.Names, labels)).Class, map[int]int{}
+	for i, k := range joint {
+		if _, seen := places[k]; !seen {
+			places[k] = len(places)
+		}
+		joint[i] = places[k]
+	}
+	return joint[len(o.Labels.Names):]
+}
+
 // areaUnderROC ranks by the odds, or by their logarithms if the model gave them. A tie counts half.
-func areaUnderROC(out Output, truth []string) float64 {
-	odds := map[string][]float64{}
+func areaUnderROC(out Output, truth []int) float64 {
+	odds := map[int][]float64{}
 	for i, label := range truth {
 		v := out.Probabilities.At(i, 1) / out.Probabilities.At(i, 0)
 		if len(out.logOdds) == len(truth) {
@@ -68,7 +81,7 @@ func areaUnderROC(out Output, truth []string) float64 {
 		}
 		odds[label] = append(odds[label], v)
 	}
-	low, high, sum := odds[out.Labels.Names[0]], odds[out.Labels.Names[1]], 0
+	low, high, sum := odds[0], odds[1], 0
 	slices.Sort(low)
 	for _, v := range high {
 		below, _ := slices.BinarySearch(low, v)

@@ -29,15 +29,17 @@ const (
 	// CovarianceSample does not shrink.
 	CovarianceSample CovarianceMethod = "sample"
 	// CovarianceTyler does not shrink either, and is not C but Tyler's robust estimate, in which every sample counts by
-	// its direction from the mean alone. Outliers have no part in that mean. Its size makes it the covariance of
-	// Gaussian samples.
+	// its direction alone, from a centre that is found with it. Its size makes it the covariance of Gaussian samples.
 	CovarianceTyler CovarianceMethod = "tyler"
 )
+
+// covarianceAliases are pyRiemann's names.
+var covarianceAliases = map[CovarianceMethod]CovarianceMethod{"scm": CovarianceSample, "lwf": CovarianceLedoitWolf}
 
 // CovarianceOptions are the settings of [Covariances].
 type CovarianceOptions struct {
 	Method    CovarianceMethod // by default CovarianceOAS, or CovarianceFixed if there is a Shrinkage
-	Shrinkage float64          // for CovarianceFixed, from 0 to 1
+	Shrinkage float64          // from 0 to 1; it makes CovarianceSample CovarianceFixed
 	// PerChannel shrinks the correlations and keeps the variances, for channels in different units.
 	PerChannel bool
 	// Responses, if given, is one matrix whose rows are stacked above every epoch. See [MeanResponses].
@@ -47,26 +49,36 @@ type CovarianceOptions struct {
 // Covariances returns a positive definite covariance for each epoch, and the amount by which it was shrunk.
 // An epoch has a row for each channel and a column for each sample.
 func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions) (batch.Matrices, []float64, error) {
-	if o.Method == "" && o.Shrinkage != 0 {
-		o.Method = CovarianceFixed
-	}
-	o.Method = cmp.Or(o.Method, CovarianceOAS)
-	if err := o.check(epochs); err != nil {
-		return batch.Matrices{}, nil, err
-	}
+	r, err := o.Estimate(ctx, epochs)
+	return r.Matrices, r.Amounts, err
+}
+
+// A CovarianceResult has a covariance for each epoch, and the amount by which it was shrunk.
+type CovarianceResult struct {
+	Matrices batch.Matrices
+	Amounts  []float64
+	Notes    []spd.Note
+}
+
+// Estimate is [Covariances], with its notes.
+func (o CovarianceOptions) Estimate(ctx context.Context, epochs batch.Matrices) (CovarianceResult, error) {
+	o = o.complete()
 	d := o.Responses.Rows + epochs.Rows
-	covariances, amounts := batch.New(epochs.N, d, d), make([]float64, epochs.N)
-	const chunk = 16
-	err := work.Each(ctx, (epochs.N+chunk-1)/chunk, func(c int) (err error) {
+	if err := cmp.Or(o.check(epochs), spd.CheckMemory(ctx, o.Memory(epochs.N, epochs.Rows, epochs.Cols), 8*float64(len(epochs.Data)))); err != nil {
+		return CovarianceResult{}, err
+	}
+	r, repeats := CovarianceResult{Matrices: batch.New(epochs.N, d, d), Amounts: make([]float64, epochs.N)}, make([]int, epochs.N)
+	err := work.Each(ctx, (epochs.N+epochChunk-1)/epochChunk, func(c int) (err error) {
 		scratch, stacked := batch.New(1, d, epochs.Cols), slices.Clone(o.Responses.Data)
-		for i := c * chunk; i < min((c+1)*chunk, epochs.N); i++ {
+		for i := c * epochChunk; i < min((c+1)*epochChunk, epochs.N); i++ {
 			epoch := epochs.At(i)
 			if o.Responses.Rows > 0 {
 				stacked = append(stacked[:len(o.Responses.Data)], epoch...)
 				epoch = stacked
 			}
-			if amounts[i], err = o.estimate(covariances.Slice(i, i+1), scratch, epoch); err == nil && o.Method == CovarianceTyler {
-				err = tyler(ctx, covariances.Slice(i, i+1), batch.Of(epoch, 1, d, epochs.Cols))
+			r.Amounts[i], err = o.estimate(r.Matrices.Slice(i, i+1), scratch, epoch)
+			if err == nil && o.Method == CovarianceTyler {
+				repeats[i], err = tyler(ctx, r.Matrices.Slice(i, i+1), batch.Of(epoch, 1, d, epochs.Cols))
 			}
 			if err != nil {
 				return spd.Inputf("epoch %d: %w", i+1, err)
@@ -75,12 +87,26 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 		return nil
 	})
 	if err == nil {
-		_, _, err = spd.Reduce(ctx, covariances) // a null space that all share is no fault
+		_, _, err = spd.Reduce(ctx, r.Matrices) // a null space that all share is no fault
 	}
 	if err != nil {
-		return batch.Matrices{}, nil, err
+		return CovarianceResult{}, err
 	}
-	return covariances, amounts, nil
+	r.Notes = slices.Concat(layoutNotes(epochs), o.shrinkageNotes(epochs, r), repeatNotes(repeats))
+	return r, nil
+}
+
+// epochChunk is the number of epochs that share one thread's scratch.
+const epochChunk = 16
+
+// complete fills in the method.
+func (o CovarianceOptions) complete() CovarianceOptions {
+	o.Method = cmp.Or(covarianceAliases[o.Method], o.Method)
+	if o.Shrinkage != 0 && (o.Method == "" || o.Method == CovarianceSample) {
+		o.Method = CovarianceFixed
+	}
+	o.Method = cmp.Or(o.Method, CovarianceOAS)
+	return o
 }
 
 func (o CovarianceOptions) check(epochs batch.Matrices) error {
@@ -95,7 +121,9 @@ func (o CovarianceOptions) check(epochs batch.Matrices) error {
 		return spd.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
 	case len(o.Responses.Data) != o.Responses.Rows*epochs.Cols:
 		return spd.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
-	case o.Responses.Rows > 0 && o.Responses.Rows+epochs.Rows > spd.MaxDim:
+	case epochs.Rows > spd.MaxDim:
+		return spd.Inputf("an epoch has %d channels, and the limit is %d; %w", epochs.Rows, spd.MaxDim, turnEpochs)
+	case o.Responses.Rows+epochs.Rows > spd.MaxDim:
 		return spd.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, spd.MaxDim)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/spdopt/spdopt/ops/batch"
@@ -20,56 +21,121 @@ import (
 
 var errNoScatter = errors.New("has no Tyler's estimate, as too many of its samples coincide or lie in one plane; choose another method")
 
-// tyler sets c to the solution of C = (d/n)·Σ xx'/(x'C⁻¹x) for an epoch, in the subspace that its samples span.
-func tyler(ctx context.Context, c, epoch batch.Matrices) error {
-	x, start := centredSamples(epoch)
+const (
+	tylerTolerance = 1e-11
+	mostTylerSteps = 20_000
+	// mostCentreSteps bounds the centre's search, which creeps where it nears a sample. The scatter still settles about it.
+	mostCentreSteps = 500
+	// mostRepeats is the share of a direction that the repeats of a sample may have. At 1 no estimate exists, and short of
+	// that they stretch it by 1/(1 − share).
+	mostRepeats = 0.25
+)
+
+// tyler sets c to the solution of C = (d/n)·Σ xx'/(x'C⁻¹x) for an epoch, in the subspace that its samples span. It
+// measures x from the centre at which Σ x/√(x'C⁻¹x) = 0 (Hettmansperger and Randles, 2002). It returns the number of
+// samples that it left out as repeats.
+func tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error) {
+	x := withoutRepeats(epoch.T().Clone())
 	if x.Rows <= x.Cols {
-		return fmt.Errorf("has %d samples that vary for %d channels, and Tyler's estimator needs more samples than channels; choose another method", x.Rows, x.Cols)
+		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels; choose another method", x.Rows, x.Cols)
 	}
-	start, space, err := spd.Reduce(ctx, start)
+	sum, space, err := spd.Reduce(ctx, centreOnBulk(x))
 	if err != nil {
-		return errNoScatter
+		return 0, cmp.Or(ctx.Err(), errNoScatter)
 	}
 	if space.Removed() > 0 {
 		x = dense.Product(x, space.Basis, batch.Mul)
 	}
 	// The samples are kept whitened by the estimate so far, FF', so the fixed point is where the sum is I.
-	d, sum := x.Cols, start
-	factor, lower, inverse, squares := batch.Identity(1, d), batch.New(1, d, d), batch.New(1, d, d), make([]float64, x.Rows)
-	spare, identity := x.Clone(), batch.Identity(1, d)
-	for step := 0; step == 0 || !(floats.Distance(sum.Data, identity.Data, 2) < 1e-11); step++ {
-		if step == 20_000 || batch.Cholesky(lower, sum) != nil || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), errNoScatter)
+	d, spare, squares := x.Cols, x.Clone(), make([]float64, x.Rows)
+	factor, lower, inverse, identity := batch.Identity(1, d), batch.New(1, d, d), batch.New(1, d, d), batch.Identity(1, d)
+	for step, miss := 0, math.Inf(1); !(miss < tylerTolerance); step++ {
+		if step == mostTylerSteps || batch.Cholesky(lower, sum) != nil || ctx.Err() != nil {
+			return 0, cmp.Or(ctx.Err(), errNoScatter)
 		}
 		batch.InvertLower(inverse, lower)
 		factor = dense.Product(factor, lower, batch.Mul)
 		batch.Mul(spare, x, inverse.T())
 		x, spare = spare, x
-		for i := range squares {
-			squares[i] = floats.Dot(dense.Row(x, i), dense.Row(x, i))
-			floats.ScaleTo(dense.Row(spare, i), math.Sqrt(float64(d)/float64(x.Rows)/squares[i]), dense.Row(x, i))
-		}
+		shift, usual := directions(spare, squares, x)
 		batch.MulSym(sum, spare.T(), spare)
+		floats.Scale(float64(d)/mat.Trace(sum.Sym(0)), sum.Data)
+		miss = floats.Distance(sum.Data, identity.Data, 2)
+		// With fewer samples, any two in line with the centre could own their direction. The mean then stays.
+		if step < mostCentreSteps && x.Rows > 2*d+2 {
+			miss = max(miss, floats.Norm(shift, 2)/usual)
+			dense.Subtract(x, shift)
+		}
 	}
 	// The equation leaves the size open. This one makes C the covariance of Gaussian samples.
-	slices.Sort(squares)
-	size := (squares[(x.Rows-1)/2] + squares[x.Rows/2]) / 2 / distuv.ChiSquared{K: float64(d)}.Quantile(0.5)
+	size := median(squares) / distuv.ChiSquared{K: float64(d)}.Quantile(0.5)
 	floats.ScaleTo(c.Data, size, space.Lift(dense.Product(factor, factor.T(), batch.MulSym)).Data)
-	return nil
+	return epoch.Cols - x.Rows, nil
 }
 
-// centredSamples returns an epoch's samples as rows, less their mean and without any that equal it, and their covariance.
-// Outliers have no part in the mean or the covariance.
-func centredSamples(epoch batch.Matrices) (x, covariance batch.Matrices) {
-	x = epoch.T().Clone()
+// directions sets the rows of units to those of x at length 1, and squares to their squared lengths. It returns
+// Weiszfeld's step towards their spatial median, and their usual length. A row at the centre has no direction, so
+// those within a millionth of that length fade out.
+func directions(units batch.Matrices, squares []float64, x batch.Matrices) (shift []float64, usual float64) {
+	var some []float64
+	for i := range squares {
+		squares[i] = floats.Dot(dense.Row(x, i), dense.Row(x, i))
+		if i%(1+x.Rows/64) == 0 && squares[i] > 0 {
+			some = append(some, squares[i])
+		}
+	}
+	typical, pull := median(some), 0.0
+	shift = make([]float64, x.Cols)
+	for i, square := range squares {
+		weight := 1 / math.Sqrt(square+1e-12*typical)
+		floats.Add(shift, floats.ScaleTo(dense.Row(units, i), weight, dense.Row(x, i)))
+		pull += weight
+	}
+	floats.Scale(1/pull, shift)
+	return shift, math.Sqrt(typical)
+}
+
+// median sorts the values. It is NaN if there are none.
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// withoutRepeats leaves out any row that comes often enough to own a direction, as the zeros of a gap in a recording
+// do. Where that would take half of the rows, they are the data.
+func withoutRepeats(x batch.Matrices) batch.Matrices {
+	order, kept := pick.UpTo(x.Rows), make([]int, 0, x.Rows)
+	compare := func(i, j int) int { return slices.Compare(dense.Row(x, i), dense.Row(x, j)) }
+	slices.SortFunc(order, compare)
+	for from, to := 0, 0; from < x.Rows; from = to {
+		for to < x.Rows && compare(order[from], order[to]) == 0 {
+			to++
+		}
+		if float64(to-from-1)*float64(x.Cols) < mostRepeats*float64(x.Rows) {
+			kept = append(kept, order[from:to]...)
+		}
+	}
+	if len(kept) == x.Rows || len(kept) <= max(x.Cols, x.Rows/2) {
+		return x
+	}
+	slices.Sort(kept)
+	return dense.Take(x, kept)
+}
+
+// centreOnBulk takes from the rows the mean of those that are no outliers, and returns the scatter of those.
+func centreOnBulk(x batch.Matrices) batch.Matrices {
 	box := bulk.Of(dense.Mat(x))
 	usual := slices.DeleteFunc(pick.UpTo(x.Rows), func(i int) bool { return !box.Holds(dense.Row(x, i)) })
 	if len(usual) <= max(x.Cols, x.Rows/2) {
 		usual = pick.UpTo(x.Rows)
 	}
-	x = dense.Centred(x, dense.Row(x, usual[0])) // exact for a constant channel or a large offset
-	x = dense.Centred(x, dense.Mean(dense.Take(x, usual)))
+	dense.Subtract(x, slices.Clone(dense.Row(x, usual[0]))) // exact for a constant channel or a large offset
 	inner := dense.Take(x, usual)
-	varying := slices.DeleteFunc(pick.UpTo(x.Rows), func(i int) bool { return floats.Norm(dense.Row(x, i), 1) == 0 })
-	return dense.Take(x, varying), dense.Product(inner.T(), inner, batch.MulSym)
+	mean := dense.Mean(inner)
+	dense.Subtract(x, mean)
+	dense.Subtract(inner, mean)
+	return dense.Product(inner.T(), inner, batch.MulSym)
 }

@@ -49,10 +49,20 @@ type partition struct {
 
 // Fit clusters the matrices.
 func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
-	prepared, err := preparation{Shrinkage: o.Shrinkage, Hermitian: o.Hermitian}.fitted(ctx, x)
-	if err == nil {
-		x, err = prepared.project(ctx, x)
+	return o.FitTo(ctx, spd.Of(x, o.Hermitian))
+}
+
+// FitTo is Fit for a stack that knows whether it is complex.
+func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error) {
+	x := stack.Forms()
+	if err := spd.CheckMemory(ctx, o.Memory(x.N, x.Rows), stackBytes(x.N, x.Rows)); err != nil {
+		return nil, err
 	}
+	prepared, removal, err := preparation{Shrinkage: o.Shrinkage}.fitted(ctx, stack, nil)
+	if err != nil {
+		return nil, err
+	}
+	x, notes, err := prepared.project(ctx, x)
 	switch {
 	case err != nil:
 		return nil, err
@@ -71,7 +81,7 @@ func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
 			best = p
 		}
 	}
-	return o.result(best, prepared), nil
+	return o.result(best, prepared, slices.Concat(notes, removal, spd.Settling(best.converged, best.steps))), nil
 }
 
 func countDistinct(x batch.Matrices) int {
@@ -158,7 +168,7 @@ func (p *partition) assign(distances *mat.Dense) {
 	}
 }
 
-func (o KMeans) result(p partition, prepared preparation) *Clusters {
+func (o KMeans) result(p partition, prepared preparation, notes []spd.Note) *Clusters {
 	var order []int
 	var names []string
 	labels := make([]string, len(p.cluster))
@@ -168,13 +178,10 @@ func (o KMeans) result(p partition, prepared preparation) *Clusters {
 		}
 		labels[i] = names[slices.Index(order, c)]
 	}
-	settings := classifierSettings{o.Metric, names, prepared}
-	if o.Hermitian {
-		floats.Scale(1/math.Sqrt2, p.gaps)
-	}
+	settings, centres := classifierSettings{Metric: o.Metric, Classes: names, preparation: prepared}, prepared.of(p.centres.Take(order))
 	return &Clusters{
-		Classifier: &Classifier{method: ClassNearestMean, settings: settings, rule: nearest{p.centres.Take(order), o.Metric, o.Hermitian}},
-		Labels:     labels, Radius: floats.Norm(p.gaps, 2) / math.Sqrt(float64(len(labels))),
+		Classifier: &Classifier{method: ClassNearestMean, settings: settings, rule: nearest{centres, o.Metric}, notes: notes},
+		Labels:     labels, Radius: centres.OwnDistance(floats.Norm(p.gaps, 2)) / math.Sqrt(float64(len(labels))),
 		Steps: p.steps, Converged: p.converged,
 	}
 }

@@ -2,9 +2,11 @@ package estimate
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -14,9 +16,19 @@ func stackBytes(n, d int) float64 { return 8 * float64(n) * float64(d) * float64
 
 func tableBytes(n, d int) float64 { return 8 * float64(n) * float64(d) }
 
-// CovariancesMemory estimates the bytes that [Covariances] needs for n epochs.
+// CovariancesMemory is [CovarianceOptions.Memory] for the default options.
 func CovariancesMemory(n, channels, samples int) float64 {
-	return float64(n+1)*tableBytes(channels, samples) + stackBytes(n+3, channels)
+	return CovarianceOptions{}.Memory(n, channels, samples)
+}
+
+// Memory estimates the bytes that [Covariances] needs for n epochs.
+func (o CovarianceOptions) Memory(n, channels, samples int) float64 {
+	d, copies := channels+o.Responses.Rows, 1+min(1, o.Responses.Rows)
+	scratch := tableBytes(copies*d+1, samples)
+	if o.Method == CovarianceTyler {
+		scratch += tableBytes(4*d+4, samples)
+	}
+	return float64(n)*tableBytes(channels, samples) + float64(work.Threads(1+n/epochChunk))*scratch + stackBytes(n+3, d)
 }
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d.
@@ -29,16 +41,17 @@ func (o NearestMean) Memory(n, d int) float64 {
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d. Epochs come on top.
 func (o Classification) Memory(n, d int) float64 {
-	bytes := NearestMean{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.Memory(n, d)
-	if o.Method == ClassNearestMean {
-		return bytes
+	return o.memory(n, d, 2)
+}
+
+func (o Classification) memory(n, d, classes int) float64 {
+	most := 0.0
+	for _, m := range classMethods {
+		if m.name == o.Method || cmp.Or(o.Method, ClassAuto) == ClassAuto {
+			most = max(most, m.memory(n, d, classes))
+		}
 	}
-	width, threads := d*(d+1)/2, runtime.GOMAXPROCS(0)
-	solving := stackBytes(3, min(n, width))
-	if o.Method != ClassLDA {
-		solving = max(solving, stackBytes(3+3*min(len(ridges), threads), min(n, mostLandmarks)))
-	}
-	return bytes + 2*tableBytes(n, width) + solving
+	return most + NearestMean{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.Memory(n, d)
 }
 
 // Memory estimates the bytes that Fit needs for n matrices of size d.
@@ -77,4 +90,9 @@ func (m *Mixture) Memory(n int) float64 {
 		columns += len(m.settings.Kept)
 	}
 	return tableBytes(n, columns)
+}
+
+// afford refuses to apply a model to n samples, with so many numbers of results for each, unless there is room.
+func afford(ctx context.Context, m Predictor, n, results int) error {
+	return spd.CheckMemory(ctx, m.Memory(n)+tableBytes(n, results), 0)
 }

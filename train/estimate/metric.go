@@ -62,6 +62,8 @@ type MetricLearner struct {
 	Rank int
 }
 
+const defaultNeighbors = 5
+
 // A MetricScore sets a learned metric beside Euclidean distance on the rows as given.
 type MetricScore struct {
 	Learned, Euclidean Score
@@ -73,7 +75,7 @@ type MetricScore struct {
 
 // Fit learns a metric.
 func (o MetricLearner) Fit(ctx context.Context, t dataset.Table) (*Mahalanobis, error) {
-	e, err := o.examples(t)
+	e, err := o.examples(ctx, t)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +98,7 @@ func (o MetricLearner) Fit(ctx context.Context, t dataset.Table) (*Mahalanobis, 
 // the nearest neighbours give to that fold's rows, or to 2,000 of them. For a table without labels it holds
 // out pairs, and counts how often a similar pair is closer than a dissimilar one: the area under the ROC curve.
 func (o MetricLearner) CrossValidate(ctx context.Context, t dataset.Table, folds Folds) (MetricScore, error) {
-	e, err := o.examples(t)
+	e, err := o.examples(ctx, t)
 	if err != nil {
 		return MetricScore{}, err
 	}
@@ -135,7 +137,7 @@ func metricScoreOf(folds ...metric.Score) (s MetricScore) {
 
 func (o MetricLearner) options() metric.Options {
 	return metric.Options{
-		Method: string(cmp.Or(o.Method, MetricGMML)), Neighbors: cmp.Or(o.Neighbors, 5), Steps: o.Steps, Rank: o.Rank,
+		Method: string(cmp.Or(o.Method, MetricGMML)), Neighbors: cmp.Or(o.Neighbors, defaultNeighbors), Steps: o.Steps, Rank: o.Rank,
 		Unscaled: o.Unscaled, Seed: o.Seed, T: o.T, Shrinkage: o.Shrinkage, Optimizer: o.Optimizer,
 	}
 }

@@ -2,6 +2,7 @@ package estimate
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"slices"
@@ -14,9 +15,9 @@ import (
 )
 
 // examples checks the settings and the table.
-func (o MetricLearner) examples(t dataset.Table) (metric.Examples, error) {
+func (o MetricLearner) examples(ctx context.Context, t dataset.Table) (metric.Examples, error) {
 	x, err := dense.Of(t.Rows)
-	if err = cmp.Or(o.check(), err, checkColumns(t)); err != nil {
+	if err = cmp.Or(o.check(), err, checkColumns(t), spd.CheckMemory(ctx, o.Memory(x.Rows, min(x.Cols, spd.MaxDim)), tableBytes(x.Rows, x.Cols))); err != nil {
 		return metric.Examples{}, err
 	}
 	e := metric.Examples{X: x, Paired: o.Similar != nil || o.Dissimilar != nil, Similar: o.Similar, Dissimilar: o.Dissimilar}
@@ -25,6 +26,8 @@ func (o MetricLearner) examples(t dataset.Table) (metric.Examples, error) {
 	}
 	switch {
 	case err != nil:
+	case x.Cols > spd.MaxDim:
+		err = spd.Inputf("there are %d columns; the limit is %d", x.Cols, spd.MaxDim)
 	case o.Rank < 0 || o.Rank > x.Cols:
 		err = spd.Inputf("the rank is %d; it must be from 1 to the number of columns, %d", o.Rank, x.Cols)
 	case e.Paired:

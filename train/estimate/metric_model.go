@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -53,6 +54,22 @@ func (m *Mahalanobis) Info() MetricInfo {
 	return info
 }
 
+// Advice returns the notes of the fit.
+func (m *Mahalanobis) Advice() (notes []spd.Note) {
+	if len(m.info.Constant) > 0 {
+		notes = append(notes, spd.Notef(spd.Remark, "what is constant plays no part in choosing neighbours: %s", listColumns(m.info.Constant, m.info.Columns)))
+	}
+	if n := len(m.info.Outliers); n > 0 {
+		notes = append(notes, spd.Notef(spd.Remark,
+			"values far from the rest of their columns, which set no scale, are in %d of the rows; the first is row %d", n, m.info.Outliers[0]+1))
+	}
+	if n := len(m.known.Class); n > 0 && m.info.Neighbors > max(n, defaultNeighbors) {
+		notes = append(notes, spd.Notef(spd.Warning, "%d neighbours are more than the %d rows, so all vote on every label", m.info.Neighbors, n).
+			Try("ask for fewer", "neighbors", strconv.Itoa(defaultNeighbors)))
+	}
+	return notes
+}
+
 // Factor returns L, which is upper triangular unless a Rank was asked for.
 func (m *Mahalanobis) Factor() *mat.Dense { return dense.Mat(m.learned.Factor.Clone()) }
 
@@ -90,6 +107,11 @@ func (*Mahalanobis) Takes() Data { return DataRows }
 // Apply implements [Predictor]. It gives labels, with the shares of the votes for probabilities; or, when asked to or
 // if it knows no labels, the transformed rows.
 func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err error) {
+	if in.Table.Rows != nil {
+		if err := afford(ctx, m, in.Table.Rows.RawMatrix().Rows, in.results(len(m.info.Classes))); err != nil {
+			return out, err
+		}
+	}
 	if in.Transform || m.info.Classes == nil {
 		out.Features, err = m.Transform(in.Table)
 		return out, err
@@ -98,7 +120,7 @@ func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err erro
 	if err != nil {
 		return out, err
 	}
-	if out.Labels.Names = slices.Clone(m.info.Classes); in.Probabilities {
+	if out.Labels.Names = slices.Clone(m.info.Classes); in.results(len(m.info.Classes)) > 0 {
 		out.Probabilities = mat.NewDense(x.Rows, len(m.info.Classes), nil)
 	}
 	out.Labels.Class, err = m.known.Vote(ctx, m.learned.Embed(x), out.Probabilities)

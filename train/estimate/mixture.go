@@ -62,6 +62,7 @@ type Mixture struct {
 
 	settings mixtureSettings
 	model    gmm.Model
+	notes    []spd.Note
 }
 
 // Fit fits a mixture to the rows of x.
@@ -70,36 +71,54 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 	if err != nil {
 		return nil, err
 	}
+	n, d := x.Dims()
+	if err := spd.CheckMemory(ctx, o.MemoryFor(n, d), tableBytes(n, d)); err != nil {
+		return nil, err
+	}
 	r, err := gmm.Fit(ctx, x, settings)
 	if err != nil {
 		return nil, err
 	}
-	n, d := x.Dims()
 	means, roots := r.Gaussians()
 	m := &Mixture{
 		LogLikelihood: r.LogLikelihood, Steps: r.Steps, Converged: r.Converged,
 		settings: mixtureSettings{Width: d, Kept: r.Kept, Columns: slices.Clone(o.Columns)},
 		model:    gmm.NewModel(r.Weights, means, roots), // as Load will make it
 	}
-	notef := func(format string, args ...any) { m.Notes = append(m.Notes, fmt.Sprintf(format, args...)) }
 	if len(r.Constant) > 0 {
-		notef("left out what is constant: %s", o.list(r.Constant))
+		m.tell(spd.Notef(spd.Warning, "left out what is constant: %s", listColumns(r.Constant, o.Columns)))
 		m.settings.Constant = map[int]float64{}
 		for _, j := range r.Constant {
 			m.settings.Constant[j] = x.At(0, j)
 		}
 	}
 	if len(r.Dependent) > 0 {
-		notef("left out what is a linear combination of earlier columns: %s", o.list(r.Dependent))
+		m.tell(spd.Notef(spd.Warning, "left out what is a linear combination of earlier columns: %s", listColumns(r.Dependent, o.Columns)))
+		m.settings.Dependent = combinations(x, r.Kept, r.Dependent)
 	}
 	if r.Collapsed > 0 {
-		notef("a component collapsed in %d of the starts, which were given up; a penalty such as 0.01 prevents that", r.Collapsed)
+		m.tell(spd.Notef(spd.Warning, "a component collapsed in %d of the starts, which were given up", r.Collapsed).Try(penalise, "penalty", "0.01"))
 	}
 	if last := len(r.Weights) - 1; last > 0 && r.Weights[last]*float64(n) < 2*float64(len(r.Kept)) {
-		notef("component %d rests on %.3g rows, which is few for a covariance of size %d; consider fewer components", last, r.Weights[last]*float64(n), len(r.Kept))
+		m.tell(spd.Notef(spd.Warning, "component %d rests on %.3g rows, which is few for a covariance of size %d",
+			last, r.Weights[last]*float64(n), len(r.Kept)).Try("consider fewer components", "", ""))
+	}
+	if !r.Converged && r.Steps < settings.Steps {
+		m.notes = append(m.notes, spd.Notef(spd.Unsettled, "the solver stalled before it converged").Try("try the solver em", "solver", "em"))
+	} else {
+		m.notes = append(m.notes, spd.Settling(r.Converged, r.Steps)...)
 	}
 	return m, nil
 }
+
+const penalise = "a penalty such as 0.01 prevents that"
+
+func (m *Mixture) tell(note spd.Note) {
+	m.notes, m.Notes = append(m.notes, note), append(m.Notes, note.Error())
+}
+
+// Advice returns the notes of the fit: those of Notes, and any that say how it ended. They are not saved.
+func (m *Mixture) Advice() []spd.Note { return slices.Clone(m.notes) }
 
 // settings checks o and fills in its defaults.
 func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
@@ -138,14 +157,14 @@ func (o GaussianMixture) Memory(x *mat.Dense) (float64, error) {
 	return gmm.Memory(n, d, s.Components, s.Starts), nil
 }
 
-// list names some columns, counted from 1.
-func (o GaussianMixture) list(columns []int) string {
+// listColumns names some columns, counted from 1.
+func listColumns(columns []int, header []string) string {
 	const most = 20
 	var names []string
 	for _, j := range columns[:min(len(columns), most)] {
 		name := strconv.Itoa(j + 1)
-		if o.Columns != nil {
-			name += fmt.Sprintf(" (%.40q)", o.Columns[j])
+		if header != nil {
+			name += fmt.Sprintf(" (%.40q)", header[j])
 		}
 		names = append(names, name)
 	}
@@ -160,9 +179,15 @@ func (o GaussianMixture) list(columns []int) string {
 
 // BIC returns the Bayesian information criterion, given the number of rows that m was fitted to. Less is better.
 func (m *Mixture) BIC(rows int) float64 {
+	bic, _ := m.Criteria(m.LogLikelihood, rows)
+	return bic
+}
+
+// Criteria returns the Bayesian information criterion and Akaike's, for rows of that mean log-density.
+func (m *Mixture) Criteria(logLikelihood float64, rows int) (bic, aic float64) {
 	d := len(m.settings.Kept)
-	parameters := len(m.model.Weights)*(d+1)*(d+2)/2 - 1
-	return float64(parameters)*math.Log(float64(rows)) - 2*float64(rows)*m.LogLikelihood
+	parameters, deviance := float64(len(m.model.Weights)*(d+1)*(d+2)/2-1), -2*float64(rows)*logLikelihood
+	return parameters*math.Log(float64(rows)) + deviance, 2*parameters + deviance
 }
 
 // Select fits a mixture of each of the given numbers of components, and returns that of the least BIC, and the BIC of each.
@@ -191,6 +216,11 @@ func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []
 	}
 	if best == nil {
 		return nil, nil, collapse
+	}
+	for i, k := range components {
+		if math.IsNaN(bic[i]) {
+			best.notes = append(best.notes, spd.Notef(spd.Warning, "with %d components, one collapsed from every start", k).Try(penalise, "penalty", "0.01"))
+		}
 	}
 	return best, bic, nil
 }

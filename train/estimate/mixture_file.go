@@ -24,6 +24,9 @@ type mixtureSettings struct {
 
 	// Constant has the value of each column that did not vary. Format 1 lacks it.
 	Constant map[int]float64 `json:"constant,omitempty"`
+	// Dependent has, for each column that is a combination of the kept ones, their coefficients and then a constant.
+	// Older files lack it.
+	Dependent map[int][]float64 `json:"dependent,omitempty"`
 }
 
 type savedMixture struct {
@@ -59,6 +62,11 @@ func loadMixture(f *archive.File) (Model, error) {
 	if d == 0 || s.Kept[0] < 0 || s.Kept[d-1] >= s.Width || !slices.Equal(s.Kept, slices.Compact(slices.Sorted(slices.Values(s.Kept)))) ||
 		s.Columns != nil && len(s.Columns) != s.Width {
 		return nil, f.Errorf("has a faulty list of columns")
+	}
+	for _, coefficients := range s.Dependent {
+		if len(coefficients) != d+1 {
+			return nil, f.Errorf("has a faulty list of columns")
+		}
 	}
 	weights, err := f.Get("weights", -1)
 	if err != nil {

@@ -1,8 +1,8 @@
 package estimate
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -16,6 +16,7 @@ import (
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // Predict returns the most probable component of each row of x, and its log-density under the mixture.
@@ -42,6 +43,9 @@ func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 	if d != m.settings.Width {
 		return out, spd.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
 	}
+	if err := afford(ctx, m, n, in.results(len(m.model.Weights))); err != nil {
+		return out, err
+	}
 	for k := range m.model.Weights {
 		out.Labels.Names = append(out.Labels.Names, strconv.Itoa(k))
 	}
@@ -55,10 +59,10 @@ func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 		return Output{}, spd.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
 	}
 	if unused := d - len(m.settings.Kept); unused > 0 {
-		out.Notes = append(out.Notes, fmt.Sprintf("the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused))
+		out.tell(spd.Notef(spd.Warning, "the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused))
 	}
 	if i, j := m.stray(table.Rows); i >= 0 {
-		out.Notes = append(out.Notes, fmt.Sprintf("row %d has %g in column %d, which was constant when the mixture was fitted; its density does not show that",
+		out.tell(spd.Notef(spd.Warning, "row %d has %g in column %d, which was constant when the mixture was fitted; its density does not show that",
 			i+1, table.Rows.At(i, j), j+1))
 	}
 	return out, nil
@@ -78,12 +82,16 @@ func (m *Mixture) stray(x *mat.Dense) (row, column int) {
 	return -1, -1
 }
 
-// Sample draws n rows, of the columns that [Mixture.Kept] lists, and returns the component of each too.
+// Sample draws n rows, and returns the component of each too. They have every column, but for any that was left out of
+// the fit and that an older file knows nothing of.
 func (m *Mixture) Sample(n int, seed uint64) (rows *mat.Dense, component []int, err error) {
 	means, roots := m.model.Gaussians()
 	d := roots.Rows
 	if most := int(min(spd.MaxBytes, math.MaxInt)/8) / d; n < 1 || n > most {
 		return nil, nil, spd.Inputf("cannot draw %d rows; ask for 1 to %d", n, most)
+	}
+	if err := spd.CheckMemory(context.Background(), tableBytes(n, d+m.settings.Width+1), 0); err != nil {
+		return nil, nil, err
 	}
 	random, noise := rand.New(rand.NewPCG(seed, 0)), batch.New(1, 1, d)
 	ends, x := floats.CumSum(m.Weights(), m.model.Weights), batch.New(1, n, d)
@@ -96,5 +104,54 @@ func (m *Mixture) Sample(n int, seed uint64) (rows *mat.Dense, component []int, 
 		floats.Add(dense.Row(x, i), means.RawRowView(k))
 		component = append(component, k)
 	}
-	return dense.Mat(x), component, nil
+	return dense.Mat(m.settings.complete(x)), component, nil
+}
+
+// complete puts the columns that were left out among the kept ones.
+func (s mixtureSettings) complete(x batch.Matrices) batch.Matrices {
+	if x.Cols == s.Width {
+		return x
+	}
+	all := make([]float64, 0, x.Rows*s.Width)
+	for kept := range slices.Chunk(x.Data, x.Cols) {
+		for j, next := 0, 0; j < s.Width; j++ {
+			if value, constant := s.Constant[j]; constant {
+				all = append(all, value)
+			} else if c := s.Dependent[j]; c != nil {
+				all = append(all, floats.Dot(c[:x.Cols], kept)+c[x.Cols])
+			} else if next < x.Cols && s.Kept[next] == j {
+				all = append(all, kept[next])
+				next++
+			}
+		}
+	}
+	return batch.Of(all, 1, x.Rows, len(all)/x.Rows)
+}
+
+// combinations regresses each dependent column on the kept ones. It gives their coefficients, and then the constant.
+func combinations(x *mat.Dense, kept, dependent []int) map[int][]float64 {
+	n, d := x.Dims()
+	some := pick.AtMost(pick.UpTo(n), 10_000+10*d)
+	rows := batch.New(1, len(some), d)
+	for to, from := range some {
+		copy(dense.Row(rows, to), x.RawRowView(from))
+	}
+	mean := dense.Mean(rows)
+	dense.Subtract(rows, mean)
+	a, scale := gmm.Columns(dense.Mat(rows), kept), make([]float64, len(kept))
+	for k := range scale {
+		scale[k] = 1 / cmp.Or(mat.Norm(a.ColView(k), 2), 1)
+	}
+	dense.ScaleColumns(batch.Of(a.RawMatrix().Data, 1, rows.Rows, len(kept)), scale)
+	var solution mat.Dense
+	_ = solution.Solve(a, gmm.Columns(dense.Mat(rows), dependent)) // the kept columns are independent, if only just
+	found := map[int][]float64{}
+	for k, j := range dependent {
+		c := mat.Col(nil, k, &solution)
+		floats.Mul(c, scale)
+		if constant := mean[j] - floats.Dot(c, pick.From(mean, kept)); !notFinite(constant) {
+			found[j] = append(c, constant)
+		}
+	}
+	return found
 }

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -41,10 +42,26 @@ type Input struct {
 	// samples of the one recording, whose mean is used. With neither, the samples are one whole recording.
 	Recordings  []string
 	Calibration batch.Matrices
+	// Follow recentres each sample by the mean of those so far, as a [Follower] does.
+	Follow bool
+	// Stack and Earlier may stand for Matrices and Calibration. They can be real where the model is complex.
+	Stack, Earlier spd.Matrices
+	// Truth may have the samples' labels. They change no result, but let the model see more to warn of.
+	Truth []string
 
 	Probabilities bool // asks for those of the labels
 	Transform     bool // asks a model that has both for features, and not labels
 }
+
+// results counts the numbers to give for each sample, beside its label. The AUC of two classes needs their probabilities.
+func (in Input) results(classes int) int {
+	if in.Probabilities || in.Transform || in.Truth != nil && classes == 2 {
+		return classes
+	}
+	return 0
+}
+
+func (in Input) calibrates() bool { return in.Calibration.N+in.Earlier.Len() > 0 }
 
 // ErrCalibration matches an error whose cause is in an [Input]'s Calibration.
 var ErrCalibration = errors.New("the calibration")
@@ -58,9 +75,21 @@ type Output struct {
 	Features *mat.Dense
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
-	Notes []string // what the user should know
+	Advice []spd.Note // what the user should know
+	Notes  []string   // the same as text
 
 	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
+}
+
+func (o *Output) tell(notes ...spd.Note) {
+	o.Advice, o.Notes = append(o.Advice, notes...), append(o.Notes, texts(notes)...)
+}
+
+func texts(notes []spd.Note) (lines []string) {
+	for _, note := range notes {
+		lines = append(lines, note.Error())
+	}
+	return lines
 }
 
 // newOutput has room for the labels of n samples.

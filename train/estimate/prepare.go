@@ -1,14 +1,19 @@
 package estimate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
@@ -18,28 +23,31 @@ type preparation struct {
 	Recenter  bool        `json:"recenter"`
 	Epochs    EpochMethod `json:"epochs,omitempty"`
 	Hermitian bool        `json:"hermitian,omitempty"`
+	// Recordings counts those that the model was fitted to, if they were named.
+	Recordings int `json:"recordings,omitempty"`
 
 	responses batch.Matrices // that EpochsERP stacks above each epoch
 	space     spd.Subspace   // what is left once the null space of the training matrices is projected out
 }
 
-// fitted finds the null space that the matrices of x share, once they are shrunk.
-func (p preparation) fitted(ctx context.Context, x batch.Matrices) (preparation, error) {
+// fitted finds the null space that the matrices of x share, once they are shrunk, and tells of it.
+func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []string) (preparation, []spd.Note, error) {
+	p.Hermitian, p.Recordings = x.IsHermitian(), len(dataset.NewLabels(recordings).Names)
 	switch {
-	case p.Hermitian && (p.Epochs != "" || x.Rows%2 != 0):
-		return p, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
+	case p.Hermitian && (p.Epochs != "" || x.Forms().Rows%2 != 0):
+		return p, nil, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
 	case p.Epochs.shrinks():
-		return p, checkEpochs(x)
+		return p, nil, checkEpochs(x.Forms())
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
-		return p, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
+		return p, nil, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
-		return p, spd.Inputf("unknown method %q for epochs; choose %s, %s or %s", p.Epochs, EpochsPlain, EpochsSample, EpochsERP)
+		return p, nil, spd.Inputf("unknown method %q for epochs; choose %s, %s or %s", p.Epochs, EpochsPlain, EpochsSample, EpochsERP)
 	}
-	x, err := p.shrunk(ctx, x)
+	shrunk, _, err := p.shrunk(ctx, x.Forms())
 	if err == nil {
-		_, p.space, err = spd.Reduce(ctx, x)
+		_, p.space, err = spd.Reduce(ctx, shrunk)
 	}
-	return p, err
+	return p, x.Removal(p.space), err
 }
 
 func (p preparation) takes() Data {
@@ -52,12 +60,22 @@ func (p preparation) takes() Data {
 	return DataMatrices
 }
 
-// own returns a size as the user knows it, which for a real form is half.
-func (p preparation) own(size int) int {
-	if p.Hermitian {
-		return size / 2
+// of views forms as matrices of the model's kind.
+func (p preparation) of(forms batch.Matrices) spd.Matrices { return spd.Of(forms, p.Hermitian) }
+
+func (p preparation) own(size int) int { return p.of(batch.Matrices{}).Own(size) }
+
+// formsOf returns a stack in the model's kind, or the forms that were given in its place.
+func (p preparation) formsOf(x spd.Matrices, given batch.Matrices) (batch.Matrices, error) {
+	switch {
+	case x.Len() == 0:
+		return given, nil
+	case p.Hermitian:
+		x = x.Complex()
+	case x.IsHermitian():
+		return given, spd.Inputf("the matrices are complex, but those that the model is fitted to are real")
 	}
-	return size
+	return x.Forms(), nil
 }
 
 func (p preparation) removed() int { return p.own(p.space.Removed()) }
@@ -66,25 +84,39 @@ func (p preparation) removed() int { return p.own(p.space.Removed()) }
 func (p preparation) packs() bool { return p.Hermitian && p.space.Removed() == 0 }
 
 // shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
-func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
 	if p.Epochs == "" {
-		return spd.Shrink(x, p.Shrinkage)
+		shrunk, notes, err := p.of(x).Shrink(ctx, p.Shrinkage)
+		return shrunk.Forms(), notes, err
 	}
 	o := CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses}
 	if p.Epochs == EpochsSample {
 		o.Method = CovarianceSample
 	}
-	x, _, err := Covariances(ctx, x, o)
-	return x, err
+	r, err := o.Estimate(ctx, x)
+	if remedy, _ := errors.AsType[spd.Remedy](err); remedy.Setting == "shrinkage" && p.Epochs == EpochsSample {
+		cause, _, _ := strings.Cut(err.Error(), remedy.Text)
+		err = spd.Inputf("%s%w", cause, spd.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
+	}
+	// A model has neither of these settings, but long epochs of its own can do without shrinkage.
+	for i, note := range r.Notes {
+		if slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
+			r.Notes[i].Remedy.Setting = ""
+			if p.Epochs == EpochsPlain && p.Shrinkage == 0 && x.Cols > x.Rows {
+				r.Notes[i].Remedy = spd.Remedy{Text: "take the sample covariance", Setting: "epochs", Value: string(EpochsSample)}
+			}
+		}
+	}
+	return r.Matrices, r.Notes, err
 }
 
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
-func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	x, err := p.shrunk(ctx, x)
-	if err != nil || p.Epochs.shrinks() {
-		return x, err
+func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
+	x, notes, err := p.shrunk(ctx, x)
+	if err == nil && !p.Epochs.shrinks() {
+		x, err = p.space.Project(ctx, x)
 	}
-	return p.space.Project(ctx, x)
+	return x, notes, err
 }
 
 // checkSize refuses samples that would not have size d once they are projected.
@@ -99,34 +131,58 @@ func (p preparation) checkSize(x batch.Matrices, d int) error {
 }
 
 // ready prepares the samples of a model whose matrices have size d. It may have been given their mean before.
-func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (batch.Matrices, error) {
-	if in.Calibration.N > 0 {
-		calibration, err := p.calibration(ctx, in.Calibration, d)
-		if err != nil {
-			return calibration, fmt.Errorf("%w: %w", ErrCalibration, err)
-		}
-		p.Recenter, mean = false, calibration.Sym(0)
+func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x batch.Matrices, notes []spd.Note, err error) {
+	x, err = p.formsOf(in.Stack, in.Matrices)
+	if err = cmp.Or(err, p.checkSize(x, d)); err != nil {
+		return x, nil, err
 	}
-	if mean != nil && in.Recordings != nil {
-		return in.Matrices, spd.Inputf("a calibration is for one recording; give either it or the recordings")
+	earlier, err := p.formsOf(in.Earlier, in.Calibration)
+	if err == nil && in.calibrates() {
+		mean, err = p.calibration(ctx, earlier, d)
 	}
-	if err := p.checkSize(in.Matrices, d); err != nil {
-		return in.Matrices, err
-	}
-	x, err := p.apply(ctx, in.Matrices, in.Recordings)
-	if err != nil || mean == nil {
-		return x, err
-	}
-	return spd.Recenter(ctx, x, mean)
-}
-
-// apply projects x, and moves the affine-invariant mean of each recording to the identity.
-// With no recordings named, x is one.
-func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, error) {
-	x, err := p.project(ctx, x)
 	switch {
 	case err != nil:
-		return x, err
+		return x, nil, fmt.Errorf("%w: %w", ErrCalibration, err)
+	case in.Follow && !p.Recenter:
+		return x, nil, errDoesNotRecentre
+	case (mean != nil || in.Follow) && in.Recordings != nil:
+		return x, nil, spd.Inputf("a calibration, like following, is for one recording; give either it or the recordings")
+	}
+	recentres := p.Recenter && mean == nil && !in.Follow
+	p.Recenter = recentres
+	x, notes, err = p.apply(ctx, x, in.Recordings)
+	if remedy, _ := errors.AsType[spd.Remedy](err); remedy.Setting == "shrinkage" || remedy.Setting == "epochs" {
+		err = fmt.Errorf("%w; that is chosen when the model is fitted", err)
+	}
+	// The fit has told of its own settings.
+	notes = slices.DeleteFunc(notes, func(n spd.Note) bool { return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs" })
+	switch {
+	case err != nil:
+	case in.Follow:
+		follower := Follower{mean: mean, count: earlier.N}
+		notes = append(notes, follower.notes()...)
+		x, err = follower.recentre(ctx, x)
+	case mean != nil:
+		x, err = spd.Recenter(ctx, x, mean)
+	case recentres && in.Recordings == nil && p.Recordings > 1:
+		notes = append(notes, spd.Notef(spd.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
+			Try("name the recording of each", "recordings", ""))
+	}
+	return x, notes, err
+}
+
+// apply projects x, and recentres it.
+func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, []spd.Note, error) {
+	x, notes, err := p.project(ctx, x)
+	if err == nil {
+		x, err = p.recentre(ctx, x, recordings)
+	}
+	return x, notes, err
+}
+
+// recentre moves the affine-invariant mean of each recording to the identity. With no recordings named, x is one.
+func (p preparation) recentre(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, error) {
+	switch {
 	case !p.Recenter && recordings != nil:
 		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
 	case !p.Recenter:
@@ -165,16 +221,19 @@ func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []s
 }
 
 // calibration returns the mean by which to recentre further matrices of the recording that x comes from.
-func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (batch.Matrices, error) {
+func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (*mat.SymDense, error) {
 	if !p.Recenter {
-		return x, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
+		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
 	}
-	if err := p.checkSize(x, d); err != nil {
-		return x, err
+	err := p.checkSize(x, d)
+	if err == nil {
+		x, _, err = p.project(ctx, x)
 	}
-	x, err := p.project(ctx, x)
+	if err == nil {
+		x, err = meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
+	}
 	if err != nil {
-		return x, err
+		return nil, err
 	}
-	return meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
+	return x.Sym(0), nil
 }

@@ -41,7 +41,7 @@ func Follow(ctx context.Context, m Predictor, earlier batch.Matrices) (*Follower
 	if err != nil {
 		return nil, err
 	}
-	return &Follower{model, mean.Sym(0), earlier.N}, nil
+	return &Follower{model, mean, earlier.N}, nil
 }
 
 var errDoesNotRecentre = spd.Inputf("the model does not recentre, so it has no need to follow a recording; apply it as it is")
@@ -53,26 +53,46 @@ func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 	if err := p.checkSize(x, size); err != nil {
 		return Output{}, err
 	}
-	x, err := p.project(ctx, x)
+	next := *f
+	x, _, err := p.project(ctx, x)
+	if err == nil {
+		x, err = next.recentre(ctx, x)
+	}
 	if err != nil {
 		return Output{}, err
 	}
-	recentred, mean := batch.New(x.N, size, size), f.mean
+	out, err := f.model.finish(ctx, x, true)
+	if err == nil {
+		out.tell(f.notes()...)
+		*f = next
+	}
+	return out, err
+}
+
+// recentre moves each prepared matrix by the mean of those up to it.
+func (f *Follower) recentre(ctx context.Context, x batch.Matrices) (recentred batch.Matrices, err error) {
+	recentred = x.Clone()
 	for i := range x.N {
-		if mean == nil {
-			mean = x.Slice(0, 1).Clone().Sym(0)
-		} else if mean, err = spd.Geodesic(mean, x.Sym(i), 1/float64(f.count+i+1)); err != nil {
-			return Output{}, err
+		f.count++
+		if f.mean == nil {
+			f.mean = x.Slice(0, 1).Clone().Sym(0)
+		} else if f.mean, err = spd.Geodesic(f.mean, x.Sym(i), 1/float64(f.count)); err != nil {
+			return x, err
 		}
-		one, err := spd.Recenter(ctx, x.Slice(i, i+1), mean)
+		one, err := spd.Recenter(ctx, x.Slice(i, i+1), f.mean)
 		if err != nil {
-			return Output{}, err
+			return x, err
 		}
 		copy(recentred.At(i), one.Data)
 	}
-	out, err := f.model.finish(ctx, recentred, true)
-	if err == nil {
-		f.mean, f.count = mean, f.count+x.N
+	return recentred, nil
+}
+
+// notes are those of the next sample.
+func (f *Follower) notes() []spd.Note {
+	if f.count > 0 {
+		return nil
 	}
-	return out, err
+	return []spd.Note{spd.Notef(spd.Warning, "the first sample is its own mean, so its result ignores it, and the next few are little better").
+		Try("begin with earlier samples of the recording", "calibration", "")}
 }

@@ -2,6 +2,7 @@ package estimate
 
 import (
 	"context"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -20,7 +21,7 @@ type TangentSpace struct {
 	// own affine-invariant mean.
 	Shrinkage float64
 	Recenter  bool
-	// Hermitian says that the matrices are the real forms of complex ones, from [spd.Hermitian.Real]. Each feature
+	// Hermitian says that the matrices of Fit are the real forms of complex ones, from [spd.Hermitian.Real]. Each feature
 	// is then two columns, its real and its imaginary part.
 	Hermitian bool
 }
@@ -29,22 +30,34 @@ type TangentSpace struct {
 type Tangent struct {
 	settings   preparation
 	tangentMap tangentMap
+	notes      []spd.Note
 }
 
 // Fit takes the mean of x for the reference.
 func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	p, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Hermitian: o.Hermitian}.fitted(ctx, x)
-	if err == nil {
-		x, err = p.project(ctx, x)
-	}
+	return o.FitTo(ctx, spd.Of(x, o.Hermitian), nil)
+}
+
+// FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's recording,
+// and then warns if it is later given none.
+func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
+	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
 	if err != nil {
 		return nil, err
+	}
+	x, notes, err := p.project(ctx, stack.Forms())
+	if err != nil {
+		return nil, err
+	}
+	if x.N == 1 {
+		notes = append(notes, spd.Notef(spd.Warning, "the one matrix is its own reference, so its features are zero").
+			Try("map it with a model of other matrices", "", ""))
 	}
 	if p.Hermitian && !p.packs() {
 		return nil, spd.Inputf("the complex matrices share a null space, so they have no tangent features; %w",
 			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
-	t := &Tangent{p, tangentMap{batch.Identity(1, x.Rows), p.Hermitian}}
+	t := &Tangent{p, tangentMap{batch.Identity(1, x.Rows), p.Hermitian}, append(notes, removal...)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter {
@@ -54,6 +67,15 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 		return nil, err
 	}
 	return t, nil
+}
+
+// Advice returns the notes of the fit. They are not saved.
+func (t *Tangent) Advice() []spd.Note { return slices.Clone(t.notes) }
+
+// Width returns the number of features, in which a complex one counts once.
+func (t *Tangent) Width() int {
+	d := t.settings.own(t.tangentMap.size())
+	return d * (d + 1) / 2
 }
 
 // Removed is as in [Classifier.Removed].
@@ -71,11 +93,16 @@ func (t *Tangent) Takes() Data { return t.settings.takes() }
 
 // Apply implements [Predictor]. It gives features.
 func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
-	x, err := t.settings.ready(ctx, in, t.tangentMap.size(), nil)
+	if err := afford(ctx, t, in.Matrices.N+in.Stack.Len(), 0); err != nil {
+		return Output{}, err
+	}
+	x, notes, err := t.settings.ready(ctx, in, t.tangentMap.size(), nil)
 	if err != nil {
 		return Output{}, err
 	}
-	return t.finish(ctx, x, false)
+	out, err := t.finish(ctx, x, false)
+	out.tell(notes...)
+	return out, err
 }
 
 func (t *Tangent) prepared() (preparation, int) { return t.settings, t.tangentMap.size() }
@@ -101,7 +128,7 @@ func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, er
 		return nil, err
 	}
 	calibrated := *t
-	calibrated.settings.Recenter, calibrated.tangentMap.reference = false, mean
+	calibrated.settings.Recenter, calibrated.tangentMap.reference = false, batch.Of(mean.RawSymmetric().Data, 1, t.tangentMap.size(), t.tangentMap.size())
 	return &calibrated, nil
 }
 

@@ -2,9 +2,10 @@ package binding
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unsafe"
@@ -21,6 +22,10 @@ type request struct {
 	Settings  json.RawMessage // mostly the fields of the library's own struct
 	Arrays    []array
 	Model     int64
+	Path      []byte // as the file system spells it, which need not be UTF-8
+	MaxMemory spd.Bytes
+	// Offers has the caller's words for each setting that it has, with {} for the value.
+	Offers map[string]string
 
 	Labels, Columns []string
 }
@@ -50,6 +55,7 @@ func (a array) length() int {
 type call struct {
 	*Job
 	request
+	ctx  context.Context // the job's, with the request's limit on memory
 	err  error
 	out  message
 	made int64 // the handle of a new model
@@ -72,13 +78,6 @@ func (c *call) settings(to any) {
 	}
 }
 
-// afford refuses work that needs too much memory, since running out of it would end the caller's process.
-func (c *call) afford(size float64) {
-	if size > float64(spd.MaxBytes) {
-		c.refuse("this would need about %.0f GiB of memory, and the limit is %.0f", size/(1<<30), float64(spd.MaxBytes)/(1<<30))
-	}
-}
-
 // array returns the zero array if there is none of that name.
 func (c *call) array(name string) array {
 	if i := slices.IndexFunc(c.Arrays, func(a array) bool { return a.Name == name }); i >= 0 {
@@ -87,22 +86,22 @@ func (c *call) array(name string) array {
 	return array{}
 }
 
-// stack reads an array of three axes. Complex matrices become their real forms.
-func (c *call) stack(name string) batch.Matrices {
+// stack reads an array of three axes. It is empty if there is none of that name.
+func (c *call) stack(name string) spd.Matrices {
 	switch a := c.array(name); {
 	case a.Name == "":
 	case len(a.Shape) != 3 || len(a.data) == 0:
 		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty", name, a.Shape)
 	case !a.Complex:
-		return batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2])
+		return spd.Of(batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2]), false)
+	case a.Shape[1] != a.Shape[2]:
+		c.refuse("the matrices are %d×%d, which is not square", a.Shape[1], a.Shape[2])
 	default:
 		x, err := spd.Hermitian{N: a.Shape[0], Dim: a.Shape[1], Data: unsafe.Slice((*complex128)(unsafe.Pointer(&a.data[0])), len(a.data)/2)}.Real()
-		if err != nil {
-			c.refuse("%w", err)
-		}
-		return x
+		c.err = cmp.Or(c.err, err)
+		return spd.Of(x, true)
 	}
-	return batch.Matrices{}
+	return spd.Matrices{}
 }
 
 // realStack is stack for data that may not be complex.
@@ -110,11 +109,8 @@ func (c *call) realStack(name string) batch.Matrices {
 	if c.array(name).Complex {
 		c.refuse("%s is complex, but here it must be real", name)
 	}
-	return c.stack(name)
+	return c.stack(name).Forms()
 }
-
-// hermitian reports whether the matrices X are complex. Those that go with them, and the results, then are too.
-func (c *call) hermitian() bool { return c.array("X").Complex }
 
 // table reads X, which scikit-learn has checked.
 func (c *call) table() dataset.Table {
@@ -141,17 +137,26 @@ func (c *call) putIndices(name string, indices []int) {
 	c.put(name, data, len(data))
 }
 
-func (c *call) putStack(name string, x batch.Matrices, hermitian bool) {
-	if !hermitian || x.N == 0 {
-		c.put(name, x.Data, x.N, x.Rows, x.Cols)
+func (c *call) putStack(name string, x spd.Matrices) {
+	if !x.IsHermitian() || x.Len() == 0 {
+		c.putReal(name, x.Forms())
 		return
 	}
-	z := spd.HermitianOf(x)
+	z := spd.HermitianOf(x.Forms())
 	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, unsafe.Slice((*float64)(unsafe.Pointer(&z.Data[0])), 2*len(z.Data))})
 }
 
-func (c *call) notef(format string, args ...any) {
-	c.out.Notes = append(c.out.Notes, fmt.Sprintf(format, args...))
+func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }
+
+func (c *call) tell(notes ...spd.Note) {
+	for _, n := range notes {
+		c.out.Notes = append(c.out.Notes, note{n.Kind, c.explain(n)})
+	}
+}
+
+// explain words the remedies in the caller's way.
+func (c *call) explain(err error) string {
+	return spd.Explain(err, func(r spd.Remedy) string { return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value) })
 }
 
 func stackOf(m *mat.SymDense) batch.Matrices {

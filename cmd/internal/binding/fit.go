@@ -1,19 +1,20 @@
 package binding
 
 import (
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
 func covariances(c *call) error {
 	x, o := c.realStack("X"), estimate.CovarianceOptions{Responses: c.realStack("responses")}
-	c.settings(&o)
-	if c.afford(estimate.CovariancesMemory(x.N, x.Rows+o.Responses.Rows, x.Cols)); c.err != nil {
+	if c.settings(&o); c.err != nil {
 		return c.err
 	}
-	result, _, err := estimate.Covariances(c.ctx, x, o)
-	c.putStack("result", result, false)
+	r, err := o.Estimate(c.ctx, x)
+	c.putReal("result", r.Matrices)
+	c.tell(r.Notes...)
 	return err
 }
 
@@ -23,72 +24,57 @@ func responses(c *call) error {
 		return c.err
 	}
 	result, err := estimate.MeanResponses(x, c.Labels)
-	c.putStack("result", result, false)
+	c.putReal("result", result)
 	return err
 }
 
-// fit keeps the model that f makes, unless the request is at fault or needs too much memory.
-func fit[M estimate.Predictor](c *call, memory float64, f func() (M, error)) error {
-	if c.afford(memory); c.err != nil {
+// fit reads the settings into o, and keeps the model that f then makes.
+func fit[M interface {
+	estimate.Predictor
+	Advice() []spd.Note
+}](c *call, o any, f func() (M, error)) error {
+	if c.settings(o); c.err != nil {
 		return c.err
 	}
 	m, err := f()
 	if err != nil {
 		return err
 	}
-	if reduced, ok := any(m).(interface{ Removed() int }); ok && reduced.Removed() > 0 {
-		c.notef("the matrices share a null space of dimension %d, which is projected out", reduced.Removed())
-	}
+	c.putIndices("class", dataset.NewLabels(c.Labels).Class)
+	c.tell(m.Advice()...)
 	c.keep(m)
 	return nil
 }
 
 func classify(c *call) error {
-	var x batch.Matrices
-	o := estimate.Classification{Hermitian: c.hermitian()}
-	if c.settings(&o); o.Epochs == "" {
-		x = c.stack("X")
-	} else {
-		x = c.realStack("X")
-	}
-	d := x.Rows
-	if o.Epochs == estimate.EpochsERP {
-		d *= 1 + len(dataset.NewLabels(c.Labels).Names)
-	}
-	return fit(c, o.Memory(x.N, d), func() (*estimate.Classifier, error) { return o.Fit(c.ctx, x, c.Labels) })
+	x, o := c.stack("X"), estimate.Classification{}
+	return fit(c, &o, func() (*estimate.Classifier, error) { return o.FitTo(c.ctx, x, c.Labels) })
 }
 
 func kmeans(c *call) error {
-	x, o := c.stack("X"), estimate.KMeans{Hermitian: c.hermitian()}
-	c.settings(&o)
-	return fit(c, o.Memory(x.N, x.Rows), func() (*estimate.Classifier, error) {
-		k, err := o.Fit(c.ctx, x)
+	x, o := c.stack("X"), estimate.KMeans{}
+	return fit(c, &o, func() (*estimate.Classifier, error) {
+		k, err := o.FitTo(c.ctx, x)
 		if err != nil {
 			return nil, err
 		}
-		c.out.Values["converged"] = k.Converged
-		c.putIndices("labels", dataset.NewLabels(k.Labels).Class)
+		c.Labels = k.Labels
 		return k.Classifier, nil
 	})
 }
 
 func tangent(c *call) error {
-	x, o := c.stack("X"), estimate.TangentSpace{Hermitian: c.hermitian()}
-	c.settings(&o)
-	return fit(c, o.Memory(x.N, x.Rows), func() (*estimate.Tangent, error) { return o.Fit(c.ctx, x) })
+	var o struct {
+		estimate.TangentSpace
+		Recordings []string
+	}
+	x := c.stack("X")
+	return fit(c, &o, func() (*estimate.Tangent, error) { return o.FitTo(c.ctx, x, o.Recordings) })
 }
 
 func metric(c *call) error {
 	var o estimate.MetricLearner
-	t := c.table()
-	c.settings(&o)
-	return fit(c, o.Memory(t.Rows.Dims()), func() (*estimate.Mahalanobis, error) {
-		m, err := o.Fit(c.ctx, t)
-		if err == nil && m.Info().Outliers != nil {
-			c.notef("%d rows have a value far from the rest of its column, which in learning counts as the nearest of the rest", len(m.Info().Outliers))
-		}
-		return m, err
-	})
+	return fit(c, &o, func() (*estimate.Mahalanobis, error) { return o.Fit(c.ctx, c.table()) })
 }
 
 func mixture(c *call) error {
@@ -96,18 +82,9 @@ func mixture(c *call) error {
 		estimate.GaussianMixture
 		Candidates []int
 	}
-	t := c.table()
-	c.settings(&o)
-	o.Columns = t.Columns
-	for _, k := range o.Candidates {
-		o.Components = max(o.Components, k)
-	}
-	memory, _ := o.Memory(t.Rows) // Select finds the same faults
-	return fit(c, memory, func() (*estimate.Mixture, error) {
-		m, _, err := o.Select(c.ctx, t.Rows, o.Candidates)
-		if err == nil {
-			c.out.Notes, c.out.Values["converged"] = m.Notes, m.Converged
-		}
+	return fit(c, &o, func() (*estimate.Mixture, error) {
+		o.Columns, o.Tolerance = c.Columns, front.Tolerance(o.Tolerance)
+		m, _, err := o.Select(c.ctx, c.table().Rows, o.Candidates)
 		return m, err
 	})
 }

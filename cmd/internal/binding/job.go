@@ -5,23 +5,26 @@
 package binding
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
 var operations = map[string]func(*call) error{
 	"covariances": covariances, "responses": responses,
-	"mean": centre(spd.Mean), "median": centre(spd.Median), "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
+	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
 	"apply": apply, "sample": sample, "save": save, "load": load,
-	"minimize": minimize,
+	"minimize": minimize, "afford": afford,
 }
 
 // A Job is one request at work. One thread calls its methods.
@@ -36,12 +39,18 @@ type Job struct {
 type message struct {
 	Values map[string]any `json:"values"`
 	Arrays []array        `json:"arrays,omitempty"`
-	Notes  []string       `json:"notes,omitempty"`
+	Notes  []note         `json:"notes,omitempty"`
 	Error  string         `json:"error,omitempty"`
-	Input  bool           `json:"input,omitempty"` // is the cause of the error
+	Input  bool           `json:"input,omitempty"`  // is the cause of the error
+	Memory bool           `json:"memory,omitempty"` // or its lack is
 	Asks   bool           `json:"asks,omitempty"`
 
 	answer func(loss float64, gradient []float64)
+}
+
+type note struct {
+	Kind spd.NoteKind `json:"kind"`
+	Text string       `json:"text"`
 }
 
 // NewJob returns a job that has yet to start.
@@ -52,7 +61,7 @@ func NewJob() *Job {
 
 // Start begins the work. It calls data for the numbers of each of the request's arrays before it returns.
 func (j *Job) Start(request []byte, data func(i, length int) []float64) {
-	c := &call{Job: j, out: message{Values: map[string]any{}}}
+	c := &call{Job: j, ctx: j.ctx, out: message{Values: map[string]any{}}}
 	err := json.Unmarshal(request, &c.request)
 	for i := range c.Arrays {
 		c.Arrays[i].data = data(i, c.Arrays[i].length())
@@ -63,6 +72,7 @@ func (j *Job) Start(request []byte, data func(i, length int) []float64) {
 		}
 		if err != nil {
 			c.out = failure(err)
+			c.out.Error = c.explain(err)
 		}
 		if !j.send(c.out) || err != nil {
 			Models.Remove(c.made)
@@ -76,11 +86,17 @@ func (c *call) run() (err error) {
 			err = fmt.Errorf("a fault in spdopt: %v", fault)
 		}
 	}()
+	if c.MaxMemory > 0 {
+		c.ctx = spd.WithMaxMemory(c.ctx, c.MaxMemory)
+	}
+	if slices.ContainsFunc(c.Arrays, func(a array) bool { return len(a.data) > 1<<17 }) { // it takes too long for small calls
+		front.Collect(c.ctx)
+	}
 	return operations[c.Operation](c)
 }
 
 func failure(err error) message {
-	return message{Error: err.Error(), Input: errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
+	return message{Error: err.Error(), Memory: errors.Is(err, spd.ErrMemory), Input: errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
 }
 
 func (j *Job) send(m message) bool {
@@ -116,4 +132,11 @@ func (j *Job) Answer(loss float64, gradient []float64) { j.last.answer(loss, gra
 func (j *Job) Close() {
 	j.cancel()
 	j.running.Wait()
+}
+
+// afford tells whether the caller may take so many bytes for a copy.
+func afford(c *call) error {
+	var o struct{ Bytes float64 }
+	c.settings(&o)
+	return cmp.Or(c.err, spd.CheckMemory(c.ctx, o.Bytes, 0))
 }

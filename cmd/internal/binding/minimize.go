@@ -2,22 +2,18 @@ package binding
 
 import (
 	"cmp"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
 
 type minimization struct {
-	Solver             string
-	Tuning             model.Settings
-	Average, Watch     bool
+	Tuning             []string // the names of the array of that name, since JSON has no infinity
+	Watch              bool
 	Steps              int
 	Samples, Batch     int
 	Tolerance, Seconds float64
@@ -28,7 +24,7 @@ func minimize(c *call) error {
 	var o minimization
 	start := c.realStack("x0")
 	c.settings(&o)
-	solver, err := o.solver()
+	solver, err := c.solver(o.Tuning)
 	if err = cmp.Or(c.err, err); err != nil {
 		return err
 	}
@@ -43,41 +39,30 @@ func minimize(c *call) error {
 	if o.Watch {
 		options.OnStep = func(it *model.Iterate) { c.ask(it.Point().Matrices, map[string]any{"step": true}, batch.Matrices{}) }
 	}
-	if c.afford(train.RunMemory(p)); c.err != nil {
-		return c.err
-	}
 	r, err := train.Minimize(c.ctx, p, options)
 	if err != nil {
 		return err
 	}
 	c.out.Values = map[string]any{"stop": r.Stop, "steps": r.Steps, "singular": r.Singular}
-	c.putStack("x", r.Point.Matrices, false)
+	c.putReal("x", r.Point.Matrices)
 	c.put("loss", []float64{r.Loss})
 	c.put("remaining", []float64{r.Remaining})
 	return nil
 }
 
-func (o minimization) solver() (model.Optimizer, error) {
-	solver, err := model.Find(o.Solver)
+// solver returns the one that the request's path names, with its settings.
+func (c *call) solver(names []string) (model.Optimizer, error) {
+	solver, err := model.Find(string(c.Path))
 	if err != nil {
 		return nil, err
 	}
-	var settings model.Settings
-	tunable, ok := solver.(model.Tunable)
-	if ok {
-		settings = tunable.Settings()
+	given := model.Settings{}
+	for i, name := range names {
+		given[name] = c.array("tuning").data[i]
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.Tuning)) {
-		if _, has := settings[name]; !has {
-			return nil, spd.Inputf("%s has no option %q; its own are %v", solver.Name(), name, slices.Sorted(maps.Keys(settings)))
-		}
-		settings[name] = o.Tuning[name]
-		solver = tunable.With(settings)
-	}
-	if o.Average {
-		solver = model.Averaged(solver)
-	}
-	return solver, nil
+	solver, notes, err := model.Configure(solver, given)
+	c.tell(notes...)
+	return solver, err
 }
 
 // loss is the caller's, on the mini-batch of a key or else on all the data.

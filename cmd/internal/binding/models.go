@@ -1,9 +1,13 @@
 package binding
 
 import (
+	"cmp"
+
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/model/archive"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -13,56 +17,55 @@ var Models Handles[estimate.Predictor]
 // keep hands out a model, with the values that Python shows as attributes.
 func (c *call) keep(m estimate.Predictor) {
 	c.made = Models.Add(m)
-	values, hermitian := c.out.Values, m.Takes() == estimate.DataHermitian
-	values["model"], values["takes"] = c.made, m.Takes()
+	values, kind := c.out.Values, spd.Of(batch.Matrices{}, m.Takes() == estimate.DataHermitian)
+	values["model"] = c.made
 	switch m := m.(type) {
 	case *estimate.Classifier:
 		values["classes"], values["method"] = m.Classes(), m.Method()
-		c.putStack("means", m.Means(), hermitian)
+		c.putStack("means", kind.With(m.Means()))
 	case *estimate.Tangent:
-		values["removed"] = m.Removed()
-		c.putStack("reference", stackOf(m.Reference()), hermitian)
+		values["width"] = m.Width()
+		c.putStack("reference", kind.With(stackOf(m.Reference())))
 	case *estimate.Mahalanobis:
 		values["classes"], values["columns"], values["steps"] = m.Info().Classes, m.Info().Columns, m.Info().Steps
 		c.putDense("factor", m.Factor())
-		c.putStack("matrix", stackOf(m.Matrix()), false)
+		c.putReal("matrix", stackOf(m.Matrix()))
 	case *estimate.Mixture:
 		values["columns"], values["kept"], values["steps"], values["settled"] = m.Columns(), m.Kept(), m.Steps, m.Converged
 		c.put("weights", m.Weights(), len(m.Weights()))
 		c.putDense("means", m.Means())
-		c.putStack("covariances", m.Covariances(), false)
+		c.putReal("covariances", m.Covariances())
 	}
 }
 
 func apply(c *call) error {
 	var in estimate.Input
-	m, n := Models.Get(c.Model), 0
-	switch c.settings(&in); m.Takes() {
-	case estimate.DataRows:
+	m := Models.Get(c.Model)
+	if c.settings(&in); m.Takes() == estimate.DataRows {
 		in.Table = c.table()
-		n, _ = in.Table.Rows.Dims()
-	case estimate.DataHermitian:
-		in.Matrices, in.Calibration = c.stack("X"), c.stack("calibration")
-	default:
-		in.Matrices, in.Calibration = c.realStack("X"), c.realStack("calibration")
+	} else {
+		in.Stack, in.Earlier = c.stack("X"), c.stack("calibration")
 	}
-	if c.afford(m.Memory(n + in.Matrices.N)); c.err != nil {
+	if c.err != nil {
 		return c.err
 	}
 	out, err := m.Apply(c.ctx, in)
 	if err != nil {
 		return err
 	}
-	c.out.Notes, c.out.Values["complex"] = out.Notes, out.Complex
+	c.tell(out.Advice...)
+	c.out.Values["complex"] = out.Complex
+	if in.Truth != nil {
+		c.putIndices("truth", out.ClassesOf(in.Truth))
+	}
 	c.putIndices("labels", out.Labels.Class)
 	c.putDense("probabilities", out.Probabilities)
 	c.putDense("features", out.Features)
 	if fitted, ok := m.(*estimate.Mixture); ok {
-		scored := *fitted
-		scored.LogLikelihood = stat.Mean(out.LogDensities, nil)
+		n, score := len(out.LogDensities), stat.Mean(out.LogDensities, nil)
+		bic, aic := fitted.Criteria(score, n)
 		c.put("densities", out.LogDensities, n)
-		c.put("score", []float64{scored.LogLikelihood})
-		c.put("bic", []float64{scored.BIC(n)})
+		c.put("scores", []float64{score, bic, aic}, 3)
 	}
 	return nil
 }
@@ -72,30 +75,26 @@ func sample(c *call) error {
 		Rows int
 		Seed uint64
 	}
-	if c.settings(&o); c.err != nil {
-		return c.err
+	c.settings(&o)
+	m := Models.Get(c.Model).(*estimate.Mixture)
+	if err := cmp.Or(c.err, spd.CheckMemory(c.ctx, m.Memory(o.Rows), 0)); err != nil {
+		return err
 	}
-	rows, components, err := Models.Get(c.Model).(*estimate.Mixture).Sample(o.Rows, o.Seed)
+	rows, components, err := m.Sample(o.Rows, o.Seed)
 	c.putDense("rows", rows)
 	c.putIndices("labels", components)
 	return err
 }
 
-func (c *call) path() string {
-	var o struct{ Path string }
-	c.settings(&o)
-	return o.Path
-}
-
-func save(c *call) error { return Models.Get(c.Model).Save(c.path()) }
+func save(c *call) error { return Models.Get(c.Model).Save(string(c.Path)) }
 
 // load also gives the file's kind and settings, from which Python makes the estimator.
 func load(c *call) error {
-	m, err := estimate.Load(c.path())
+	m, err := estimate.Load(string(c.Path))
 	if err != nil {
 		return err
 	}
-	f, err := archive.Read(c.path())
+	f, err := archive.Read(string(c.Path))
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate"
 )
 
 // The exit codes.
@@ -40,7 +42,7 @@ type Common struct {
 	Seed      uint64           `group:"Common flags:" default:"1" help:"Seed of every random choice."`
 	Threads   int              `group:"Common flags:" placeholder:"N" help:"Threads to use (default: all cores). Results do not depend on it."`
 	JSON      bool             `group:"Common flags:" name:"json" help:"Print the result as one JSON value."`
-	MaxMemory Size             `group:"Common flags:" default:"16GiB" help:"Refuse a run that is estimated to need more memory."`
+	MaxMemory spd.Bytes        `group:"Common flags:" default:"16GiB" help:"Refuse a run that is estimated to need more memory."`
 	Version   kong.VersionFlag `group:"Common flags:" help:"Print the version."`
 }
 
@@ -107,8 +109,9 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 		return ExitInput
 	}
 	e.Common = *grammar.common()
-	for _, flag := range command.Flags() {
-		e.flags = append(e.flags, flag.Name)
+	e.flags, e.Context = command.Flags(), spd.WithMaxMemory(e.Context, e.MaxMemory)
+	if e.ownsProcess {
+		front.Collect(e.Context)
 	}
 	if e.Threads > 0 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(e.Threads))
@@ -139,7 +142,10 @@ func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*ko
 		kong.KindMapper(reflect.Uint64, kong.MapperFunc(decimal)),
 		kong.Writers(env.Stdout, env.Stderr),
 		kong.Exit(func(code int) { panic(exit(code)) }),
-		kong.Vars{"version": env.name + " " + version()},
+		kong.Vars{
+			"version":     fmt.Sprintf("%s %s %s %s/%s", env.name, front.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
+			"classifiers": strings.Trim(fmt.Sprint(estimate.ClassMethods()), "[]"),
+		},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 	}, options...)...)
 	if root, ok := grammar.(kong.HelpProvider); ok {
@@ -185,12 +191,4 @@ func commandPath(name string, err error) string {
 		return fault.Context.Selected().FullPath()
 	}
 	return name
-}
-
-func version() string {
-	module := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		module = info.Main.Version
-	}
-	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

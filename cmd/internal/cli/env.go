@@ -9,17 +9,24 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/alecthomas/kong"
+
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
-// Env is what a command runs in. Its methods that print are safe for concurrent use.
+// Env is what a command runs in. Its methods that print, but for Tell, are safe for concurrent use.
 type Env struct {
 	Common
 	Context        context.Context // cancelled by Ctrl-C
 	Stdout, Stderr io.Writer
 
+	// Rename gives the flags that stand, for now, for settings of other names.
+	Rename map[string]string
+
 	name  string
-	flags []string   // those that the command takes
+	flags []*kong.Flag // those that the command takes
+	told  []string
 	mutex sync.Mutex // guards Stderr and bar
 	bar   *Bar
 
@@ -53,6 +60,22 @@ func (e *Env) Warnf(format string, args ...any) { e.logf("warning: "+format, arg
 
 // Notef prints a remark, such as what a reader left out, on a line of stderr.
 func (e *Env) Notef(format string, args ...any) { e.logf("note: "+format, args...) }
+
+// Tell prints the library's notes about the named data, which may be "". It leaves out any that it has printed before.
+func (e *Env) Tell(name string, notes ...spd.Note) {
+	for _, note := range notes {
+		text := e.Explain(About(name, note))
+		if slices.Contains(e.told, text) {
+			continue
+		}
+		e.told = append(e.told, text)
+		if note.Kind == spd.Remark {
+			e.Notef("%s", text)
+		} else {
+			e.Warnf("%s", text)
+		}
+	}
+}
 
 func (e *Env) logf(format string, args ...any) {
 	args = slices.Clone(args)

@@ -1,21 +1,16 @@
 package cli
 
 import (
-	"errors"
 	"os"
 	"runtime/debug"
 
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// ErrMemory matches the refusal of a run that would exceed --max-memory.
-var ErrMemory = errors.New("raise that or make the problem smaller")
-
-// CheckMemory refuses a run that needs more bytes than --max-memory allows. The estimate is a float
-// so that no product of sizes wraps round.
+// CheckMemory refuses a run that needs more bytes than --max-memory or the process allows.
 func (e *Env) CheckMemory(estimate float64) error {
-	if !(estimate <= float64(e.MaxMemory)) {
-		return spd.Inputf("this run needs about %v of memory, and --max-memory is %v; %w", Size(estimate), e.MaxMemory, ErrMemory)
+	if err := spd.CheckMemory(e.Context, estimate, e.held); err != nil {
+		return err
 	}
 	// By default Go lets the heap grow to twice what is in use. Ours is mostly numbers, which cost the
 	// collector nothing to pass over, so a large run can afford to collect often.

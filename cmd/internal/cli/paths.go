@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -34,6 +35,8 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 			}
 		} else if namesFile.MatchString(flag.PlaceHolder) {
 			inputs = append(inputs, pathsIn(flag.Target)...)
+		} else if flag.PlaceHolder == "DIR" {
+			pathsIn(flag.Target)
 		}
 	}
 	command := parsed.Selected()
@@ -60,8 +63,13 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 	return nil
 }
 
+// pathsIn lists the paths of a flag, once it has put the home folder in place of a tilde.
 func pathsIn(field reflect.Value) []string {
 	if field.Kind() == reflect.String && field.Len() > 0 {
+		// A shell leaves a tilde as it is after an equals sign.
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(field.String(), "~/") {
+			field.SetString(home + field.String()[1:])
+		}
 		return []string{field.String()}
 	}
 	paths, _ := field.Interface().([]string)

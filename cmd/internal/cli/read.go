@@ -10,7 +10,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -76,22 +75,9 @@ func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
 // included. It may be nil.
 type Need func(n, d int) float64
 
-// ReadMatrices reads a stack, unless the work on it would exceed --max-memory.
-func (e *Env) ReadMatrices(path string, need Need) (batch.Matrices, error) {
-	x, err := e.stackReader(need).Matrices(path)
-	e.held += 8 * float64(len(x.Data))
-	return x, err
-}
-
-// ReadRealForms is [Env.ReadMatrices] by [dataset.Reader.RealForms].
-func (e *Env) ReadRealForms(path string, need Need) (x batch.Matrices, hermitian bool, err error) {
-	x, hermitian, err = e.stackReader(need).RealForms(path)
-	e.held += 8 * float64(len(x.Data))
-	return x, hermitian, err
-}
-
-func (e *Env) stackReader(need Need) dataset.Reader {
-	return e.Reader(func(shape []int) float64 {
+// ReadStack reads real or complex matrices, unless the work on them would exceed --max-memory.
+func (e *Env) ReadStack(path string, need Need) (spd.Matrices, error) {
+	x, err := e.Reader(func(shape []int) float64 {
 		switch {
 		case need == nil:
 			return 0
@@ -99,7 +85,20 @@ func (e *Env) stackReader(need Need) dataset.Reader {
 			return need(shape[0], shape[2])
 		}
 		return need(1, shape[1])
-	})
+	}).Stack(path)
+	e.held += 8 * float64(len(x.Forms().Data))
+	return x, err
+}
+
+// ReadShrunk is [Env.ReadStack] with a shrinkage.
+func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrices, error) {
+	x, err := e.ReadStack(path, need)
+	if err != nil {
+		return x, err
+	}
+	x, notes, err := x.Shrink(e.Context, shrinkage)
+	e.Tell(path, notes...)
+	return x, About(path, err)
 }
 
 // ReadTable reads a table, unless the work on it would exceed --max-memory.
@@ -164,16 +163,8 @@ func MatchColumns(test, train dataset.Table) (dataset.Table, error) {
 
 // About names the data that an error is about.
 func About(name string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || name == "" {
+		return err
 	}
 	return fmt.Errorf("%s: %w", name, err)
-}
-
-// NoteRemoved says that the matrices of a file share a null space of that many dimensions, unless it is zero.
-func (e *Env) NoteRemoved(path string, dimensions int) {
-	if dimensions > 0 {
-		e.Notef("%s: the matrices share a null space of %s, as after an average reference; it is projected out",
-			path, count(dimensions, "dimension", "dimensions"))
-	}
 }

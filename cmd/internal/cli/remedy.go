@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -13,27 +17,16 @@ import (
 // the flag of that name. Where this command has no such flag, the library's words stay.
 // [Env.Warnf] and [Env.Notef] do this to each error among their arguments.
 func (e *Env) Explain(err error) string {
-	text := err.Error()
-	for _, r := range remediesIn(err) {
-		if at := strings.LastIndex(text, r.Text); at >= 0 && slices.Contains(e.flags, r.Setting) {
-			text = text[:at] + "try --" + r.Setting + typed(r.Value) + text[at+len(r.Text):]
+	return spd.Explain(err, func(r spd.Remedy) string {
+		name := cmp.Or(e.Rename[r.Setting], r.Setting)
+		switch i := slices.IndexFunc(e.flags, func(f *kong.Flag) bool { return f.Name == name || f.Tag.Negatable != "" && "no-"+f.Name == name }); {
+		case i < 0:
+			return ""
+		case e.flags[i].Target.Kind() == reflect.Bool && e.flags[i].Target.Bool():
+			return "leave out --" + name
 		}
-	}
-	return text
-}
-
-func remediesIn(err error) (found []spd.Remedy) {
-	switch err := err.(type) { //nolint:errorlint // errors.As finds only the first
-	case spd.Remedy:
-		return []spd.Remedy{err}
-	case interface{ Unwrap() error }:
-		return remediesIn(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, inner := range err.Unwrap() {
-			found = append(found, remediesIn(inner)...)
-		}
-	}
-	return found
+		return "try --" + name + typed(r.Value)
+	})
 }
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_.,:/-]*$`)

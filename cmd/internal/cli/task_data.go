@@ -26,7 +26,7 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	if err != nil {
 		return data, About(name, err)
 	}
-	env.NoteRemoved(name, space.Removed())
+	env.Tell(name, spd.Of(x, false).Removal(space)...)
 	data.Space = space
 	data.Classes = train.Labels.Names
 	if err := env.CheckMemory(8 * float64(2*(x.N+test.Matrices.N)+12*len(data.Classes)) * float64(x.Rows*x.Rows)); err != nil {
@@ -82,12 +82,13 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 }
 
 func readStack(env *Env, path, labels, flag string, shrinkage float64) (s dataset.Stack, err error) {
-	if s.Matrices, err = env.ReadMatrices(path, func(n, d int) float64 { return 16 * float64(n) * float64(d*d) }); err != nil {
+	x, err := env.ReadShrunk(path, shrinkage, func(n, d int) float64 { return 16 * float64(n) * float64(d*d) })
+	if err != nil {
 		return s, err
+	} else if x.IsHermitian() {
+		return s, spd.Inputf("%s: holds complex numbers; only real ones can be used here", path)
 	}
-	if s.Matrices, err = spd.Shrink(s.Matrices, shrinkage); err != nil {
-		return s, About(path, err)
-	}
+	s.Matrices = x.Forms()
 	if s.Labels, err = env.LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
 		env.Notef("%s: without %s, all matrices are of one class", path, flag)
 		s.Labels = dataset.Labels{Class: make([]int, s.Matrices.N), Names: []string{"all"}}

@@ -8,13 +8,15 @@ from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
+HERE = Path(__file__).resolve().parent
+
 
 class BuildWithGo(build_py):
     def run(self) -> None:
         super().run()
-        library = Path(self.build_lib, "spdopt", "libspdopt.so").resolve()
-        command = ["go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-s", "-o", library]
-        subprocess.run(command, cwd=Path(__file__).resolve().parents[1], env=os.environ | {"CGO_ENABLED": "1"}, check=True)
+        library = Path(HERE if self.editable_mode else self.build_lib, "spdopt", "libspdopt.so").resolve()
+        flags = ["-buildmode=c-shared", "-tags=noplot", "-buildvcs=false", "-trimpath", "-ldflags=-s"]
+        subprocess.run(["go", "build", *flags, "-o", library], cwd=HERE.parent, env=os.environ | {"CGO_ENABLED": "1"}, check=True)
         library.with_suffix(".h").unlink(missing_ok=True)
 
 
@@ -30,4 +32,9 @@ class AnyPython(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-setup(distclass=Native, cmdclass={"build_py": BuildWithGo, "bdist_wheel": AnyPython}, license_files=["LICENSE"])
+setup(
+    version=(HERE.parents[1] / "internal/front/VERSION").read_text().strip(),
+    distclass=Native,
+    cmdclass={"build_py": BuildWithGo, "bdist_wheel": AnyPython},
+    license_files=["LICENSE", "NOTICES"],
+)

@@ -5,8 +5,8 @@ from typing import ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, TransformerMixin
 
-from ._base import Labelled, Metric, OfStacks, names_or_none, one_metric
-from ._library import Array, Values, call
+from ._base import Labelled, Metric, OfStacks, names, names_or_none, one_metric
+from ._library import Array, Values
 
 
 class Classifier(OfStacks, ClassifierMixin, Labelled):
@@ -18,7 +18,11 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
     epochs: "plain", "sample" or "erp" takes epochs of shape (n, channels, samples) in place of matrices.
     """
 
-    _method: ClassVar[str]
+    # With metadata routing on, scikit-learn then passes the recordings without being asked.
+    __metadata_request__fit: ClassVar = {"recordings": True}
+    __metadata_request__predict: ClassVar = {"recordings": True}
+    __metadata_request__predict_proba: ClassVar = {"recordings": True}
+    __metadata_request__score: ClassVar = {"recordings": True}
 
     def __init__(
         self, metric: Metric = "riemann", *, shrinkage: float = 0.0, recenter: bool = False, epochs: str | None = None
@@ -34,9 +38,9 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
         groups: samples that AutoClassifier keeps in one fold, such as those of a trial or a session.
         recordings: the recording of each sample, for recentring; by default they are one.
         """
-        classes, labels = self._labels(y)
+        labels = self._labels(y)
         settings = {
-            "method": self._method,
+            "method": self._kind,
             "metric": one_metric(self.metric),
             "shrinkage": self.shrinkage,
             "recenter": self.recenter,
@@ -45,51 +49,69 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
             "recordings": names_or_none(recordings),
             "seed": 1,
         }
-        self._adopt(call("classify", settings, {"X": X}, labels=labels) | {"y": classes})
+        self._adopt(self._call("classify", settings, {"X": X}, labels=names(labels)) | {"y": labels})
         return self
 
     def predict(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
         """Returns a label for each sample. If the model recentres, X is whole recordings, or else `calibration`
         has earlier samples of its one recording."""
-        return self._predicted(self._fitted().apply(X, calibration, recordings=names_or_none(recordings)))
+        return self._predicted(self._apply(X, recordings, calibration))
 
     def predict_proba(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
         """Returns each sample's probabilities, with a column for each of `classes_`."""
-        values = self._fitted().apply(X, calibration, recordings=names_or_none(recordings), probabilities=True)
-        return self._probabilities(values)
+        return self._probabilities(self._apply(X, recordings, calibration, probabilities=True))
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        recordings: ArrayLike | None = None,
+        calibration: ArrayLike | None = None,
+    ) -> float:
+        """Returns the accuracy of `predict`."""
+        return self._accuracy(self._apply(X, recordings, calibration, truth=names_or_none(y)), sample_weight)
 
 
 class MDM(TransformerMixin, Classifier):
     """Gives a matrix the label of the nearest class mean. The means are `covmeans_`."""
 
-    _method = "nearest-mean"
+    _kind = "nearest-mean"
+    __metadata_request__transform: ClassVar = {"recordings": True}
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         self.covmeans_: Array = values["means"][self._order]
 
-    def transform(self, X: ArrayLike) -> Array:
+    def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
         """Returns the distance from each matrix to each class mean."""
-        distances: Array = self._fitted().apply(X, transform=True)["features"][:, self._order]
+        distances: Array = self._apply(X, recordings, calibration, transform=True)["features"][:, self._order]
         return distances
+
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None, recordings: ArrayLike | None = None
+    ) -> Array:
+        """Fits, and returns the training matrices' distances."""
+        return self.fit(X, y, groups=groups, recordings=recordings).transform(X, recordings=recordings)
 
 
 class TangentLDA(Classifier):
     """Linear discriminant analysis of the tangent features, with automatic shrinkage."""
 
-    _method = "lda"
+    _kind = "lda"
 
 
 class TangentKernel(Classifier):
     """Ridge regression on the tangent features with a Gaussian kernel, which tunes itself."""
 
-    _method = "kernel"
+    _kind = "kernel"
 
 
 class AutoClassifier(Classifier):
     """Chooses among the other three by cross-validation. Its choice is `method_`."""
 
-    _method = "auto"
+    _kind = "auto"
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)

@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._base import count
-from ._library import Array, call, numbers
+from ._library import Array, call, numbers, unmasked
+
+_OFFERS = {"shrinkage": "try spdopt.shrink(X, {}) first", "steps": "try maxiter={}"}
 
 
-def _centre(operation: str, X: ArrayLike, metric: str, weights: ArrayLike | None, tol: float, maxiter: int) -> Array:
-    settings = {"metric": metric, "tolerance": tol, "maxSteps": count("maxiter", maxiter)}
+def _centre(median: bool, X: ArrayLike, metric: str, weights: ArrayLike | None, tol: float, maxiter: int) -> Array:
+    settings = {"median": median, "metric": metric, "tolerance": tol, "maxSteps": count("maxiter", maxiter)}
     if weights is not None and (np.ndim(weights) != 1 or np.iscomplexobj(weights)):
         raise ValueError("the weights must be one real number for each matrix")
-    centre: Array = call(operation, settings, {"X": X, "weights": weights})["result"][0]
+    centre: Array = call("centre", settings, {"X": X, "weights": weights}, offers=_OFFERS)["result"][0]
     return centre
 
 
@@ -26,7 +28,7 @@ def gmean(
     maxiter: int = 1000,
 ) -> Array:
     """Returns the matrix with the least sum of squared distances to those of X, of shape (n, d, d)."""
-    return _centre("mean", X, metric, sample_weight, tol, maxiter)
+    return _centre(False, X, metric, sample_weight, tol, maxiter)
 
 
 def median(
@@ -38,33 +40,25 @@ def median(
     maxiter: int = 1000,
 ) -> Array:
     """Returns the matrix with the least sum of distances, which a few wild matrices cannot carry off."""
-    return _centre("median", X, metric, sample_weight, tol, maxiter)
-
-
-def _alike(A: ArrayLike, B: ArrayLike) -> tuple[Array, Array]:
-    A, B = numbers(A), numbers(B)
-    if A.shape[-2:] != B.shape[-2:]:
-        raise ValueError(f"the shapes {A.shape} and {B.shape} must end in one size of matrix")
-    return A.astype(np.result_type(A, B), copy=False), B.astype(np.result_type(A, B), copy=False)
+    return _centre(True, X, metric, sample_weight, tol, maxiter)
 
 
 def pairwise_distance(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "riemann", squared: bool = False) -> Array:
     """Returns the distances with a row for each matrix of X and a column for each of Y, which is X by default."""
-    if Y is not None:
-        X, Y = _alike(X, Y)
-    distances: Array = call("distances", {"metric": metric, "squared": squared}, {"X": X, "Y": Y})["result"]
-    return distances
+    distances: Array = call("distances", {"metric": metric}, {"X": X, "Y": Y}, offers=_OFFERS)["result"]
+    return np.square(distances, out=distances) if squared else distances
 
 
-def _each(operation: str, settings: dict[str, object], alpha: ArrayLike = 0, **matrices: Array) -> Array:
+def _each(operation: str, settings: dict[str, object], alpha: ArrayLike = 0, **given: ArrayLike) -> Array:
     """Broadcasts over all axes but the last two."""
+    matrices = {name: np.asarray(unmasked(a)) for name, a in given.items()}
     if any(a.ndim < 2 for a in matrices.values()):
         raise ValueError("a matrix must have two axes")
     shape = np.broadcast_shapes(np.shape(alpha), *(a.shape[:-2] for a in matrices.values()))
     arrays = {"alpha": np.broadcast_to(np.asarray(alpha, float), shape).ravel()}
     for name, a in matrices.items():
-        arrays[name] = np.broadcast_to(a, shape + a.shape[-2:]).reshape(math.prod(shape), *a.shape[-2:])
-    flat = call(operation, settings, arrays)["result"]
+        arrays[name] = numbers(np.broadcast_to(a, shape + a.shape[-2:])).reshape(math.prod(shape), *a.shape[-2:])
+    flat = call(operation, settings, arrays, offers={} if settings.get("name") == "shrink" else _OFFERS)["result"]
     result: Array = flat.reshape(shape + flat.shape[1:])[()]
     return result
 
@@ -74,20 +68,18 @@ def distance(A: ArrayLike, B: ArrayLike, metric: str = "riemann", squared: bool 
 
     As in pyRiemann, a stack A and one matrix B give a column.
     """
-    X, Y = _alike(A, B)
-    distances = _each("distance", {"metric": metric, "squared": squared}, X=X, Y=Y)
-    return distances[:, np.newaxis] if (X.ndim, Y.ndim) == (3, 2) else distances
+    distances = _each("distance", {"metric": metric}, X=A, Y=B) ** (2 if squared else 1)
+    return distances[:, np.newaxis] if (np.ndim(A), np.ndim(B)) == (3, 2) else distances
 
 
 def geodesic(A: ArrayLike, B: ArrayLike, alpha: ArrayLike, metric: str = "riemann") -> Array:
     """Returns the matrix a fraction alpha of the way from A to B."""
-    X, Y = _alike(A, B)
-    return _each("geodesic", {"metric": metric}, alpha, X=X, Y=Y)
+    return _each("geodesic", {"metric": metric}, alpha, X=A, Y=B)
 
 
 def sqrtm(C: ArrayLike) -> Array:
     """Returns the square root of each matrix, which may be singular."""
-    return _each("function", {"name": "sqrtm"}, X=numbers(C))
+    return _each("function", {"name": "sqrtm"}, X=C)
 
 
 def invsqrtm(C: ArrayLike) -> Array:
@@ -97,14 +89,19 @@ def invsqrtm(C: ArrayLike) -> Array:
 
 def powm(C: ArrayLike, alpha: float) -> Array:
     """Returns each matrix to a real power."""
-    return _each("function", {"name": "powm", "power": alpha}, X=numbers(C))
+    return _each("function", {"name": "powm", "number": alpha}, X=C)
 
 
 def logm(C: ArrayLike) -> Array:
     """Returns the logarithm of each matrix."""
-    return _each("function", {"name": "logm"}, X=numbers(C))
+    return _each("function", {"name": "logm"}, X=C)
 
 
 def expm(C: ArrayLike) -> Array:
     """Returns the exponential of each symmetric or Hermitian matrix."""
-    return _each("function", {"name": "expm"}, X=numbers(C))
+    return _each("function", {"name": "expm"}, X=C)
+
+
+def shrink(C: ArrayLike, shrinkage: float = 0.1) -> Array:
+    """Moves each matrix that far, from 0 to 1, towards the multiple of the identity that has its trace."""
+    return _each("function", {"name": "shrink", "number": shrinkage}, X=C)

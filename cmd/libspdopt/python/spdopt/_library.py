@@ -1,10 +1,13 @@
 """Calls into the Go library."""
 
+import base64
 import ctypes
 import functools
 import json
 import os
+import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,6 +21,23 @@ Array = NDArray[Any]
 Values = dict[str, Any]
 
 _PATIENCE = 50  # milliseconds between looks at Ctrl-C
+_LARGE = 1 << 23  # numbers whose copy is worth asking the library about
+_max_memory = str(16 << 30)
+
+
+class MemoryLimitError(MemoryError, ValueError):
+    """Work was refused, since it would need more memory than `set_max_memory` or the process allows."""
+
+
+def set_max_memory(limit: float | str | None) -> None:
+    """Refuses from now on any work that is estimated to need more: bytes, or a size such as "512MiB".
+
+    It is 16 GiB at first. The process's own limits hold in any case, and None leaves only those.
+    """
+    global _max_memory
+    text = limit if isinstance(limit, str) else f"{min(2**62, 2**62 if limit is None else limit):.0f}"
+    call("afford", {}, {}, maxMemory=text)
+    _max_memory = text
 
 
 @functools.cache
@@ -39,9 +59,35 @@ def _open() -> tuple[ctypes.CDLL, int]:
     return library, os.getpid()
 
 
+def _own() -> ctypes.CDLL:
+    library, owner = _open()
+    if owner != os.getpid():
+        raise RuntimeError(
+            "spdopt cannot run in a process that was forked after its first use; "
+            "start processes with multiprocessing's 'spawn' method, or with joblib's default"
+        )
+    return library
+
+
+def unmasked(data: Any) -> Any:
+    """Returns the data, unless some of it is masked, which a plain array would lose."""
+    if np.ma.is_masked(data) or isinstance(data, list | tuple) and any(map(np.ma.is_masked, data)):
+        raise ValueError("the array has masked values; leave out the samples that have them, or fill them in")
+    return data
+
+
 def numbers(data: ArrayLike) -> Array:
     """Returns float64 or complex128 in C order, which is the array itself if it is that already."""
-    return np.require(data, np.complex128 if np.iscomplexobj(data) else np.float64, ["C", "A", "E"])
+    a = np.asarray(unmasked(data))
+    kind = np.dtype(np.complex128 if a.dtype.kind == "c" else np.float64)
+    if a.size > _LARGE and not (a.dtype == kind and a.flags.c_contiguous):
+        call("afford", {"bytes": a.size * kind.itemsize}, {})
+    return np.require(a, kind, ["C", "A", "E"])
+
+
+def path_of(path: str | os.PathLike[str]) -> str:
+    """Go's JSON has bytes in base 64."""
+    return base64.b64encode(os.fsencode(os.path.expanduser(path))).decode()
 
 
 def _plain(value: object) -> object:
@@ -56,33 +102,52 @@ def call(
     arrays: Mapping[str, ArrayLike | None],
     *,
     answer: Callable[[Values], tuple[float, Array]] | None = None,
+    offers: Mapping[str, str] | None = None,
     **more: object,
 ) -> Values:
-    """Runs one operation, and returns its values and arrays. Its questions go to `answer`, on this thread."""
-    library, owner = _open()
-    if owner != os.getpid():
-        raise RuntimeError(
-            "spdopt cannot run in a process that was forked after its first use; "
-            "start processes with multiprocessing's 'spawn' method, or with joblib's default"
-        )
+    """Runs one operation, and returns its values and arrays. Its questions go to `answer`, on this thread.
+
+    offers: the caller's words for each of the library's settings that it has, with {} for the value.
+    """
+    library = _own()
     given = {name: numbers(a) for name, a in arrays.items() if a is not None}
-    shapes = [{"name": name, "shape": a.shape, "complex": a.dtype.kind == "c"} for name, a in given.items()]
-    request = {"operation": operation, "settings": settings, "arrays": shapes, **more}
-    text = json.dumps(request, default=_plain, allow_nan=False).encode()
+    for name, value in settings.items():
+        if isinstance(value, float | np.floating) and not np.isfinite(value):
+            raise ValueError(f"the setting {name} is {value}; it must be finite")
+    request = {
+        "operation": operation,
+        "settings": settings,
+        "arrays": [{"name": name, "shape": a.shape, "complex": a.dtype.kind == "c"} for name, a in given.items()],
+        "offers": {"max-memory": 'try spdopt.set_max_memory("{}")', **(offers or {})},
+        "maxMemory": _max_memory,
+    }
+    text = json.dumps(request | more, default=_plain, allow_nan=False).encode()
     job = library.spdoptNew()
     try:
         library.spdoptStart(job, text, (ctypes.c_void_p * len(given))(*(a.ctypes.data for a in given.values())))
         while (message := _receive(library, job)).get("asks") and answer:
             loss, gradient = answer(message["values"])
             library.spdoptAnswer(job, loss, gradient.ctypes.data, gradient.size)
+    except KeyboardInterrupt:
+        # One product of large matrices takes seconds. Until it ends, a thread keeps the arrays that it reads.
+        threading.Thread(target=lambda job, _: library.spdoptFree(job), args=(job, given), daemon=True).start()
+        job = 0
+        raise
     finally:
-        library.spdoptFree(job)
-    values: Values = message["values"]
+        if job:
+            library.spdoptFree(job)
     for note in message.get("notes", ()):
-        warnings.warn(note, stacklevel=3)
-    if not values.get("converged", True):
-        warnings.warn("the iteration did not converge; allow it more steps", ConvergenceWarning, stacklevel=3)
+        warnings.warn(note["text"], ConvergenceWarning if note["kind"] == "unsettled" else UserWarning, _outside())
+    values: Values = message["values"]
     return values
+
+
+def _outside() -> int:
+    """The level of the stack, seen from our caller, at which this package or scikit-learn was called."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__package__")).startswith(("spdopt", "sklearn")):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _receive(library: ctypes.CDLL, job: int) -> Values:
@@ -90,10 +155,11 @@ def _receive(library: ctypes.CDLL, job: int) -> Values:
         pass
     message: Values = json.loads(text)
     if "error" in message:
-        raise (ValueError if "input" in message else RuntimeError)(message["error"])
+        kind = MemoryLimitError if "memory" in message else ValueError if "input" in message else RuntimeError
+        raise kind(message["error"])
     values = message["values"]
     if "model" in values:
-        values["model"] = Model(values["model"], values["takes"])
+        values["model"] = Model(values["model"])
     for i, a in enumerate(message.get("arrays", ())):
         values[a["name"]] = np.empty(a["shape"], np.complex128 if a["complex"] else np.float64)
         library.spdoptRead(job, i, values[a["name"]].ctypes.data)
@@ -103,8 +169,8 @@ def _receive(library: ctypes.CDLL, job: int) -> Values:
 class Model:
     """A fitted model in Go's memory. It never changes, and pickles as the content of its file."""
 
-    def __init__(self, handle: int, takes: str) -> None:
-        self.handle, self.takes = handle, takes
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
         self._library, self._owner = _open()
 
     def __del__(self, process: Callable[[], int] = os.getpid) -> None:
@@ -120,18 +186,14 @@ class Model:
             return restore, (Path(folder, "model").read_bytes(),)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        call("save", {"path": os.fspath(path)}, {}, model=self.handle)
-
-    def apply(self, X: ArrayLike, calibration: ArrayLike | None = None, **settings: object) -> Values:
-        arrays = {"X": X, "calibration": calibration}
-        if self.takes == "hermitian":
-            arrays = {name: np.asarray(a, complex) for name, a in arrays.items() if a is not None}
-        return call("apply", settings, arrays, model=self.handle)
+        call("save", {}, {}, model=self.handle, path=path_of(path))
 
 
 def restore(content: bytes) -> Model:
     """Undoes pickling. Pickles name this function, so it must stay where it is."""
+    if _open()[1] != os.getpid():
+        return Model(0)  # whose use raises the error; raised here, it would end a pool's worker and hang its parent
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model").write_bytes(content)
-        model: Model = call("load", {"path": str(Path(folder, "model"))}, {})["model"]
+        model: Model = call("load", {}, {}, path=path_of(Path(folder, "model")))["model"]
         return model

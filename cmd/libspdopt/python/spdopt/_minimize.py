@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._base import Seed, count, seed_of
-from ._library import Array, Values, call, numbers
+from ._library import Array, Values, call, numbers, path_of
 
 
 @dataclass(frozen=True)
@@ -99,11 +99,9 @@ def minimize(
     if start.ndim not in (2, 3) or start.shape[-1] != start.shape[-2]:
         raise ValueError(f"x0 has shape {start.shape}, but must be a square matrix or a stack of them")
     settings = {
-        "solver": os.fspath(method or ""),
         "steps": count("maxiter", tuning.pop("maxiter", 1000)),
         "seconds": min(float(tuning.pop("time_limit", 0)), 1e9),
-        "average": bool(tuning.pop("average", False)),
-        "tuning": {name: float(value) for name, value in tuning.items()},
+        "tuning": list(tuning),
         "tolerance": tol,
         "watch": callback is not None,
         "samples": samples,
@@ -111,7 +109,8 @@ def minimize(
         "seed": seed_of(random_state),
     }
     loss = _Loss(fun, jac, args if isinstance(args, tuple) else (args,), callback, start.shape, samples, batch)
-    end = call("minimize", settings, {"x0": start if start.ndim == 3 else start[np.newaxis]}, answer=loss)
+    arrays = {"x0": start if start.ndim == 3 else start[np.newaxis], "tuning": np.array([float(v) for v in tuning.values()])}
+    end = call("minimize", settings, arrays, answer=loss, path=path_of(method or ""))
     message = end["stop"]
     if end["singular"]:
         message += "; the least loss lies at a singular matrix, and x is just inside the positive definite ones"

@@ -1,30 +1,31 @@
 """Estimators of tables, with a row for each sample."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from ._base import Labelled, Saved, Seed, count, seed_of
-from ._library import Array, Values, call
+from ._base import Labelled, Saved, Seed, count, names, names_or_none, seed_of, whole
+from ._library import Array, Values, unmasked
 
 
 class OfRows(Saved):
     """Keeps the columns' names, where scikit-learn and the saved file both want them."""
 
     def _fit(self, operation: str, settings: Values, X: ArrayLike, labels: list[str] | None = None) -> Values:
-        return call(operation, settings, {"X": X}, columns=getattr(self, "feature_names_in_", None), labels=labels)
+        return self._call(operation, settings, {"X": X}, columns=getattr(self, "feature_names_in_", None), labels=labels)
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         if values["columns"]:
             self.feature_names_in_ = np.array(values["columns"], object)
 
-    def _apply(self, X: ArrayLike, **settings: bool) -> Values:
-        return self._fitted().apply(validate_data(self, X, reset=False, dtype=np.float64), None, **settings)
+    def _on_rows(self, X: ArrayLike, **asked: Any) -> Values:
+        self._fitted()
+        return self._apply(validate_data(self, unmasked(X), reset=False, dtype=np.float64), **asked)
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, OfRows, Labelled):
@@ -35,6 +36,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
     n_neighbors: that vote on a label.
     scale: first scales each column to a range of 1, so that its unit does not matter.
     """
+
+    _kind = "metric"
 
     def __init__(
         self,
@@ -51,10 +54,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
         self.scale = scale
         self.random_state = random_state
 
+    @whole
     def fit(self, X: ArrayLike, y: ArrayLike) -> "MetricLearner":
         """Learns from a label for each row."""
-        X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        classes, labels = self._labels(y)
+        X, y = validate_data(self, unmasked(X), unmasked(y), dtype=np.float64, ensure_min_samples=2)
+        labels = self._labels(y)
         settings = {
             "method": self.method,
             "rank": 0 if self.n_components is None else count("n_components", self.n_components),
@@ -62,8 +66,13 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
             "unscaled": not self.scale,
             "seed": seed_of(self.random_state),
         }
-        self._adopt(self._fit("metric", settings, X, labels=labels) | {"y": classes})
+        self._adopt(self._fit("metric", settings, X, labels=names(labels)) | {"y": labels})
         return self
+
+    @classmethod
+    def _like(cls, saved: Values, values: Values) -> Self:
+        rank, width = values["factor"].shape
+        return cls(saved["method"], n_components=rank if rank < width else None, n_neighbors=saved["neighbors"])
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
@@ -78,19 +87,23 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
 
     def transform(self, X: ArrayLike) -> Array:
         """Returns Lx for each row x, so that Euclidean distance between the results is the learned one."""
-        features: Array = self._apply(X, transform=True)["features"]
+        features: Array = self._on_rows(X, transform=True)["features"]
         return features
 
     def predict(self, X: ArrayLike) -> Array:
         """Returns the commonest label among each row's nearest training rows; a tie goes to the nearest."""
-        return self._predicted(self._vote(X, probabilities=False))
+        return self._predicted(self._vote(X))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Returns the shares of those votes, with a column for each of `classes_`."""
         return self._probabilities(self._vote(X, probabilities=True))
 
-    def _vote(self, X: ArrayLike, probabilities: bool) -> Values:
-        if "features" in (values := self._apply(X, probabilities=probabilities)):
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Returns the accuracy of `predict`."""
+        return self._accuracy(self._vote(X, truth=names_or_none(y)), sample_weight)
+
+    def _vote(self, X: ArrayLike, **asked: object) -> Values:
+        if "features" in (values := self._on_rows(X, **asked)):
             raise ValueError("the metric was learned from pairs alone and knows no labels; use transform")
         return values
 
@@ -104,6 +117,8 @@ class GaussianMixture(DensityMixin, OfRows):
 
     Columns that are constant, or combinations of others, have no density and are left out. `kept_` lists the rest.
     """
+
+    _kind = "mixture"
 
     def __init__(
         self,
@@ -124,21 +139,28 @@ class GaussianMixture(DensityMixin, OfRows):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @whole
     def fit(self, X: ArrayLike, y: object = None) -> "GaussianMixture":
         """Finds the mixture of greatest likelihood."""
-        X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        X = validate_data(self, unmasked(X), dtype=np.float64, ensure_min_samples=2)
         candidates = self.n_components if isinstance(self.n_components, Iterable) else [self.n_components]
         settings = {
             "candidates": [count("n_components", k) for k in candidates],
             "penalty": self.penalty,
             "solver": self.solver,
             "starts": count("n_init", self.n_init),
-            "tolerance": self.tol or 1e-300,  # Go would take 0 for its default
+            "tolerance": self.tol,
             "maxSteps": count("max_iter", self.max_iter),
             "seed": seed_of(self.random_state),
         }
         self._adopt(self._fit("mixture", settings, X))
         return self
+
+    @classmethod
+    def _like(cls, saved: Values, values: Values) -> Self:
+        mixture = cls(len(values["weights"]))
+        mixture.n_features_in_ = saved["width"]
+        return mixture
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
@@ -147,7 +169,7 @@ class GaussianMixture(DensityMixin, OfRows):
         self.covariances_: Array = values["covariances"]
         self.kept_: Array = np.array(values["kept"])
         self.converged_: bool = values["settled"]
-        self.n_iter_: int = values["steps"] + 1  # with the step of EM that ends every solver
+        self.n_iter_: int = max(1, values["steps"])
 
     def fit_predict(self, X: ArrayLike, y: object = None) -> Array:
         """Fits, and returns the most probable component of each row."""
@@ -155,29 +177,33 @@ class GaussianMixture(DensityMixin, OfRows):
 
     def predict(self, X: ArrayLike) -> Array:
         """Returns the most probable component of each row."""
-        labels: Array = self._apply(X)["labels"].astype(int)
+        labels: Array = self._on_rows(X)["labels"].astype(int)
         return labels
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Returns each component's share in each row."""
-        shares: Array = self._apply(X, probabilities=True)["probabilities"]
+        shares: Array = self._on_rows(X, probabilities=True)["probabilities"]
         return shares
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Returns the log-density of each row."""
-        densities: Array = self._apply(X)["densities"]
+        densities: Array = self._on_rows(X)["densities"]
         return densities
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """Returns the mean log-density."""
-        return float(self._apply(X)["score"])
+        return float(self._on_rows(X)["scores"][0])
 
     def bic(self, X: ArrayLike) -> float:
         """Returns the Bayesian information criterion on X. Less is better."""
-        return float(self._apply(X)["bic"])
+        return float(self._on_rows(X)["scores"][1])
+
+    def aic(self, X: ArrayLike) -> float:
+        """Returns Akaike's information criterion on X. Less is better."""
+        return float(self._on_rows(X)["scores"][2])
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draws rows, and returns the component of each too."""
         settings = {"rows": count("n_samples", n_samples), "seed": seed_of(self.random_state)}
-        values = call("sample", settings, {}, model=self._fitted().handle)
+        values = self._call("sample", settings, {}, model=self._fitted().handle)
         return values["rows"], values["labels"].astype(int)

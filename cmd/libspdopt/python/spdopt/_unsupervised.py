@@ -1,12 +1,13 @@
 """Tangent features and clusters of matrices."""
 
 from collections.abc import Mapping
+from typing import ClassVar, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
 from ._base import Metric, OfStacks, Saved, Seed, count, names_or_none, one_metric, seed_of
-from ._library import Array, Values, call
+from ._library import Array, Values
 
 
 class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
@@ -17,12 +18,16 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     shrinkage: as in MDM.
     """
 
+    _kind = "tangent-space"
+    __metadata_request__fit: ClassVar = {"recordings": True}
+    __metadata_request__transform: ClassVar = {"recordings": True}
+
     def __init__(self, metric: Metric = "riemann", tsupdate: bool = False, *, shrinkage: float = 0.0) -> None:
         self.metric = metric
         self.tsupdate = tsupdate
         self.shrinkage = shrinkage
 
-    def fit(self, X: ArrayLike, y: object = None) -> "TangentSpace":
+    def fit(self, X: ArrayLike, y: object = None, *, recordings: ArrayLike | None = None) -> "TangentSpace":
         """Finds the reference."""
         metric = self.metric if isinstance(self.metric, Mapping) else {"mean": self.metric, "map": self.metric}
         if set(metric) != {"mean", "map"} or metric["map"] not in ("riemann", "affine-invariant"):
@@ -31,22 +36,28 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 "to change the mean alone, give {'mean': NAME, 'map': 'riemann'}"
             )
         settings = {"metric": metric["mean"], "recenter": self.tsupdate, "shrinkage": self.shrinkage}
-        self._adopt(call("tangent", settings, {"X": X}))
+        self._adopt(self._call("tangent", settings | {"recordings": names_or_none(recordings)}, {"X": X}))
         return self
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         self.reference_: Array | None = None if self.tsupdate else values["reference"][0]
-        size = len(values["reference"][0]) - values["removed"]
-        if values["removed"] and values["takes"] == "hermitian":  # the features are then those of the real form
-            size *= 2
-        self._n_features_out = size * (size + 1) // 2
+        self._n_features_out = values["width"]
 
-    def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None) -> Array:
-        """Returns a row for each matrix. With `tsupdate`, each of the `recordings` has its own reference."""
-        values = self._fitted().apply(X, recordings=names_or_none(recordings))
+    @classmethod
+    def _like(cls, saved: Values, values: Values) -> Self:
+        return cls(tsupdate=saved["recenter"], shrinkage=saved["shrinkage"])
+
+    def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
+        """Returns a row for each matrix. With `tsupdate`, each of the `recordings` has its own reference, or else that
+        is the mean of the earlier matrices in `calibration`."""
+        values = self._apply(X, recordings, calibration)
         features: Array = values["features"]
         return features.view(complex) if values["complex"] else features
+
+    def fit_transform(self, X: ArrayLike, y: object = None, *, recordings: ArrayLike | None = None) -> Array:
+        """Fits, and returns the training matrices' features."""
+        return self.fit(X, recordings=recordings).transform(X, recordings=recordings)
 
 
 class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
@@ -60,12 +71,14 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
         random_state: Seed = None,
         *,
         n_init: int = 10,
+        shrinkage: float = 0.0,
     ) -> None:
         self.n_clusters = n_clusters
         self.max_iter = max_iter
         self.metric = metric
         self.random_state = random_state
         self.n_init = n_init
+        self.shrinkage = shrinkage
 
     def fit(self, X: ArrayLike, y: object = None) -> "Kmeans":
         """Finds the clusters."""
@@ -74,10 +87,11 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
             "maxSteps": count("max_iter", self.max_iter),
             "restarts": count("n_init", self.n_init),
             "metric": one_metric(self.metric),
+            "shrinkage": self.shrinkage,
             "seed": seed_of(self.random_state),
         }
-        self._adopt(values := call("kmeans", settings, {"X": X}))
-        self.labels_: Array = values["labels"].astype(int)
+        self._adopt(values := self._call("kmeans", settings, {"X": X}))
+        self.labels_: Array = values["class"].astype(int)
         self._centres: Array = values["means"]
         return self
 
@@ -88,10 +102,10 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
 
     def predict(self, X: ArrayLike) -> Array:
         """Returns the nearest cluster of each matrix."""
-        labels: Array = self._fitted().apply(X)["labels"].astype(int)
+        labels: Array = self._apply(X)["labels"].astype(int)
         return labels
 
     def transform(self, X: ArrayLike) -> Array:
         """Returns the distance from each matrix to each cluster's mean."""
-        distances: Array = self._fitted().apply(X, transform=True)["features"]
+        distances: Array = self._apply(X, transform=True)["features"]
         return distances

@@ -28,7 +28,12 @@ def epochs() -> Labelled:
 
 
 @pytest.fixture(scope="session")
-def command(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., str]:
-    program = tmp_path_factory.mktemp("bin") / "spdopt"
-    subprocess.run(["go", "build", "-o", program, "./cmd/spdopt"], cwd=ROOT, check=True)
+def program(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path = tmp_path_factory.mktemp("bin") / "spdopt"
+    subprocess.run(["go", "build", "-o", path, "./cmd/spdopt"], cwd=ROOT, check=True)
+    return path
+
+
+@pytest.fixture
+def command(program: Path) -> Callable[..., str]:
     return lambda *words: subprocess.run([program, *words], check=True, capture_output=True, text=True).stdout

@@ -76,7 +76,7 @@ def test_a_loss_may_call_spdopt() -> None:
         ("positive definite", {"x0": -np.eye(3)}),
         ("square", {"x0": np.ones(3)}),
         ("no solver", {"method": "BFGS"}),
-        ("no option", {"options": {"rate": 1}}),
+        ("no setting", {"options": {"rate": 1}}),
         ("gradient is needed", {"jac": None}),
         ("and its gradient", {"fun": np.trace}),
         ("of shape", {"fun": lambda x: (1.0, np.ones(3))}),

@@ -47,7 +47,7 @@ def test_bad_input_has_our_message(emg: Labelled, tmp_path: Path) -> None:
 def test_notes_are_warnings(emg: Labelled) -> None:
     X, y = emg
     reference = np.eye(8) - 1 / 8
-    with pytest.warns(UserWarning, match="null space of dimension 1"):
+    with pytest.warns(UserWarning, match="null space of 1 dimension"):
         spdopt.MDM().fit(reference @ X @ reference, y)
     with pytest.warns(ConvergenceWarning):
         spdopt.gmean(X, maxiter=1)
@@ -97,6 +97,49 @@ for _ in range(2):
     model = spdopt.TangentSpace().fit([[[1]]])
 """
     assert run(script).startswith("[[2.]]\nspdopt cannot run in a process that was forked")
+
+
+def test_a_forked_pool_raises_and_does_not_hang() -> None:
+    script = """
+import multiprocessing, numpy as np, spdopt
+fitted = spdopt.TangentSpace().fit(X := np.load("emg.npy"))
+try:
+    multiprocessing.get_context("fork").Pool(2).map(fitted.transform, [X, X])
+except RuntimeError as error:
+    print(error)
+"""
+    assert "forked" in run(script)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+def test_the_process_limits_are_heeded(tmp_path: Path) -> None:
+    script = """
+import resource, numpy as np, spdopt
+spdopt.set_max_memory(None)
+held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+mapped = np.lib.format.open_memmap("big.npy", "w+", np.float64, (400, 1000, 1000))
+resource.setrlimit(resource.RLIMIT_AS, (held + mapped.nbytes + (2 << 30),) * 2)
+for job in spdopt.sqrtm, spdopt.expm, lambda _: spdopt.pairwise_distance(np.ones((25_000, 1, 1))):
+    try:
+        job(mapped)
+    except MemoryError as error:
+        print(error)
+print(spdopt.pairwise_distance(np.ones((2_000, 1, 1))).shape)
+"""
+    lines = run(script, tmp_path).splitlines()
+    assert ["the process can have" in line for line in lines] == [True, True, True, False]
+
+
+def test_ctrl_c_does_not_wait_for_one_large_product() -> None:
+    script = """
+import os, signal, threading, numpy as np, spdopt
+threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    spdopt.expm(np.ones((4000, 4000)) / 40)
+except KeyboardInterrupt:
+    print(sum(thread.daemon for thread in threading.enumerate()), spdopt.sqrtm([[4]]))
+"""
+    assert run(script) == "1 [[2.]]\n"  # the work was still ending
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

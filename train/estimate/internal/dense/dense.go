@@ -67,10 +67,15 @@ func Mean(x batch.Matrices) []float64 {
 // Centred returns a copy of x less a row.
 func Centred(x batch.Matrices, centre []float64) batch.Matrices {
 	x = x.Clone()
-	for i := range x.Rows {
-		floats.Sub(Row(x, i), centre)
-	}
+	Subtract(x, centre)
 	return x
+}
+
+// Subtract takes a row from each row of x.
+func Subtract(x batch.Matrices, row []float64) {
+	for i := range x.Rows {
+		floats.Sub(Row(x, i), row)
+	}
 }
 
 // ScaleColumns multiplies each column, in place.

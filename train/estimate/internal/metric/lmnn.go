@@ -117,6 +117,9 @@ func (l margins) search(ctx context.Context, m batch.Matrices, most int) (float6
 			}
 			return !known
 		})
+		if len(found)+len(listed) == 0 { // if no row had one, the least loss would be at M = 0
+			found = nearestWhere(squares, 1, func(j int) bool { return l.class[j] != l.class[i] })
+		}
 		l.impostors[i] = slices.Sorted(slices.Values(append(found, listed...)))
 	})
 	return floats.Sum(missed) / cmp.Or(floats.Sum(total), 1), err
@@ -125,7 +128,7 @@ func (l margins) search(ctx context.Context, m batch.Matrices, most int) (float6
 // problem has the hinge as a parabola within rounding of its kink.
 func (l margins) problem(rounding float64) tasks.Problem {
 	targets := pairsOf(l.targets)
-	pull := batch.Identity(1, l.z.Cols) // the targets' mean scatter, which has been whitened
+	pull := pairScatter(l.z, targets) // near I, but in any direction in which the targets do not differ
 	floats.Scale((1-lmnnPush)*float64(len(targets)), pull.Data)
 	return distanceProblem(l.z, pull, slices.Concat(targets, pairsOf(l.impostors)), func(squares, slopes []float64) (loss float64) {
 		own, other := 0, len(targets)

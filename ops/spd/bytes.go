@@ -1,4 +1,4 @@
-package cli
+package spd
 
 import (
 	"fmt"
@@ -8,15 +8,15 @@ import (
 	"strings"
 )
 
-// Size is a number of bytes.
-type Size float64
+// Bytes is an amount of memory. It is a float, so that no product of sizes wraps round.
+type Bytes float64
 
 const prefixes = "KMGT"
 
 var sizeText = regexp.MustCompile(`^([\d.]+) ?(?:([KMGT])(I?)(B?)|B?)$`)
 
 // UnmarshalText reads the likes of 512MiB, 512M (the same), 1.5GB and 1000000.
-func (s *Size) UnmarshalText(text []byte) error {
+func (s *Bytes) UnmarshalText(text []byte) error {
 	if parts := sizeText.FindStringSubmatch(strings.ToUpper(string(text))); parts != nil {
 		n, err := strconv.ParseFloat(parts[1], 64)
 		if parts[2] != "" {
@@ -27,14 +27,14 @@ func (s *Size) UnmarshalText(text []byte) error {
 			n *= math.Pow(base, float64(1+strings.Index(prefixes, parts[2])))
 		}
 		if err == nil && n >= 1 {
-			*s = Size(n)
+			*s = Bytes(n)
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not a size, such as 512MiB or 8GiB", text)
+	return Inputf("%q is not a size, such as 512MiB or 8GiB", text)
 }
 
-func (s Size) String() string {
+func (s Bytes) String() string {
 	n, unit := float64(s), "bytes"
 	for i := 0; i < len(prefixes) && n >= 1000; i++ {
 		n, unit = n/1024, prefixes[i:i+1]+"iB"

@@ -1,0 +1,57 @@
+package estimate
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/pick"
+)
+
+// mostImbalance is how far the classes' shares in a recording may be from the usual ones, in total variation.
+const mostImbalance = 0.4
+
+func sharesOf(class []int, classes int) []float64 {
+	shares := make([]float64, classes)
+	for _, k := range class {
+		shares[k] += 1 / float64(len(class))
+	}
+	return shares
+}
+
+// imbalance warns of a recording that holds the classes in unusual shares, since recentring then moves them onto each other.
+func (s classifierSettings) imbalance(labels, recordings []string) []spd.Note {
+	truth, err := dataset.NewLabels(labels).In(s.Classes)
+	if err != nil || len(labels) == 0 { // these are not the model's classes
+		return nil
+	}
+	if len(recordings) != len(labels) {
+		recordings = make([]string, len(labels))
+	}
+	usual, ids := s.Shares, dataset.NewLabels(recordings)
+	if len(usual) != len(s.Classes) { // older files lack them
+		usual = sharesOf(pick.UpTo(len(s.Classes)), len(s.Classes))
+	}
+	for _, members := range pick.Members(ids.Class, len(ids.Names)) {
+		if floats.Distance(usual, sharesOf(pick.From(truth.Class, members), len(usual)), 1)/2 > mostImbalance {
+			return []spd.Note{spd.Notef(spd.Warning, "a recording holds the classes in very different shares from the rest, "+
+				"and recentring then removes much of what tells them apart").Try("leave it out, or calibrate on a balanced stretch", "", "")}
+		}
+	}
+	return nil
+}
+
+// loneClass names a class that lies in one group, since it is never on both sides of a fold.
+func loneClass(labels dataset.Labels, groups []string) []spd.Note {
+	if groups == nil {
+		return nil
+	}
+	for k, members := range pick.Members(labels.Class, len(labels.Names)) {
+		if len(slices.Compact(pick.From(groups, members))) == 1 {
+			return []spd.Note{spd.Notef(spd.Warning, "the class %.40q lies in one group, so cross-validation always misses it", labels.Names[k])}
+		}
+	}
+	return nil
+}

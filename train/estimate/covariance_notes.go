@@ -1,0 +1,71 @@
+package estimate
+
+import (
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+var turnEpochs = spd.Remedy{Text: "swap the last two axes", Setting: "transpose"}
+
+// layoutNotes doubts that the data are epochs with a row for each channel.
+func layoutNotes(epochs batch.Matrices) []spd.Note {
+	switch {
+	case epochs.Rows > epochs.Cols:
+		note := spd.Notef(spd.Warning, "an epoch has %d channels and only %d samples, as if it lay the other way round", epochs.Rows, epochs.Cols)
+		note.Remedy = turnEpochs
+		return []spd.Note{note}
+	case epochs.Rows == epochs.Cols && spd.Symmetrize(epochs.Slice(0, 1).Clone()) == nil:
+		return []spd.Note{spd.Notef(spd.Warning, "the first epoch is square and symmetric, as if these were covariances already").
+			Try("use them as they are", "", "")}
+	}
+	return nil
+}
+
+// shrinkageNotes warns of what shrinkage has made up, or drowned.
+func (o CovarianceOptions) shrinkageNotes(epochs batch.Matrices, r CovarianceResult) []spd.Note {
+	if o.PerChannel || floats.Max(r.Amounts) == 0 {
+		return nil
+	}
+	var variances []float64
+	for i := range epochs.N * epochs.Rows {
+		channel := epochs.Data[i*epochs.Cols:][:epochs.Cols]
+		if slices.Equal(channel[1:], channel[:epochs.Cols-1]) {
+			return []spd.Note{spd.Notef(spd.Warning, "channel %d is constant in epoch %d, and only shrinkage gives it a variance",
+				i%epochs.Rows+1, i/epochs.Rows+1).Try("remove the channel if it is dead", "", "")}
+		}
+		if i < epochs.Rows {
+			variances = append(variances, stat.Variance(channel, nil))
+		}
+	}
+	notes := spd.Swamping(variances, r.Amounts[0], spd.Remedy{Text: "scale the channels alike first", Setting: "per-channel"})
+	if d := epochs.Rows; notes == nil && o.Shrinkage == 0 && o.Responses.Rows == 0 && epochs.Cols >= 10*d {
+		if n := drowned(r.Matrices.Slice(0, 1), r.Amounts[0]); n > d/10 {
+			return []spd.Note{spd.Notef(spd.Warning, "shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well", n, d).
+				Try("take the sample covariance", "method", string(CovarianceSample))}
+		}
+	}
+	return notes
+}
+
+// drowned counts the eigenvalues of a covariance that its shrinkage has more than trebled, zeros aside.
+func drowned(x batch.Matrices, amount float64) int {
+	values := make([]float64, x.Rows)
+	if batch.SymEig(values, batch.Matrices{}, x) != nil {
+		return 0
+	}
+	added := amount * stat.Mean(values, nil)
+	return floats.Count(func(v float64) bool { return v > added*(1+1e-6) && v-added < (1-amount)*added/2 }, values)
+}
+
+func repeatNotes(repeats []int) []spd.Note {
+	i := slices.IndexFunc(repeats, func(n int) bool { return n > 0 })
+	if i < 0 {
+		return nil
+	}
+	return []spd.Note{spd.Notef(spd.Remark, "left out samples that repeat often enough to own a direction, the first %d of them in epoch %d", repeats[i], i+1)}
+}
