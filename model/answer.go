@@ -14,10 +14,7 @@ func (it *Iterate) Report(x tasks.Point) {
 	if it.answer.position == nil {
 		it.answer.position = it.positionOf(it.Here().Clone())
 	}
-	value := it.answer.Value
-	for _, piece := range pieces(x) {
-		value = value[copy(value, piece):]
-	}
+	it.answer.view.SetFlat(x.Flat())
 	it.answer.reported, it.answer.placed = true, false
 }
 

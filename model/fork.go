@@ -1,8 +1,6 @@
 package model
 
 import (
-	"slices"
-
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -10,8 +8,8 @@ import (
 
 // fork returns a run of its own from the current point, in another geometry of the same space.
 func (it *Iterate) fork(g geometry.Geometry) (side *Iterate, ok bool) {
-	x := geometry.NewPoint(g)
-	if copy(x.Value, it.Here().Value); g.Place(x) != nil {
+	x, ok := transfer(it.space, it.Here(), g)
+	if !ok {
 		return nil, false
 	}
 	side = newIterate(it.problem, g, x)
@@ -19,15 +17,30 @@ func (it *Iterate) fork(g geometry.Geometry) (side *Iterate, ok bool) {
 	return side, true
 }
 
-// jump moves to the point with that value, and reports whether there is one.
-func (it *Iterate) jump(value []float64) bool {
-	x := geometry.Point{Value: slices.Clone(value), Own: make([]float64, len(it.Here().Own))}
-	if it.space.Place(x) != nil {
+// transfer returns x as a point of another geometry of the same space. A constrained factor is the same in both, and is
+// not placed again, since its Place may refuse the rounding of its own steps.
+func transfer(from geometry.Geometry, x geometry.Point, to geometry.Geometry) (geometry.Point, bool) {
+	y, old := geometry.NewPoint(to), geometry.Factors(from)
+	copy(y.Value, x.Value)
+	for i, f := range geometry.Factors(to) {
+		if parts := f.Parts(); len(parts) > 1 || parts[0].Kind == geometry.Constrained {
+			copy(f.Point(y).Own, old[i].Point(x).Own)
+		} else if f.Place(f.Point(y)) != nil {
+			return y, false
+		}
+	}
+	return y, true
+}
+
+// jump moves to a point of some geometry of the space, and reports whether it could.
+func (it *Iterate) jump(from geometry.Geometry, to geometry.Point) bool {
+	x, ok := transfer(from, to, it.space)
+	if !ok {
 		return false
 	}
 	it.leave()
 	it.here = it.positionOf(x)
-	it.moved = floats.Distance(value, it.Before().Value, 2) / floats.Norm(value, 2)
+	it.moved = floats.Distance(x.Value, it.Before().Value, 2) / floats.Norm(x.Value, 2)
 	return true
 }
 

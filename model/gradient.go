@@ -2,7 +2,6 @@ package model
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -70,7 +69,7 @@ func (it *Iterate) GradientNorm() float64 { return it.Norm(it.full().Tangent) }
 func (it *Iterate) full() *Gradient {
 	if !it.knowsFull {
 		it.evaluate(&it.onAll, it.problem.Full, it.here)
-		it.knowsFull = true
+		it.knowsFull = it.onAll.Finite() || !it.interrupted() // an interruption may have spoiled it
 	}
 	return &it.onAll
 }
@@ -107,27 +106,28 @@ func (it *Iterate) evaluate(g *Gradient, loss tasks.Loss, at *position) {
 func (it *Iterate) linearized(euclidean []float64) tasks.Loss {
 	p := it.problem
 	return func(x, grad tasks.Point) float64 {
-		direction := flat(x)
+		direction := x.Flat()
 		floats.Sub(direction, it.Here().Value)
 		product := make([]float64, len(direction))
 		p.Hessian(it.Point(), p.View(direction), p.View(product))
 		floats.Add(product, euclidean)
-		setFlat(grad, product)
+		grad.SetFlat(product)
 		return 0
 	}
 }
 
-const standInBatches = 16
+// StandInBatches is the number of mini-batches whose mean stands in for a full loss where there is none.
+const StandInBatches = 16
 
 // standIn returns the mean loss of some fixed mini-batches, for a problem without a full loss.
 func standIn(p tasks.Problem) tasks.Loss {
 	return func(x, grad tasks.Point) (loss float64) {
-		sum := make([]float64, len(flat(grad)))
-		for key := range uint64(standInBatches) {
-			loss += p.Draw(tasks.Key(key))(x, grad) / standInBatches
-			floats.AddScaled(sum, 1.0/standInBatches, flat(grad))
+		sum := make([]float64, len(grad.Flat()))
+		for key := range uint64(StandInBatches) {
+			loss += p.Draw(tasks.Key(key))(x, grad) / StandInBatches
+			floats.AddScaled(sum, 1.0/StandInBatches, grad.Flat())
 		}
-		setFlat(grad, sum)
+		grad.SetFlat(sum)
 		return loss
 	}
 }
@@ -138,26 +138,6 @@ func (it *Iterate) needsFull(o Optimizer) error {
 		return spd.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
 	}
 	return nil
-}
-
-// pieces lists the numbers of x in the order of a geometry.Point's value.
-func pieces(x tasks.Point) [][]float64 {
-	if x.Parts == nil {
-		return [][]float64{x.Matrices.Data, x.Vector}
-	}
-	var all [][]float64
-	for _, part := range x.Parts {
-		all = append(all, part.Data)
-	}
-	return all
-}
-
-func flat(x tasks.Point) []float64 { return slices.Concat(pieces(x)...) }
-
-func setFlat(x tasks.Point, value []float64) {
-	for _, piece := range pieces(x) {
-		value = value[copy(piece, value):]
-	}
 }
 
 func isFinite(x float64) bool { return x-x == 0 }

@@ -22,6 +22,8 @@ type Iterate struct {
 
 	// Interrupted, if it is not nil, cuts short a step or a test that takes many gradients.
 	Interrupted func() bool
+	// Limit, unless it is zero, is the number of steps that the run may take, for an optimizer that plans them.
+	Limit int
 
 	problem     tasks.Problem
 	space       geometry.Geometry
@@ -61,7 +63,7 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
 	sampled := p.Full == nil
 	if sampled {
-		p.Full, p.Samples = standIn(p), standInBatches*p.Batch
+		p.Full, p.Samples = standIn(p), StandInBatches*p.Batch
 	}
 	if p.Dim > 0 {
 		p.Matrices = cmp.Or(p.Matrices, 1)

@@ -24,6 +24,8 @@ const (
 	StepLimit Stop = "step limit"
 	// TimeLimit means that the run's time, or its context's deadline, passed.
 	TimeLimit Stop = "time limit"
+	// CallLimit means that the run called the loss as often as it was allowed to.
+	CallLimit Stop = "call limit"
 	// Cancelled means that the run's context was cancelled.
 	Cancelled Stop = "cancelled"
 	// Diverged means that a step led to a point, loss or gradient that is not finite, and was taken back.

@@ -33,9 +33,9 @@ func plain(o Optimizer) func() (Optimizer, error) {
 	return func() (Optimizer, error) { return o, nil }
 }
 
-// New returns the optimizer of that name with its default settings.
+// New returns the optimizer of that name, in any case, with its default settings.
 func New(name string) (Optimizer, error) {
-	build, ok := registry[name]
+	build, ok := registry[strings.ToLower(name)]
 	if !ok {
 		return nil, spd.Inputf("there is no solver %q; choose one of %s", name, strings.Join(Names(), ", "))
 	}

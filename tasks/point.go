@@ -94,3 +94,25 @@ func (p Problem) BuresWasserstein(rank int) Problem {
 	}
 	return p
 }
+
+// pieces lists the numbers of x in the order of a geometry.Point's value.
+func (x Point) pieces() [][]float64 {
+	if x.Parts == nil {
+		return [][]float64{x.Matrices.Data, x.Vector}
+	}
+	var all [][]float64
+	for _, part := range x.Parts {
+		all = append(all, part.Data)
+	}
+	return all
+}
+
+// Flat returns a copy of the numbers of x, in the order of a geometry.Point's value.
+func (x Point) Flat() []float64 { return slices.Concat(x.pieces()...) }
+
+// SetFlat undoes [Point.Flat], into the memory of x.
+func (x Point) SetFlat(value []float64) {
+	for _, piece := range x.pieces() {
+		value = value[copy(piece, value):]
+	}
+}

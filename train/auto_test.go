@@ -73,6 +73,10 @@ func TestTheDefaultSolvesHardProblems(t *testing.T) {
 			assert.Equal(t, model.Converged, r.Stop)
 			assert.InDelta(t, c.least, r.Loss, 1e-12+1e-9*math.Abs(c.least))
 			assert.Equal(t, c.singular, r.Singular)
+			// Without any one of the rules that only save work, these take twice as many.
+			if most, ok := map[string]int{"Student t on wine": 650, "Student t at 1e8": 350}[c.name]; ok {
+				assert.Less(t, r.Calls, most)
+			}
 		})
 	}
 }
@@ -88,7 +92,7 @@ func illConditioned(seed uint64) (name string, p tasks.Problem, answer *mat.SymD
 	turned, build := seed%2 == 0, func(values []float64) *mat.SymDense { return withSpectrum(seed, values...) }
 	if !turned {
 		build = func(values []float64) *mat.SymDense {
-			return mat.NewSymDense(d, mat.DenseCopyOf(mat.NewDiagDense(d, values)).RawMatrix().Data)
+			return diagonal(values...)
 		}
 	}
 	name, answer = fmt.Sprintf("seed %d, turned %t, eigenvalues %.2g", seed, turned, values), build(values)

@@ -74,14 +74,6 @@ func TestAProblemOfMiniBatchesAlone(t *testing.T) {
 	assert.ErrorIs(t, err, spd.ErrInput)
 }
 
-func TestTheDefaultRunsGeneralWherePassesAreDear(t *testing.T) {
-	p := meanOf(t, scattered(1002, 2, 1, 0.5, 1), 2)
-	general, err := model.New(model.Default)
-	require.NoError(t, err)
-	want := minimized(t, p, train.Options{Optimizer: general, Steps: 20, Start: p.Start()})
-	assert.Equal(t, want.Point, minimized(t, p, train.Options{Steps: 20}).Point)
-}
-
 func TestLimitsBoundTheDefault(t *testing.T) {
 	p := nearness(t, 20, 1e8)
 	assert.Equal(t, 3, minimized(t, p, train.Options{Steps: 3}).Steps)
@@ -129,4 +121,13 @@ func TestTrustRegionsUseTheProblemsHessian(t *testing.T) {
 	assert.Less(t, r.Loss, 1e-12)
 	assert.Positive(t, products.Load())
 	assert.Less(t, losses.Load(), byDifferences/2)
+}
+
+func TestTheDefaultRunsGeneralWhereThereIsNoFullLoss(t *testing.T) {
+	p := meanOf(t, scattered(40, 2, 1, 0.5, 1), 2)
+	p.Full = nil
+	general, err := model.New(model.Default)
+	require.NoError(t, err)
+	want := minimized(t, p, train.Options{Optimizer: general, Steps: 20, Start: p.Start()})
+	assert.InDeltaSlice(t, want.Point.Flat(), minimized(t, p, train.Options{Steps: 20}).Point.Flat(), 1e-12)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -21,6 +22,8 @@ type Options struct {
 	Optimizer model.Optimizer
 	// Steps is the most steps to take; zero means 1000.
 	Steps int
+	// Calls, if it is not zero, is the most calls of the loss, on all the data or on a mini-batch, for any purpose.
+	Calls int
 	// TimeLimit, if it is not zero, ends the run after the first step that passes it.
 	TimeLimit time.Duration
 	// Tolerance is the norm of the full gradient at which the run has converged. Zero selects a test that
@@ -45,12 +48,14 @@ type Result struct {
 	Loss         float64     // the full loss at Point
 	StartLoss    float64     // the full loss at the start
 	GradientNorm float64     // the Riemannian norm of the full gradient at Point
+	Gradient     tasks.Point // the Euclidean one, unless the problem has no full loss
 	Stop         model.Stop  // why the run ended
 	Steps        int
 	// Evaluations counts the per-sample gradients that the optimizer used, and Elapsed the time of its
 	// steps. Neither includes the probe for a step size or the figures of this Result.
 	Evaluations int
 	Elapsed     time.Duration
+	Calls       int             // of the loss, for any purpose
 	Optimizer   model.Optimizer // the one that ran, with its step size
 	// Guarded says that on the way a matrix was held back from becoming singular to rounding.
 	Guarded bool
@@ -59,18 +64,24 @@ type Result struct {
 	Singular bool
 	// Remaining estimates how far Loss is above the least, unless the run converged. It is the decrease that a
 	// short run of [model.Auto] from Point finds, so the truth is no smaller.
+	// It is zero for model.Auto itself, which has used all that it found.
 	Remaining float64
+	// Notes say what is known of an end that is not a minimum, and what may help.
+	Notes []spd.Note
 }
 
 // Minimize runs an optimizer on p. A run that diverges, runs out of time or is cancelled is not an error:
 // its Result has the last finite point, and Stop says what happened.
 func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
-	if o.Steps < 0 || o.TimeLimit < 0 || o.Tolerance < 0 || math.IsNaN(o.Tolerance) {
-		return Result{}, spd.Inputf("the steps (%d), time limit (%v) and tolerance (%g) must not be negative",
-			o.Steps, o.TimeLimit, o.Tolerance)
+	if o.Steps < 0 || o.Calls < 0 || o.TimeLimit < 0 || !(o.Tolerance >= 0) {
+		return Result{}, spd.Inputf("the steps (%d), calls (%d), time limit (%v) and tolerance (%g) must not be negative",
+			o.Steps, o.Calls, o.TimeLimit, o.Tolerance)
+	}
+	if err := afford(ctx, p, 1); err != nil {
+		return Result{}, err
 	}
 	o.Steps, o.Optimizer = cmp.Or(o.Steps, defaultSteps), cmp.Or[model.Optimizer](o.Optimizer, model.Auto{})
-	if _, auto := o.Optimizer.(model.Auto); auto && o.Start.IsZero() && p.Start != nil && p.Validate() == nil {
+	if o.isAuto() && o.Start.IsZero() && p.Start != nil {
 		o.Start = p.Start()
 	}
 	if o.TimeLimit > 0 {
@@ -78,45 +89,72 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 		ctx, cancel = context.WithTimeout(ctx, o.TimeLimit)
 		defer cancel()
 	}
-	if err := afford(ctx, p, 1); err != nil {
-		return Result{}, err
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	m := &meter{limit: o.Calls, spent: func() { stop(model.CallLimit) }}
+	r, err := m.minimize(ctx, m.watch(p), o)
+	r.Calls = m.calls
+	return r, err
+}
+
+func (o Options) isAuto() bool { return o.Optimizer == model.Optimizer(model.Auto{}) }
+
+func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
+	look := 1 // the calls for one value of the full loss, or of what stands in for it
+	if p.Full == nil {
+		look = model.StandInBatches
+	}
+	if o.Calls > 0 && o.Calls < look {
+		return Result{}, spd.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)
 	}
 	it, err := begin(p, o.Start, o.Seed)
 	if err != nil {
 		return Result{}, err
 	}
-	it.Tolerance, it.Interrupted = o.Tolerance, func() bool { return ctx.Err() != nil }
+	it.Tolerance, it.Limit, it.Interrupted = o.Tolerance, o.Steps, func() bool { return ctx.Err() != nil }
 	r := Result{StartLoss: it.Loss(), Optimizer: o.Optimizer}
 	r.read(it)
-	converged := it.Converged()
+	start := r
+	if o.Calls > 0 {
+		m.limit, it.Limit = max(look, o.Calls-look), min(o.Steps, o.Calls)
+	}
+	// Auto holds a tolerance to more than the others do, and tests for itself.
+	converged := !(o.isAuto() && o.Tolerance > 0) && it.Converged()
 	if converged {
 		o.Steps = 1 // of the probe, which can learn nothing here
 	}
-
-	if r.Optimizer, err = withRate(ctx, p, o); err != nil {
-		if ctx.Err() == nil {
+	run := run{it: it}
+	if r.Optimizer, err = withRate(ctx, p, o); err != nil && ctx.Err() != nil {
+		r.Optimizer, r.Stop = o.Optimizer, interruption(ctx)
+	} else if err != nil {
+		return Result{}, err
+	} else if run.step, err = r.Optimizer.Start(it); err != nil {
+		return Result{}, err
+	} else if r.Stop = model.Converged; !converged {
+		if r.Stop, err = run.until(ctx, o.Steps, o.OnStep); err != nil {
 			return Result{}, err
 		}
-		r.Optimizer, r.Stop = o.Optimizer, interruption(ctx)
-		return r, nil
 	}
-	step, err := r.Optimizer.Start(it)
-	if err != nil {
-		return Result{}, err
+	r.Steps, r.Evaluations, r.Elapsed, m.limit = it.Steps(), it.Evaluations(), run.elapsed, o.Calls
+	finite := r.finish(it, run.step, o)
+	if o.isAuto() && r.Stop != model.Converged {
+		r.prefer(it.Problem(), m.best)
 	}
-	if converged {
-		r.Stop, r.Singular = model.Converged, it.Singular()
-		return r, nil
+	if p.Full != nil {
+		r.Gradient = r.Point.Clone()
+		r.Gradient.SetFlat(slices.Repeat([]float64{math.NaN()}, len(r.Point.Flat()))) // which stay if no call is left
+		p.Full(r.Point, r.Gradient)
 	}
-	run := run{it: it, step: step}
-	if r.Stop, err = run.until(ctx, o.Steps, o.OnStep); err != nil {
-		return Result{}, err
-	}
-	r.Steps, r.Evaluations, r.Elapsed = it.Steps(), it.Evaluations(), run.elapsed
-	if r.finish(it, step) && r.Stop != model.Converged && !o.NoRemaining {
+	undefined := m.undefined > 0
+	if finite && r.Stop != model.Converged && !o.NoRemaining && !o.isAuto() {
 		r.estimate(ctx, it)
 	}
-	r.Singular = r.Stop == model.Converged && it.Singular()
+	if r.Stop != model.Converged {
+		r.diagnose(it, start, undefined, o)
+	}
+	if r.Singular = r.Stop == model.Converged && it.Singular(); r.Singular {
+		r.Notes = append(r.Notes, spd.Notef(spd.Remark, "the least loss lies at a singular matrix, and the result is just inside the positive definite ones"))
+	}
 	return r, nil
 }
 
@@ -169,42 +207,6 @@ func checkGradientIsSet(it *model.Iterate) error {
 func (r *Result) read(it *model.Iterate) {
 	r.Point = it.Point().Clone()
 	r.GradientNorm, r.Loss, r.Guarded = it.GradientNorm(), it.Loss(), it.Guarded()
-}
-
-// finish judges the last point, which no step has looked at, by the full loss. If neither it nor the one
-// before is finite, r keeps the start, and finish reports false.
-func (r *Result) finish(it *model.Iterate, step model.Step) bool {
-	it.Settle()
-	if !finiteAt(it) {
-		// An optimizer that backs off from such points has not diverged. Its next step tells.
-		if r.Stop == model.Diverged || it.Gradient().Finite() || step() != nil {
-			r.Stop = model.Diverged
-		}
-		if it.Undo(); !finiteAt(it) {
-			r.Stop = model.Diverged
-			return false
-		}
-	}
-	r.read(it)
-	if r.Stop == model.StepLimit && it.Converged() {
-		r.Stop = model.Converged
-	}
-	return true
-}
-
-// estimate finds what remains, with work in proportion to the run's own. If that is next to nothing, the run
-// may have converged after all.
-func (r *Result) estimate(ctx context.Context, it *model.Iterate) {
-	p, passes := it.Problem(), 3
-	if ctx.Err() != nil {
-		it.Interrupted = nil
-	} else if passes = min(max(r.Evaluations/p.Samples/2, 6), 200); model.Affordable(p) {
-		passes = max(passes, 40)
-	}
-	r.Remaining = it.Remaining(passes)
-	if r.Stop == model.StepLimit && r.Remaining <= 1e-12*math.Abs(r.Loss) && it.Optimal() {
-		r.Stop, r.Remaining = model.Converged, 0
-	}
 }
 
 // finiteAt asks for the gradient first, as the loss then comes with it.

@@ -43,7 +43,7 @@ func (r *run) until(ctx context.Context, steps int, onStep func(*model.Iterate))
 		if onStep != nil && r.it.Steps() > before {
 			onStep(r.it)
 		}
-		if errors.Is(err, model.Stalled) && ctx.Err() != nil {
+		if (errors.Is(err, model.Stalled) || errors.Is(err, model.Diverged)) && ctx.Err() != nil {
 			return interruption(ctx), nil
 		} else if stop, ok := errors.AsType[model.Stop](err); ok {
 			return stop, nil
@@ -55,6 +55,9 @@ func (r *run) until(ctx context.Context, steps int, onStep func(*model.Iterate))
 }
 
 func interruption(ctx context.Context) model.Stop {
+	if errors.Is(context.Cause(ctx), model.CallLimit) {
+		return model.CallLimit
+	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return model.TimeLimit
 	}

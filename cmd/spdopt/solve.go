@@ -16,6 +16,7 @@ type solveCmd struct {
 	Task      cli.Task      `embed:""`
 	Solver    string        `placeholder:"NAME|WEIGHTS" help:"A solver's name, or a file of weights from metatrain."`
 	Steps     int           `default:"1000" help:"The most steps to take."`
+	MaxCalls  int           `placeholder:"N" help:"The most calls of the loss, on a mini-batch or on all the data, for any purpose."`
 	Start     *startFlag    `enum:"identity,data" placeholder:"identity|data" help:"Start at the identity, or at a point taken from the data. Default: data for auto and for bures-wasserstein, and else identity."`
 	Space     spaceFlags    `embed:""`
 	Average   bool          `help:"Make the result of a solver on mini-batches the mean of its later iterates."`
@@ -65,7 +66,7 @@ func (c solveCmd) Run(env *cli.Env) error {
 	env.SavesWhenInterrupted()
 	bar := env.Progress(solver.Name(), c.Steps)
 	r, err := train.Minimize(env.Context, p, train.Options{
-		Optimizer: solver, Steps: c.Steps, TimeLimit: c.TimeLimit, Tolerance: c.Tolerance, Seed: env.Seed,
+		Optimizer: solver, Steps: c.Steps, Calls: c.MaxCalls, TimeLimit: c.TimeLimit, Tolerance: c.Tolerance, Seed: env.Seed,
 		Start: start.point(p), OnStep: func(it *model.Iterate) { bar.Set(it.Steps()) },
 	})
 	if err != nil {

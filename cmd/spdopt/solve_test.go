@@ -122,15 +122,19 @@ func TestSolveFindsTheOptimumInAnyUnitsAndSaysWhenItHasNot(t *testing.T) {
 
 	// Each piece of advice leads to one of the runs above.
 	for advice, flags := range map[string][]string{
-		"leaving out --solver": {"--solver", "rlbfgs", "--steps", "100"},
-		"try --start data":     {"--solver", "general", "--steps", "100"},
-		"try --steps 1000":     {"--steps", "5"},
+		"try --solver auto": {"--solver", "rlbfgs", "--steps", "100"},
+		"try --start data":  {"--solver", "general", "--steps", "100"},
 	} {
 		r, stderr := solve(flags...)
 		assert.Contains(t, stderr, "this is not the optimum", flags)
 		assert.Contains(t, stderr, advice)
 		assert.NotContains(t, stderr, "singular", flags)
 		assert.InEpsilon(t, float64(r.Loss-least), float64(r.Remaining), 0.5, flags)
+	}
+	for advice, flags := range map[string][]string{"try --steps 1000": {"--steps", "5"}, "try --max-calls 1000": {"--max-calls", "9"}} {
+		r, stderr := solve(flags...)
+		assert.Contains(t, stderr, "warning: the result is not known to be a minimum; "+advice)
+		assert.Less(t, r.Calls, 15)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
@@ -105,4 +106,12 @@ func TestMismatchedShapesPanic(t *testing.T) {
 	} {
 		require.PanicsWithValue(t, mat.ErrShape, call, name)
 	}
+}
+
+func TestPivotedCholeskyRebuildsASemidefiniteMatrix(t *testing.T) {
+	a, rows, back := batch.Of([]float64{1, 2, 0, 2, 4, 0, 0, 0, 9}, 1, 3, 3), batch.New(1, 3, 3), batch.New(1, 3, 3)
+	assert.Equal(t, []int{2, 1, 0}, batch.PivotedCholesky(rows, a, []float64{1, 1, 1}))
+	batch.MulSym(back, rows.T(), rows)
+	assert.InDeltaSlice(t, a.Data, back.Data, 1e-15)
+	assert.Equal(t, 0, batch.PivotedCholesky(rows, a, []float64{0.1, 1, 1})[0])
 }

@@ -62,3 +62,35 @@ func InvertLower(dst, l Matrices) {
 	dst.mustBeSquareLike(&l)
 	kernel.InvertLower(dst.Data, l.Data, l.N, l.Rows)
 }
+
+// PivotedCholesky sets the rows b of dst so that Σ bb' is a, which is one semidefinite matrix, and returns the column of each
+// row's pivot. It takes the largest pivot first, measured in the units of the columns. None is less than its entry's rounding.
+func PivotedCholesky(dst, a Matrices, units []float64) (pivots []int) {
+	d := a.Rows
+	rest, done := make([]float64, d), make([]bool, d)
+	for i := range d {
+		rest[i] = a.Data[i*d+i]
+	}
+	for k := range d {
+		pivot, best := 0, -1.0
+		for i := range d {
+			rest[i] = max(rest[i], 0x1p-52*a.Data[i*d+i])
+			if merit := rest[i] / units[i] / units[i]; !done[i] && merit > best {
+				pivot, best = i, merit
+			}
+		}
+		b, root := dst.Data[k*d:][:d], math.Sqrt(rest[pivot])
+		copy(b, a.Data[pivot*d:])
+		for j := range k {
+			AddScaled(b, -dst.Data[j*d+pivot], dst.Data[j*d:][:d])
+		}
+		for i := range d {
+			if b[i] /= root; done[i] || root == 0 {
+				b[i] = 0
+			}
+			rest[i] -= b[i] * b[i]
+		}
+		b[pivot], done[pivot], pivots = root, true, append(pivots, pivot)
+	}
+	return pivots
+}

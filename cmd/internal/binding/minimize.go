@@ -2,6 +2,7 @@ package binding
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 
 type minimization struct {
 	Tuning             []string // the names of the array of that name, since JSON has no infinity
-	Watch              bool
-	Steps              int
+	Watch, WatchLoss   bool
+	Steps, Calls       int
 	Samples, Batch     int
 	Tolerance, Seconds float64
 	Seed               uint64
@@ -33,20 +34,34 @@ func minimize(c *call) error {
 		p.Batch, p.Draw = o.Batch, func(key uint64) tasks.Loss { return c.loss(&key) }
 	}
 	options := train.Options{
-		Optimizer: solver, Steps: o.Steps, Tolerance: o.Tolerance, Seed: o.Seed, Start: tasks.Point{Matrices: start},
+		Optimizer: solver, Steps: o.Steps, Calls: o.Calls, Tolerance: o.Tolerance, Seed: o.Seed, Start: tasks.Point{Matrices: start},
 		TimeLimit: time.Duration(o.Seconds * float64(time.Second)),
 	}
+	ctx, stop := context.WithCancel(c.ctx)
+	defer stop()
 	if o.Watch {
-		options.OnStep = func(it *model.Iterate) { c.ask(it.Point().Matrices, map[string]any{"step": true}, batch.Matrices{}) }
+		options.OnStep = func(it *model.Iterate) {
+			arrays := []array{arrayOf("x", it.Point().Matrices)}
+			if o.WatchLoss {
+				arrays = []array{arrayOf("x", it.Answer().Matrices), {Name: "loss", Shape: []int{}, data: []float64{it.Loss()}}}
+			}
+			if c.ask(arrays, map[string]any{"step": it.Steps()}, batch.Matrices{}) != 0 {
+				stop()
+			}
+		}
 	}
-	r, err := train.Minimize(c.ctx, p, options)
+	r, err := train.Minimize(ctx, p, options)
 	if err != nil {
 		return err
 	}
-	c.out.Values = map[string]any{"stop": r.Stop, "steps": r.Steps, "singular": r.Singular}
+	message := string(r.Stop)
+	for _, n := range r.Notes {
+		message += "; " + c.explain(n)
+	}
+	c.out.Values = map[string]any{"stop": r.Stop, "steps": r.Steps, "message": message}
 	c.putReal("x", r.Point.Matrices)
+	c.putReal("gradient", r.Gradient.Matrices)
 	c.put("loss", []float64{r.Loss})
-	c.put("remaining", []float64{r.Remaining})
 	return nil
 }
 
@@ -68,17 +83,17 @@ func (c *call) solver(names []string) (model.Optimizer, error) {
 // loss is the caller's, on the mini-batch of a key or else on all the data.
 func (c *call) loss(key *uint64) tasks.Loss {
 	return func(x, grad tasks.Point) float64 {
-		return c.ask(x.Matrices, map[string]any{"key": key, "gradient": !grad.IsZero()}, grad.Matrices)
+		return c.ask([]array{arrayOf("x", x.Matrices)}, map[string]any{"key": key, "gradient": !grad.IsZero()}, grad.Matrices)
 	}
 }
 
 // ask shows the caller a point, and waits for the answer. Once the job is stopped, that is NaN.
-func (c *call) ask(x batch.Matrices, values map[string]any, gradient batch.Matrices) float64 {
+func (c *call) ask(arrays []array, values map[string]any, gradient batch.Matrices) float64 {
 	answered := make(chan float64, 1)
-	question := message{Values: values, Arrays: []array{{Name: "x", Shape: []int{x.N, x.Rows, x.Cols}, data: x.Data}}, Asks: true}
+	question := message{Values: values, Arrays: arrays, Asks: true}
 	question.answer = func(loss float64, given []float64) {
 		if gradient.Data != nil {
-			batch.Symmetrize(gradient, batch.Of(given, x.N, x.Rows, x.Cols))
+			batch.Symmetrize(gradient, batch.Of(given, gradient.N, gradient.Rows, gradient.Cols))
 		}
 		answered <- loss
 	}

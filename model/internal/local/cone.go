@@ -10,6 +10,12 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
+const (
+	small        = 1e-6  // a pivot, beside the largest or its own entry, that may have collapsed if the loss ignores it
+	roundedPivot = 1e-12 // one, for each row, that is little more than its entry's rounding error
+	vanished     = 1e-60 // one beyond any problem's scales, as where the loss falls to zero with it
+)
+
 // A cone is the patch of one positive definite matrix, written as M = Σ b_i b_i' with the b_i from large to
 // small. The coordinate (j, i), for i ≥ j, adds a multiple of b_i to b_j, so every change is relative.
 //
@@ -27,45 +33,18 @@ type cone struct {
 	moved   batch.Matrices // the first b_i at the point last moved to
 }
 
-// newCone factors the matrix by Cholesky's method, which units do not disturb, taking the largest pivot first.
+// newCone factors the matrix by Cholesky's method, which units do not disturb.
 func newCone(values span, origin, reference []float64, d int) *cone {
-	m, reference := values.of(origin), values.of(reference)
 	c := &cone{values: values, vectors: batch.New(1, d, d), rank: d}
-	rest, done := make([]float64, d), make([]bool, d)
 	for i := range d {
-		rest[i], c.units = m[i*d+i], append(c.units, math.Sqrt(reference[i*d+i]))
+		c.units = append(c.units, math.Sqrt(values.of(reference)[i*d+i]))
 	}
-	for k := range d {
-		pivot, best := 0, -1.0
-		for i := range d {
-			rest[i] = max(rest[i], epsilon*m[i*d+i])
-			merit := rest[i] / reference[i*d+i]
-			if rest[i] < c.rounding()*m[i*d+i] {
-				merit = 0
-			}
-			if !done[i] && merit > best {
-				pivot, best = i, merit
-			}
-		}
-		b, root := c.vector(k), math.Sqrt(rest[pivot])
-		c.share, c.own = append(c.share, rest[pivot]/reference[pivot*d+pivot]), append(c.own, rest[pivot]/m[pivot*d+pivot])
-		copy(b, m[pivot*d:])
-		for j := range k {
-			batch.AddScaled(b, -c.vector(j)[pivot], c.vector(j))
-		}
-		for i := range d {
-			if b[i] /= root; done[i] {
-				b[i] = 0
-			}
-			rest[i] -= b[i] * b[i]
-		}
-		b[pivot], done[pivot] = root, true
+	for k, i := range batch.PivotedCholesky(c.vectors, c.matrix(origin), c.units) {
+		root := c.vector(k)[i]
+		c.share, c.own = append(c.share, root/c.units[i]*root/c.units[i]), append(c.own, root/values.of(origin)[i*d+i]*root)
 	}
 	return c
 }
-
-// rounding is the share of a diagonal entry below which a pivot is little more than its rounding error.
-func (c *cone) rounding() float64 { return 1e-12 * float64(c.vectors.Rows) }
 
 func (c *cone) vector(i int) []float64 { return row(c.vectors, i) }
 
@@ -91,29 +70,28 @@ func (c *cone) slopes(euclidean []float64) []float64 {
 
 // negligible marks the b_i that are small, and matter neither to the loss nor beside rounding.
 func (c *cone) negligible(slopes []float64, loss float64) []bool {
-	marks, largest := make([]bool, len(slopes)), max(1, slices.Max(c.share))
+	marks, largest, unit := make([]bool, len(slopes)), max(1, slices.Max(c.share)), slices.Min(c.units)
 	for i, slope := range slopes {
-		small := c.share[i] <= 1e-6*largest || c.own[i] <= 1e-6
-		marks[i] = small && math.Abs(slope) <= 1e-9*math.Abs(loss) || c.own[i] <= c.rounding() || c.share[i] <= 1e-60
+		marks[i] = min(c.share[i]/largest, c.own[i]) <= small && math.Abs(slope) <= 10*lossNoise*math.Abs(loss) ||
+			c.own[i] <= roundedPivot*float64(len(slopes)) || c.share[i]*max(1, unit*unit) <= vanished
 	}
 	return marks
 }
 
-// without sets this matrix of value to the one in which the marked b_i are as small as can be.
-func (c *cone) without(value []float64, marks []bool) {
-	weights := slices.Repeat([]float64{1}, len(marks))
-	for i, marked := range marks {
-		if marked {
-			weights[i] = 1e-30
+// resize sets this matrix of value to the one in which the marked b_i count so many times.
+func (c *cone) resize(value []float64, marked func(i int) bool, times float64) {
+	weights := slices.Repeat([]float64{1}, c.vectors.Rows)
+	for i := range weights {
+		if marked(i) {
+			weights[i] = times
 		}
 	}
 	batch.Spectral(c.matrix(value), c.vectors, weights)
 	geometry.Lift(c.matrix(value))
 }
 
-// collapse puts the marked b_i last. A turn towards one has the unit that changes the loss by about its own
-// size, or that is about a radian if that is less.
-func (c *cone) collapse(marks []bool, slopes []float64, loss float64) {
+// collapse puts the marked b_i last. A turn towards one has a unit of about a radian.
+func (c *cone) collapse(marks []bool) {
 	sorted, largest, next := c.vectors.Clone(), 0.0, 0
 	c.towards = c.vectors.Clone()
 	for _, collapsed := range []bool{false, true} {
@@ -125,10 +103,8 @@ func (c *cone) collapse(marks []bool, slopes []float64, loss float64) {
 			length := 1.0
 			if !collapsed {
 				largest = max(largest, c.share[i])
-			} else if square := largest / c.share[i]; math.Abs(slopes[i])*square > math.Abs(loss) {
-				length = math.Sqrt(max(1, math.Abs(loss/slopes[i])))
 			} else {
-				length = math.Sqrt(max(1, square))
+				length = math.Sqrt(max(1, largest/c.share[i]))
 			}
 			copy(row(sorted, next), c.vector(i))
 			floats.ScaleTo(row(c.towards, next), length, c.vector(i))
@@ -160,6 +136,14 @@ func (c *cone) align() {
 
 func (c *cone) size() int { return c.rank*c.vectors.Rows - c.rank*(c.rank-1)/2 }
 
+// growth is the most by which v lengthens a b_i.
+func (c *cone) growth(v []float64) (most float64) {
+	for j := range c.rank {
+		most, v = max(most, v[0]), v[c.vectors.Rows-j:]
+	}
+	return most
+}
+
 // move adds the change to M, as building M anew would cost its last digits.
 func (c *cone) move(value, v []float64) bool {
 	if c.rank == 0 {
@@ -169,7 +153,6 @@ func (c *cone) move(value, v []float64) bool {
 	mix, step, change := batch.New(1, c.rank, d), batch.New(1, c.rank, d), batch.New(1, d, d)
 	for j := range c.rank {
 		v = v[copy(row(mix, j)[j:], v):]
-		row(mix, j)[j] = max(row(mix, j)[j], -0.999) // through zero lies nothing new
 	}
 	batch.Mul(step, mix, c.towards)
 	floats.AddTo(c.moved.Data, kept.Data, step.Data)
@@ -215,6 +198,6 @@ func (c *cone) falling(euclidean []float64) batch.Matrices {
 	}
 	falling := collapsed.Clone()
 	batch.Mul(falling, inner, collapsed)
-	negative, _ := slices.BinarySearch(values, -1e-6)
+	negative, _ := slices.BinarySearch(values, -small)
 	return rows(falling, 0, negative)
 }

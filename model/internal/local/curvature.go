@@ -1,241 +1,151 @@
 package local
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
-
-	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// hessian returns the Hessian times v by central differences, with the multiple of v that it stepped. The
-// product is nil if the loss is undefined however near.
-func (s *Survey) hessian(v []float64) (product []float64, t float64) {
-	var longest float64
-	for i, x := range v {
-		longest = max(longest, math.Abs(x)/max(1, s.reach[i]))
-	}
+const (
+	// Central differences begin at the widest nudge, where their two errors are least in all. They narrow, as far as
+	// rounding allows, while the gradient departs from a line by more than mostBend of its change.
+	widestNudge, narrowestNudge = 1e-4, 1e-11
+	mostBend                    = 0.1
+	wallsBend                   = 1.5   // a gradient that changes on one side alone bends by 2
+	farthest                    = 1e3   // the longest step along a slope with no curvature
+	lastBits                    = 1e-15 // a change of the point that brings out the noise alone
+	samples                     = 3     // of the noise and of the Hessian, of which only the size matters
+	mostRescalings              = 6     // each takes the root of the unevenness, so this is enough for 1e128
+)
+
+// hessian returns the Hessian times v, with the multiple of v that it stepped, and how far the gradient was from changing
+// linearly. A quick look takes a forward difference, and any other a central one. The product is nil if the loss is
+// undefined there.
+func (s *Survey) hessian(v []float64) (product []float64, t, bend float64) {
+	longest := floats.Norm(v, math.Inf(1))
 	if longest == 0 {
-		return slices.Clone(v), 1
+		return slices.Clone(v), 1, 0
 	}
-	step := slices.Clone(v)
-	for t = nudge / longest; t*longest > 1e-5*nudge; t /= 100 {
-		up, above := s.at(floats.ScaleTo(step, t, v))
-		down, below := s.at(floats.ScaleTo(step, -t, v))
-		if finite(up + down) {
-			floats.Sub(above, below)
-			floats.Scale(0.5/t, above)
-			return above, t
-		}
+	if s.Hessian != nil {
+		return s.exactHessian(v, longest), 1 / longest, 0
 	}
-	return nil, 0
+	t = s.nudge / longest
+	up, above := s.at(floats.ScaleTo(slices.Clone(v), t, v))
+	down, below, width := 0.0, s.gradient, t
+	if s.jitters != nil {
+		down, below = s.at(floats.ScaleTo(slices.Clone(v), -t, v))
+		width = 2 * t
+	}
+	if !finite(up + down) {
+		return nil, t, math.Inf(1)
+	}
+	product = floats.SubTo(slices.Clone(v), above, below)
+	floats.Add(above, below)
+	floats.AddScaled(above, -2, s.gradient)
+	bend = floats.Norm(above, 2)
+	return floats.ScaleTo(product, 1/width, product), t, bend
 }
 
-// measure finds the gradient, its noise and the coordinates' scales. The loss is not smooth if the last bits of
-// the point change the gradient nearly as much as a real step does.
-func (s *Survey) measure() (smooth, ok bool) {
-	n := len(s.free)
-	s.gradient = make([]float64, n)
-	s.move(slices.Clone(s.origin), s.gradient)
-	s.pull(s.gradient, s.euclidean)
-	s.noise, s.scale, s.reach = make([]float64, n), slices.Repeat([]float64{1}, n), slices.Repeat([]float64{1}, n)
-	if n == 0 {
-		return true, true
+// exactHessian takes differences of the coordinates alone, which cost no call of the loss.
+func (s *Survey) exactHessian(v []float64, longest float64) []float64 {
+	value, direction := slices.Clone(s.euclidean), make([]float64, len(s.euclidean))
+	product, part := make([]float64, len(v)), make([]float64, len(v))
+	for _, t := range []float64{widestNudge / longest, -widestNudge / longest} {
+		s.move(value, floats.ScaleTo(part, t, v))
+		s.pull(part, s.euclidean)
+		floats.AddScaled(direction, 0.5/t, value)
+		floats.AddScaled(product, 0.5/t, part)
 	}
-	for range 3 {
-		loss, gradient := s.at(s.jitter(s.random))
+	clear(part)
+	s.move(value, part)
+	s.Hessian(s.origin.Value, direction, value)
+	s.pull(part, value)
+	floats.Add(product, part)
+	return product
+}
+
+// measure finds the gradient's noise, a nudge over which it changes linearly, and the coordinates' scales. It reports
+// false if the loss is undefined however near.
+func (s *Survey) measure() bool {
+	for range samples {
+		loss, change := s.at(floats.ScaleTo(slices.Clone(s.noise), lastBits, signs(len(s.free), s.random)))
 		if math.IsNaN(loss) {
-			return false, false
+			return false
 		}
-		for i, g := range gradient {
-			s.noise[i] = max(s.noise[i], math.Abs(g-s.gradient[i]))
+		s.jitters = append(s.jitters, floats.SubTo(change, change, s.gradient))
+		for _, p := range s.patches {
+			if _, mixed := p.patch.(*surface); mixed { // by its projection, so that no entry is more exact than another
+				part := p.coordinates.of(change)
+				floats.ScaleTo(part, floats.Norm(part, math.Inf(1)), signs(len(part), s.random))
+			}
+		}
+		for i, x := range change {
+			s.noise[i] = max(s.noise[i], math.Abs(x))
 		}
 	}
-	for round, even := 0, false; round < 6 && !even; round++ {
-		response, t := s.probe()
-		if response == nil {
-			return false, false
+	for round, even := 0, false; round < mostRescalings && !even; round++ {
+		response, t, bend := s.responses()
+		// The nudge shortens until the gradient changes linearly over it. A bend that never fades is a kink.
+		for round == 0 && (response == nil || s.bent(response, t, max(bend, floats.Norm(s.noise, 2)), mostBend)) {
+			if s.Kinked = s.nudge < narrowestNudge; s.Kinked {
+				break
+			}
+			s.nudge /= 100
+			response, t, bend = s.responses()
 		}
-		if round == 0 {
-			smooth = slices.Max(s.noise) <= 1e-2*t*slices.Max(response)
+		if s.Kinked = s.Kinked && response != nil; response == nil {
+			return false
 		}
 		even = s.rescale(response, t, round == 0)
 	}
-	return smooth, true
+	return true
 }
 
-// probe returns the size of the Hessian times random vectors of the present scales, and how far it stepped.
-func (s *Survey) probe() (response []float64, t float64) {
-	const probes = 3
-	response = make([]float64, len(s.scale))
-	for range probes {
-		var product []float64
+// bent reports whether the gradient departed from a line by more than that share of its change, and more than rounding.
+func (s *Survey) bent(product []float64, t, bend, share float64) bool {
+	return bend > max(share*t*floats.Norm(product, 2), lossNoise*math.Abs(s.loss))
+}
+
+// responses returns the size of the Hessian times random vectors of the present scales, how far it stepped, and the
+// least bend that it met.
+func (s *Survey) responses() (response []float64, t, bend float64) {
+	response, bend = make([]float64, len(s.scale)), math.Inf(1)
+	for range samples {
 		v := signs(len(s.scale), s.random)
-		if product, t = s.hessian(floats.MulTo(v, v, s.scale)); product == nil {
-			return nil, 0
+		product, step, own := s.hessian(floats.MulTo(v, v, s.scale))
+		if product == nil {
+			return nil, 0, own
 		}
 		for i, x := range product {
-			response[i] = math.Hypot(response[i], x/math.Sqrt(probes))
+			response[i] = math.Hypot(response[i], x/math.Sqrt(samples))
 		}
+		t, bend = step, min(bend, own)
 	}
-	return response, t
+	return response, t, bend
 }
 
 // rescale brings the rows of the scaled Hessian nearer to length 1, as in Ruiz's equilibration, and reports
 // whether they were even already.
 func (s *Survey) rescale(response []float64, t float64, first bool) (even bool) {
-	var sizes []float64
+	var sizes, bounded []float64
 	for i, r := range response {
-		// No curvature is taken to be below the noise, or so low that Newton's step would be out of reach.
-		blur := 10 * s.noise[i] / t
-		response[i] = s.scale[i] * max(r, blur, s.scale[i]*math.Abs(s.gradient[i])/max(1e3, s.reach[i]))
+		blur := margin * margin * s.noise[i] / t // no curvature is taken to be below that
+		size := s.scale[i] * max(r, blur, s.scale[i]*math.Abs(s.gradient[i])/farthest)
 		if r > blur {
-			sizes = append(sizes, response[i])
-		} else if !first {
-			response[i] = min(response[i], 1) // the step was too short to tell more
+			sizes = append(sizes, size)
 		}
-	}
-	usual := median(sizes)
-	var bounded []float64
-	for i, r := range response {
-		switch {
-		case r == 0 && first:
+		if size > 0 {
+			s.scale[i] /= math.Sqrt(size)
+		} else if first {
 			s.scale[i] = 0
-		case r > usual/4 && r < 4*usual: // the probes are no more accurate than that
-			s.scale[i] /= math.Sqrt(usual)
-		case r > 0:
-			s.scale[i] /= math.Sqrt(r)
 		}
 		if !s.free[i] && s.scale[i] > 0 {
 			bounded = append(bounded, s.scale[i])
 		}
 	}
-	for i, typical := 0, median(bounded); i < len(s.free) && typical > 0; i++ {
-		if s.free[i] && s.scale[i] > 0 {
-			s.reach[i] = s.scale[i] / typical
-		}
+	if s.typical = slices.Max(s.scale); len(bounded) > 0 {
+		s.typical = slices.Sorted(slices.Values(bounded))[len(bounded)/2]
 	}
-	s.typical = cmp.Or(median(bounded), slices.Max(s.scale))
-	return len(sizes) == 0 || slices.Max(sizes) < 100*slices.Min(sizes)
-}
-
-// median sorts x, and is zero if that is empty.
-func median(x []float64) float64 {
-	if slices.Sort(x); len(x) == 0 {
-		return 0
-	}
-	return x[len(x)/2]
-}
-
-// signal returns the gradient in scaled coordinates, less the entries that are noise.
-func (s *Survey) signal() []float64 {
-	signal := make([]float64, len(s.gradient))
-	for i, g := range s.gradient {
-		if math.Abs(g) > margin*s.noise[i] {
-			signal[i] = g * s.scale[i]
-		}
-	}
-	return signal
-}
-
-// longest is the most directions to explore: 500, or what 128 MB hold, but 30 at least.
-func (s *Survey) longest() int { return min(500, max(30, 1<<23/max(1, len(s.gradient)))) }
-
-// A subspace is the loss to second order on the span of some directions that the Hessian does not couple.
-type subspace struct {
-	directions       batch.Matrices // in rows
-	slope, curvature []float64      // along each, by ascending curvature
-	blur             []float64      // the noise of the slope
-	least            []float64      // and of the curvature
-}
-
-// explore runs the Lanczos iteration on the scaled Hessian, until it has solved for start as far as noise
-// allows, or roughly. It returns nil if the loss is undefined nearby.
-func (s *Survey) explore(start []float64, limit int, rough bool) *subspace {
-	n, size := len(start), floats.Norm(start, 2)
-	if size == 0 {
-		return &subspace{directions: batch.New(1, 0, n)}
-	}
-	var basis, diagonal, beside []float64
-	q, residual, pivot, shortest := floats.ScaleTo(make([]float64, n), 1/size, start), size, 0.0, math.Inf(1)
-	for k := 0; ; k++ {
-		basis = append(basis, q...)
-		next, t := s.hessian(floats.MulTo(make([]float64, n), q, s.scale))
-		if next == nil {
-			return nil
-		}
-		floats.Mul(next, s.scale)
-		diagonal, shortest = append(diagonal, floats.Dot(q, next)), min(shortest, t)
-		before := floats.Norm(next, 2)
-		for range 2 { // once is not enough where much cancels
-			for old := range slices.Chunk(basis, n) {
-				batch.AddScaled(next, -batch.Dot(old, next), old)
-			}
-		}
-		if pivot = diagonal[k] - pivot; pivot == 0 {
-			pivot = epsilon
-		}
-		after := floats.Norm(next, 2)
-		if k+1 == min(n, limit) || after <= 1e-14*before {
-			break
-		}
-		// What conjugate gradients would leave of start is this multiple of the next vector.
-		q, residual, pivot = floats.ScaleTo(next, 1/after, next), residual*after/math.Abs(pivot), after*after/pivot
-		if rough && (residual <= 1e-2*size || k == 50) || s.solved(q, residual) {
-			break
-		}
-		beside = append(beside, after)
-	}
-	return s.decouple(batch.Of(basis, 1, len(diagonal), n), diagonal, beside, size, shortest)
-}
-
-// solved reports whether a residual is noise, or too small to hide a direction that is 1e8 times gentler than
-// the scales say.
-func (s *Survey) solved(direction []float64, residual float64) bool {
-	for i, x := range direction {
-		if left := residual * math.Abs(x); left > s.noise[i]*s.scale[i] && left*s.scale[i] > 1e-8*near*min(1, s.reach[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-// decouple turns the Lanczos vectors into eigenvectors of their tridiagonal matrix.
-func (s *Survey) decouple(basis batch.Matrices, diagonal, beside []float64, start, t float64) *subspace {
-	k := basis.Rows
-	vectors := batch.New(1, k, k)
-	for i, x := range diagonal {
-		if vectors.Data[i*k+i] = x; i > 0 {
-			vectors.Data[i*k+i-1] = beside[i-1]
-		}
-	}
-	m := &subspace{directions: basis.Clone(), curvature: diagonal}
-	if batch.SymEig(m.curvature, vectors, vectors) != nil {
-		return nil
-	}
-	batch.Mul(m.directions, vectors, basis)
-	for i := range k {
-		direction := row(m.directions, i)
-		floats.Mul(direction, s.scale)
-		blur := floats.Norm(floats.MulTo(row(basis, i), direction, s.noise), 2)
-		m.slope, m.blur = append(m.slope, start*vectors.Data[i*k]), append(m.blur, blur)
-		m.least = append(m.least, max(blur/t, 1e-12))
-	}
-	return m
-}
-
-// step returns Newton's step with that much added to every curvature, and the decrease that it predicts. A
-// negative curvature counts by its size, so that the step leads down.
-func (m *subspace) step(damping float64) (step []float64, gain float64) {
-	step = make([]float64, m.directions.Cols)
-	for i, slope := range m.slope {
-		if math.Abs(slope) > margin*m.blur[i] {
-			length := slope / (max(math.Abs(m.curvature[i]), m.least[i]) + damping)
-			floats.AddScaled(step, -length, row(m.directions, i))
-			gain += slope * length / 2
-		}
-	}
-	return step, gain
+	return len(sizes) == 0 || slight*slices.Max(sizes) < slices.Min(sizes)
 }

@@ -13,7 +13,8 @@ import (
 // A neighbourhood gives coordinates to the points near one point, which has the coordinates zero. A change of 1 in
 // a coordinate is about as large as the thing that it changes.
 type neighbourhood struct {
-	origin  []float64
+	origin  geometry.Point
+	curved  bool // whether there is a surface
 	patches []placed
 	cones   []*cone
 	free    []bool // whether each coordinate is a plain number, whose proper unit only the loss knows
@@ -40,7 +41,7 @@ func (s span) of(x []float64) []float64 { return x[s.from:s.to:s.to] }
 
 // newNeighbourhood splits x into patches. The reference has the usual size of each entry of a definite matrix.
 func newNeighbourhood(g geometry.Geometry, x geometry.Point, reference []float64) *neighbourhood {
-	c, from := &neighbourhood{origin: slices.Clone(x.Value)}, 0
+	c, from := &neighbourhood{origin: x.Clone()}, 0
 	next := func(n int) span {
 		from += n
 		return span{from - n, from}
@@ -51,13 +52,13 @@ func newNeighbourhood(g geometry.Geometry, x geometry.Point, reference []float64
 		case len(parts) == 1 && parts[0].Kind == geometry.Definite:
 			for range parts[0].N {
 				values := next(parts[0].Rows * parts[0].Rows)
-				m := newCone(values, c.origin, reference, parts[0].Rows)
+				m := newCone(values, c.origin.Value, reference, parts[0].Rows)
 				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: values})
 			}
 		case isPlain(f):
 			c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, at.Value), values: next(len(at.Value))})
 		default:
-			c.patches = append(c.patches, placed{patch: newSurface(f.Geometry, at), values: next(len(at.Value))})
+			c.curved, c.patches = true, append(c.patches, placed{patch: newSurface(f, at), values: next(len(at.Value))})
 		}
 	}
 	return c
@@ -73,7 +74,7 @@ func (c *neighbourhood) number() {
 }
 
 func (c *neighbourhood) move(value, v []float64) bool {
-	copy(value, c.origin)
+	copy(value, c.origin.Value)
 	for _, p := range c.patches {
 		if !p.move(p.values.of(value), p.coordinates.of(v)) {
 			return false
@@ -88,29 +89,30 @@ func (c *neighbourhood) pull(gradient, euclidean []float64) {
 	}
 }
 
-// length is the largest change that v makes to a coordinate, leaving out what leads off the space.
-func (c *neighbourhood) length(v []float64) (longest float64) {
+// point returns a value that was last moved to, with what the surfaces keep about it.
+func (c *neighbourhood) point(value []float64) geometry.Point {
+	x := geometry.Point{Value: value, Own: slices.Clone(c.origin.Own)}
 	for _, p := range c.patches {
-		part := slices.Clone(p.coordinates.of(v))
 		if s, ok := p.patch.(*surface); ok {
-			s.Project(part, s.origin)
+			copy(s.Point(x).Own, s.there.Own)
 		}
-		longest = max(longest, floats.Norm(part, math.Inf(1)))
 	}
-	return longest
+	return x
 }
 
-// jitter returns random coordinates that change the last few bits of the point.
-func (c *neighbourhood) jitter(random *rand.Rand) []float64 {
-	v := signs(len(c.free), random)
+// along returns v without what leads off the space.
+func (c *neighbourhood) along(v []float64) []float64 {
+	v = slices.Clone(v)
 	for _, p := range c.patches {
-		if numbers, ok := p.patch.(*plain); ok {
-			numbers.relative(p.coordinates.of(v), p.values.of(c.origin))
+		if s, ok := p.patch.(*surface); ok {
+			s.Project(p.coordinates.of(v), s.origin)
 		}
 	}
-	floats.Scale(1e-15, v)
 	return v
 }
+
+// length is the largest change that v makes to a coordinate.
+func (c *neighbourhood) length(v []float64) float64 { return floats.Norm(c.along(v), math.Inf(1)) }
 
 func signs(n int, random *rand.Rand) []float64 {
 	v := make([]float64, n)
@@ -122,15 +124,15 @@ func signs(n int, random *rand.Rand) []float64 {
 
 // surface is the patch of any other geometry, whose own steps are the coordinates.
 type surface struct {
-	geometry.Geometry
+	geometry.Factor
 	origin, there geometry.Point
 	step          []float64
 	flat          bool // the metric is the dot product
 }
 
-func newSurface(g geometry.Geometry, x geometry.Point) *surface {
+func newSurface(g geometry.Factor, x geometry.Point) *surface {
 	_, _, n := geometry.Sizes(g)
-	s := &surface{Geometry: g, origin: x.Clone(), there: x.Clone(), step: signs(n, rand.New(rand.NewPCG(1, 1)))}
+	s := &surface{Factor: g, origin: x.Clone(), there: x.Clone(), step: signs(n, rand.New(rand.NewPCG(1, 1)))}
 	g.Project(s.step, x)
 	s.flat = math.Abs(g.Inner(x, s.step, s.step)/floats.Dot(s.step, s.step)-1) < 1e-12
 	return s

@@ -92,3 +92,56 @@ def test_scipy_habits() -> None:
         return (P[0] - 2) ** 2, 2 * (P - 2)
 
     assert spdopt.minimize(loss, [[1]], options={"time_limit": np.inf})["x"] == pytest.approx(2)
+
+
+def test_the_result_is_a_dictionary(capsys: pytest.CaptureFixture[str]) -> None:
+    options = {"disp": True, "gtol": 1e-5, "maxiter": None}
+    result = spdopt.minimize(gaussian, np.eye(3), method="RLBFGS", options=options)
+    assert "converged" in capsys.readouterr().out
+    assert list(dict(result)) == ["x", "fun", "success", "message", "nit", "nfev", "status", "jac", "njev"]
+    assert (result.get("status"), "hess" in result, result.njev) == (0, False, result.nfev)
+    assert_allclose(result.jac, gaussian(result.x)[1], atol=1e-12)
+    assert result.nit == spdopt.minimize(gaussian, np.eye(3), method="rlbfgs", tol=1e-5).nit
+    assert spdopt.OptimizeResult(np.eye(1), 0.5, True, "converged", 1, 2)["nfev"] == 2
+
+
+@pytest.mark.parametrize("method", [None, "rlbfgs", "rsgd"])
+def test_maxfun_bounds_every_call(method: str | None) -> None:
+    losses = []
+
+    def loss(x: Array) -> tuple[float, Array]:
+        losses.append(gaussian(x)[0])
+        return gaussian(x)
+
+    result = spdopt.minimize(loss, np.eye(3), method=method, options={"maxfun": 7})
+    assert result.nfev == len(losses) <= 7
+    assert (result.status, result.message[:10]) == (1, "call limit")
+    assert_allclose(result.jac, gaussian(result.x)[1], atol=1e-12)
+    assert method or result.fun == min(losses)
+
+
+def test_a_callback_may_stop_the_run() -> None:
+    def stop(intermediate_result: spdopt.OptimizeResult) -> None:
+        assert intermediate_result.fun == pytest.approx(gaussian(intermediate_result.x)[0])
+        if intermediate_result.nit == 3:
+            raise StopIteration
+
+    result = spdopt.minimize(gaussian, np.eye(3), callback=stop)
+    assert (result.nit, result.status, result.success) == (3, 99, False)
+    assert result.fun == pytest.approx(gaussian(result.x)[0])
+    assert result.fun < gaussian(np.eye(3))[0]
+
+
+def test_a_trial_point_that_will_not_factor_does_not_lose_the_run() -> None:
+    target, refused = np.array([[1.0, 2], [2, 1]]), []
+
+    def loss(x: Array) -> tuple[float, Array]:
+        refused.append(x)
+        np.linalg.cholesky(x - 1e-9 * np.eye(2))
+        refused.pop()
+        return np.sum((x - target) ** 2), 2 * (x - target)
+
+    assert spdopt.minimize(loss, np.eye(2)).fun == pytest.approx(1, abs=1e-6)
+    assert refused
+    with pytest.raises(np.linalg.LinAlgError):
+        spdopt.minimize(loss, 1e-10 * np.eye(2))

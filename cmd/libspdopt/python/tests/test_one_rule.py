@@ -152,7 +152,8 @@ def test_both_set_a_solver_alike(method: str, options: dict[str, float], program
     flags = [f"--{name}" if name == "average" else f"--{name}={value}" for name, value in options.items()]
     theirs = in_command(program, ["solve", "--task=nearness", "--dim=2", "--solver", method, *flags], tmp_path)
     ours = in_python(lambda: spdopt.minimize(lambda P: ((P - 2).item() ** 2, 2 * (P - 2)), [[1]], method=method, options=options))
-    assert causes(theirs) == causes(ours)
+    of_settings = [text for text in theirs[1] if "minimum" not in text]  # Python has the end's notes in its message
+    assert causes((theirs[0], of_settings)) == causes(ours)
 
 
 @pytest.mark.parametrize("function", [lambda x: spdopt.distance(x, np.eye(3)), lambda x: spdopt.powm(x, 2), spdopt.logm])
