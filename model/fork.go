@@ -26,7 +26,12 @@ func transfer(from geometry.Geometry, x geometry.Point, to geometry.Geometry) (g
 		if parts := f.Parts(); len(parts) > 1 || parts[0].Kind == geometry.Constrained {
 			copy(f.Point(y).Own, old[i].Point(x).Own)
 		} else if f.Place(f.Point(y)) != nil {
-			return y, false
+			if parts[0].Kind == geometry.Definite { // rounding may have spoiled a nearly singular matrix
+				geometry.Lift(geometry.Stacks(f, f.Point(y).Value)[0])
+			}
+			if f.Place(f.Point(y)) != nil {
+				return y, false
+			}
 		}
 	}
 	return y, true

@@ -16,6 +16,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -37,6 +38,7 @@ func TestTheDefaultFindsAMetricInAnyUnits(t *testing.T) {
 			assert.Equal(t, model.Converged, r.Stop)
 			assert.InDelta(t, 0.191530, r.Loss, 1e-6)
 			assert.True(t, r.Singular)
+			assert.Less(t, r.Calls, 350)
 		})
 	}
 }
@@ -146,4 +148,16 @@ func TestNoSolverConvergesAtAWrongPoint(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Most directions collapse, some are flat, and rounding spoils the matrix that Newton's step leads to.
+func TestTheDefaultFindsAMetricOnAllPixels(t *testing.T) {
+	if *cases < 2000 {
+		t.Skip("it is slow; give -cases 2000")
+	}
+	digits := dataset.Digits()
+	r := minimized(t, similarity(t, digits.Rows, digits.Labels.Class), train.Options{})
+	report(t, tasks.Problem{Samples: 1797}, r)
+	assert.Equal(t, model.Converged, r.Stop)
+	assert.InDelta(t, 0.1940663, r.Loss, 1e-7)
 }

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -90,8 +91,9 @@ func (c *cone) resize(value []float64, marked func(i int) bool, times float64) {
 	geometry.Lift(c.matrix(value))
 }
 
-// collapse puts the marked b_i last. A turn towards one has a unit of about a radian.
-func (c *cone) collapse(marks []bool) {
+// collapse puts the marked b_i last. A turn towards one has the unit that changes the loss by about its own
+// size, or that is about a radian if that is less.
+func (c *cone) collapse(marks []bool, slopes []float64, loss float64) {
 	sorted, largest, next := c.vectors.Clone(), 0.0, 0
 	c.towards = c.vectors.Clone()
 	for _, collapsed := range []bool{false, true} {
@@ -104,7 +106,7 @@ func (c *cone) collapse(marks []bool) {
 			if !collapsed {
 				largest = max(largest, c.share[i])
 			} else {
-				length = math.Sqrt(max(1, largest/c.share[i]))
+				length = math.Sqrt(max(1, min(largest/c.share[i], math.Abs(loss/cmp.Or(slopes[i], underflowing)))))
 			}
 			copy(row(sorted, next), c.vector(i))
 			floats.ScaleTo(row(c.towards, next), length, c.vector(i))

@@ -135,7 +135,7 @@ func (s *Survey) findCollapsed() {
 		}
 	}
 	for k, c := range s.cones {
-		c.collapse(marks[k])
+		c.collapse(marks[k], slopes[k], s.loss)
 	}
 }
 
