@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/ops/alg"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
@@ -162,4 +163,21 @@ func length(shape []int) int {
 		n *= size
 	}
 	return n
+}
+
+// InFrame returns the rule for a point that has a frame but no factor to show. The rule sees the identity for its factor at
+// every step, and a Shift becomes part of the Step.
+func (r Rule) InFrame() Rule {
+	inner := r
+	r.Update, r.Move = nil, func(in Inputs) Move {
+		shape := in.Frame.Shape()
+		in.Factor = op.Input(in.Frame.Graph(), batch.Identity(shape[0], shape[1]).Data, shape...)
+		in.Gradient, in.FactorGradient = op.Stop(in.Frame), in.Frame
+		m := inner.move(in)
+		if m.Shift != nil {
+			m.Step, m.Shift = alg.Add(m.Step, alg.Scale(2, alg.Sym(m.Shift))), nil
+		}
+		return m
+	}
+	return r
 }

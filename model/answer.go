@@ -10,11 +10,13 @@ type answer struct {
 
 // Report makes x the result of the run until the next report, in place of the current point. It is for an
 // optimizer that averages its iterates. The point is copied, and moved onto the space if it is off it.
-func (it *Iterate) Report(x tasks.Point) {
+func (it *Iterate) Report(x tasks.Point) { it.report(x.Flat()) }
+
+func (it *Iterate) report(value []float64) {
 	if it.answer.position == nil {
 		it.answer.position = it.positionOf(it.Here().Clone())
 	}
-	it.answer.view.SetFlat(x.Flat())
+	copy(it.answer.Value, value)
 	it.answer.reported, it.answer.placed = true, false
 }
 

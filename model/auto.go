@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/spdopt/spdopt/model/internal/local"
 	"github.com/spdopt/spdopt/tasks"
@@ -38,7 +39,7 @@ func (Auto) Start(it *Iterate) (Step, error) {
 	if !it.sampled && Affordable(it.problem) {
 		return newTurns(it, firstTurn).advance, nil
 	}
-	step, err := onBatches(it).Start(it)
+	step, err := onBatches(it.space).Start(it)
 	if it.sampled {
 		return step, err
 	}
@@ -54,8 +55,9 @@ func (Auto) Start(it *Iterate) (Step, error) {
 }
 
 // onBatches returns what [Auto] runs on mini-batches.
-func onBatches(it *Iterate) Optimizer {
-	if general, err := Pretrained(); err == nil && it.InFrame() && it.problem.Dim > 0 {
+func onBatches(g geometry.Geometry) Optimizer {
+	long := func(p geometry.Part) bool { return p.Kind == geometry.Free && p.Size() > 1<<14 } // general's work grows faster than that
+	if general, err := Pretrained(); err == nil && suitsLearned(g) && !slices.ContainsFunc(g.Parts(), long) {
 		return general
 	}
 	return Averaged(RAdam{Rate: 0.3, Decay: 0.02})

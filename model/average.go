@@ -45,39 +45,34 @@ func (o averagedTunable) With(s Settings) Tunable {
 	return averagedTunable{o.Tunable.With(s)}
 }
 
-// A stretch is the sum of the iterates of some consecutive steps.
-type stretch struct {
-	sum   []float64
-	steps int
-}
-
 // averaging reports a mean after each step. Early iterates may be of a wholly different size, so they must be
 // dropped and not just fade. It therefore keeps sums over stretches that grow with the run.
 func averaging(it *Iterate, step Step) Step {
-	var (
-		stretches []stretch
-		kept      int
-	)
-	mean := make([]float64, len(it.Here().Value))
+	const most = 8 // each stretch ends past an eighth of the run, so no more than these cover its later half
+	n := len(it.Here().Value)
+	sums, steps, mean := make([]float64, most*n), make([]float64, most), make([]float64, n)
+	if it.state != nil { // the solver's own state can be saved
+		it.keep(&sums, &steps)
+	}
 	return func() error {
 		if err := step(); err != nil {
 			return err
 		}
-		taken := it.Steps() + 1
-		if len(stretches) == 0 || stretches[len(stretches)-1].steps > taken/8 {
-			stretches = append(stretches, stretch{sum: make([]float64, len(mean))})
+		taken, count := it.Steps()+1, slices.Index(steps, 0)
+		if count == 0 || int(steps[count-1]) > taken/8 {
+			count++
 		}
-		last := &stretches[len(stretches)-1]
-		floats.Add(last.sum, it.Here().Value)
-		last.steps, kept = last.steps+1, kept+1
-		if first := stretches[0].steps; 2*(kept-first) >= taken {
-			stretches, kept = slices.Delete(stretches, 0, 1), kept-first
+		floats.Add(sums[(count-1)*n:][:n], it.Here().Value)
+		steps[count-1]++
+		if 2*floats.Sum(steps[1:]) >= float64(taken) {
+			clear(sums[copy(sums, sums[n:]):])
+			clear(steps[copy(steps, steps[1:]):])
 		}
 		clear(mean)
-		for _, s := range stretches {
-			floats.AddScaled(mean, 1/float64(kept), s.sum)
+		for i, kept := 0, floats.Sum(steps); steps[i] > 0; i++ {
+			floats.AddScaled(mean, 1/kept, sums[i*n:][:n])
 		}
-		it.Report(it.problem.View(mean))
+		it.report(mean)
 		return nil
 	}
 }

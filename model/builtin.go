@@ -37,9 +37,9 @@ func (o *Learned) Widened() *Learned {
 	if !o.architecture.FrameOnly {
 		return o
 	}
-	wide := &Learned{architecture: Architecture{Name: General}, weights: rules.Widened(o.weights)}
+	wide := &Learned{architecture: Architecture{Name: General}}
 	wide.rule, _ = wide.architecture.rule() // it has no settings to refuse
-	wide.rule = wide.over(wide.weights)
+	wide, _ = wide.WithWeights(rules.Widened(o.weights))
 	return wide
 }
 

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -23,11 +25,11 @@ func transfer(from geometry.Geometry, x geometry.Point, to geometry.Geometry) (g
 	y, old := geometry.NewPoint(to), geometry.Factors(from)
 	copy(y.Value, x.Value)
 	for i, f := range geometry.Factors(to) {
-		if parts := f.Parts(); len(parts) > 1 || parts[0].Kind == geometry.Constrained {
+		if parts := f.Parts(); slices.ContainsFunc(parts, func(p geometry.Part) bool { return p.Kind == geometry.Constrained }) {
 			copy(f.Point(y).Own, old[i].Point(x).Own)
 		} else if f.Place(f.Point(y)) != nil {
-			if parts[0].Kind == geometry.Definite { // rounding may have spoiled a nearly singular matrix
-				geometry.Lift(geometry.Stacks(f, f.Point(y).Value)[0])
+			if last := len(parts) - 1; parts[last].Kind == geometry.Definite { // rounding may have spoiled a nearly singular matrix
+				geometry.Lift(geometry.Stacks(f, f.Point(y).Value)[last])
 			}
 			if f.Place(f.Point(y)) != nil {
 				return y, false
@@ -73,7 +75,7 @@ func onlyFree(g geometry.Geometry) (free geometry.Geometry, mixed bool) {
 	var factors []geometry.Geometry
 	count := 0
 	for _, f := range geometry.Factors(g) {
-		if f.Parts()[0].Kind != geometry.Free {
+		if len(f.Parts()) > 1 || f.Parts()[0].Kind != geometry.Free {
 			f.Geometry, count = held{f.Geometry}, count+1
 		}
 		factors = append(factors, f.Geometry)

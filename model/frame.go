@@ -22,8 +22,7 @@ func (it *Iterate) affine() (g geometry.AffineInvariant, ok bool) {
 }
 
 // InFrame reports whether the run is in the default geometry: [geometry.AffineInvariant], with the problem's
-// vector beside it. [Iterate.Factor], [Iterate.Move], [Iterate.MoveTo] and [Gradient.Frame] need that, and
-// so do the learned optimizers.
+// vector beside it. [Iterate.Factor], [Iterate.Move], [Iterate.MoveTo] and [Gradient.Frame] need that.
 func (it *Iterate) InFrame() bool {
 	_, ok := it.affine()
 	return ok

@@ -116,24 +116,11 @@ func (it *Iterate) linearized(euclidean []float64) tasks.Loss {
 	}
 }
 
-// StandInBatches is the number of mini-batches whose mean stands in for a full loss where there is none.
-const StandInBatches = 16
-
-// standIn returns the mean loss of some fixed mini-batches, for a problem without a full loss.
-func standIn(p tasks.Problem) tasks.Loss {
-	return func(x, grad tasks.Point) (loss float64) {
-		sum := make([]float64, len(grad.Flat()))
-		for key := range uint64(StandInBatches) {
-			loss += p.Draw(tasks.Key(key))(x, grad) / StandInBatches
-			floats.AddScaled(sum, 1.0/StandInBatches, grad.Flat())
-		}
-		grad.SetFlat(sum)
-		return loss
-	}
-}
-
 // needsFull refuses a problem without a full loss to an optimizer that takes full gradients.
 func (it *Iterate) needsFull(o Optimizer) error {
+	if it.stepped {
+		return spd.Inputf("%s needs the full loss, or more than one gradient a step; use the default solver, or one such as radam", o.Name())
+	}
 	if it.sampled {
 		return spd.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
 	}

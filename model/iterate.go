@@ -28,8 +28,11 @@ type Iterate struct {
 	problem     tasks.Problem
 	space       geometry.Geometry
 	parts       []geometry.Part
+	factors     []geometry.Factor
 	reference   func() []float64 // the value of a point of the usual size
 	sampled     bool             // the problem has no full loss, and a mean of mini-batches stands in
+	stepped     bool             // the caller gives each gradient, through a Stepper
+	state       []*[]float64     // the solver's
 	seed        uint64
 	steps       int
 	evaluations int
@@ -63,7 +66,7 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
 	sampled := p.Full == nil
 	if sampled {
-		p.Full, p.Samples = standIn(p), StandInBatches*p.Batch
+		p.Full, p.Samples = p.Whole(), tasks.StandInBatches*p.Batch
 	}
 	if p.Dim > 0 {
 		p.Matrices = cmp.Or(p.Matrices, 1)
@@ -97,7 +100,7 @@ func referenceOf(p tasks.Problem, start []float64) func() []float64 {
 }
 
 func newIterate(p tasks.Problem, g geometry.Geometry, x geometry.Point) *Iterate {
-	it := &Iterate{problem: p, space: g, parts: g.Parts(), moved: math.Inf(1)}
+	it := &Iterate{problem: p, space: g, parts: g.Parts(), factors: geometry.Factors(g), moved: math.Inf(1)}
 	it.here, it.before = it.positionOf(x), it.positionOf(x.Clone())
 	return it
 }
@@ -140,8 +143,10 @@ func (it *Iterate) leave() {
 
 func (it *Iterate) arrive(valid bool) bool {
 	it.here.valid = valid
-	if g, ok := it.affine(); ok && valid {
-		it.guarded = it.guarded || g.Guarded(it.here.Point)
+	for _, f := range it.factors {
+		if g, ok := f.Geometry.(interface{ Guarded(geometry.Point) bool }); ok && valid {
+			it.guarded = it.guarded || g.Guarded(f.Point(it.Here()))
+		}
 	}
 	return valid
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks"
 )
 
 // The architectures of learned optimizer that come with this package.
@@ -76,6 +75,7 @@ func (a Architecture) rule() (graph.Rule, error) {
 type Learned struct {
 	architecture Architecture
 	rule         graph.Rule
+	shelves      *shelves
 	weights      []float64 // the memory of all the rule's weights, in order
 }
 
@@ -132,6 +132,7 @@ func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 	}
 	next := &Learned{architecture: o.architecture, rule: o.rule, weights: slices.Clone(weights)}
 	next.rule = next.over(next.weights)
+	next.shelves = &shelves{rule: next.rule}
 	return next, nil
 }
 
@@ -154,7 +155,7 @@ func (o *Learned) over(weights []float64) graph.Rule {
 
 // Fits reports, as an input error, that the weights are for another matrix size than dim.
 func (o *Learned) Fits(dim int) error {
-	if o == nil || o.rule.Update == nil && o.rule.Move == nil {
+	if o.isEmpty() {
 		return spd.Inputf("the learned optimizer is empty; get one from model.Load, model.Compose or train.Untrained")
 	}
 	if d := o.architecture.Dim; d != 0 && d != dim {
@@ -164,33 +165,10 @@ func (o *Learned) Fits(dim int) error {
 	return nil
 }
 
-// Start implements [Optimizer].
-func (o *Learned) Start(it *Iterate) (Step, error) {
-	if !it.InFrame() || it.problem.Dim == 0 {
-		return nil, spd.Inputf("the learned optimizers work in the default geometry alone; for this one choose a classical solver")
-	}
-	if err := o.Fits(it.problem.Dim); err != nil {
-		return nil, err
-	}
-	switch {
-	case it.problem.Vector > 0 && o.rule.Vector == nil:
-		return nil, spd.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
-	case o.rule.Move != nil || o.architecture.FrameOnly:
-		return startMoving(it, o.rule, o.architecture.Traits().Slow)
-	}
-	stepper, err := graph.NewStepper(o.rule, it.problem.Matrices, it.problem.Dim)
-	if err != nil {
-		return nil, err
-	}
-	return func() error {
-		g := it.Gradient()
-		if !g.Finite() {
-			return it.Diverge()
-		}
-		step, err := stepper.Step(it.Factor(), g.Euclidean.Matrices, g.Frame.Matrices)
-		if err == nil && !it.Move(tasks.Point{Matrices: step}) {
-			return it.Diverge()
-		}
-		return err
-	}, nil
+func (o *Learned) isEmpty() bool { return o == nil || o.rule.Update == nil && o.rule.Move == nil }
+
+// InFrame returns the optimizer as it steps a Gaussian: see [graph.Rule.InFrame]. It serves meta-training.
+func (o *Learned) InFrame() *Learned {
+	next, _ := (&Learned{architecture: o.architecture, rule: o.rule.InFrame()}).WithWeights(o.weights) // they fit
+	return next
 }

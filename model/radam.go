@@ -37,6 +37,7 @@ func (o RAdam) Start(it *Iterate) (Step, error) {
 	mean, step := it.NewTangent(), it.NewTangent()
 	blocks := adamBlocks(it.Geometry())
 	root := make([]float64, len(blocks)) // √v, which cannot overflow as v can
+	it.keep(&mean, &root)
 	return func() error {
 		g := it.Gradient()
 		if !g.Finite() {

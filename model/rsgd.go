@@ -53,6 +53,7 @@ func heavyBall(it *Iterate, o Tunable, momentum float64) (Step, error) {
 		return nil, err
 	}
 	step := it.NewTangent()
+	it.keep(&step)
 	return func() error {
 		g := it.Gradient()
 		if !g.Finite() {

@@ -29,15 +29,16 @@ func (o RSubgradient) Start(it *Iterate) (Step, error) {
 		return nil, err
 	}
 	step := it.NewTangent()
-	var largest, total float64 // of the subgradients' norms; the total is the root of their squares' sum
+	norms := make([]float64, 2) // the largest of the subgradients', and the root of their squares' sum
+	it.keep(&norms)
 	return averaging(it, func() error {
 		g := it.Gradient()
 		if !g.Finite() {
 			return it.Diverge()
 		}
 		norm := it.Norm(g.Tangent)
-		largest, total = max(largest, norm), math.Hypot(total, norm)
-		if total > 0 {
+		largest, total := max(norms[0], norm), math.Hypot(norms[1], norm)
+		if norms[0], norms[1] = largest, total; total > 0 {
 			floats.ScaleTo(step, -rate.at(it.Steps())*largest/total, g.Tangent)
 		}
 		return rate.move(it, step)

@@ -37,8 +37,11 @@ type Family struct {
 	// passed over in any meta-step in which they are seen to disagree.
 	Sample func(key *uint64) Sample
 
-	// Problems has the members if a point of theirs is more than one matrix. Full and Draw are then nil.
+	// Problems has the members if a point of theirs is more than one matrix, or they have no full loss. Full and Draw are then nil.
 	Problems []Problem
+
+	// Lifted says that each matrix stands for a Gaussian, which an optimizer steps by [graph.Rule.InFrame]. FamilyOf sets it.
+	Lifted bool
 
 	// Samples and Batch are the sizes of the data and of a mini-batch, as in [Problem].
 	Samples, Batch int

@@ -11,18 +11,31 @@ import (
 )
 
 // FamilyOf makes a Family of problems whose points all have one shape. Set its Floor if their losses can be
-// negative.
+// negative. A member that names a geometry has affine-invariant matrices or Gaussians, with at most a Euclidean part after them.
 func FamilyOf(problems ...Problem) (Family, error) {
+	problems, lifted := slices.Clone(problems), false
+	for k, p := range problems {
+		var own bool
+		var err error
+		if p.Geometry != nil && p.Dim == 0 && p.Validate() == nil {
+			problems[k], own, err = p.inDefaultShape()
+		}
+		if err == nil && k > 0 && own != lifted {
+			err = spd.Inputf("either all of a family's members are Gaussians, or none")
+		}
+		if lifted = own; err != nil {
+			return Family{}, spd.Inputf("problem %d: %w", k+1, err)
+		}
+	}
 	if err := validateMembers(problems); err != nil {
 		return Family{}, err
 	}
-	problems = slices.Clone(problems)
 	first := problems[0]
-	f := Family{Name: first.Name, Dim: first.Dim, Members: len(problems)}
+	f := Family{Name: first.Name, Dim: first.Dim, Members: len(problems), Lifted: lifted}
 	for _, p := range problems {
 		f.Samples, f.Batch = max(f.Samples, p.Samples), max(f.Batch, p.Batch)
 	}
-	if first.Matrices > 1 || first.Vector > 0 {
+	if first.Matrices > 1 || first.Vector > 0 || slices.ContainsFunc(problems, func(p Problem) bool { return p.Full == nil }) {
 		f.Problems = problems
 	} else if f.Full = separately(lossesOf(problems, nil)); hasBatches(problems) {
 		f.Draw = func(key uint64) Losses { return separately(lossesOf(problems, &key)) }
@@ -60,8 +73,6 @@ func validateMembers(problems []Problem) error {
 		switch err := p.Validate(); {
 		case err != nil:
 			return spd.Inputf("problem %d: %w", k+1, err)
-		case p.Full == nil:
-			return spd.Inputf("problem %d has only mini-batches; a family's members need Full", k+1)
 		case p.Geometry != nil:
 			return spd.Inputf("problem %d names a geometry; a family's members have the default one", k+1)
 		case p.Dim != first.Dim:
@@ -82,7 +93,7 @@ func hasBatches(problems []Problem) bool {
 func lossesOf(problems []Problem, key *uint64) []Loss {
 	losses := make([]Loss, len(problems))
 	for k, p := range problems {
-		if losses[k] = p.Full; key != nil && p.Draw != nil {
+		if losses[k] = p.Whole(); key != nil && p.Draw != nil {
 			losses[k] = p.Draw(*key)
 		}
 	}

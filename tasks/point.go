@@ -116,3 +116,19 @@ func (x Point) SetFlat(value []float64) {
 		value = value[copy(piece, value):]
 	}
 }
+
+// In returns p in the geometry of a name from [geometry.Names], at a rank unless that is zero. It needs a problem whose shape is
+// given by Dim, and a geometry of positive definite matrices.
+func (p Problem) In(name string, rank int) (Problem, error) {
+	identity := batch.Identity(1, max(p.Dim, 1))
+	g, err := geometry.Named(geometry.Request{Name: name, Rank: rank, Shapes: [][]int{{p.Dim, p.Dim}}, Start: identity.Data})
+	switch g.(type) {
+	case geometry.BuresWasserstein:
+		return p.BuresWasserstein(rank), err
+	case geometry.AffineInvariant:
+		p.Geometry = nil
+		p.Geometry = p.Space()
+		return p, err
+	}
+	return p, cmp.Or(err, spd.Inputf("the points of the %s geometry are not the positive definite matrices; choose affine-invariant or bures-wasserstein", name))
+}

@@ -12,6 +12,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/spd"
@@ -141,4 +142,23 @@ func validateDim(dim int) error {
 		return spd.Inputf("the matrix size is %d; it must be from 1 to %d", dim, MaxDim)
 	}
 	return nil
+}
+
+// StandInBatches is the number of mini-batches whose mean stands in for a full loss where there is none.
+const StandInBatches = 16
+
+// Whole returns Full or, for a problem without one, the mean loss of some fixed mini-batches.
+func (p Problem) Whole() Loss {
+	if p.Full != nil {
+		return p.Full
+	}
+	return func(x, grad Point) (loss float64) {
+		sum := make([]float64, len(grad.Flat()))
+		for key := range uint64(StandInBatches) {
+			loss += p.Draw(Key(key))(x, grad) / StandInBatches
+			floats.AddScaled(sum, 1.0/StandInBatches, grad.Flat())
+		}
+		grad.SetFlat(sum)
+		return loss
+	}
 }

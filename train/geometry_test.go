@@ -120,6 +120,9 @@ func inEveryGeometry() []known {
 		procrustes(),
 		{name: "Euclidean", problem: nearest(geometry.Euclidean{Rows: 3, Cols: 2, Scale: 1e6}, []float64{1e6}, normalRows(3, 2, 0, 1e6, 1))},
 		kronecker(scattered(1, 8, 0, 0.3, 1).Sym(0), scattered(1, 6, 0.5, 0.3, 2).Sym(0)),
+		{name: "Gaussian", problem: nearest(geometry.Gaussian{Dim: 2}, []float64{1, 1}, mat.NewDense(2, 1, []float64{3, -1}), symmetric(2, 1, 1, 2))},
+		{name: "Gaussian and more", problem: nearest(geometry.Product(geometry.AffineInvariant{Dim: 1}, geometry.Gaussian{Dim: 2}, geometry.Euclidean{Rows: 1}),
+			[]float64{1, 1, 1, 1}, symmetric(2), mat.NewDense(2, 1, []float64{3, -1}), symmetric(2, 1, 1, 2), mat.NewDense(1, 1, []float64{-2}))},
 		{name: "one of each", least: 4, problem: nearest(mixed, []float64{1, 1, 1e3, 1},
 			symmetric(2, 1, 1, 2), mat.NewDense(3, 1, []float64{1, 2, 2}), normalRows(2, 1, 0, 1e3, 1), withSpectrum(2, 2, 1, 0.5))},
 	}
@@ -188,7 +191,7 @@ func TestEverySolverInEveryGeometry(t *testing.T) {
 			everySolver(t, func(t *testing.T, solver model.Optimizer) {
 				switch o := solver.(type) {
 				case *model.Learned:
-					if c.problem.Geometry != nil {
+					if !slices.Contains([]string{"affine-invariant", "Euclidean", "Kronecker covariance", "Gaussian", "Gaussian and more"}, c.name) {
 						_, err := train.Minimize(t.Context(), c.problem, train.Options{Optimizer: o})
 						assert.ErrorContains(t, err, "choose a classical solver")
 						return

@@ -44,6 +44,9 @@ type MetaOptions struct {
 	// FromStart begins every problem at its family's Start, in place of I.
 	FromStart bool
 
+	// Nearer begins a third of the runs part of the way to their optimum, or next to it, so that the optimizer also suits a good
+	// start. It needs Gap.
+	Nearer bool
 	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes
 	// for a constant. That costs two more gradients a step, and shows training what overshooting costs.
 	SecondOrder bool
@@ -177,6 +180,8 @@ func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (Me
 		for _, f := range list {
 			if err := o.admit(start, f); err != nil {
 				return o, err
+			} else if f.Lifted != families[0].Lifted {
+				return o, spd.Inputf("either all of the families are of Gaussians, or none")
 			}
 		}
 	}
@@ -235,11 +240,19 @@ type metaProgress struct {
 
 func newMetaRun(start *model.Learned, families []tasks.Family, o MetaOptions) *metaRun {
 	m := &metaRun{options: o, start: start, families: families, savedStep: -1, nextSave: time.Now().Add(checkpointPeriod)}
-	m.rule, m.weights = start.Rule()
+	m.rule, m.weights = m.stepping().Rule()
 	m.rule.SecondOrder = m.rule.SecondOrder || o.SecondOrder
 	m.adam = newAdam(start)
 	m.cutShards()
 	return m
+}
+
+// stepping returns the optimizer as it steps the families' matrices.
+func (m *metaRun) stepping() *model.Learned {
+	if m.families[0].Lifted {
+		return m.start.InFrame()
+	}
+	return m.start
 }
 
 // advance takes one meta-step.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -66,4 +68,22 @@ func (m *metaRun) prepare(ctx context.Context) error {
 		m.validation = m.training[min(len(m.families), len(m.training)):]
 	}
 	return nil
+}
+
+// approach sets dst to the factors and the vector of the point that has only a share of the way from start to the goal left.
+func (c *trainingFamily) approach(start tasks.Point, member int, dst []float64, left float64) {
+	goal := c.goal.point.Share(member, c.Members)
+	from := start.Matrices.Clone()
+	batch.MulSym(from, start.Matrices, start.Matrices.T())
+	for k := range from.N {
+		between, err := spd.Geodesic(goal.Matrices.Sym(k), from.Sym(k), left)
+		if err != nil { // the goal is singular to rounding
+			return
+		}
+		copy(from.At(k), between.RawSymmetric().Data)
+	}
+	if batch.Cholesky(from, from) == nil {
+		vector := dst[copy(dst, from.Data):][:len(goal.Vector)]
+		floats.AddScaled(floats.ScaleTo(vector, left, vector), 1-left, goal.Vector)
+	}
 }

@@ -54,6 +54,12 @@ func goalOf(ctx context.Context, f tasks.Family, start tasks.Point, steps int, s
 	full(least, g.gradient, g.point, all)
 	full(g.blur, tasks.Point{}, halfway, all)
 	for k, loss := range least {
+		if f.Problems != nil && f.Problems[k].Full == nil {
+			// The slope of the few mini-batches that stand in is all noise, since the long run has seen many more.
+			slope := g.gradient.Share(k, f.Members)
+			loss += floats.Dot(slope.Flat(), halfway.Share(k, f.Members).Flat()) - floats.Dot(slope.Flat(), g.point.Share(k, f.Members).Flat())
+			slope.SetFlat(make([]float64, len(slope.Flat())))
+		}
 		g.blur[k] = math.Abs(g.blur[k]-loss) + 1e-13*math.Abs(loss)
 	}
 	return g, nil

@@ -28,7 +28,7 @@ func lossesOf(f tasks.Family, key *uint64) pointLosses {
 			if key != nil && p.Draw != nil {
 				return p.Draw(*key)
 			}
-			return p.Full
+			return p.Whole()
 		})
 	}
 	return func(loss []float64, grad, x tasks.Point, members []int) {

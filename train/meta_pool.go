@@ -1,6 +1,7 @@
 package train
 
 import (
+	"math"
 	"slices"
 
 	"github.com/spdopt/spdopt/graph"
@@ -52,6 +53,9 @@ func (e poolEntry) restart(c *trainingFamily, o *MetaOptions, key uint64) {
 	e[entryHorizon] = float64(horizon)
 	start := c.shareOf(c.factor, int(e[entryMember]))
 	copy(e[entryFactor+copy(e[entryFactor:], start.Matrices.Data):], start.Vector)
+	if o.Nearer && c.goal != nil && tasks.Key(key, 1)%3 == 0 {
+		c.approach(start, int(e[entryMember]), e[entryFactor:], math.Pow(0.01, float64(tasks.Key(key, 2)%100)/100))
+	}
 }
 
 // each pairs the parts of the entry with those of one of the unroll's lanes.

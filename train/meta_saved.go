@@ -67,13 +67,13 @@ func sharedSettings(a *model.Architecture, o *MetaOptions) map[string]any {
 		"unroll": &o.Unroll, "horizon": &o.Horizon, "longest horizon": &o.Longest, "problems": &o.Problems,
 		"learning rate": &o.Rate, "seed": &o.Seed, "no pool": &o.NoPool, "full loss": &o.FullLoss,
 		"second order": &o.SecondOrder, "gains only": &o.GainsOnly, "gap": &o.Gap, "from start": &o.FromStart,
-		"single precision": &o.Float32,
+		"single precision": &o.Float32, "nearer": &o.Nearer,
 	}
 }
 
-// decodeCheckpoint reads a file's settings, and adds those that format 1 had no choice in.
+// decodeCheckpoint reads a file's settings, and adds those that older files had no choice in.
 func decodeCheckpoint(f *archive.File) (saved checkpoint, err error) {
-	saved.Settings = map[string]string{"single precision": "false"}
+	saved.Settings = map[string]string{"single precision": "false", "nearer": "false"}
 	if err = f.Decode(checkpointKind, checkpointVersion, &saved); err == nil && f.Version == 1 && saved.Settings != nil {
 		maps.Copy(saved.Settings, map[string]string{
 			"gap": "false", "from start": "false", "frame only": fmt.Sprint(saved.Settings["architecture"] == model.General),

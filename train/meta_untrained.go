@@ -49,6 +49,9 @@ func Untrained(ctx context.Context, a model.Architecture, f tasks.Family, seed u
 func whiteningOf(ctx context.Context, f tasks.Family, seed uint64) (batch.Matrices, error) {
 	const members, gradients, rounds = 32, 64, 4
 	some, d := sequence(0, min(f.Members, members)), f.Dim
+	if f.Lifted { // its optimizer sees no Euclidean gradient
+		return batch.Identity(1, d), nil
+	}
 	at := bestStart(f)
 	g, err := goalOf(ctx, f, at, 50, seed)
 	if err != nil {

@@ -26,7 +26,7 @@ func (m *metaRun) validate() error {
 	if o.NoValidation || len(m.validation) == 0 {
 		return nil
 	}
-	optimizer, err := m.start.WithWeights(m.weights)
+	optimizer, err := m.stepping().WithWeights(m.weights)
 	if err != nil {
 		return err
 	}

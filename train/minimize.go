@@ -102,7 +102,7 @@ func (o Options) isAuto() bool { return o.Optimizer == model.Optimizer(model.Aut
 func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	look := 1 // the calls for one value of the full loss, or of what stands in for it
 	if p.Full == nil {
-		look = model.StandInBatches
+		look = tasks.StandInBatches
 	}
 	if o.Calls > 0 && o.Calls < look {
 		return Result{}, spd.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)

@@ -1,6 +1,7 @@
 """Prints a line for each public name of the installed package, and for each argument that it takes."""
 
 import inspect
+import operator
 from collections.abc import Callable
 
 import spdopt
@@ -14,8 +15,8 @@ def describe(name: str, function: Callable[..., object]) -> None:
         print(f"python: {name} {'keyword' if p.kind is p.KEYWORD_ONLY else place} {p.name}{default}")
 
 
-for name in spdopt.__all__:
-    describe(name, value := getattr(spdopt, name))
+for name in [*spdopt.__all__, "torch.Optimizer"]:
+    describe(name, value := operator.attrgetter(name)(spdopt))
     for method, function in inspect.getmembers(value, inspect.isfunction):
         if not method.startswith("_") and function.__module__.startswith("spdopt"):
             describe(f"{name}.{method}", function)

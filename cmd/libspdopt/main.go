@@ -8,6 +8,7 @@
 package main
 
 /*
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 */
@@ -71,6 +72,13 @@ func spdoptAnswer(handle C.int64_t, loss C.double, gradient *C.double, length C.
 	jobs.Get(int64(handle)).Answer(float64(loss), numbers(gradient, int(length)))
 }
 
+// spdoptStep moves a run on from x, in place, and reports whether it could.
+//
+//export spdoptStep
+func spdoptStep(run C.int64_t, x, gradient *C.double, length C.int64_t) C.bool {
+	return C.bool(binding.Step(int64(run), numbers(x, int(length)), numbers(gradient, int(length))))
+}
+
 // spdoptFree stops a job, and returns once that reads its arrays no more.
 //
 //export spdoptFree
@@ -81,10 +89,10 @@ func spdoptFree(handle C.int64_t) {
 	jobs.Remove(int64(handle))
 }
 
-// spdoptForget frees a model.
+// spdoptForget frees a model or a run.
 //
 //export spdoptForget
-func spdoptForget(model C.int64_t) { binding.Models.Remove(int64(model)) }
+func spdoptForget(model C.int64_t) { binding.Held.Remove(int64(model)) }
 
 func numbers(data *C.double, length int) []float64 {
 	return unsafe.Slice((*float64)(unsafe.Pointer(data)), length)

@@ -128,7 +128,7 @@ func (c *command) options() (train.MetaOptions, error) {
 	}
 	traits := c.architecture().Traits()
 	if traits.Adaptive && (c.ConventionalLSTM || c.NoSkip) {
-		return o, spd.Inputf("--conventional-lstm and --no-skip are ablations of frame and paper; use --arch frame or paper")
+		return o, spd.Inputf("--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
 	}
 	if c.SecondOrder != nil {
 		if o.SecondOrder = *c.SecondOrder; !traits.EitherOrder {

@@ -30,13 +30,10 @@ func (g spaceFlags) factored() bool {
 // apply returns p in the geometry that the flags name.
 func (g spaceFlags) apply(p tasks.Problem) (tasks.Problem, error) {
 	switch {
-	case g.Rank == nil && g.factored():
-		return p.BuresWasserstein(0), nil
-	case g.Rank == nil && g.Geometry != nil:
-		p.Geometry = p.Space()
+	case g.Rank == nil && g.Geometry == nil:
 		return p, nil
 	case g.Rank == nil:
-		return p, nil
+		return p.In(*g.Geometry, 0)
 	case g.Geometry != nil && *g.Geometry != train.BuresWasserstein:
 		return p, spd.Inputf("--rank needs the bures-wasserstein geometry; leave out --geometry")
 	case *g.Rank < 1 || *g.Rank > p.Dim:

@@ -10,11 +10,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/layers"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/tasks/geometry"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -81,4 +84,15 @@ func BenchmarkNetwork(b *testing.B) {
 	require.InDeltaSlice(b, peer.Losses, losses, 1e-6)
 	b.ReportMetric(peer.Seconds*epoch, "torch-ms/epoch")
 	b.ReportMetric(peer.Seconds/ours, "times-faster")
+}
+
+// pose returns the problem of training a network that takes matrices down to the sizes a and b.
+func pose(x batch.Matrices, labels dataset.Labels, a, b int, norm *layers.BatchNorm) (tasks.Problem, error) {
+	classes := len(labels.Names)
+	weights := geometry.Product(
+		geometry.Stiefel{Rows: x.Rows, Cols: a}, geometry.Stiefel{Rows: a, Cols: b}, geometry.AffineInvariant{Dim: b},
+		geometry.Euclidean{Rows: b * b, Cols: classes, Scale: 0.05}, geometry.Euclidean{Rows: classes})
+	return tasks.Formula{Geometry: weights, Stack: x, Rows: labels.OneHot(), Batch: 32, Loss: func(t tasks.Terms) (*G.Node, error) {
+		return layers.CrossEntropy(network(t.Stack, t.Parts, norm.Train), t.Rows), nil
+	}}.Problem()
 }

@@ -1,9 +1,10 @@
 package layers_test
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"log"
+	"math/rand/v2"
 
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
@@ -13,10 +14,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/layers"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/tasks/geometry"
-	"github.com/spdopt/spdopt/train"
 )
 
 func network(x *G.Node, w G.Nodes, normalise func(x, bias *G.Node) *G.Node) *G.Node {
@@ -24,34 +23,46 @@ func network(x *G.Node, w G.Nodes, normalise func(x, bias *G.Node) *G.Node) *G.N
 	return layers.Linear(layers.LogEig(normalise(layers.BiMap(x, w[1]), w[2])), w[3], w[4])
 }
 
-// pose returns the problem of training a network that takes matrices down to the sizes a and b.
-func pose(x batch.Matrices, labels dataset.Labels, a, b int, norm *layers.BatchNorm) (tasks.Problem, error) {
-	classes := len(labels.Names)
-	weights := geometry.Product(
-		geometry.Stiefel{Rows: x.Rows, Cols: a}, geometry.Stiefel{Rows: a, Cols: b}, geometry.AffineInvariant{Dim: b},
-		geometry.Euclidean{Rows: b * b, Cols: classes, Scale: 0.05}, geometry.Euclidean{Rows: classes})
-	return tasks.Formula{Geometry: weights, Stack: x, Rows: labels.OneHot(), Batch: 32, Loss: func(t tasks.Terms) (*G.Node, error) {
-		return layers.CrossEntropy(network(t.Stack, t.Parts, norm.Train), t.Rows), nil
-	}}.Problem()
-}
-
-// classify trains such a network, and returns its classes for other matrices.
-func classify(ctx context.Context, x, other batch.Matrices, labels dataset.Labels, a, b int, seed uint64) ([]int, error) {
-	classes, norm := len(labels.Names), &layers.BatchNorm{}
-	problem, err := pose(x, labels, a, b, norm)
-	if err != nil {
+// classify trains a network that takes matrices down to the sizes a and b, and returns its classes for other matrices.
+func classify(x, other batch.Matrices, labels dataset.Labels, a, b int, seed uint64) ([]int, error) {
+	const size = 32
+	g, classes, norm := G.NewGraph(), len(labels.Names), &layers.BatchNorm{}
+	eye := func(rows, cols int) *G.Node {
+		return op.Input(g, geometry.NewPoint(geometry.Stiefel{Rows: rows, Cols: cols}).Value, rows, cols)
+	}
+	w := G.Nodes{eye(x.Rows, a), eye(a, b), eye(b, b), op.Input(g, make([]float64, b*b*classes), b*b, classes), op.Input(g, make([]float64, classes), classes)}
+	some, truth := batch.New(size, x.Rows, x.Rows), make([]float64, size*classes)
+	loss := layers.CrossEntropy(network(op.Input(g, some.Data, size, x.Rows, x.Rows), w, norm.Train), op.Input(g, truth, size, classes))
+	if _, err := G.Grad(loss, w...); err != nil {
 		return nil, err
 	}
-	trained, err := train.Minimize(ctx, problem, train.Options{Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03}, Steps: 200, Seed: seed, NoRemaining: true})
-	if err != nil {
+	machine, nodes := G.NewTapeMachine(g, G.BindDualValues(w...)), G.NodesToValueGrads(w)
+	defer machine.Close()
+
+	// Our solvers keep the columns orthonormal and the bias positive definite. Gorgonia's own steps the rest.
+	orthonormal, definite, adam := &model.Solver{Geometry: "stiefel", Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03}}, &model.Solver{}, G.NewAdamSolver(G.WithLearnRate(0.003))
+	random := rand.New(rand.NewPCG(seed, 0))
+	for range 200 {
+		clear(truth)
+		for i := range size {
+			k := random.IntN(x.N)
+			copy(some.At(i), x.At(k))
+			truth[i*classes+labels.Class[k]] = 1
+		}
+		machine.Reset()
+		if err := cmp.Or(machine.RunAll(), orthonormal.Step(nodes[:2]), definite.Step(nodes[2:3]), adam.Step(nodes[3:])); err != nil {
+			return nil, err
+		}
+	}
+	if err := cmp.Or(orthonormal.Settle(nodes[:2]), definite.Settle(nodes[2:3])); err != nil {
 		return nil, err
 	}
 	program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
-		var w G.Nodes
-		for _, part := range trained.Point.Parts {
-			w = append(w, op.Input(g, part.Data, part.Rows, part.Cols))
+		var trained G.Nodes
+		for _, weight := range w {
+			trained = append(trained, op.Input(g, weight.Value().Data().([]float64), weight.Shape()...))
 		}
-		return []*G.Node{network(op.Input(g, other.Data, other.N, other.Rows, other.Cols), w, norm.Apply)}
+		return []*G.Node{network(op.Input(g, other.Data, other.N, other.Rows, other.Cols), trained, norm.Apply)}
 	})
 	if err != nil {
 		return nil, err
@@ -79,7 +90,7 @@ func Example() {
 	for _, x := range []batch.Matrices{known.Matrices, unseen.Matrices} {
 		floats.Scale(1e4, x.Data) // so that few eigenvalues are below ReEig's floor
 	}
-	predicted, err := classify(context.Background(), known.Matrices, unseen.Matrices, known.Labels, 5, 4, 1)
+	predicted, err := classify(known.Matrices, unseen.Matrices, known.Labels, 5, 4, 1)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -65,7 +65,7 @@ func TestANetworkBeatsTheNearestMeanOnEEG(t *testing.T) {
 	known, unseen := eeg(t)
 	var scores []float64
 	for seed := range uint64(5) {
-		predicted, err := classify(t.Context(), known.Matrices, unseen.Matrices, known.Labels, 16, 12, seed)
+		predicted, err := classify(known.Matrices, unseen.Matrices, known.Labels, 16, 12, seed)
 		require.NoError(t, err)
 		scores = append(scores, accuracy(predicted, unseen.Labels.Class))
 	}

@@ -146,12 +146,10 @@ func (c *call) putStack(name string, x spd.Matrices) {
 	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, unsafe.Slice((*float64)(unsafe.Pointer(&z.Data[0])), 2*len(z.Data))})
 }
 
-func (c *call) putReal(name string, x batch.Matrices) {
-	c.out.Arrays = append(c.out.Arrays, arrayOf(name, x))
-}
+func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }
 
-func arrayOf(name string, x batch.Matrices) array {
-	return array{Name: name, Shape: []int{x.N, x.Rows, x.Cols}, data: x.Data}
+func flat(name string, data []float64) array {
+	return array{Name: name, Shape: []int{len(data)}, data: data}
 }
 
 func (c *call) tell(notes ...spd.Note) {

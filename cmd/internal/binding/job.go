@@ -24,7 +24,8 @@ var operations = map[string]func(*call) error{
 	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
 	"apply": apply, "sample": sample, "save": save, "load": load,
-	"minimize": minimize, "afford": afford,
+	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain, "new run": newRun, "run": askRun,
+	"afford": afford,
 }
 
 // A Job is one request at work. One thread calls its methods.
@@ -75,7 +76,7 @@ func (j *Job) Start(request []byte, data func(i, length int) []float64) {
 			c.out.Error = c.explain(err)
 		}
 		if !j.send(c.out) || err != nil {
-			Models.Remove(c.made)
+			Held.Remove(c.made)
 		}
 	})
 }

@@ -26,7 +26,7 @@ func TestAPanicBecomesAMessage(t *testing.T) {
 }
 
 func TestClosingEndsAJobThatWaitsForALoss(t *testing.T) {
-	j, m := begin(t, `{"operation": "minimize", "settings": {}, "arrays": [{"name": "x0", "shape": [1, 1, 1]}]}`)
+	j, m := begin(t, `{"operation": "minimize", "settings": {"space": [{"shapes": [[1, 1]]}]}, "arrays": [{"name": "x0", "shape": [1, 1, 1]}]}`)
 	assert.True(t, m.Asks)
 	assert.Equal(t, []float64{4}, j.Array(0))
 	j.Close()

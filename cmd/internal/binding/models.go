@@ -5,20 +5,25 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
-// Models has the fitted models that the caller holds.
-var Models Handles[estimate.Predictor]
+// Held has the models, learned optimizers and runs that the caller holds.
+var Held Handles[any]
+
+func (c *call) hold(thing any) {
+	c.made = Held.Add(thing)
+	c.out.Values["model"] = c.made
+}
 
 // keep hands out a model, with the values that Python shows as attributes.
 func (c *call) keep(m estimate.Predictor) {
-	c.made = Models.Add(m)
+	c.hold(m)
 	values, kind := c.out.Values, spd.Of(batch.Matrices{}, m.Takes() == estimate.DataHermitian)
-	values["model"] = c.made
 	switch m := m.(type) {
 	case *estimate.Classifier:
 		values["classes"], values["method"] = m.Classes(), m.Method()
@@ -40,7 +45,7 @@ func (c *call) keep(m estimate.Predictor) {
 
 func apply(c *call) error {
 	var in estimate.Input
-	m := Models.Get(c.Model)
+	m := Held.Get(c.Model).(estimate.Predictor)
 	if c.settings(&in); m.Takes() == estimate.DataRows {
 		in.Table = c.table()
 	} else {
@@ -76,7 +81,7 @@ func sample(c *call) error {
 		Seed uint64
 	}
 	c.settings(&o)
-	m := Models.Get(c.Model).(*estimate.Mixture)
+	m := Held.Get(c.Model).(*estimate.Mixture)
 	if err := cmp.Or(c.err, spd.CheckMemory(c.ctx, m.Memory(o.Rows), 0)); err != nil {
 		return err
 	}
@@ -86,19 +91,27 @@ func sample(c *call) error {
 	return err
 }
 
-func save(c *call) error { return Models.Get(c.Model).Save(string(c.Path)) }
+func save(c *call) error {
+	return Held.Get(c.Model).(interface{ Save(string) error }).Save(string(c.Path))
+}
 
 // load also gives the file's kind and settings, from which Python makes the estimator.
 func load(c *call) error {
-	m, err := estimate.Load(string(c.Path))
-	if err != nil {
-		return err
-	}
 	f, err := archive.Read(string(c.Path))
 	if err != nil {
 		return err
 	}
-	c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings
+	if c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings; f.Kind == "optimizer" {
+		learned, err := model.Load(string(c.Path))
+		if err == nil {
+			c.keepOptimizer(learned)
+		}
+		return err
+	}
+	m, err := estimate.Load(string(c.Path))
+	if err != nil {
+		return err
+	}
 	c.keep(m.(estimate.Predictor))
 	return nil
 }

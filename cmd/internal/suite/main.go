@@ -8,11 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/experiments"
@@ -52,12 +55,13 @@ func (c *command) Run(env *cli.Env) error {
 	if err := cmp.Or(err, os.MkdirAll(c.Out, 0o777)); err != nil {
 		return err
 	}
-	header := []string{"Problem", "d", "Best tuned", "Its gap", "`general`", "Ratio", "Floor"}
+	header := []string{"Problem", "d", "Best tuned", "Its gap", "`general`", "Ratio", "Untrained", "Floor"}
 	if c.Long {
 		header = append(header, "At 1,000", "At 10,000")
 	}
 	printRow(env, header)
 	printRow(env, slices.Repeat([]string{"---"}, len(header)))
+	ratios := map[int][]float64{} // of the trained weights' gaps to the untrained ones', by step
 	for _, p := range c.problems() {
 		if c.Only != nil && !c.Only.MatchString(p.name) {
 			continue
@@ -69,12 +73,16 @@ func (c *command) Run(env *cli.Env) error {
 		} else if err != nil {
 			return err
 		}
-		row, err := c.measure(env.Context, p.name, posed, general)
+		row, err := c.measure(env.Context, p.name, posed, general, ratios)
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 		printRow(env, row)
 	}
+	for _, look := range slices.Sorted(maps.Keys(ratios)) {
+		fmt.Fprintf(env.Stdout, "\nAt step %d the trained gaps are %.2g of the untrained ones, as a geometric mean over the noisy problems.", look, stat.GeometricMean(ratios[look], nil))
+	}
+	fmt.Fprintln(env.Stdout)
 	return nil
 }
 
@@ -82,7 +90,7 @@ func printRow(env *cli.Env, cells []string) {
 	fmt.Fprintf(env.Stdout, "| %s |\n", strings.Join(cells, " | "))
 }
 
-func (c *command) measure(ctx context.Context, name string, p tasks.Problem, general model.Optimizer) ([]string, error) {
+func (c *command) measure(ctx context.Context, name string, p tasks.Problem, general model.Optimizer, ratios map[int][]float64) ([]string, error) {
 	comparison, err := train.Compare(ctx, p, train.CompareOptions{
 		Solvers: []model.Optimizer{model.RSGD{}, model.RSGDM{}, model.RAdam{}}, Steps: steps, Seeds: seeds, Seed: c.Seed,
 		Trials: filepath.Join(c.Out, strings.Map(fileSafe, name)+".jsonl"),
@@ -92,31 +100,39 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 	}
 	gap := func(loss float64) float64 { return max(loss-comparison.Optimum, gapFloor) }
 	best := slices.MinFunc(comparison.Solvers, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(steps), b.LossAt(steps)) })
-	looks := []int{steps}
+	looks := []int{10, 30, steps}
 	if c.Long {
 		looks = append(looks, 1000, 10_000)
 	}
 	losses, err := medianLosses(ctx, p, general, looks, c.Seed)
-	if err != nil {
+	untrained, _ := model.NewLearned(model.Architecture{Name: model.General}, c.Seed) // it has no settings to refuse
+	before, failed := medianLosses(ctx, p, untrained, looks[:min(4, len(looks))], c.Seed)
+	if err = cmp.Or(err, failed); err != nil {
 		return nil, err
 	}
 	floor, err := experiments.NoiseFloor(ctx, p, comparison.Optimum, steps, c.Seed)
-	theirs, ours := gap(best.LossAt(steps)), gap(losses[0])
-	row := []string{name, fmt.Sprint(p.Dim), best.Name, fmt.Sprintf("%.2e", theirs), fmt.Sprintf("%.2e", ours), fmt.Sprintf("%.3g", ours/theirs), fmt.Sprintf("%.1e", floor)}
-	for _, loss := range losses[1:] {
+	for i := 0; i < len(before) && floor > 0; i++ { // without noise the ratios reach 1e-14, and would swamp the mean
+		ratios[looks[i]] = append(ratios[looks[i]], gap(losses[i])/gap(before[i]))
+	}
+	theirs, ours := gap(best.LossAt(steps)), gap(losses[2])
+	row := []string{
+		name, fmt.Sprint(p.Dim), best.Name, fmt.Sprintf("%.2e", theirs), fmt.Sprintf("%.2e", ours), fmt.Sprintf("%.3g", ours/theirs),
+		fmt.Sprintf("%.2e", gap(before[2])), fmt.Sprintf("%.1e", floor),
+	}
+	for _, loss := range losses[3:] {
 		row = append(row, fmt.Sprintf("%.1e", gap(loss)))
 	}
 	return row, err
 }
 
 // medianLosses returns the median over the seeds of the loss after each number of steps. With large matrices only
-// the first seed runs on past the first.
+// the first seed runs on past step 100.
 func medianLosses(ctx context.Context, p tasks.Problem, o model.Optimizer, looks []int, seed uint64) ([]float64, error) {
 	runs := make([][]float64, seeds)
 	err := work.Each(ctx, seeds, func(k int) error {
 		last := slices.Max(looks)
 		if p.Dim > 64 && k > 0 {
-			last = looks[0]
+			last = steps
 		}
 		r, err := train.Minimize(ctx, p, train.Options{Optimizer: o, Steps: last, Seed: seed + uint64(k), NoRemaining: true, OnStep: func(it *model.Iterate) {
 			if slices.Contains(looks, it.Steps()) {

@@ -48,17 +48,19 @@ func newNeighbourhood(g geometry.Geometry, x geometry.Point, reference []float64
 	}
 	for _, f := range geometry.Factors(g) {
 		at := f.Point(x)
-		switch parts := f.Parts(); {
-		case len(parts) == 1 && parts[0].Kind == geometry.Definite:
-			for range parts[0].N {
-				values := next(parts[0].Rows * parts[0].Rows)
-				m := newCone(values, c.origin.Value, reference, parts[0].Rows)
-				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: values})
-			}
-		case isPlain(f):
-			c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, at.Value), values: next(len(at.Value))})
-		default:
+		if slices.ContainsFunc(f.Parts(), func(p geometry.Part) bool { return p.Kind == geometry.Constrained }) {
 			c.curved, c.patches = true, append(c.patches, placed{patch: newSurface(f, at), values: next(len(at.Value))})
+			continue
+		}
+		for _, part := range f.Parts() {
+			if part.Kind == geometry.Free {
+				values := next(part.Size())
+				c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, values.of(x.Value)), values: values})
+			}
+			for k := 0; k < part.N && part.Kind == geometry.Definite; k++ {
+				m := newCone(next(part.Rows*part.Rows), c.origin.Value, reference, part.Rows)
+				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: m.values})
+			}
 		}
 	}
 	return c

@@ -37,20 +37,20 @@ func (s *Survey) Even(g geometry.Geometry) geometry.Geometry {
 	var factors []geometry.Geometry
 	patches := slices.DeleteFunc(slices.Clone(s.patches), func(p placed) bool { _, ok := p.patch.(*plain); return !ok })
 	for _, f := range geometry.Factors(g) {
-		if isPlain(f) && s.typical > 0 {
+		free := f.Parts()[0].Kind == geometry.Free
+		if free && len(f.Parts()) == 1 && s.typical > 0 {
 			lengths := slices.Clone(patches[0].coordinates.of(s.scale))
 			for i, scale := range lengths {
 				lengths[i] = cmp.Or(scale/s.typical, 1)
 			}
-			f.Geometry, patches = evened{f.Geometry, patches[0].patch, lengths}, patches[1:]
+			f.Geometry = evened{f.Geometry, patches[0].patch, lengths}
+		}
+		if free && len(patches) > 0 {
+			patches = patches[1:]
 		}
 		factors = append(factors, f.Geometry)
 	}
 	return geometry.Product(factors...)
-}
-
-func isPlain(g geometry.Geometry) bool {
-	return len(g.Parts()) == 1 && g.Parts()[0].Kind == geometry.Free
 }
 
 // evened is a Euclidean geometry whose steps are a patch's coordinates, each with a length of its own.

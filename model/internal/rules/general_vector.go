@@ -20,15 +20,8 @@ func vectorRule(matrices graph.Rule) *graph.Rule {
 			last := len(in.State) - 1
 			unit, first := vectorUnit(in.Factor, in.State[last])
 			g := pack(alg.ScaleEach(unit, in.FactorGradient))
-			m := matrices.Move(graph.Inputs{
-				Weights: in.Weights, State: in.State[:last],
-				Factor: plusIdentity(op.Fill(g, 0)), Gradient: op.Stop(g), Frame: g, FactorGradient: g,
-			})
-			step := m.Step
-			if m.Shift != nil {
-				step = alg.Add(step, alg.Scale(2, m.Shift))
-			}
-			shift := alg.ScaleEach(alg.Scale(0.5, unit), unpack(step, in.Factor.Shape()[2]))
+			m := matrices.InFrame().Move(graph.Inputs{Weights: in.Weights, State: in.State[:last], Frame: g})
+			shift := alg.ScaleEach(alg.Scale(0.5, unit), unpack(m.Step, in.Factor.Shape()[2]))
 			return graph.Move{Shift: shift, Share: m.Share, State: append(m.State, first)}
 		},
 	}

@@ -1,13 +1,17 @@
 """Means, classifiers, metrics, mixtures and solvers for symmetric positive definite matrices."""
 
+from importlib import import_module as _import
 from importlib.metadata import version as _version
+from typing import Any as _Any
 
 from ._classifiers import MDM, AutoClassifier, TangentKernel, TangentLDA
 from ._covariances import Covariances, ERPCovariances
 from ._functions import distance, expm, geodesic, gmean, invsqrtm, logm, median, pairwise_distance, powm, shrink, sqrtm
+from ._learned import LearnedOptimizer, metatrain
 from ._library import set_max_memory
 from ._load import load
-from ._minimize import OptimizeResult, minimize
+from ._minimize import GradientCheck, OptimizeResult, check_gradient, minimize
+from ._optimizer import Optimizer
 from ._tables import GaussianMixture, MetricLearner
 from ._unsupervised import Kmeans, TangentSpace
 
@@ -19,12 +23,16 @@ __all__ = [
     "Covariances",
     "ERPCovariances",
     "GaussianMixture",
+    "GradientCheck",
     "Kmeans",
+    "LearnedOptimizer",
     "MetricLearner",
     "OptimizeResult",
+    "Optimizer",
     "TangentKernel",
     "TangentLDA",
     "TangentSpace",
+    "check_gradient",
     "distance",
     "expm",
     "geodesic",
@@ -33,6 +41,7 @@ __all__ = [
     "load",
     "logm",
     "median",
+    "metatrain",
     "minimize",
     "pairwise_distance",
     "powm",
@@ -40,3 +49,10 @@ __all__ = [
     "shrink",
     "sqrtm",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    """PyTorch is optional and slow to import, so `spdopt.torch` waits until it is asked for."""
+    if name == "torch":
+        return _import(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

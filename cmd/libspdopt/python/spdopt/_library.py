@@ -51,6 +51,7 @@ def _open() -> tuple[ctypes.CDLL, int]:
         "spdoptWait": [ctypes.c_char_p, handle, ctypes.c_int],
         "spdoptRead": [None, handle, ctypes.c_int, pointer],
         "spdoptAnswer": [None, handle, ctypes.c_double, pointer, ctypes.c_int64],
+        "spdoptStep": [ctypes.c_bool, handle, pointer, pointer, ctypes.c_int64],
         "spdoptFree": [None, handle],
         "spdoptForget": [None, handle],
     }
@@ -59,7 +60,8 @@ def _open() -> tuple[ctypes.CDLL, int]:
     return library, os.getpid()
 
 
-def _own() -> ctypes.CDLL:
+def own() -> ctypes.CDLL:
+    """The library, unless this process is a fork of the one that started it."""
     library, owner = _open()
     if owner != os.getpid():
         raise RuntimeError(
@@ -109,7 +111,7 @@ def call(
 
     offers: the caller's words for each of the library's settings that it has, with {} for the value.
     """
-    library = _own()
+    library = own()
     given = {name: numbers(a) for name, a in arrays.items() if a is not None}
     for name, value in settings.items():
         if isinstance(value, float | np.floating) and not np.isfinite(value):
@@ -167,7 +169,7 @@ def _receive(library: ctypes.CDLL, job: int) -> Values:
 
 
 class Model:
-    """A fitted model in Go's memory. It never changes, and pickles as the content of its file."""
+    """Something in Go's memory. A fitted model never changes, and pickles as the content of its file."""
 
     def __init__(self, handle: int) -> None:
         self.handle = handle

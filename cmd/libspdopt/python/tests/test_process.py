@@ -36,7 +36,7 @@ def test_bad_input_has_our_message(emg: Labelled, tmp_path: Path) -> None:
         "square": lambda: spdopt.distance(X[:, :3], X[:, :3]),
         "GiB": lambda: spdopt.pairwise_distance(np.ones((100_000, 1, 1))),
         "no such file": lambda: spdopt.load(tmp_path / "missing"),
-        "not a fitted model": lambda: spdopt.load(DATA / "optimizer-frame.safetensors"),
+        "not a fitted model": lambda: spdopt.load(DATA / "checkpoint-frame.safetensors"),
     }.items():
         with pytest.raises(ValueError, match=words):
             job()
@@ -158,9 +158,10 @@ for calls in 10_000, 100_000:
     assert (after - before) * os.sysconf("SC_PAGE_SIZE") < 4 << 20
 
 
-def test_the_manual(tmp_path: Path) -> None:
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/loops.md"])
+def test_the_manual(page: str, tmp_path: Path) -> None:
     shutil.copytree(DATA, tmp_path / "testdata")
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
     promised = re.findall(r"^print\(.*\)  # (.*)", "".join(blocks), re.MULTILINE)
-    assert len(promised) >= 4
+    assert promised
     assert run("\n".join(blocks), tmp_path).splitlines() == promised

@@ -1,0 +1,102 @@
+package geometry
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+)
+
+// A Request asks for a geometry by its name, for a start that is one array or, for "gaussian", a mean and a covariance.
+// Leading axes make a stack. A sphere's vectors lie along the last axis.
+type Request struct {
+	Name   string // empty means "affine-invariant"
+	Rank   int    // unless it is zero, of the matrices in a geometry that takes one
+	Shapes [][]int
+	Start  []float64 // the arrays' numbers, which "bures-wasserstein" takes for its reference if it can
+}
+
+// An entry of the registry makes its geometry for n things that each have the given last axes.
+type entry struct {
+	axes         int
+	square, rank bool
+	make         func(r Request, n, rows, cols int) Geometry
+}
+
+var registry = map[string]entry{
+	"affine-invariant":  {2, true, false, func(_ Request, n, d, _ int) Geometry { return AffineInvariant{Dim: d, Matrices: n} }},
+	"bures-wasserstein": {2, true, true, aboutTheStart},
+	"gaussian":          {2, true, false, func(_ Request, n, d, _ int) Geometry { return Gaussian{d, n} }},
+	"stiefel":           {2, false, false, func(_ Request, n, rows, cols int) Geometry { return repeated(Stiefel{rows, cols}, n) }},
+	"sphere":            {1, false, false, func(_ Request, n, _, length int) Geometry { return repeated(Sphere(length), n) }},
+	"euclidean":         {0, false, false, func(_ Request, n, _, _ int) Geometry { return Euclidean{Rows: n} }},
+}
+
+func repeated(g Geometry, n int) Geometry { return Product(slices.Repeat([]Geometry{g}, n)...) }
+
+// aboutTheStart takes a multiple of I for the reference of a start that is singular.
+func aboutTheStart(r Request, n, d, _ int) Geometry {
+	reference := batch.Of(slices.Clone(r.Start), n, d, d)
+	for k := range n {
+		if m := reference.Slice(k, k+1); r.Rank > 0 && r.Rank < d || spd.Validate(m) != nil {
+			size := m.Sym(0).Trace() / float64(d)
+			setIdentity(m)
+			batch.Scale(m.Data, max(size, 1e-300), m.Data)
+		}
+	}
+	return BuresWasserstein{Reference: reference, Rank: r.Rank}
+}
+
+// Names lists, in alphabetical order, the names that [Named] knows.
+func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// Named returns the product of the requested geometries, or the one if there is only one.
+func Named(requests ...Request) (Geometry, error) {
+	var factors []Geometry
+	ranked := slices.ContainsFunc(requests, func(r Request) bool { return registry[strings.ToLower(r.Name)].rank })
+	for _, r := range requests {
+		if r.Rank != 0 && !ranked {
+			return nil, spd.Inputf("a rank needs a geometry that has one, such as bures-wasserstein")
+		}
+		g, err := r.geometry()
+		if err != nil {
+			return nil, err
+		}
+		factors = append(factors, g)
+	}
+	g := Product(factors...)
+	if all := Factors(g); len(all) == 1 {
+		g = all[0].Geometry
+	}
+	return g, Validate(g)
+}
+
+func (r Request) geometry() (Geometry, error) {
+	name := strings.ToLower(cmp.Or(r.Name, "affine-invariant"))
+	e, ok := registry[name]
+	switch {
+	case !ok:
+		return nil, spd.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
+	case name == "gaussian" && (len(r.Shapes) != 2 || len(r.Shapes[1]) < 2 || !slices.Equal(r.Shapes[0], r.Shapes[1][:len(r.Shapes[1])-1])):
+		return nil, spd.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, or stacks of both, not the shapes %v", r.Shapes)
+	case name != "gaussian" && len(r.Shapes) != 1:
+		return nil, spd.Inputf("the %s geometry takes one array, not %d", name, len(r.Shapes))
+	}
+	shape, n := r.Shapes[len(r.Shapes)-1], 1
+	sizes := append([]int{1, 1}, shape...)
+	rows, cols := sizes[len(sizes)-2], sizes[len(sizes)-1]
+	if len(shape) < e.axes || e.square && rows != cols || slices.Min(sizes) < 1 {
+		what := []string{"some numbers", "a vector", "a matrix"}[e.axes]
+		if e.square {
+			what = "a square matrix"
+		}
+		return nil, spd.Inputf("the start has shape %v, but in the %s geometry it must be %s, or a stack of them", shape, name, what)
+	}
+	for _, size := range shape[:len(shape)-e.axes] {
+		n *= size
+	}
+	return e.make(r, n, rows, cols), nil
+}

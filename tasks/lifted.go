@@ -1,0 +1,110 @@
+package tasks
+
+import (
+	"cmp"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// inDefaultShape poses a problem that takes its shape from its geometry by Dim, Matrices and Vector, which is what
+// meta-training knows. A Gaussian becomes a matrix with one more row, which is I at the problem's start.
+func (p Problem) inDefaultShape() (_ Problem, lifted bool, err error) {
+	factors, q := geometry.Factors(p.Geometry), Problem{Name: p.Name, Samples: p.Samples, Batch: p.Batch, Optimum: p.Optimum}
+	if free, ok := factors[len(factors)-1].Geometry.(geometry.Euclidean); ok && len(factors) == 2 {
+		q.Vector, factors = free.Parts()[0].Size(), factors[:1]
+	}
+	var given Point
+	if p.Start != nil {
+		given = p.Start()
+	}
+	start, err := p.Place(given)
+	if err != nil {
+		return q, false, err
+	}
+	first := start.Value
+	wrap := func(f Loss) Loss {
+		return func(x, grad Point) float64 {
+			return p.onFlat(f, x.Flat(), grad, func(g []float64) []float64 { return g })
+		}
+	}
+	switch g := factors[0].Geometry.(type) {
+	case geometry.AffineInvariant:
+		q.Dim, q.Matrices, q.Weights = g.Dim, g.Matrices, g.Weights
+	case geometry.Gaussian:
+		q.Dim, q.Matrices, lifted = g.Dim+1, cmp.Or(g.Pairs, 1), true
+		l := lift{g, geometry.Stacks(g, start.Value)[0], g.Factor(start)}
+		first = slices.Concat(batch.Identity(q.Matrices, q.Dim).Data, start.Value[len(start.Value)-q.Vector:])
+		wrap = func(f Loss) Loss {
+			return func(x, grad Point) float64 {
+				value, pull := l.lower(x)
+				return p.onFlat(f, value, grad, pull)
+			}
+		}
+	}
+	if len(factors) > 1 || q.Dim == 0 {
+		return q, false, spd.Inputf("a family's members have affine-invariant matrices or Gaussians of one size, with at most one Euclidean part after them")
+	}
+	if q.Start = func() Point { return q.View(slices.Clone(first)) }; p.Full != nil {
+		q.Full = wrap(p.Full)
+	}
+	if p.Draw != nil {
+		q.Draw = func(key uint64) Loss { return wrap(p.Draw(key)) }
+	}
+	return q, lifted, nil
+}
+
+// onFlat evaluates f at a value of p's geometry, and sets grad to what pull makes of the gradient.
+func (p Problem) onFlat(f Loss, value []float64, grad Point, pull func([]float64) []float64) float64 {
+	if grad.IsZero() {
+		return f(p.View(value), grad)
+	}
+	gradient := make([]float64, len(value))
+	loss := f(p.View(value), p.View(gradient))
+	grad.SetFlat(pull(gradient))
+	return loss
+}
+
+// A lift reads any multiple of the matrix [S + mm' m; m' 1] as the Gaussian with the mean μ + Lm and the covariance LSL'.
+type lift struct {
+	geometry.Gaussian
+	means, roots batch.Matrices // μ and L
+}
+
+// lower returns the value of the Gaussians and the vector, and the way back for their gradient.
+func (l lift) lower(x Point) (value []float64, pull func([]float64) []float64) {
+	d, n := l.Dim, l.means.N
+	m, s := batch.New(n, d, 1), batch.New(n, d, d)
+	corner := func(k int) float64 { return x.Matrices.At(k)[(d+1)*(d+1)-1] }
+	for k := range n {
+		floats.ScaleTo(m.At(k), 1/corner(k), x.Matrices.At(k)[d*(d+1):][:d])
+		for i, entry := range m.At(k) {
+			row := floats.ScaleTo(s.At(k)[i*d:][:d], 1/corner(k), x.Matrices.At(k)[i*(d+1):][:d])
+			floats.AddScaled(row, -entry, m.At(k))
+		}
+	}
+	value = slices.Concat(l.means.Data, s.Data, x.Vector)
+	batch.AddMul(geometry.Stacks(l, value)[0], l.roots, m)
+	batch.Congruence(geometry.Stacks(l, value)[1], s, l.roots.T())
+	return value, func(gradient []float64) []float64 {
+		given, byM, image, lifted := geometry.Stacks(l, gradient), m.Clone(), m.Clone(), batch.New(n, d+1, d+1)
+		batch.Mul(byM, l.roots.T(), given[0])
+		batch.Congruence(s, given[1], l.roots)
+		batch.Mul(image, s, m)
+		for k := range n {
+			g := lifted.At(k)
+			for i := range d {
+				copy(g[i*(d+1):], s.At(k)[i*d:][:d])
+				g[i*(d+1)+d] = byM.At(k)[i]/2 - image.At(k)[i]
+				g[d*(d+1)+i] = g[i*(d+1)+d]
+			}
+			g[len(g)-1] = -floats.Dot(g, x.Matrices.At(k)) / corner(k) // so that the matrix's scale has no slope
+			floats.Scale(1/corner(k), g)
+		}
+		return append(lifted.Data, gradient[len(gradient)-len(x.Vector):]...)
+	}
+}
