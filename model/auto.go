@@ -13,7 +13,7 @@ import (
 
 // Auto is the solver to use unless you have a reason. It finds the optimum by taking turns of:
 //
-//   - L-BFGS in the problem's geometry;
+//   - L-BFGS in the problem's geometry, after a turn on the means of its Gaussians;
 //   - L-BFGS on the Euclidean parts alone, and then on all again, as a matrix swells to make up for a location
 //     that is far off;
 //   - L-BFGS with [geometry.AffineInvariant] and [geometry.BuresWasserstein] swapped, the latter about the
@@ -80,8 +80,11 @@ type turns struct {
 func newTurns(it *Iterate, length int) *turns {
 	it.test.own = true
 	t := &turns{it: it, length: length, loss: it.full().Loss, began: it.full().Loss, first: it.full().Loss}
+	if means, some := onlyFree(it.space, true); some {
+		t.methods = append(t.methods, t.lbfgs(means, false))
+	}
 	t.methods = append(t.methods, t.lbfgs(it.space, true))
-	if vectors, mixed := onlyFree(it.space); mixed {
+	if vectors, mixed := onlyFree(it.space, false); mixed {
 		t.methods = append(t.methods, t.lbfgs(vectors, false), t.lbfgs(it.space, true))
 	}
 	if other, differs := swapped(it.space, it.reference()); differs {
@@ -99,8 +102,7 @@ func (t *turns) advance() error {
 		if err := t.step(); !errors.Is(err, Stalled) {
 			return err
 		}
-		t.step, t.current = nil, (t.current+1)%len(t.methods)
-		if t.current == 0 {
+		if t.step, t.current = nil, (t.current+1)%len(t.methods); t.current == 0 {
 			if gain := t.began - t.loss; !(gain > lossNoise*math.Abs(t.began)) || t.survey.Kinked && gain <= lossNoise*(t.first-t.loss) {
 				break
 			}

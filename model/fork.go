@@ -70,19 +70,34 @@ func swapped(g geometry.Geometry, reference []float64) (other geometry.Geometry,
 	return geometry.Product(factors...), differs
 }
 
-// onlyFree returns g with all but its Euclidean parts held still, and reports whether it has both kinds.
-func onlyFree(g geometry.Geometry) (free geometry.Geometry, mixed bool) {
+// onlyFree returns g with all held still but its Euclidean parts, or else but the means of its Gaussians, and reports whether that leaves
+// some of each kind.
+func onlyFree(g geometry.Geometry, means bool) (free geometry.Geometry, mixed bool) {
 	var factors []geometry.Geometry
-	count := 0
+	moving := 0
 	for _, f := range geometry.Factors(g) {
-		if len(f.Parts()) > 1 || f.Parts()[0].Kind != geometry.Free {
-			f.Geometry, count = held{f.Geometry}, count+1
+		first, kept := f.Parts()[0], 0
+		if _, gaussian := f.Geometry.(geometry.Gaussian); first.Kind == geometry.Free && gaussian == means {
+			kept = first.Tangent
 		}
-		factors = append(factors, f.Geometry)
+		if _, _, n := geometry.Sizes(f); kept < n {
+			f.Geometry = held{f.Geometry, kept}
+		}
+		factors, moving = append(factors, f.Geometry), moving+kept
 	}
-	return geometry.Product(factors...), 0 < count && count < len(factors)
+	_, _, n := geometry.Sizes(g)
+	return geometry.Product(factors...), 0 < moving && moving < n
 }
 
-type held struct{ geometry.Geometry }
+// held moves only the first few numbers of its tangent vectors.
+type held struct {
+	geometry.Geometry
+	moving int
+}
 
-func (held) Gradient(dst []float64, _ geometry.Point, _ []float64) { clear(dst) }
+func (g held) Gradient(dst []float64, x geometry.Point, euclidean []float64) {
+	if g.moving > 0 {
+		g.Geometry.Gradient(dst, x, euclidean)
+	}
+	clear(dst[g.moving:])
+}

@@ -16,21 +16,30 @@ import (
 type lift struct {
 	geometry.Gaussian
 	turn, turnBefore batch.Matrices
+	// sizes has running means of the lengths of each gradient's two parts. A step moves the mean by one standard deviation at
+	// most, so where the mean's gradient is over half as long as the covariance's, it counts in a larger unit.
+	sizes []float64
 }
 
 func (l *lift) stack(s *work.Scratch) batch.Matrices {
 	return batch.Of(s.Floats(len(l.turn.Data)), l.turn.N, l.Dim+1, l.Dim+1)
 }
 
+func (l *lift) unit(k int) float64 { return min(max(1, 2*l.sizes[2*k]/(l.sizes[2*k+1]+1e-300)), 1e6) }
+
 // gradient returns that of the lifted matrices, in their frames, from the Gaussians' own. It begins a step.
 func (l *lift) gradient(s *work.Scratch, tangent []float64) batch.Matrices {
 	d, plain, turned := l.Dim, l.stack(s), l.stack(s)
 	parts := geometry.Stacks(l, tangent)
 	for k := range plain.N {
+		for i, part := range parts {
+			l.sizes[2*k+i] += (floats.Norm(part.At(k), 2) - l.sizes[2*k+i]) / 10
+		}
 		m, trace := plain.At(k), 0.0
 		for i, x := range parts[0].At(k) {
 			copy(m[i*(d+1):], parts[1].At(k)[i*d:][:d])
-			m[i*(d+1)+d], m[d*(d+1)+i], trace = x/math.Sqrt2, x/math.Sqrt2, trace+m[i*(d+2)]
+			x /= math.Sqrt2 * l.unit(k)
+			m[i*(d+1)+d], m[d*(d+1)+i], trace = x, x, trace+m[i*(d+2)]
 		}
 		m[len(m)-1] = -trace
 	}
@@ -62,7 +71,7 @@ func (l *lift) move(s *work.Scratch, dst, x geometry.Point, step batch.Matrices)
 		m := upper.At(k)
 		for i := range d {
 			floats.ScaleTo(own[1].At(k)[i*d:][:d], 1/m[len(m)-1], m[i*(d+1):][:d])
-			own[0].At(k)[i] = m[i*(d+1)+d] / m[len(m)-1]
+			own[0].At(k)[i] = l.unit(k) * m[i*(d+1)+d] / m[len(m)-1]
 		}
 	}
 	return l.Compose(dst, x, own[0], own[1])

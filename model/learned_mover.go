@@ -60,8 +60,8 @@ func (o *Learned) newMover(it *Iterate, f geometry.Factor) (*mover, error) {
 		it.keep(&m.state[i])
 	}
 	if g, ok := f.Geometry.(geometry.Gaussian); ok {
-		m.lift = &lift{g, batch.Identity(form.n, form.d), batch.Identity(form.n, form.d)}
-		it.keep(&m.lift.turn.Data, &m.lift.turnBefore.Data)
+		m.lift = &lift{g, batch.Identity(form.n, form.d), batch.Identity(form.n, form.d), make([]float64, 2*form.n)}
+		it.keep(&m.lift.turn.Data, &m.lift.turnBefore.Data, &m.lift.sizes)
 	}
 	if o.architecture.Traits().Adaptive && !o.architecture.FrameOnly {
 		m.watch = rules.NewWatch(form.n, len(m.step.At(0)))

@@ -25,7 +25,7 @@ var operations = map[string]func(*call) error{
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
 	"apply": apply, "sample": sample, "save": save, "load": load,
 	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain, "new run": newRun, "run": askRun,
-	"afford": afford,
+	"fit gaussian": fitGaussian, "use gaussian": useGaussian, "afford": afford,
 }
 
 // A Job is one request at work. One thread calls its methods.

@@ -7,6 +7,7 @@ from typing import Any as _Any
 from ._classifiers import MDM, AutoClassifier, TangentKernel, TangentLDA
 from ._covariances import Covariances, ERPCovariances
 from ._functions import distance, expm, geodesic, gmean, invsqrtm, logm, median, pairwise_distance, powm, shrink, sqrtm
+from ._gaussian import GaussianFit, fit_gaussian
 from ._learned import LearnedOptimizer, metatrain
 from ._library import set_max_memory
 from ._load import load
@@ -22,6 +23,7 @@ __all__ = [
     "AutoClassifier",
     "Covariances",
     "ERPCovariances",
+    "GaussianFit",
     "GaussianMixture",
     "GradientCheck",
     "Kmeans",
@@ -35,6 +37,7 @@ __all__ = [
     "check_gradient",
     "distance",
     "expm",
+    "fit_gaussian",
     "geodesic",
     "gmean",
     "invsqrtm",

@@ -12,7 +12,7 @@ from ._space import Point, Space
 Function = Callable[..., Point]
 
 
-def _singular() -> tuple[type[Exception], ...]:
+def singular() -> tuple[type[Exception], ...]:
     """The errors by which NumPy and PyTorch say that a matrix is too near to singular."""
     torch = sys.modules.get("torch")
     return np.linalg.LinAlgError, *([torch.linalg.LinAlgError] if torch else [])
@@ -52,7 +52,7 @@ class Loss:
     def __call__(self, question: Values) -> tuple[float, Array]:
         try:
             return self._evaluate(question)
-        except _singular():
+        except singular():
             if self.calls == 1:  # at the start
                 raise
             return np.nan, np.full(question["x"].size, np.nan)
