@@ -33,6 +33,8 @@ const (
 	// Stalled means that the optimizer finds no lower loss although the point is not known to be a minimum.
 	// Its geometry may not suit the problem, the loss may have a kink there, or the gradient may be wrong.
 	Stalled Stop = "stalled"
+	// Infeasible means that no point was found that meets the constraints.
+	Infeasible Stop = "infeasible"
 )
 
 func (s Stop) Error() string { return string(s) }

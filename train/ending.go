@@ -24,6 +24,8 @@ func (r *Result) prefer(p tasks.Problem, e evaluation) {
 	}
 }
 
+var noMinimum = spd.Notef(spd.Unsettled, "the loss kept falling as the point ran off, so it may have no minimum").Try("check its sign, or add a penalty", "", "")
+
 // diagnose says what it can of an end that is not a minimum. Undefined says that the last calls met a loss that is not finite.
 func (r *Result) diagnose(it *model.Iterate, start Result, undefined bool, o Options) {
 	note := r.shortfall(o)
@@ -31,7 +33,7 @@ func (r *Result) diagnose(it *model.Iterate, start Result, undefined bool, o Opt
 	case r.Stop == model.Stalled && !o.NoRemaining && gradientIsWrong(it.Problem(), start.Point):
 		note.Text, note.Remedy = "the gradient does not match the loss", spd.Remedy{Text: "check the gradient", Setting: "check-gradient"}
 	case r.ranAway(start):
-		note.Text, note.Remedy = "the loss kept falling as the point ran off, so it may have no minimum", spd.Remedy{Text: "check its sign, or add a penalty"}
+		note.Text, note.Remedy = noMinimum.Text, noMinimum.Remedy
 	case r.Stop == model.Stalled && undefined && o.isAuto():
 		r.Stop, note.Text, note.Remedy = model.Diverged, "the loss or its gradient is not finite just beyond the result", spd.Remedy{}
 	case r.Stop == model.Stalled && it.Kinked():

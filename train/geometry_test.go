@@ -51,7 +51,7 @@ func misfit(a, x, b mat.Matrix) (float64, *mat.Dense) {
 }
 
 // leading is −tr X'AX, whose least value is minus the sum of the largest eigenvalues.
-func leading(g geometry.Stiefel, a mat.Matrix) tasks.Problem {
+func leading(g geometry.Geometry, a mat.Matrix) tasks.Problem {
 	return onParts(g, func(x []*mat.Dense) (float64, []*mat.Dense) {
 		gradient := times(a, x[0])
 		loss := -times(x[0].T(), gradient).Trace()
@@ -117,6 +117,9 @@ func inEveryGeometry() []known {
 		{name: "rank 2", problem: nearest(geometry.BuresWasserstein{Reference: reference, Rank: 2}, one, spectrum), least: 5.29},
 		{name: "leading eigenvector", problem: leading(geometry.Sphere(6), spectrum), least: -5},
 		{name: "leading eigenvectors", problem: leading(geometry.Stiefel{Rows: 6, Cols: 3}, spectrum), least: -10},
+		{name: "leading subspace", problem: leading(geometry.Grassmann{Rows: 6, Cols: 3}, spectrum), least: -10},
+		{name: "correlation", problem: nearest(geometry.Correlation{Dim: 3}, one, symmetric(2, 0.5, 0.2, 0.5, 1, -0.3, 0.2, -0.3, 1)), least: 1},
+		{name: "correlation of rank 2", problem: nearest(geometry.Correlation{Dim: 3, Rank: 2}, one, symmetric(1, -1, -1, -1, 1, -1, -1, -1, 1)), least: 1.5},
 		procrustes(),
 		{name: "Euclidean", problem: nearest(geometry.Euclidean{Rows: 3, Cols: 2, Scale: 1e6}, []float64{1e6}, normalRows(3, 2, 0, 1e6, 1))},
 		kronecker(scattered(1, 8, 0, 0.3, 1).Sym(0), scattered(1, 6, 0.5, 0.3, 2).Sym(0)),
@@ -216,6 +219,7 @@ func TestBadGeometriesAreRefused(t *testing.T) {
 		"is nil":             geometry.Product(geometry.Sphere(2), nil),
 		"scale is -1":        geometry.Euclidean{Rows: 1, Scale: -1},
 		"the rank is 3":      geometry.BuresWasserstein{Reference: batch.Identity(1, 2), Rank: 3},
+		"no entry can move":  geometry.Correlation{Dim: 3, Rank: 1},
 		"reference":          geometry.BuresWasserstein{Reference: batch.New(1, 2, 2)},
 		"the limits":         geometry.AffineInvariant{Dim: 1 << 20},
 	} {

@@ -20,7 +20,7 @@ type Options struct {
 	// Optimizer is the solver; nil means [model.Auto]. A [model.Tunable] whose rate is zero is given one by
 	// [Probe].
 	Optimizer model.Optimizer
-	// Steps is the most steps to take; zero means 1000.
+	// Steps is the most steps to take; zero means 1000, and 50,000 with Constraints or L1.
 	Steps int
 	// Calls, if it is not zero, is the most calls of the loss, on all the data or on a mini-batch, for any purpose.
 	Calls int
@@ -38,6 +38,13 @@ type Options struct {
 	OnStep func(it *model.Iterate)
 	// NoRemaining saves the passes over the data that [Result.Remaining] takes, and leaves that zero.
 	NoRemaining bool
+
+	// Constraints hold at the result of a run that has converged. The solver then runs in rounds, on the full loss with terms added
+	// for them. That is the loss that OnStep's Iterate has, and its count of steps begins again with each round.
+	Constraints []Constraint
+	// L1, unless it is the zero Point, adds Σ w|x| to the loss, with a weight w for each entry x of the point: see [L1]. It is met
+	// in rounds as Constraints are, and a run that has converged has exact zeros.
+	L1 tasks.Point
 }
 
 const defaultSteps = 1000
@@ -45,7 +52,7 @@ const defaultSteps = 1000
 // A Result is the end of a run.
 type Result struct {
 	Point        tasks.Point // always finite and in the space
-	Loss         float64     // the full loss at Point
+	Loss         float64     // the full loss at Point, with any L1 penalty
 	StartLoss    float64     // the full loss at the start
 	GradientNorm float64     // the Riemannian norm of the full gradient at Point
 	Gradient     tasks.Point // the Euclidean one, unless the problem has no full loss
@@ -66,6 +73,10 @@ type Result struct {
 	// short run of [model.Auto] from Point finds, so the truth is no smaller.
 	// It is zero for model.Auto itself, which has used all that it found.
 	Remaining float64
+	// Violation is the most by which a constraint's value lies outside its bounds.
+	Violation float64
+	// Multipliers has, for each function of each constraint, how fast the least loss grows as its bound is raised.
+	Multipliers [][]float64
 	// Notes say what is known of an end that is not a minimum, and what may help.
 	Notes []spd.Note
 }
@@ -80,7 +91,12 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	if err := afford(ctx, p, 1); err != nil {
 		return Result{}, err
 	}
-	o.Steps, o.Optimizer = cmp.Or(o.Steps, defaultSteps), cmp.Or[model.Optimizer](o.Optimizer, model.Auto{})
+	m, steps := &meter{limit: o.Calls}, defaultSteps
+	solve := m.minimize
+	if len(o.Constraints) > 0 || !o.L1.IsZero() {
+		solve, steps = m.constrained, lagrangianSteps
+	}
+	o.Steps, o.Optimizer = cmp.Or(o.Steps, steps), cmp.Or[model.Optimizer](o.Optimizer, model.Auto{})
 	if o.isAuto() && o.Start.IsZero() && p.Start != nil {
 		o.Start = p.Start()
 	}
@@ -91,8 +107,8 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	m := &meter{limit: o.Calls, spent: func() { stop(model.CallLimit) }}
-	r, err := m.minimize(ctx, m.watch(p), o)
+	m.spent = func() { stop(model.CallLimit) }
+	r, err := solve(ctx, m.watch(p), o)
 	r.Calls = m.calls
 	return r, err
 }
@@ -188,10 +204,7 @@ func checkGradientIsSet(it *model.Iterate) error {
 				continue
 			}
 			step, moved := it.NewTangent(), x.Clone()
-			for k := range factor.Tangent(step) {
-				factor.Tangent(step)[k] = 0.1 * math.Sin(float64(k+1))
-			}
-			if g.Project(step, x); !g.Retract(moved, x, step) {
+			if copy(factor.Tangent(step), anyStep(factor.Geometry, factor.Point(x))); !g.Retract(moved, x, step) {
 				continue
 			}
 			other := f(p.View(moved.Value), p.View(gradient))
@@ -202,6 +215,17 @@ func checkGradientIsSet(it *model.Iterate) error {
 		}
 	}
 	return nil
+}
+
+// anyStep returns a step from x that is not short, and in no special direction.
+func anyStep(g geometry.Geometry, x geometry.Point) []float64 {
+	_, _, n := geometry.Sizes(g)
+	step := make([]float64, n)
+	for k := range step {
+		step[k] = 0.1 * math.Sin(float64(k+1))
+	}
+	g.Project(step, x)
+	return step
 }
 
 func (r *Result) read(it *model.Iterate) {

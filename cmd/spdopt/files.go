@@ -147,3 +147,21 @@ func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Mat
 	})
 	return spd.Of(x, false), err
 }
+
+func readNamedMatrix(env *cli.Env, path string, need func(d int) float64) (dataset.Named, error) {
+	return env.Reader(func(shape []int) float64 { return need(shape[len(shape)-1]) }).NamedMatrix(path)
+}
+
+// readWeights reads n numbers. With no path it gives nil.
+func readWeights(env *cli.Env, path string, n int, layout cli.TableFlags) ([]float64, error) {
+	if path == "" {
+		return nil, nil
+	}
+	r := env.Reader(nil)
+	r.Note = nil // their number shows whether they were read rightly
+	a, err := r.Array(path)
+	if err == nil && len(a.Data) == n+1 && layout.Header == nil && cli.Describe(path).Format == "text" {
+		err = spd.Inputf("%s: has %d weights where %d are needed; if the first is a header, try --header", path, n+1, n)
+	}
+	return a.Data, err
+}

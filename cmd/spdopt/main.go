@@ -17,6 +17,8 @@ type commands struct {
 	Tangent  tangentCmd  `cmd:"" help:"Turn matrices into tangent-space features."`
 	Metric   metricCmd   `cmd:"" help:"Learn a Mahalanobis metric from labels or pairs."`
 	Gmm      gmmCmd      `cmd:"" help:"Fit a mixture of Gaussians."`
+	Nearest  nearestCmd  `cmd:"" help:"Repair a matrix that should be a correlation matrix."`
+	Sparse   sparseCmd   `cmd:"" help:"Estimate a sparse precision matrix by the graphical lasso."`
 	Predict  predictCmd  `cmd:"" help:"Apply a saved model to new data."`
 
 	Solve       solveCmd       `cmd:"" help:"Minimise a task's loss with one solver."`

@@ -62,7 +62,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.Len())
-	weights, errWeights := c.weights(env, x.Len())
+	weights, errWeights := readWeights(env, c.Weights, x.Len(), c.Layout)
 	if err := cmp.Or(errLabels, errWeights, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
@@ -84,22 +84,6 @@ func (c meanCmd) Run(env *cli.Env) error {
 		r.Converged = r.Converged && m.Converged
 	}
 	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)
-}
-
-func (c meanCmd) weights(env *cli.Env, n int) ([]float64, error) {
-	if c.Weights == "" {
-		return nil, nil
-	}
-	r := env.Reader(nil)
-	r.Note = nil // their number shows whether they were read rightly
-	a, err := r.Array(c.Weights)
-	if err != nil {
-		return nil, err
-	}
-	if len(a.Data) == n+1 && c.Layout.Header == nil && cli.Describe(c.Weights).Format == "text" {
-		return nil, spd.Inputf("%s: has %d weights for %d matrices; if the first is a header, try --header", c.Weights, n+1, n)
-	}
-	return a.Data, nil
 }
 
 func (r meanResult) text(what string) string {

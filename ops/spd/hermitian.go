@@ -31,19 +31,31 @@ func (h Hermitian) Real() (batch.Matrices, error) {
 	if err := cmp.Or(checkSize(d), CheckMemory(context.Background(), stackBytes(h.N, 2*d), 0)); err != nil {
 		return batch.Matrices{}, err
 	}
-	x := batch.New(h.N, 2*d, 2*d)
 	for i := range h.N {
-		z, a := h.Data[i*d*d:(i+1)*d*d], x.At(i)
-		if err := checkHermitian(z, d); err != nil {
+		if err := checkHermitian(h.Data[i*d*d:][:d*d], d); err != nil {
 			return batch.Matrices{}, &MatrixError{i, err}
 		}
+	}
+	return h.forms(1), nil
+}
+
+// RealGradient takes h for the gradients G of a loss of Hermitian matrices, which changes by Re tr(GᴴdX), and returns its gradients
+// for their real forms.
+func (h Hermitian) RealGradient() batch.Matrices { return h.forms(0.5) }
+
+// forms returns the real forms of the Hermitian parts, times a factor.
+func (h Hermitian) forms(factor float64) batch.Matrices {
+	d, half := h.Dim, complex(factor/2, 0)
+	x := batch.New(h.N, 2*d, 2*d)
+	for i := range h.N {
+		z, a := h.Data[i*d*d:][:d*d], x.At(i)
 		for k, v := range z {
-			v = v/2 + cmplx.Conj(z[k%d*d+k/d])/2
+			v = half*v + half*cmplx.Conj(z[k%d*d+k/d])
 			at := k/d*4*d + k%d*2
 			a[at], a[at+1], a[at+2*d], a[at+2*d+1] = real(v), -imag(v), imag(v), real(v)
 		}
 	}
-	return x, nil
+	return x
 }
 
 func checkHermitian(z []complex128, d int) error {

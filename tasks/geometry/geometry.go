@@ -1,5 +1,5 @@
 // Package geometry has the spaces in which solvers move: positive definite matrices under two metrics,
-// matrices with orthonormal columns, plain numbers, and products of these.
+// correlation matrices, Gaussians, matrices with orthonormal columns, subspaces, plain numbers, and products of these.
 //
 // A problem names its space in tasks.Problem.Geometry, and every classical solver then runs on it. To add a
 // space of your own, implement [Geometry].
@@ -104,6 +104,31 @@ func Stacks(g Geometry, value []float64) []batch.Matrices {
 		stacks, value = append(stacks, batch.Of(value[:p.Size():p.Size()], p.N, p.Rows, p.Cols)), value[p.Size():]
 	}
 	return stacks
+}
+
+// Symmetric reports for each part whether its matrices are symmetric, as their Euclidean gradients must then be.
+func Symmetric(g Geometry) (symmetric []bool) {
+	for _, f := range Factors(g) {
+		for _, p := range f.Parts() {
+			switch f.Geometry.(type) {
+			case BuresWasserstein, Correlation:
+				symmetric = append(symmetric, true)
+			default:
+				symmetric = append(symmetric, p.Kind == Definite)
+			}
+		}
+	}
+	return symmetric
+}
+
+// Symmetrize replaces each matrix of a Euclidean gradient that must be [Symmetric] by its symmetric part.
+func Symmetrize(g Geometry, gradient []float64) {
+	stacks := Stacks(g, gradient)
+	for i, symmetric := range Symmetric(g) {
+		if symmetric {
+			batch.Symmetrize(stacks[i], stacks[i])
+		}
+	}
 }
 
 // Validate reports whether g's sizes are positive and within the limits.

@@ -17,6 +17,8 @@ type Request struct {
 	Rank   int    // unless it is zero, of the matrices in a geometry that takes one
 	Shapes [][]int
 	Start  []float64 // the arrays' numbers, which "bures-wasserstein" takes for its reference if it can
+	// Complex says that the matrices are Hermitian. Shapes and Start are then those of their real forms: see [spd.Hermitian].
+	Complex bool
 }
 
 // An entry of the registry makes its geometry for n things that each have the given last axes.
@@ -29,6 +31,8 @@ type entry struct {
 var registry = map[string]entry{
 	"affine-invariant":  {2, true, false, func(_ Request, n, d, _ int) Geometry { return AffineInvariant{Dim: d, Matrices: n} }},
 	"bures-wasserstein": {2, true, true, aboutTheStart},
+	"correlation":       {2, true, true, func(r Request, n, d, _ int) Geometry { return repeated(Correlation{d, r.Rank}, n) }},
+	"grassmann":         {2, false, false, func(_ Request, n, rows, cols int) Geometry { return repeated(Grassmann{rows, cols}, n) }},
 	"gaussian":          {2, true, false, func(_ Request, n, d, _ int) Geometry { return Gaussian{d, n} }},
 	"stiefel":           {2, false, false, func(_ Request, n, rows, cols int) Geometry { return repeated(Stiefel{rows, cols}, n) }},
 	"sphere":            {1, false, false, func(_ Request, n, _, length int) Geometry { return repeated(Sphere(length), n) }},
@@ -59,7 +63,7 @@ func Named(requests ...Request) (Geometry, error) {
 	ranked := slices.ContainsFunc(requests, func(r Request) bool { return registry[strings.ToLower(r.Name)].rank })
 	for _, r := range requests {
 		if r.Rank != 0 && !ranked {
-			return nil, spd.Inputf("a rank needs a geometry that has one, such as bures-wasserstein")
+			return nil, spd.Inputf("a rank needs a geometry that has one, bures-wasserstein or correlation")
 		}
 		g, err := r.geometry()
 		if err != nil {
@@ -80,6 +84,8 @@ func (r Request) geometry() (Geometry, error) {
 	switch {
 	case !ok:
 		return nil, spd.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
+	case r.Complex && (r.Rank != 0 || name != "affine-invariant" && name != "bures-wasserstein"):
+		return nil, spd.Inputf("the start is complex, which only the affine-invariant and bures-wasserstein geometries take, and with no rank")
 	case name == "gaussian" && (len(r.Shapes) != 2 || len(r.Shapes[1]) < 2 || !slices.Equal(r.Shapes[0], r.Shapes[1][:len(r.Shapes[1])-1])):
 		return nil, spd.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, or stacks of both, not the shapes %v", r.Shapes)
 	case name != "gaussian" && len(r.Shapes) != 1:

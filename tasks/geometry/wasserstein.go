@@ -74,16 +74,26 @@ func (g BuresWasserstein) Place(x Point) error {
 		return err
 	}
 	batch.InvertLower(inverse, p.b)
-	d, rank := m.Rows, g.rank()
-	if rank == d {
+	if g.rank() == m.Rows {
 		err := factorize(p.a, m)
 		batch.Mul(p.f, inverse, p.a)
 		return err
 	}
-	vectors, values := m.Clone(), make([]float64, m.N*d)
+	relative := m.Clone()
 	batch.Symmetrize(m, m)
-	batch.Congruence(vectors, m, inverse.T())
-	if err := batch.SymEig(values, vectors, vectors); err != nil {
+	batch.Congruence(relative, m, inverse.T())
+	if err := largest(p.f, relative); err != nil {
+		return err
+	}
+	batch.Mul(p.a, p.b, p.f)
+	batch.MulSym(m, p.a, p.a.T())
+	return nil
+}
+
+// largest sets each F of dst so that FF' is the nearest it can be to a semidefinite matrix of m, which it overwrites.
+func largest(dst, m batch.Matrices) error {
+	d, rank, values := m.Rows, dst.Cols, make([]float64, m.N*m.Rows)
+	if err := batch.SymEig(values, m, m); err != nil {
 		return spd.Inputf("%w", err)
 	}
 	for k := range m.N {
@@ -93,11 +103,9 @@ func (g BuresWasserstein) Place(x Point) error {
 		}
 		for i := range d * rank {
 			row, kept := i/rank, d-1-i%rank
-			p.f.At(k)[i] = math.Sqrt(max(0, values[kept])) * vectors.At(k)[kept*d+row]
+			dst.At(k)[i] = math.Sqrt(max(0, values[kept])) * m.At(k)[kept*d+row]
 		}
 	}
-	batch.Mul(p.a, p.b, p.f)
-	batch.MulSym(m, p.a, p.a.T())
 	return nil
 }
 

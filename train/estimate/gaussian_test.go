@@ -86,7 +86,7 @@ func TestFitsHaveTheirClosedFormsInAnyUnits(t *testing.T) {
 	}{
 		"skewed":  {func(u float64) (_, _ float64) { return 5*u - math.Exp(u), 5 - math.Exp(u) }, math.Log(5) - 0.1, math.Sqrt(0.2)},
 		"kinked":  {func(u float64) (_, _ float64) { return -math.Abs(u - 3), math.Copysign(1, 3-u) }, 3, math.Sqrt(math.Pi / 2)},
-		"no bend": {func(u float64) (_, _ float64) { return -math.Pow(u-1, 4), -4 * math.Pow(u-1, 3) }, 1, math.Pow(12, -0.25)},
+		"no bend": {func(u float64) (_, _ float64) { return -math.Pow(u-1, 4), -4 * (u - 1) * (u - 1) * (u - 1) }, 1, math.Pow(12, -0.25)},
 	} {
 		for seed, unit := range []float64{1e-6, 1, 1e6} {
 			fit := fitted(t, independent(func(u float64) (_, _ float64) {

@@ -59,6 +59,8 @@ type call struct {
 	err  error
 	out  message
 	made int64 // the handle of a new model
+
+	hermitian int // the size of the complex matrices that a loss takes, or zero
 }
 
 func (c *call) refuse(format string, args ...any) {
@@ -97,7 +99,7 @@ func (c *call) stack(name string) spd.Matrices {
 	case a.Shape[1] != a.Shape[2]:
 		c.refuse("the matrices are %d×%d, which is not square", a.Shape[1], a.Shape[2])
 	default:
-		x, err := spd.Hermitian{N: a.Shape[0], Dim: a.Shape[1], Data: unsafe.Slice((*complex128)(unsafe.Pointer(&a.data[0])), len(a.data)/2)}.Real()
+		x, err := spd.Hermitian{N: a.Shape[0], Dim: a.Shape[1], Data: asComplex(a.data)}.Real()
 		c.err = cmp.Or(c.err, err)
 		return spd.Of(x, true)
 	}
@@ -143,7 +145,7 @@ func (c *call) putStack(name string, x spd.Matrices) {
 		return
 	}
 	z := spd.HermitianOf(x.Forms())
-	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, unsafe.Slice((*float64)(unsafe.Pointer(&z.Data[0])), 2*len(z.Data))})
+	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, asFloats(z.Data)})
 }
 
 func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }
@@ -165,4 +167,12 @@ func (c *call) explain(err error) string {
 
 func stackOf(m *mat.SymDense) batch.Matrices {
 	return batch.Of(m.RawSymmetric().Data, 1, m.SymmetricDim(), m.SymmetricDim())
+}
+
+func asComplex(x []float64) []complex128 {
+	return unsafe.Slice((*complex128)(unsafe.Pointer(unsafe.SliceData(x))), len(x)/2)
+}
+
+func asFloats(z []complex128) []float64 {
+	return unsafe.Slice((*float64)(unsafe.Pointer(unsafe.SliceData(z))), 2*len(z))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -24,7 +25,10 @@ func (c *call) space(requests []geometry.Request) (geometry.Geometry, []float64,
 	if c.array("x0").Complex {
 		c.refuse("x0 is complex, but here it must be real")
 	}
-	start := c.array("x0").data
+	return c.spaceOf(requests, c.array("x0").data)
+}
+
+func (c *call) spaceOf(requests []geometry.Request, start []float64) (geometry.Geometry, []float64, error) {
 	for i, rest := 0, start; i < len(requests) && c.err == nil; i++ {
 		n := 0
 		for _, shape := range requests[i].Shapes {
@@ -39,6 +43,51 @@ func (c *call) space(requests []geometry.Request) (geometry.Geometry, []float64,
 	return g, start, err
 }
 
+// anySpace is space for an x0 that may be complex. The geometry is then that of its real form.
+func (c *call) anySpace(requests []geometry.Request) (geometry.Geometry, []float64, error) {
+	x0 := c.array("x0")
+	if !x0.Complex || c.err != nil {
+		return c.space(requests)
+	}
+	if len(requests) != 1 || len(requests[0].Shapes) != 1 {
+		return nil, nil, spd.Inputf("x0 is complex, which it may be neither in a product of geometries nor in the gaussian one")
+	}
+	shape := requests[0].Shapes[0]
+	d := len(shape)
+	if requests[0].Complex = true; d < 2 || shape[d-1] != shape[d-2] || len(x0.data) == 0 {
+		return nil, nil, spd.Inputf("x0 is complex, so it must be a Hermitian matrix or a stack of them, and not of shape %v", shape)
+	}
+	c.hermitian = shape[d-1]
+	start, err := c.complexOf(x0.data).Real()
+	c.err, shape[d-1], shape[d-2] = err, 2*c.hermitian, 2*c.hermitian
+	return c.spaceOf(requests, start.Data)
+}
+
+func (c *call) complexOf(data []float64) spd.Hermitian {
+	return spd.Hermitian{N: len(data) / (2 * c.hermitian * c.hermitian), Dim: c.hermitian, Data: asComplex(data)}
+}
+
+// shown returns a point as the caller has it.
+func (c *call) shown(name string, x tasks.Point) array {
+	if c.hermitian == 0 {
+		return flat(name, x.Flat())
+	}
+	return flat(name, asFloats(spd.HermitianOf(x.Matrices).Data))
+}
+
+// takeGradient sets grad from the caller's.
+func (c *call) takeGradient(g geometry.Geometry, grad tasks.Point, given []float64) {
+	if c.hermitian > 0 {
+		given = c.complexOf(given).RealGradient().Data
+	}
+	grad.SetFlat(given)
+	for i, symmetric := range geometry.Symmetric(g) {
+		if symmetric {
+			batch.Symmetrize(grad.Parts[i], grad.Parts[i])
+		}
+	}
+}
+
 // problem poses one of the caller's losses in g, from start.
 func (c *call) problem(o posing, g geometry.Geometry, start []float64, member int) tasks.Problem {
 	p := tasks.Problem{Name: "function", Geometry: g, Samples: max(1, o.Samples), Batch: o.Batch}
@@ -46,15 +95,12 @@ func (c *call) problem(o posing, g geometry.Geometry, start []float64, member in
 	evaluate := func(question map[string]any, grad tasks.Point, points ...tasks.Point) float64 {
 		var arrays []array
 		for i, x := range points {
-			arrays = append(arrays, flat([]string{"x", "direction"}[i], x.Flat()))
+			arrays = append(arrays, c.shown([]string{"x", "direction"}[i], x))
 		}
 		maps.Copy(question, map[string]any{"member": member, "gradient": !grad.IsZero()})
 		return c.ask(question, arrays, func(gradient []float64) {
-			grad.SetFlat(gradient)
-			for i, part := range grad.Parts {
-				if g.Parts()[i].Kind == geometry.Definite {
-					batch.Symmetrize(part, part)
-				}
+			if !grad.IsZero() {
+				c.takeGradient(g, grad, gradient)
 			}
 		})
 	}

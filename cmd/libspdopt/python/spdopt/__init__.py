@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from typing import Any as _Any
 
 from ._classifiers import MDM, AutoClassifier, TangentKernel, TangentLDA
+from ._correlation import GraphicalLasso, nearest_correlation
 from ._covariances import Covariances, ERPCovariances
 from ._functions import distance, expm, geodesic, gmean, invsqrtm, logm, median, pairwise_distance, powm, shrink, sqrtm
 from ._gaussian import GaussianFit, fit_gaussian
@@ -26,6 +27,7 @@ __all__ = [
     "GaussianFit",
     "GaussianMixture",
     "GradientCheck",
+    "GraphicalLasso",
     "Kmeans",
     "LearnedOptimizer",
     "MetricLearner",
@@ -46,6 +48,7 @@ __all__ = [
     "median",
     "metatrain",
     "minimize",
+    "nearest_correlation",
     "pairwise_distance",
     "powm",
     "set_max_memory",

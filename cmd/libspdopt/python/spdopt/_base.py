@@ -30,6 +30,8 @@ _WORDS = {
     "penalty": ("penalty", "try penalty={}"),
     "solver": ("solver", 'try solver="{}"'),
     "neighbors": ("n_neighbors", "try n_neighbors={}"),
+    "covariance": ("covariance", 'try covariance="precomputed"'),
+    "alpha": ("alpha", "try alpha={}"),
     "steps": ("max_iter", "try max_iter={}"),
 }
 _ROUTING = "give recordings=; scikit-learn passes them on after set_config(enable_metadata_routing=True)"

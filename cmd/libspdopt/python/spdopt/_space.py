@@ -35,16 +35,31 @@ class Space:
         return groups
 
     def flat(self, x: Point, what: str) -> Array:
-        """Returns a new array."""
+        """Returns a new array, with two numbers for each of a complex start's."""
         groups = [[numbers(a) for a in group] for group in self._groups(x, what)]
-        found, arrays = [[a.shape for a in group] for group in groups], [a.ravel() for group in groups for a in group]
-        if found != self.shapes or any(a.dtype.kind == "c" for a in arrays):
+        found, flat = (
+            [[a.shape for a in group] for group in groups],
+            np.concatenate([a.ravel() for group in groups for a in group]),
+        )
+        if found != self.shapes or not np.can_cast(flat.dtype, self.start.dtype):
             wanted, given = (", ".join(str(shape) for group in shapes for shape in group) for shapes in (self.shapes, found))
-            raise ValueError(f"{what} must be real and of shape {wanted}, not {np.result_type(float, *arrays)} of {given}")
-        return np.concatenate(arrays)
+            kind = "" if np.iscomplexobj(self.start) else "real and "
+            raise ValueError(f"{what} must be {kind}of shape {wanted}, not {flat.dtype} of {given}")
+        return flat.astype(self.start.dtype, copy=False).view(float)
+
+    def rows(self, gradients: Point, n: int, what: str) -> Array:
+        """Flattens n gradients, which lie along the first axis of each array."""
+        if hasattr(gradients, "toarray"):
+            gradients = gradients.toarray()
+        whole = isinstance(gradients, np.ndarray) and gradients.size == n * self.start.size
+        arrays = [numbers(a) for group in ([[gradients]] if whole else self._groups(gradients, what)) for a in group]
+        if sum(a.size for a in arrays) != n * self.start.size or any(n > 1 and len(a) != n for a in arrays):
+            raise ValueError(f"{what} must have, for each of the {n} values, a gradient of the shape of x")
+        return np.hstack([a.reshape(n, -1) for a in arrays]).astype(self.start.dtype, casting="safe").ravel().view(float)
 
     def point(self, flat: Array) -> Point:
         """Returns views of flat."""
+        flat = flat.view(complex) if np.iscomplexobj(self.start) else flat
         parts: list[Point] = []
         for shapes in self.shapes:
             group = []

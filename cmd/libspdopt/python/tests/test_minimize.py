@@ -98,7 +98,19 @@ def test_the_result_is_a_dictionary(capsys: pytest.CaptureFixture[str]) -> None:
     options = {"disp": True, "gtol": 1e-5, "maxiter": None}
     result = spdopt.minimize(gaussian, np.eye(3), method="RLBFGS", options=options)
     assert "converged" in capsys.readouterr().out
-    assert list(dict(result)) == ["x", "fun", "success", "message", "nit", "nfev", "status", "jac", "njev"]
+    assert list(dict(result)) == [
+        "x",
+        "fun",
+        "success",
+        "message",
+        "nit",
+        "nfev",
+        "status",
+        "jac",
+        "njev",
+        "violation",
+        "multipliers",
+    ]
     assert (result.get("status"), "hess" in result, result.njev) == (0, False, result.nfev)
     assert_allclose(result.jac, gaussian(result.x)[1], atol=1e-12)
     assert result.nit == spdopt.minimize(gaussian, np.eye(3), method="rlbfgs", tol=1e-5).nit

@@ -85,7 +85,12 @@ def test_mixture() -> None:
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",
-    [spdopt.GaussianMixture(), *(spdopt.MetricLearner(m) for m in ("gmml", "contrastive", "mmc", "lmnn", "itml"))],
+    [
+        spdopt.GaussianMixture(),
+        spdopt.GraphicalLasso(),
+        spdopt.GraphicalLasso("cv"),
+        *(spdopt.MetricLearner(m) for m in ("gmml", "contrastive", "mmc", "lmnn", "itml")),
+    ],
     ids=repr,
 )
 def test_tables_pass_the_checks_of_scikit_learn(estimator: BaseEstimator) -> None:
