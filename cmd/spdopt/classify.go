@@ -15,7 +15,8 @@ type classifyCmd struct {
 	Matrices       string               `arg:"" help:"A stack of SPD matrices, of shape (n, d, d); with --epochs, of shape (n, channels, samples)."`
 	Labels         string               `placeholder:"FILE" help:"A label for each matrix, unless a .npz file holds them as y or labels."`
 	Method         estimate.ClassMethod `default:"nearest-mean" placeholder:"NAME" help:"One of: ${classifiers}. The first is the default, and the last chooses among them."`
-	Epochs         estimate.EpochMethod `placeholder:"plain|sample|erp" help:"The data are epochs. Take their covariances: plain, which are shrunk; sample, which are not; or erp for responses that keep time with an event."`
+	Epochs         estimate.EpochMethod `placeholder:"plain|sample|erp|xdawn" help:"The data are epochs. Take their covariances: plain, which are shrunk; sample, which are not; erp for responses that keep time with an event; or xdawn for those on many channels."`
+	Filters        int                  `placeholder:"N" help:"With --epochs xdawn: the filters for each class (default: 2)."`
 	Geometry       geometryFlags        `embed:""`
 	Recenter       recenterFlags        `embed:""`
 	Out            string               `output:"" placeholder:"FILE" help:"Save the classifier, for predict."`
@@ -112,7 +113,7 @@ func (c classifyCmd) holdConfusion(env *cli.Env, train estimate.Input) error {
 }
 
 func (c classifyCmd) options() estimate.Classification {
-	return estimate.Classification{Method: c.Method, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Epochs: c.Epochs}
+	return estimate.Classification{Method: c.Method, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Epochs: c.Epochs, Filters: c.Filters}
 }
 
 func (c classifyCmd) save(e estimate.Evaluation) error {

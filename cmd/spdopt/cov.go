@@ -15,9 +15,9 @@ import (
 )
 
 type covCmd struct {
-	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples); or PNG and JPEG images."`
+	Files      []string `arg:"" name:"epochs" help:"An array (epochs, channels, samples) or one epoch (channels, samples), real or complex; or PNG and JPEG images."`
 	Out        string   `required:"" output:"array" placeholder:"FILE" help:"Save the covariances as .npy, of shape (n, d, d)."`
-	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample, fixed, or tyler, which resists wild samples."`
+	Method     string   `aliases:"estimator" placeholder:"NAME" help:"For epochs: oas (the default), ledoit-wolf, sample, fixed, cov and corr as in NumPy, or tyler, which resists wild samples."`
 	Shrinkage  *float64 `placeholder:"X" help:"Shrink by this fixed amount, from 0 to 1."`
 	PerChannel bool     `help:"Shrink the correlations and keep the variances, for channels in different units."`
 	Transpose  bool     `help:"Each epoch has a row for each sample and a column for each channel, as a table has."`
@@ -33,6 +33,7 @@ func (covCmd) Help() string {
 Examples:
 
 	spdopt cov epochs.npy --out C.npy
+	spdopt cov returns.csv --transpose --method corr --out C.csv
 	spdopt cov brick.png grass.png --out C.npy --labels-out labels.csv`
 }
 
@@ -46,19 +47,23 @@ func (c covCmd) Run(env *cli.Env) error {
 	var all batch.Matrices
 	var amounts []float64
 	var sources []string
+	var kind spd.Matrices
 	for _, path := range c.Files {
 		read := c.fromEpochs
 		if cli.Describe(path).IsImage() || hasExtension(path, ".png", ".jpg", ".jpeg") {
 			read = c.fromImage
 		}
-		x, shrunk, err := read(env, path)
+		stack, shrunk, err := read(env, path)
+		x := stack.Forms()
 		if err = cmp.Or(err, env.Context.Err()); err != nil {
 			return err
 		}
-		if all.N > 0 && x.Rows != all.Rows {
-			return spd.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, x.Rows, c.Files[0], all.Rows)
+		if all.N > 0 && stack.Size() != kind.Size() {
+			return spd.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, stack.Size(), c.Files[0], kind.Size())
+		} else if all.N > 0 && x.Rows != all.Rows {
+			return spd.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
 		}
-		if all.N+x.N > 1 {
+		if kind = stack; all.N+x.N > 1 {
 			if err := checkStackOutput(c.Out); err != nil {
 				return err
 			}
@@ -72,25 +77,26 @@ func (c covCmd) Run(env *cli.Env) error {
 		all, amounts = batch.Of(x.Data, all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
 		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
 	}
-	if err := cmp.Or(saveStack(c.Out, spd.Of(all, false), false), saveLabels(c.LabelsOut, sources)); err != nil {
+	if err := cmp.Or(saveStack(c.Out, kind.With(all), false), saveLabels(c.LabelsOut, sources)); err != nil {
 		return err
 	}
-	r := covResult{all.N, all.Rows, stat.Mean(amounts, nil)}
+	r := covResult{all.N, kind.Size(), stat.Mean(amounts, nil)}
 	return env.Result(r, fmt.Sprintf("covariances  %d, of size %d\nshrinkage    %.3g on average", r.Matrices, r.Dim, r.Shrinkage))
 }
 
 func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
 
-func (c covCmd) fromImage(env *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
+func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	if c.Method != "" || c.PerChannel || c.Transpose {
-		return x, nil, spd.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
+		return stack, nil, spd.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
 	}
 	patch := *cmp.Or(c.Patch, new(32))
 	pixels, err := env.Reader(func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }).Image(path)
 	if err != nil {
-		return x, nil, err
+		return stack, nil, err
 	}
-	if x, err = dataset.PatchDescriptors(pixels, patch); err == nil {
+	x, err := dataset.PatchDescriptors(pixels, patch)
+	if err == nil {
 		x, err = spd.Shrink(x, c.shrinkage())
 	}
 	if err == nil {
@@ -98,30 +104,29 @@ func (c covCmd) fromImage(env *cli.Env, path string) (x batch.Matrices, amounts 
 			err = fmt.Errorf("of its patches, row by row, %w, or use a larger --patch", err)
 		}
 	}
-	return x, slices.Repeat([]float64{c.shrinkage()}, x.N), cli.About(path, err)
+	return spd.Of(x, false), slices.Repeat([]float64{c.shrinkage()}, x.N), cli.About(path, err)
 }
 
-func (c covCmd) fromEpochs(env *cli.Env, path string) (x batch.Matrices, amounts []float64, err error) {
+func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	switch {
 	case c.Patch != nil:
-		return x, nil, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
+		return stack, nil, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
 	case c.Shrinkage == nil && c.options().Method == estimate.CovarianceFixed:
-		return x, nil, spd.Inputf("--method fixed needs --shrinkage")
+		return stack, nil, spd.Inputf("--method fixed needs --shrinkage")
 	}
-	epochs, err := readEpochs(env, path, c.memory)
+	epochs, isComplex, err := readEpochs(env, path, c.memory)
 	if err != nil {
-		return x, nil, err
+		return stack, nil, err
 	}
-	if c.Transpose {
-		epochs = epochs.T().Clone()
-	}
-	r, err := c.options().Estimate(env.Context, epochs)
+	o := c.options()
+	o.Complex = isComplex
+	r, err := o.Estimate(env.Context, epochs)
 	env.Tell(path, r.Notes...)
-	return r.Matrices, r.Amounts, cli.About(path, err)
+	return spd.Of(r.Matrices, isComplex), r.Amounts, cli.About(path, err)
 }
 
 func (c covCmd) options() estimate.CovarianceOptions {
-	o := estimate.CovarianceOptions{Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(), PerChannel: c.PerChannel}
+	o := estimate.CovarianceOptions{Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(), PerChannel: c.PerChannel, Transposed: c.Transpose}
 	if c.Shrinkage != nil { // even if it is 0
 		o.Method = cmp.Or(o.Method, estimate.CovarianceFixed)
 	}
@@ -129,12 +134,11 @@ func (c covCmd) options() estimate.CovarianceOptions {
 }
 
 func (c covCmd) memory(n, channels, samples int) float64 {
-	transposed := 0.0
 	if c.Transpose {
-		channels, samples, transposed = samples, channels, 16*float64(n)*float64(channels)*float64(samples)
+		channels, samples = samples, channels
 	}
 	if channels > dataset.MaxDim { // refused for that, with better advice
 		return 0
 	}
-	return max(transposed, c.options().Memory(n, channels, samples))
+	return c.options().Memory(n, channels, samples)
 }

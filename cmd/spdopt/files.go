@@ -83,25 +83,25 @@ func saveLabels(path string, labels []string) error {
 	return saveTo(path, func(path string) error { return dataset.WriteLabels(path, dataset.NewLabels(labels)) })
 }
 
-// readEpochs reads an array of shape (epochs, channels, samples), or one epoch.
-func readEpochs(env *cli.Env, path string, need func(n, channels, samples int) float64) (batch.Matrices, error) {
-	a, err := env.Reader(func(shape []int) float64 {
+// readEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
+func readEpochs(env *cli.Env, path string, need func(n, channels, samples int) float64) (_ batch.Matrices, isComplex bool, _ error) {
+	a, isComplex, err := env.Reader(func(shape []int) float64 {
 		if shape = append([]int{1}, shape...); len(shape) != 3 && len(shape) != 4 {
 			return 0
 		}
 		shape = shape[len(shape)-3:]
 		return need(shape[0], shape[1], shape[2])
-	}).Array(path)
+	}).Parts(path)
 	if err != nil {
-		return batch.Matrices{}, err
+		return batch.Matrices{}, false, err
 	}
 	if len(a.Shape) == 2 {
 		a.Shape = append([]int{1}, a.Shape...)
 	}
 	if len(a.Shape) != 3 {
-		return batch.Matrices{}, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
+		return batch.Matrices{}, false, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
 	}
-	return batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), nil
+	return batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), isComplex, nil
 }
 
 // saveStack saves matrices with the shape (n, d, d) or else (d, d). With no path it does nothing.
@@ -142,9 +142,12 @@ func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Mat
 	if !epochs {
 		return env.ReadStack(path, need)
 	}
-	x, err := readEpochs(env, path, func(n, channels, samples int) float64 {
+	x, isComplex, err := readEpochs(env, path, func(n, channels, samples int) float64 {
 		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
 	})
+	if isComplex && err == nil {
+		err = spd.Inputf("%s: holds complex numbers; take their covariances first, with spdopt cov", path)
+	}
 	return spd.Of(x, false), err
 }
 

@@ -58,10 +58,19 @@ func TestSavedClassifiersAndMapsKeepTheirProbabilities(t *testing.T) {
 		{"lda", "emg.npy", 144, []float64{2.670748e-13, 1.296808e-12, 1, 4.978260e-12}},
 		{"kernel", "epochs.npy", 24, []float64{1.894463e-6, 1.942029e-6, 0.999994, 1.878727e-6}},
 		{"nearest-mean-v3", "epochs.npy", 24, []float64{1.005972e-4, 1.061706e-4, 0.999785, 8.695346e-6}},
+		{"nearest-mean-v4", "epochs.npy", 24, []float64{0.0003402932, 0.0001358844, 0.9993864, 0.0001374071}},
+		{"lda-v2", "epochs.npy", 24, []float64{3.197056e-28, 2.048741e-25, 1, 5.394369e-22}},
+		{"kernel-v2", "epochs.npy", 24, []float64{3.06118e-23, 8.399897e-24, 1, 1.36786e-23}},
+		{"lda-complex-v1", "hermitian.npy", 12, []float64{1, 1.665924e-08}},
 	} {
 		spdoptJSON(t, new(any), "predict", fixture(c.model+".safetensors"), fixture(c.data), "--probabilities", out)
-		assert.InEpsilonSlice(t, c.first, savedArray(t, out, c.rows, 4)[:4], 1e-5, c.model)
+		assert.InEpsilonSlice(t, c.first, savedArray(t, out, c.rows, len(c.first))[:len(c.first)], 1e-5, c.model)
 	}
+	spdoptJSON(t, new(any), "predict", fixture("tangent-space-v4.safetensors"), fixture("hermitian.npy"), "--out", out)
+	features, _, err := dataset.Reader{}.Parts(out)
+	require.NoError(t, err)
+	assert.Equal(t, []int{12, 6}, features.Shape)
+	assert.InDelta(t, 0, floats.Sum(features.Data), 1e-8, "the reference is the mean")
 	var r scored
 	spdoptJSON(t, &r, "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"))
 	assert.Equal(t, 177, r.Correct)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -19,6 +20,8 @@ import (
 type inspectCmd struct {
 	File        string `arg:"" help:"An array, a table, labels, an image, a model, an optimizer or a checkpoint."`
 	LabelColumn string `placeholder:"NAME" help:"The column of a table that holds its labels (default: label)."`
+	Patterns    string `output:"array" placeholder:"FILE" help:"For an lda model: save its weights over the pairs of channels, of shape (classes, d, d); with two classes, (1, d, d)."`
+	Plot        string `output:"" placeholder:"FILE" help:"Draw those weights, as .svg or .png."`
 
 	Layout cli.TableFlags `embed:""`
 }
@@ -28,9 +31,10 @@ func (inspectCmd) Help() string {
 classes and whether its matrices are positive definite. For a saved file it verifies the checksum, and
 shows the kind, the settings and the arrays.
 
-Example:
+Examples:
 
-	spdopt inspect covariances.npy`
+	spdopt inspect covariances.npy
+	spdopt inspect lda.safetensors --patterns W.npy --plot W.svg`
 }
 
 // An inspection says what a file, or one array within it, holds.
@@ -61,7 +65,11 @@ func (c inspectCmd) Run(env *cli.Env) error {
 		return spd.Inputf("%s: is a folder or a pipe; name a file", c.File)
 	}
 	var found inspection
-	if err := c.inspect(env, c.File, &found); err != nil {
+	err := cmp.Or(checkPlot(c.Plot), c.inspect(env, c.File, &found))
+	if err == nil && c.Patterns+c.Plot != "" {
+		err = c.savePatterns()
+	}
+	if err != nil {
 		return err
 	}
 	return env.Result(found, found.String())

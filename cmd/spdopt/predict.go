@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
+
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -20,6 +23,7 @@ type predictCmd struct {
 	Calibration string           `placeholder:"FILE" help:"For a model that recentres: other matrices of the same recording, whose mean is used."`
 	Follow      bool             `help:"For a model that recentres: use the mean of the samples so far, as if they came one at a time."`
 	Transform   bool             `help:"For a metric: give the transformed rows, not labels."`
+	Inverse     bool             `help:"For a tangent space: the data are features, and the result is their matrices."`
 
 	Layout cli.TableFlags `embed:""`
 }
@@ -31,7 +35,8 @@ and a mixture gives components and log-densities. A table's columns are matched 
 Examples:
 
 	spdopt predict mdm.safetensors new.npy --out labels.csv
-	spdopt predict metric.safetensors new.csv --transform --out rows.npy`
+	spdopt predict metric.safetensors new.csv --transform --out rows.npy
+	spdopt predict tangent.safetensors features.npy --inverse --out matrices.npy`
 }
 
 func (c predictCmd) Run(env *cli.Env) error {
@@ -41,6 +46,9 @@ func (c predictCmd) Run(env *cli.Env) error {
 	model, err := estimate.Load(c.Model)
 	if err != nil {
 		return err
+	}
+	if c.Inverse {
+		return c.invert(env, model)
 	}
 	m, read := model.(estimate.Predictor), c.readMatrices
 	if m.Takes() == estimate.DataRows {
@@ -119,4 +127,37 @@ func (c predictCmd) readMatrices(env *cli.Env, m estimate.Predictor) (in estimat
 		in.Truth, err = readNames(env, c.Labels, in.Stack.Len())
 	}
 	return in, err
+}
+
+func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
+	t, ok := model.(*estimate.Tangent)
+	if !ok || c.Out == "" {
+		return spd.Inputf("--inverse needs a model saved by tangent, and --out")
+	}
+	err := c.refuse("labels", "label-column", "recordings", "follow", "transform", "probabilities")
+	if err == nil && c.Calibration != "" {
+		var earlier spd.Matrices
+		if earlier, err = env.ReadStack(c.Calibration, spd.MeanMemory); err == nil {
+			t, err = t.Calibrate(env.Context, earlier.Forms())
+			err = cli.About(c.Calibration, err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	a, _, err := env.Reader(nil).Parts(c.Data)
+	if err != nil {
+		return err
+	} else if len(a.Shape) != 1 && len(a.Shape) != 2 {
+		return spd.Inputf("%s: has shape %v, but features need a row for each matrix", c.Data, a.Shape)
+	}
+	width := a.Shape[len(a.Shape)-1]
+	x, err := t.Inverse(env.Context, mat.NewDense(len(a.Data)/width, width, a.Data))
+	if err != nil {
+		return cli.About(c.Data, err)
+	}
+	if err := saveStack(c.Out, x, false); err != nil {
+		return err
+	}
+	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, fmt.Sprintf("matrices  %d, of size %d", x.Len(), x.Size()))
 }

@@ -23,11 +23,15 @@ func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
 }
 
 func distance(ctx context.Context, metric Metric, pair batch.Matrices) (float64, Subspace, error) {
-	pair, space, err := Reduce(ctx, pair)
+	stacks := []batch.Matrices{pair}
+	if err := cmp.Or(metric.check(), admit(ctx, pair, stackBytes(14, pair.Rows))); err != nil {
+		return 0, Subspace{}, err
+	}
+	l, space, err := factorsUnder(ctx, metric, stacks)
 	if err != nil {
 		return 0, space, err
 	}
-	found, err := Distances(ctx, metric, pair.Slice(1, 2), pair.Slice(0, 1))
+	found, err := measureAll(ctx, metric, stacks[0].Slice(1, 2), stacks[0].Slice(0, 1), l[0].Slice(1, 2), l[0].Slice(0, 1))
 	if err != nil {
 		return 0, space, err
 	}
@@ -36,7 +40,7 @@ func distance(ctx context.Context, metric Metric, pair batch.Matrices) (float64,
 
 // Distances returns the distance from each matrix of x, in rows, to each matrix of y, in columns.
 // It is fastest with the longer stack as x, and takes half the time if y is x. A null space that all the
-// matrices share is projected out, as by [Reduce].
+// matrices share is projected out, as by [Reduce]. See also [Metric.AllowsSingular].
 func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, error) {
 	found, _, err := distances(ctx, metric, x, y)
 	return found, err
@@ -51,7 +55,7 @@ func distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 	if sameStack(x.Data, y.Data) {
 		stacks = stacks[:1]
 	}
-	l, space, err := reducedFactors(ctx, stacks)
+	l, space, err := factorsUnder(ctx, metric, stacks)
 	if err != nil {
 		return nil, space, err
 	}
@@ -59,7 +63,7 @@ func distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 	return found, space, err
 }
 
-// measureAll is given definite matrices, and their Cholesky factors.
+// measureAll is given valid matrices, and their factors.
 func measureAll(ctx context.Context, metric Metric, x, y, lx, ly batch.Matrices) (*mat.Dense, error) {
 	same := sameStack(x.Data, y.Data)
 	var measure func(c *chunk, j int, out []float64) // from the chunk's matrices to matrix j of y
@@ -81,11 +85,11 @@ func measureAll(ctx context.Context, metric Metric, x, y, lx, ly batch.Matrices)
 		}
 	case BuresWasserstein:
 		order := byFallingVariance(y)
-		l, _, err := reducedFactors(ctx, []batch.Matrices{permuted(x, order), permuted(y, order)})
-		if err != nil {
-			return nil, err
+		var errX, errY error
+		lx, errX = reordered(ctx, x, lx, order)
+		if ly, errY = reordered(ctx, y, ly, order); errX != nil || errY != nil {
+			return nil, cmp.Or(errX, errY)
 		}
-		lx, ly = l[0], l[1]
 		measure = func(c *chunk, j int, out []float64) {
 			c.align(lx, ly.Slice(j, j+1))
 			gaps(out, c.b, ly.At(j))

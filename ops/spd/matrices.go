@@ -135,7 +135,7 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	}
 	all, space, err := distances(ctx, metric, x.forms, y.forms)
 	if _, numbered := errors.AsType[*MatrixError](err); numbered && !sameStack(x.forms.Data, y.forms.Data) {
-		if _, _, first := Reduce(ctx, x.forms); first == nil || first.Error() != err.Error() && validate(ctx, y.forms) != nil {
+		if _, _, first := factorsUnder(ctx, metric, []batch.Matrices{x.forms}); first == nil || first.Error() != err.Error() && validate(ctx, y.forms) != nil {
 			err = fmt.Errorf("of the second stack, %w", err)
 		}
 	}
@@ -174,7 +174,7 @@ func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err 
 	}
 	if o.Class != nil { // a null space must be that of every class
 		some, places := weighed(x.forms, weights)
-		if _, _, err := Reduce(ctx, some); err != nil {
+		if _, _, err := factorsUnder(ctx, o.Metric, []batch.Matrices{some}); err != nil {
 			return c, Renumber(err, func(i int) int { return places[i] })
 		}
 	}

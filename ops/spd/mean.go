@@ -39,13 +39,13 @@ const roundingLimit = 1e-6
 // An iteration that runs out of steps is no error: see Converged.
 //
 // A matrix of weight 0 is not looked at. A null space that the others share is projected out, as by
-// [Reduce], and stays in the result.
+// [Reduce], and stays in the result. See also [Metric.AllowsSingular].
 func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
 	r, _, err := centre(ctx, x, o, mean)
 	return r, err
 }
 
-// A centreFinder is given definite matrices, their Cholesky factors, and settings that are all filled in.
+// A centreFinder is given valid matrices, their factors, and settings that are all filled in.
 type centreFinder func(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error)
 
 // centre checks and reduces the input of Mean or Median.
@@ -63,7 +63,7 @@ func centre(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFin
 	x, places := weighed(x, o.Weights)
 	stacks := []batch.Matrices{x}
 	o.Weights = weightsAt(o.Weights, places)
-	l, space, err := reducedFactors(ctx, stacks)
+	l, space, err := factorsUnder(ctx, o.Metric, stacks)
 	if err != nil {
 		return r, space, Renumber(err, func(i int) int { return places[i] })
 	}
@@ -100,13 +100,15 @@ func mean(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, 
 		return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
 	case o.Metric == LogEuclidean:
 		return logEuclideanMean(ctx, l, o.Weights)
+	case o.Metric == BuresWasserstein && o.Start == nil:
+		return wassersteinMean(ctx, x, l, weightedSum(x, o.Weights), o)
 	}
 	start, err := startOfMean(x, l, o)
 	if err != nil {
 		return MeanResult{}, errStart(err)
 	}
 	if o.Metric == BuresWasserstein {
-		return wassersteinMean(ctx, x, gram(start), o)
+		return wassersteinMean(ctx, x, l, gram(start), o)
 	}
 	return newtonMean(ctx, l, start, o)
 }
@@ -212,9 +214,6 @@ func startOfMean(x, l batch.Matrices, o MeanOptions) (batch.Matrices, error) {
 		return start, checkSameSize(start, x)
 	}
 	start := batch.New(1, x.Rows, x.Rows)
-	if o.Metric == BuresWasserstein {
-		return start, batch.Cholesky(start, weightedSum(x, o.Weights))
-	}
 	// Average the shapes at determinant 1, so that no large matrix swamps the others, then restore the
 	// mean log-determinant, which is that of the affine-invariant mean.
 	w, level := make([]float64, x.N), 0.0

@@ -1,6 +1,7 @@
 package spd
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -72,11 +73,15 @@ func newMedianSearch(ctx context.Context, x, l, start batch.Matrices, o MeanOpti
 	order := argsort(make([]int, x.Rows))
 	if o.Metric == BuresWasserstein {
 		order = byFallingVariance(x)
-		s.data, err = factorize(ctx, permuted(x, order))
+		s.data, err = reordered(ctx, x, l, order)
 	}
-	point = like(start)
-	if err != nil || batch.Cholesky(point, permuted(start, order)) != nil {
-		return nil, point, nil, errTooFar
+	if point = like(start); o.Metric.AllowsSingular() && err == nil {
+		point, err = anyFactors(ctx, permuted(start, order))
+	} else if err == nil {
+		err = batch.Cholesky(point, start)
+	}
+	if err != nil {
+		return nil, point, nil, cmp.Or(ctx.Err(), errTooFar)
 	}
 	matrixAt = func(a batch.Matrices) (batch.Matrices, error) { return permuted(gram(a), argsort(order)), nil }
 	switch o.Metric {

@@ -1,6 +1,7 @@
 package spd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -45,22 +46,30 @@ func whyNotDefinite(x batch.Matrices, i, want int) error {
 
 // rankOf counts the eigenvalues of a, scaled to a unit diagonal, that stand clear of rounding error.
 func rankOf(a []float64, d int) (rank int, err error) {
-	root := make([]float64, d)
+	_, _, rank, err = scaledEigen(a, d, false)
+	return rank, err
+}
+
+// scaledEigen is rankOf, with those eigenvalues, their vectors if they are wanted, and the scales.
+func scaledEigen(a []float64, d int, vectors bool) (e eigen, deviations []float64, rank int, err error) {
+	deviations, scaled := make([]float64, d), batch.New(1, d, d)
 	for j := range d {
-		if root[j] = math.Sqrt(a[j*d+j]); root[j] == 0 {
-			root[j] = 1
+		deviations[j] = math.Sqrt(a[j*d+j])
+	}
+	for i := range d {
+		for j, v := range a[i*d:][:d] {
+			scaled.Data[i*d+j] = v / cmp.Or(deviations[i], 1) / cmp.Or(deviations[j], 1)
 		}
 	}
-	scaled, values := batch.New(1, d, d), make([]float64, d)
-	for k, v := range a {
-		scaled.Data[k] = v / root[k/d] / root[k%d]
-	}
 	batch.Symmetrize(scaled, scaled)
-	if batch.SymEig(values, batch.Matrices{}, scaled) != nil || values[0] < -textRounding*values[d-1] {
-		return 0, errors.New("it has a negative eigenvalue")
+	if e.values = make([]float64, d); vectors {
+		e.vectors = scaled
 	}
-	floor := max(noiseFloor(a, d), -4*values[0])
-	return floats.Count(func(v float64) bool { return v > floor }, values), nil
+	if batch.SymEig(e.values, e.vectors, scaled) != nil || e.values[0] < -textRounding*e.values[d-1] {
+		return e, nil, 0, errors.New("it has a negative eigenvalue")
+	}
+	floor := max(noiseFloor(a, d), -4*e.values[0])
+	return e, deviations, floats.Count(func(v float64) bool { return v > floor }, e.values), nil
 }
 
 // gentleShrinkage returns a power of ten, 0.1 at most, that mends matrix i and swamps neither its other

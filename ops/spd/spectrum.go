@@ -68,10 +68,18 @@ func spectrum(ctx context.Context, logs []float64, vectors, g, scratch batch.Mat
 // them with unit length and their lengths, the singular values, in sigma. Unlike gonum's SVD, this keeps
 // the small singular values of a matrix whose rows or columns differ widely in scale.
 func jacobi(ctx context.Context, sigma, v, g []float64) {
-	d := len(sigma)
-	row := func(a []float64, i int) blas64.Vector { return blas64.Vector{N: d, Inc: 1, Data: a[i*d : (i+1)*d]} }
+	d, width := len(sigma), len(g)/len(sigma)
+	row := func(a []float64, i int) blas64.Vector {
+		return blas64.Vector{N: width, Inc: 1, Data: a[i*width:][:width]}
+	}
 	normalize := func(i int) {
 		norm := blas64.Nrm2(row(g, i))
+		if norm == 0 { // a singular matrix; any direction will do, once it has been made orthogonal
+			for k := range width {
+				g[i*width+k] = math.Sin(float64((i + 2) * (k + 1) * (k + 3)))
+			}
+			sigma[i], norm = 0x1p-1000, blas64.Nrm2(row(g, i))
+		}
 		blas64.Scal(1/norm, row(g, i))
 		sigma[i] *= norm
 	}
@@ -79,7 +87,7 @@ func jacobi(ctx context.Context, sigma, v, g []float64) {
 		sigma[i] = 1
 		normalize(i)
 	}
-	tolerance := 0x1p-51 * math.Sqrt(float64(d))
+	tolerance := 0x1p-51 * math.Sqrt(float64(width))
 	for sweep, rotated := 0, true; rotated && sweep < 60 && ctx.Err() == nil; sweep++ {
 		rotated = false
 		for i := 0; i < d && (i%64 < 63 || ctx.Err() == nil); i++ {
@@ -111,76 +119,3 @@ func jacobi(ctx context.Context, sigma, v, g []float64) {
 		}
 	}
 }
-
-// A frame is a factor A of a matrix M = A A', and W = A⁻¹. In it M is the identity: W X W' is the matrix X
-// as seen from M, whatever the units.
-type frame struct{ a, w batch.Matrices }
-
-// frameOf returns the frame of a Cholesky factor.
-func frameOf(l batch.Matrices) frame {
-	w := like(l)
-	batch.InvertLower(w, l)
-	return frame{l, w}
-}
-
-// moved returns the frame at the end of t times a step, which is given in f.
-func (f frame) moved(step eigen, t float64) frame {
-	return frame{product(f.a, step.exp(t/2)), product(step.exp(-t/2), f.w)}
-}
-
-// An eigen is one symmetric matrix as its eigenvalues and its eigenvectors, in rows.
-type eigen struct {
-	values  []float64
-	vectors batch.Matrices
-}
-
-func eigenOf(s batch.Matrices) (eigen, error) {
-	e := eigen{make([]float64, s.Rows), like(s)}
-	return e, batch.SymEig(e.values, e.vectors, s)
-}
-
-// logOfGram returns the logarithm of G G'.
-func logOfGram(ctx context.Context, g batch.Matrices) eigen {
-	e := eigen{make([]float64, g.Rows), like(g)}
-	spectrum(ctx, e.values, e.vectors, g.Clone(), like(g), false)
-	return e
-}
-
-// expFactor returns V' exp(t Λ/2), a factor of expm(t E).
-func (e eigen) expFactor(t float64) batch.Matrices {
-	f, d := like(e.vectors), len(e.values)
-	for k, v := range e.values {
-		s := math.Exp(t * v / 2)
-		for j := range d {
-			f.Data[j*d+k] = s * e.vectors.Data[k*d+j]
-		}
-	}
-	return f
-}
-
-// exp returns expm(t E).
-func (e eigen) exp(t float64) batch.Matrices { return gram(e.expFactor(t)) }
-
-func like(m batch.Matrices) batch.Matrices { return batch.New(m.N, m.Rows, m.Cols) }
-
-func product(a, b batch.Matrices) batch.Matrices {
-	p := batch.New(1, a.Rows, b.Cols)
-	batch.Mul(p, a, b)
-	return p
-}
-
-// gram returns A A'.
-func gram(a batch.Matrices) batch.Matrices {
-	p := like(a)
-	batch.MulSym(p, a, a.T())
-	return p
-}
-
-// congruence returns A S A'.
-func congruence(a, s batch.Matrices) batch.Matrices {
-	p := like(s)
-	batch.Congruence(p, s, a.T())
-	return p
-}
-
-func norm(x []float64) float64 { return floats.Norm(x, 2) }

@@ -48,6 +48,7 @@ func reduceAfter(ctx context.Context, fault error, stacks ...batch.Matrices) ([]
 	} else if null == nil {
 		return nil, s, fault
 	}
+	null.paired = !slices.ContainsFunc(stacks, func(x batch.Matrices) bool { return !hasBlocks(x.At(0), x.Rows) || !hasBlocks(x.At(x.N-1), x.Rows) })
 	s.Basis = complement(null, deviation)
 	reduced := make([]batch.Matrices, len(stacks))
 	for i, x := range stacks {
@@ -190,7 +191,7 @@ func sharedNullSpace(stacks []batch.Matrices) (null *nullSpace, deviation []floa
 	if removed == 0 || noise > textRounding*e.values[d-1] {
 		return nil, nil, nil
 	}
-	return &nullSpace{slices.Collect(slices.Chunk(e.vectors.Data[:removed*d], d)), min(1e-3, noise/e.values[removed])}, deviation, nil
+	return &nullSpace{vectors: slices.Collect(slices.Chunk(e.vectors.Data[:removed*d], d)), noise: min(1e-3, noise/e.values[removed])}, deviation, nil
 }
 
 // typicalDeviations returns the geometric mean of each channel's standard deviations, and the least of those
@@ -234,6 +235,7 @@ func typicalDeviations(stacks []batch.Matrices) ([]float64, error) {
 type nullSpace struct {
 	vectors [][]float64
 	noise   float64 // the error of their entries
+	paired  bool    // the matrices are real forms, and the basis should be one too
 }
 
 // triangulate turns the vectors among themselves so that each has a pivot channel in which the later ones
@@ -251,6 +253,8 @@ func (n *nullSpace) triangulate(deviation []float64) (pivots []int) {
 				for _, v := range rest {
 					v[j] = 0
 				}
+			} else if n.paired && k%2 == 1 && j == pivots[k-1]^1 {
+				pivot, largest = j, math.Inf(1)
 			} else if size/s > largest*(1+1e-3) { // of equals, the first
 				pivot, largest = j, size/s
 			}

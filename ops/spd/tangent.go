@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
@@ -50,6 +52,46 @@ func TangentFeatures(ctx context.Context, x batch.Matrices, reference mat.Symmet
 					row = append(row, math.Sqrt2*v)
 				}
 			}
+		}
+		return nil
+	})
+}
+
+// TangentMatrices lays each row of features out as the symmetric matrix whose triangle it is: see [TangentFeatures].
+func TangentMatrices(features *mat.Dense) (batch.Matrices, error) {
+	n, width := features.Dims()
+	d := int(math.Sqrt(float64(2 * width)))
+	if d*(d+1)/2 != width || n == 0 {
+		return batch.Matrices{}, Inputf("%d rows of %d features are not the triangles of matrices", n, width)
+	}
+	x := batch.New(n, d, d)
+	for i := range n {
+		row, a := features.RawRowView(i), x.At(i)
+		for j := range d {
+			for k, v := range row[:d-j] {
+				a[j*d+j+k], a[(j+k)*d+j] = v/math.Sqrt2, v/math.Sqrt2
+			}
+			a[j*d+j], row = row[0], row[d-j:]
+		}
+	}
+	return x, nil
+}
+
+// FromTangent undoes [TangentFeatures] at a positive definite reference.
+func FromTangent(ctx context.Context, features *mat.Dense, reference mat.Symmetric) (batch.Matrices, error) {
+	l, errReference := factorsOf(reference)
+	x, err := TangentMatrices(features)
+	if err = cmp.Or(err, errReference, checkSameSize(x, l)); err != nil {
+		return x, err
+	}
+	root := product(l, polar(ctx, l).T())
+	return x, eachChunk(ctx, x, func(c *chunk) error {
+		floats.ScaleTo(c.a.Data, 0.5, c.of(x).Data)
+		batch.Expm(c.b, c.a)
+		batch.Mul(c.a, root, c.b)
+		batch.MulSym(c.of(x), c.a, c.a.T())
+		if k := slices.IndexFunc(c.of(x).Data, func(v float64) bool { return v-v != 0 }); k >= 0 {
+			return Inputf("row %d of the features is not finite, or so large that its matrix is not", c.lo+k/len(l.Data)+1)
 		}
 		return nil
 	})

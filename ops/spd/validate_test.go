@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,6 +27,10 @@ func refusedEverywhere(t *testing.T, bad *mat.SymDense, words ...string) {
 		refused(t, err, words...)
 	}
 	for _, metric := range metrics {
+		if metric.AllowsSingular() && (strings.HasPrefix(words[0], "rank") || words[0] == "all zeros") {
+			assert.NoError(t, errOf(Distance(metric, good, bad)))
+			continue
+		}
 		refused(t, errOf(Distance(metric, good, bad)), append(words, "matrix 2")...)
 		refused(t, errOf(Mean(t.Context(), stack(good, good, bad), MeanOptions{Metric: metric})), append(words, "matrix 3")...)
 	}

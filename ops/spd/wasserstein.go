@@ -23,11 +23,11 @@ func (c *chunk) align(factors, a batch.Matrices) {
 
 // wassersteinMean aligns the factors with the mean's and averages them, again and again. This is the fixed
 // point of Álvarez-Esteban et al., and gradient descent with unit steps.
-func wassersteinMean(ctx context.Context, x, start batch.Matrices, o MeanOptions) (MeanResult, error) {
+func wassersteinMean(ctx context.Context, x, l, start batch.Matrices, o MeanOptions) (MeanResult, error) {
 	order := byFallingVariance(x)
-	l, errX := factorize(ctx, permuted(x, order))
-	a := like(start)
-	if err := cmp.Or(errX, batch.Cholesky(a, permuted(start, order))); err != nil {
+	l, errX := reordered(ctx, x, l, order)
+	a, err := anyFactors(ctx, permuted(start, order))
+	if err := cmp.Or(errX, err); err != nil {
 		return MeanResult{}, err
 	}
 	var r MeanResult
@@ -48,7 +48,9 @@ func wassersteinMean(ctx context.Context, x, start batch.Matrices, o MeanOptions
 		}
 		r.Residual = 0
 		for j := range d { // row by row, so that a channel in small units counts too
-			r.Residual = math.Hypot(r.Residual, norm(step.Data[j*d:(j+1)*d])/norm(a.Data[j*d:(j+1)*d]))
+			if start.Data[order[j]*(d+1)] > 0 {
+				r.Residual = math.Hypot(r.Residual, norm(step.Data[j*d:(j+1)*d])/norm(a.Data[j*d:(j+1)*d]))
+			}
 		}
 		if math.IsNaN(r.Residual) {
 			return MeanResult{}, errTooFar
@@ -75,6 +77,24 @@ func byFallingVariance(x batch.Matrices) []int {
 		}
 	}
 	return argsort(size)
+}
+
+// reordered turns the factors l of x into those of its channels in another order. Cholesky's are found anew, to be triangular again.
+func reordered(ctx context.Context, x, l batch.Matrices, order []int) (batch.Matrices, error) {
+	out, d := permuted(x, order), x.Rows
+	return out, eachChunk(ctx, x, func(c *chunk) error {
+		for k := c.lo; k < c.hi; k++ {
+			if m := out.Slice(k, k+1); d > 1 && l.At(k)[1] == 0 {
+				if batch.Symmetrize(m, m); batch.Cholesky(m, m) == nil {
+					continue
+				}
+			}
+			for to, from := range order {
+				copy(out.At(k)[to*d:][:d], l.At(k)[from*d:])
+			}
+		}
+		return nil
+	})
 }
 
 // argsort lists the places of the values from the least up. It inverts a permutation.

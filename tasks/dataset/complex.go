@@ -1,8 +1,10 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -27,26 +29,58 @@ func (s source) realForms() (batch.Matrices, error) {
 	if err := squareShape(h.shape); err != nil {
 		return batch.Matrices{}, err
 	}
-	n, body, err := s.checkSize()
+	n, err := count(h.shape, 16)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	d := h.shape[len(h.shape)-1]
-	if err := s.admit(48*float64(n), n/(d*d), 2*d, 2*d); err != nil {
+	d := max(1, h.shape[len(h.shape)-1])
+	if s.size < 0 || s.size >= int64(n*h.size) {
+		err = s.admit(48*float64(n), n/(d*d), 2*d, 2*d)
+	}
+	if err != nil {
 		return batch.Matrices{}, err
 	}
-	z, place := spd.Hermitian{N: n / (d * d), Dim: d, Data: make([]complex128, n)}, newWalk(h.shape, h.fortran)
-	part := (&header{kind: 'f', size: h.size / 2}).converter()
-	err = h.chunks(body, n, func(chunk []byte) error {
-		for ; len(chunk) > 0; chunk = chunk[h.size:] {
-			z.Data[place.next()] = complex(part(chunk), part(chunk[h.size/2:]))
-		}
-		return nil
-	})
-	if err != nil {
+	z := spd.Hermitian{N: n / (d * d), Dim: d}
+	if err := s.complexNumbers(func(n int) { z.Data = make([]complex128, n) }, func(at int, v complex128) { z.Data[at] = v }); err != nil {
 		return batch.Matrices{}, err
 	}
 	return z.Real()
+}
+
+// complexNumbers tells begin how many there are, and then gives each to set, with its row-major place.
+func (s source) complexNumbers(begin func(n int), set func(at int, v complex128)) error {
+	h := s.binary
+	n, body, err := s.checkSize()
+	if err != nil {
+		return err
+	}
+	begin(n)
+	place, part := newWalk(h.shape, h.fortran), (&header{kind: 'f', size: h.size / 2}).converter()
+	return h.chunks(body, n, func(chunk []byte) error {
+		for ; len(chunk) > 0; chunk = chunk[h.size:] {
+			set(place.next(), complex(part(chunk), part(chunk[h.size/2:])))
+		}
+		return nil
+	})
+}
+
+// Parts is [Reader.Array], but also reads complex numbers, and says so. The last axis then has twice the length, with the real and the
+// imaginary part of each number side by side.
+func (r Reader) Parts(path string) (a Array, isComplex bool, err error) {
+	a, err = read(r, path, dataKeys, func(s source) (a Array, err error) {
+		if isComplex = s.binary != nil && s.binary.kind == 'c' && len(s.binary.shape) > 0; !isComplex {
+			return s.array(func([]int) error { return nil })
+		}
+		a.Shape = slices.Clone(s.binary.shape)
+		a.Shape[len(a.Shape)-1] *= 2
+		n, err := count(a.Shape, 8)
+		if err = cmp.Or(err, s.admit(8*float64(n), a.Shape...)); err != nil {
+			return a, err
+		}
+		err = s.complexNumbers(func(n int) { a.Data = make([]float64, 2*n) }, func(at int, v complex128) { a.Data[2*at], a.Data[2*at+1] = real(v), imag(v) })
+		return a, err
+	})
+	return a, isComplex, err
 }
 
 // WriteComplex saves an array as complex128, in the way of [WriteNPY].

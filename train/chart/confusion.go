@@ -39,11 +39,15 @@ func (c Confusion) render(newCanvas func(w, h vg.Length) vg.CanvasWriterTo) []by
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -0.5, float64(n)-0.5, 0.5-float64(n), 0.5
 	p.Add(cells(c.Counts))
 	side := vg.Length(min(max(260, 100+26*n), 1400))
-	image := newCanvas(side, side)
+	return onWhite(newCanvas(side, side), p.Draw)
+}
+
+// onWhite returns the bytes of an image with a margin, inside which f draws.
+func onWhite(image vg.CanvasWriterTo, f func(draw.Canvas)) []byte {
 	canvas := draw.New(image)
 	canvas.SetColor(color.White)
 	canvas.Fill(canvas.Path())
-	p.Draw(draw.Crop(canvas, padding, -padding, padding, -padding))
+	f(draw.Crop(canvas, padding, -padding, padding, -padding))
 	var out bytes.Buffer
 	_, _ = image.WriteTo(&out) // a buffer never fails
 	return out.Bytes()

@@ -55,6 +55,10 @@ type Classification struct {
 
 	// Epochs, if given, makes the classifier take epochs, with a row for each channel, in place of matrices.
 	Epochs EpochMethod
+	// Filters is the number of those of [EpochsXdawn] for each class; by default 2.
+	Filters int
+	// Weights, if given, has each sample's weight in its class's mean. Only ClassNearestMean takes them.
+	Weights []float64
 	// Hermitian says that the matrices of Fit and CrossValidate are the real forms of complex ones, from [spd.Hermitian.Real].
 	Hermitian bool
 
@@ -67,6 +71,7 @@ type Classification struct {
 type trainingSet struct {
 	x        batch.Matrices
 	class    []int
+	weights  []float64 // nil if they are equal
 	settings classifierSettings
 	notes    []spd.Note
 
@@ -106,12 +111,15 @@ func (o Classification) CheckTest(ctx context.Context, x spd.Matrices, labels []
 	if _, err := dataset.NewLabels(test.Truth).In(dataset.NewLabels(labels).Names); err != nil {
 		return err
 	}
+	if p.Epochs == EpochsXdawn { // with no filters yet, the channels may have any rank
+		p.Epochs = EpochsPlain
+	}
 	_, _, err = p.ready(ctx, test, x.Forms().Rows-p.space.Removed(), nil)
 	return err
 }
 
 func (o Classification) preparation() preparation {
-	return preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs}
+	return preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs, singular: takesSingular(o.Method, o.Metric, o.Recenter)}
 }
 
 // CrossValidate repeats the whole fit, its choices included, without each fold, and predicts that fold.
@@ -162,6 +170,8 @@ func (o Classification) CrossValidateOn(ctx context.Context, x spd.Matrices, lab
 	return e, err
 }
 
+const manyChannels = 8
+
 // A study is the data of a fit, from any part of which a classifier can be made.
 type study struct {
 	Classification
@@ -185,6 +195,10 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 		return s, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
 	case o.Groups != nil && len(o.Groups) != x.Len():
 		return s, spd.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.Len())
+	case o.Filters != 0 && o.Epochs != EpochsXdawn:
+		return s, spd.Inputf("filters belong to the method %s for epochs; %w", EpochsXdawn, spd.Remedy{Text: "choose that", Setting: "epochs", Value: string(EpochsXdawn)})
+	case o.Weights != nil && (len(o.Weights) != x.Len() || o.Method != ClassNearestMean):
+		return s, spd.Inputf("there are %d weights for %d samples; give one for each, and only to the method %s", len(o.Weights), x.Len(), ClassNearestMean)
 	case len(classes.Names) > manyClasses && o.Method != ClassNearestMean:
 		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
 	}
@@ -192,20 +206,28 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	d := s.x.Rows
 	if o.Epochs == EpochsERP {
 		d *= 1 + len(classes.Names)
+	} else if o.Epochs == EpochsXdawn {
+		d = 2 * min(max(cmp.Or(o.Filters, 2), 1), d) * len(classes.Names)
 	}
 	s.memory = o.memory(x.Len(), min(d, 2*spd.MaxDim), len(classes.Names))
 	if o.Epochs != "" {
 		s.memory += s.held
+	}
+	if o.Epochs == EpochsXdawn { // which lays them end to end
+		s.memory += 2 * s.held
 	}
 	if err := spd.CheckMemory(ctx, s.memory, s.held); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
 		return s, err
 	}
 	var removal []spd.Note
 	s.p, removal, err = o.preparation().fitted(ctx, x, o.Recordings)
-	if err == nil && o.Epochs != EpochsERP {
+	if err == nil && !o.Epochs.learns() {
 		s.x, s.notes, err = s.p.apply(ctx, s.x, o.Recordings)
 	}
-	s.notes = append(s.notes, removal...)
+	if s.notes = append(s.notes, removal...); o.Epochs == EpochsERP && s.x.Rows > manyChannels {
+		s.notes = append(s.notes, spd.Notef(spd.Remark, "with %d channels, a few filters usually do better than all of them", s.x.Rows).
+			Try("fit those by xDAWN", "epochs", string(EpochsXdawn)))
+	}
 	return s, err
 }
 
@@ -213,13 +235,15 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared batch.Matrices, err error) {
 	classes, p, prepared := dataset.NewLabels(pick.From(s.labels, index)), s.p, s.x
 	var notes []spd.Note
-	if p.Epochs == EpochsERP {
-		p.responses = meanResponses(s.x, index, classes)
-		if prepared, notes, err = p.apply(ctx, s.x, s.Recordings); err != nil {
+	if p.Epochs.learns() {
+		if err = p.learn(ctx, s.x, index, classes, s.Filters); err == nil {
+			prepared, notes, err = p.apply(ctx, s.x, s.Recordings)
+		}
+		if err != nil {
 			return nil, prepared, err
 		}
 	}
-	l = &trainingSet{x: prepared, class: classes.Class, settings: classifierSettings{Metric: s.Metric, Classes: classes.Names, preparation: p}, tuned: &kernelSettings{}}
+	l = &trainingSet{x: prepared, class: classes.Class, weights: pick.From(s.Weights, index), settings: classifierSettings{Metric: s.Metric, Classes: classes.Names, preparation: p}, tuned: &kernelSettings{}}
 	l.notes = append(notes, s.notes...)
 	if len(index) < prepared.N {
 		l.x = prepared.Take(index)
@@ -266,7 +290,7 @@ func (l *trainingSet) tangent(ctx context.Context) (err error) {
 		return nil
 	}
 	l.tangentMap.packed = l.settings.packs()
-	if l.tangentMap.reference, err = meanOf(ctx, l.x, l.settings.Metric, batch.Matrices{}); err == nil {
+	if l.tangentMap.reference, err = meanOf(ctx, l.x, spd.MeanOptions{Metric: l.settings.Metric}); err == nil {
 		l.features, err = l.tangentMap.features(ctx, l.x)
 	}
 	return err

@@ -18,7 +18,7 @@ import (
 // ClassKernel is ridge regression on the tangent features with a Gaussian kernel, tuned by leaving one out.
 const ClassKernel ClassMethod = "kernel"
 
-var kernelMethod = classMethod{ClassKernel, 1, fitKernel, loadKernel, func(n, d, classes int) float64 {
+var kernelMethod = classMethod{ClassKernel, 2, fitKernel, loadKernel, func(n, d, classes int) float64 {
 	threads, m := work.Threads(len(ridges)), min(n, mostLandmarks)
 	return tableBytes(2*n, d*(d+1)/2) + stackBytes(3+3*threads, m) + tableBytes(threads*(min(n, mostToTuneBy)+3*m), classes)
 }}

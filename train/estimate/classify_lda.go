@@ -17,7 +17,7 @@ import (
 // ClassLDA is linear discriminant analysis of the tangent features, with the shrinkage of Ledoit and Wolf.
 const ClassLDA ClassMethod = "lda"
 
-var ldaMethod = classMethod{ClassLDA, 1, fitLDA, loadLDA, func(n, d, classes int) float64 {
+var ldaMethod = classMethod{ClassLDA, 2, fitLDA, loadLDA, func(n, d, classes int) float64 {
 	width := d * (d + 1) / 2
 	return tableBytes(2*n+5*classes, width) + stackBytes(3, min(n, width))
 }}

@@ -54,6 +54,39 @@ func (c *Classifier) Means() batch.Matrices {
 	return batch.Matrices{}
 }
 
+// Linear is what [ClassLDA] has learned: a class's score is its row of Weights times the tangent features at the Reference, plus its
+// offset. With two classes there is one row, for the second's score less the first's.
+type Linear struct {
+	Weights *mat.Dense
+	Complex bool // each two of its columns are for a real and an imaginary part
+	Offsets []float64
+	// Patterns lays each row out over the pairs of channels, as the matrix W for which that product is tr(W·logm(R^-½ X R^-½)).
+	Patterns  spd.Matrices
+	Reference spd.Matrices
+}
+
+// Linear returns the weights of [ClassLDA], and refuses any other method.
+func (c *Classifier) Linear() (Linear, error) {
+	r, ok := c.rule.(linear)
+	if !ok {
+		return Linear{}, spd.Inputf("the method %s has no weights; only %s has", c.method, ClassLDA)
+	}
+	weights, offsets := r.weights.Clone(), slices.Clone(r.offsets)
+	if weights.Rows == 2 {
+		floats.Sub(dense.Row(weights, 1), dense.Row(weights, 0))
+		weights, offsets = dense.Range(weights, 1, 2), []float64{offsets[1] - offsets[0]}
+	}
+	patterns, err := spd.TangentMatrices(r.unpack(dense.Mat(weights)))
+	if err != nil {
+		return Linear{}, err
+	}
+	if c.settings.Hermitian && !r.packed { // a real form has every product twice
+		floats.Scale(2, patterns.Data)
+	}
+	lifted := func(x batch.Matrices) spd.Matrices { return c.settings.of(c.settings.space.Lift(x)) }
+	return Linear{dense.Mat(weights), r.packed, offsets, lifted(patterns), lifted(r.reference.Clone())}, nil
+}
+
 // Removed returns the number of dimensions in the null space that the training matrices share. It is projected
 // out of every matrix, in fitting and afterwards.
 func (c *Classifier) Removed() int { return c.settings.removed() }
@@ -151,6 +184,8 @@ func (c *Classifier) Save(path string) error {
 	version := 1
 	if c.method == ClassNearestMean {
 		version = c.settings.version()
+	} else if c.settings.isNew() {
+		version = 2
 	}
 	return c.settings.save(path, string(c.method), version, c.settings, c.rule.put)
 }
@@ -164,6 +199,8 @@ func loadClassifier(f *archive.File, m classMethod) (Model, error) {
 	if len(c.settings.Classes) == 0 {
 		return nil, f.Errorf("has no classes")
 	}
+	_, reduced := f.Arrays["basis"]
+	c.settings.unpacked, c.settings.singular = reduced && f.Version == 1, takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
 	if c.rule, err = m.load(f, c.settings); err != nil {
 		return nil, err
 	}

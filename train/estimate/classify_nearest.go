@@ -59,12 +59,17 @@ type nearest struct {
 	metric spd.Metric
 }
 
+// takesSingular reports whether a classifier needs nothing of its matrices but their distances under a metric that allows that.
+func takesSingular(method ClassMethod, metric spd.Metric, recenter bool) bool {
+	return method == ClassNearestMean && metric.AllowsSingular() && !recenter
+}
+
 func fitNearest(ctx context.Context, l *trainingSet) (rule, error) {
 	s := l.settings
 	members := pick.Members(l.class, len(s.Classes))
 	r := nearest{s.of(batch.New(len(members), l.x.Rows, l.x.Cols)), s.Metric}
 	return r, work.Each(ctx, len(members), func(k int) error {
-		mean, err := meanOf(ctx, l.x.Take(members[k]), s.Metric, batch.Matrices{})
+		mean, err := meanOf(ctx, l.x.Take(members[k]), spd.MeanOptions{Metric: s.Metric, Weights: pick.From(l.weights, members[k])})
 		if err != nil {
 			return fmt.Errorf("class %.40q: %w", s.Classes[k], err)
 		}
@@ -101,6 +106,6 @@ func (r nearest) size() int { return r.means.Forms().Rows }
 func (r nearest) put(f *archive.File) { putStack(f, "means", r.means.Forms()) }
 
 func loadNearest(f *archive.File, s classifierSettings) (rule, error) {
-	means, err := savedStack(f, "means", len(s.Classes))
+	means, err := savedStack(f, "means", len(s.Classes), s.singular)
 	return nearest{s.of(means), s.Metric}, err
 }

@@ -3,12 +3,7 @@ package estimate
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -28,8 +23,12 @@ const (
 	CovarianceFixed CovarianceMethod = "fixed"
 	// CovarianceSample does not shrink.
 	CovarianceSample CovarianceMethod = "sample"
-	// CovarianceTyler does not shrink either, and is not C but Tyler's robust estimate, in which every sample counts by
-	// its direction alone, from a centre that is found with it. Its size makes it the covariance of Gaussian samples.
+	// CovarianceUnbiased is CovarianceSample divided by one less than the number of samples, as by numpy.cov. It may be singular.
+	CovarianceUnbiased CovarianceMethod = "cov"
+	// CovarianceCorrelation gives the correlations, as numpy.corrcoef does. They may be singular.
+	CovarianceCorrelation CovarianceMethod = "corr"
+	// CovarianceTyler is not C but Tyler's robust estimate, in which every sample counts by its direction alone, from a centre that
+	// is found with it. Its size makes it the covariance of Gaussian samples. With a Shrinkage, it needs no more samples than channels.
 	CovarianceTyler CovarianceMethod = "tyler"
 )
 
@@ -44,6 +43,13 @@ type CovarianceOptions struct {
 	PerChannel bool
 	// Responses, if given, is one matrix whose rows are stacked above every epoch. See [MeanResponses].
 	Responses batch.Matrices
+	// Filters, if given, is one matrix whose rows combine the channels first. See [Xdawn].
+	Filters batch.Matrices
+	// Complex says that each sample is two columns, a real and an imaginary part. The estimate is then that of those parts,
+	// recombined, and is given as a real form: see [spd.Hermitian].
+	Complex bool
+	// Transposed says that an epoch has a row for each sample and a column for each channel, as a table has.
+	Transposed bool
 }
 
 // Covariances returns a positive definite covariance for each epoch, and the amount by which it was shrunk.
@@ -62,41 +68,81 @@ type CovarianceResult struct {
 
 // Estimate is [Covariances], with its notes.
 func (o CovarianceOptions) Estimate(ctx context.Context, epochs batch.Matrices) (CovarianceResult, error) {
-	o = o.complete()
-	d := o.Responses.Rows + epochs.Rows
-	if err := cmp.Or(o.check(epochs), spd.CheckMemory(ctx, o.Memory(epochs.N, epochs.Rows, epochs.Cols), 8*float64(len(epochs.Data)))); err != nil {
+	if epochs.N < 1 || len(epochs.Data) != epochs.N*epochs.Rows*epochs.Cols {
+		return CovarianceResult{}, o.complete().check(epochs)
+	}
+	return o.estimateAll(ctx, epochs.N, func(i int) batch.Matrices { return epochs.Slice(i, i+1) })
+}
+
+// EstimateEach is Estimate for recordings of different lengths, each one matrix. If they differ in their rows and not in their
+// columns, they are taken to be Transposed.
+func (o CovarianceOptions) EstimateEach(ctx context.Context, recordings []batch.Matrices) (CovarianceResult, error) {
+	if len(recordings) == 0 {
+		return CovarianceResult{}, spd.Inputf("there are no recordings")
+	}
+	rows := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Rows != recordings[0].Rows })
+	cols := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Cols != recordings[0].Cols })
+	if o.Transposed = o.Transposed || rows >= 0 && cols < 0; cols >= 0 && (rows >= 0 || o.Transposed) {
+		return CovarianceResult{}, spd.Inputf("recording %d has another number of channels than the first", max(rows, cols)+1)
+	}
+	return o.estimateAll(ctx, len(recordings), func(i int) batch.Matrices { return recordings[i] })
+}
+
+// parts is the number of rows that a channel has once it is laid out.
+func (o CovarianceOptions) parts() int {
+	if o.Complex {
+		return 2
+	}
+	return 1
+}
+
+// laidOut returns an epoch with a column for each sample, and a row for each part of each channel.
+func (o CovarianceOptions) laidOut(epoch batch.Matrices) batch.Matrices {
+	switch {
+	case o.Transposed:
+		return epoch.T().Clone()
+	case o.Complex:
+		return batch.Of(batch.Of(epoch.Data, epoch.Rows, epoch.Cols/2, 2).T().Clone().Data, 1, 2*epoch.Rows, epoch.Cols/2)
+	}
+	return epoch
+}
+
+func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i int) batch.Matrices) (CovarianceResult, error) {
+	o, first := o.complete(), given(0)
+	if o.Complex && (first.Cols%2 != 0 || o.Responses.Rows+o.Filters.Rows > 0) {
+		return CovarianceResult{}, spd.Inputf("complex epochs need two columns for each sample, and take no responses or filters")
+	}
+	first = o.laidOut(first)
+	d, held := o.Responses.Rows+cmp.Or(o.Filters.Rows, first.Rows), 8*float64(n)*float64(len(first.Data))
+	if err := cmp.Or(o.check(first), spd.CheckMemory(ctx, o.Memory(n, first.Rows, first.Cols), held)); err != nil {
 		return CovarianceResult{}, err
 	}
-	r, repeats := CovarianceResult{Matrices: batch.New(epochs.N, d, d), Amounts: make([]float64, epochs.N)}, make([]int, epochs.N)
-	err := work.Each(ctx, (epochs.N+epochChunk-1)/epochChunk, func(c int) (err error) {
-		scratch, stacked := batch.New(1, d, epochs.Cols), slices.Clone(o.Responses.Data)
-		for i := c * epochChunk; i < min((c+1)*epochChunk, epochs.N); i++ {
-			epoch := epochs.At(i)
-			if o.Responses.Rows > 0 {
-				stacked = append(stacked[:len(o.Responses.Data)], epoch...)
-				epoch = stacked
-			}
-			r.Amounts[i], err = o.estimate(r.Matrices.Slice(i, i+1), scratch, epoch)
-			if err == nil && o.Method == CovarianceTyler {
-				repeats[i], err = tyler(ctx, r.Matrices.Slice(i, i+1), batch.Of(epoch, 1, d, epochs.Cols))
-			}
-			if err != nil {
+	r, found := CovarianceResult{Matrices: batch.New(n, d, d), Amounts: make([]float64, n)}, make([]epochFacts, n)
+	err := work.Each(ctx, (n+epochChunk-1)/epochChunk, func(c int) (err error) {
+		for i := c * epochChunk; i < min((c+1)*epochChunk, n); i++ {
+			if found[i], err = o.estimateOne(ctx, r.Matrices.Slice(i, i+1), o.laidOut(given(i))); err != nil {
 				return spd.Inputf("epoch %d: %w", i+1, err)
 			}
+			r.Amounts[i] = found[i].amount
 		}
 		return nil
 	})
-	if err == nil {
-		_, _, err = spd.Reduce(ctx, r.Matrices) // a null space that all share is no fault
-	}
 	if err != nil {
 		return CovarianceResult{}, err
 	}
-	r.Notes = slices.Concat(layoutNotes(epochs), o.shrinkageNotes(epochs, r), repeatNotes(repeats))
+	// A null space that all share is no fault.
+	if _, _, err = spd.Reduce(ctx, r.Matrices); err != nil {
+		if ctx.Err() != nil || o.Method != CovarianceUnbiased && o.Method != CovarianceCorrelation {
+			return CovarianceResult{}, err
+		}
+		r.Notes = []spd.Note{spd.Notef(spd.Warning, "some covariances are singular, and only the Bures-Wasserstein and Euclidean metrics take those").
+			Try("shrink them", "shrinkage", "0.1")}
+	}
+	r.Notes = slices.Concat(o.layoutNotes(first), r.Notes, o.shrinkageNotes(first, r, found), repeatNotes(found))
 	return r, nil
 }
 
-// epochChunk is the number of epochs that share one thread's scratch.
+// epochChunk is the number of epochs that a thread takes at once.
 const epochChunk = 16
 
 // complete fills in the method.
@@ -106,104 +152,28 @@ func (o CovarianceOptions) complete() CovarianceOptions {
 		o.Method = CovarianceFixed
 	}
 	o.Method = cmp.Or(o.Method, CovarianceOAS)
+	o.PerChannel = o.PerChannel || o.Method == CovarianceCorrelation
 	return o
 }
 
 func (o CovarianceOptions) check(epochs batch.Matrices) error {
-	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample, CovarianceTyler}; {
+	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample, CovarianceUnbiased, CovarianceCorrelation, CovarianceTyler}; {
 	case !slices.Contains(methods, o.Method):
 		return spd.Inputf("unknown method %q; choose from %v", o.Method, methods)
 	case !(o.Shrinkage >= 0 && o.Shrinkage <= 1):
 		return spd.Inputf("shrinkage must be from 0 to 1, not %g", o.Shrinkage)
-	case o.Shrinkage != 0 && o.Method != CovarianceFixed:
-		return spd.Inputf("a shrinkage goes with the method %s, not %s; leave one of them out", CovarianceFixed, o.Method)
+	case o.Shrinkage != 0 && (o.Method == CovarianceOAS || o.Method == CovarianceLedoitWolf):
+		return spd.Inputf("a shrinkage goes with the method %s, not %s, which finds its own; leave one of them out", CovarianceFixed, o.Method)
 	case epochs.N < 1 || epochs.Rows < 1 || epochs.Cols < 2 || len(epochs.Data) != epochs.N*epochs.Rows*epochs.Cols:
 		return spd.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
 	case len(o.Responses.Data) != o.Responses.Rows*epochs.Cols:
 		return spd.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
+	case o.Filters.Rows > 0 && o.Filters.Cols != epochs.Rows:
+		return spd.Inputf("the epochs have %d channels, but the filters were fitted to %d", epochs.Rows, o.Filters.Cols)
 	case epochs.Rows > spd.MaxDim:
 		return spd.Inputf("an epoch has %d channels, and the limit is %d; %w", epochs.Rows, spd.MaxDim, turnEpochs)
 	case o.Responses.Rows+epochs.Rows > spd.MaxDim:
 		return spd.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, spd.MaxDim)
 	}
 	return nil
-}
-
-// estimate works on the epoch scaled to a mean variance of 1, so that fourth powers stay in range.
-func (o CovarianceOptions) estimate(c, x batch.Matrices, epoch []float64) (amount float64, err error) {
-	d, n := x.Rows, x.Cols
-	deviation, err := centre(x, epoch)
-	if err != nil {
-		return 0, err
-	}
-	level := floats.Norm(deviation, 2) / math.Sqrt(float64(d))
-	switch flat := slices.Index(deviation, 0); {
-	case level == 0:
-		return 0, errors.New("every channel is constant; remove the epoch")
-	case !(level > 1e-150 && level < 1e150):
-		return 0, fmt.Errorf("values of about %.0e have a covariance out of float64's range; rescale them", level)
-	case o.PerChannel && flat >= 0:
-		return 0, fmt.Errorf("channel %d is constant; remove it, or do not shrink per channel", flat+1)
-	}
-	energy := make([]float64, n) // of each sample
-	for j := range d {
-		if !o.PerChannel {
-			deviation[j] = level
-		}
-		channel := x.Data[j*n : (j+1)*n]
-		floats.Scale(1/deviation[j], channel)
-		if o.Method == CovarianceLedoitWolf {
-			for k, v := range channel {
-				energy[k] += v * v
-			}
-		}
-	}
-	batch.MulSym(c, x, x.T())
-	floats.Scale(1/float64(n), c.Data)
-	amount = o.amount(floats.Dot(c.Data, c.Data), floats.Dot(energy, energy), float64(d), float64(n))
-	for j, a := range deviation {
-		for k, b := range deviation {
-			c.Data[j*d+k] *= (1 - amount) * (a * b)
-		}
-		c.Data[j*d+j] += amount * a * a
-	}
-	return amount, nil
-}
-
-// centre sets x to the epoch less each channel's mean, and returns the channels' standard deviations.
-func centre(x batch.Matrices, epoch []float64) ([]float64, error) {
-	n, deviation := x.Cols, make([]float64, x.Rows)
-	for k, v := range epoch {
-		if v-v != 0 {
-			return nil, fmt.Errorf("channel %d has %v at sample %d; remove or repair the epoch", k/n+1, v, k%n+1)
-		}
-	}
-	copy(x.Data, epoch)
-	for j := range deviation {
-		channel := x.Data[j*n : (j+1)*n]
-		floats.AddConst(-channel[0], channel) // exact for a constant channel or a large offset
-		floats.AddConst(-floats.Sum(channel)/float64(n), channel)
-		if deviation[j] = math.Sqrt(floats.Dot(channel, channel)); !(deviation[j] > 1e-140 && deviation[j] < 1e140) {
-			deviation[j] = floats.Norm(channel, 2)
-		}
-		deviation[j] /= math.Sqrt(float64(n))
-	}
-	return deviation, nil
-}
-
-// amount takes |C|² and Σ|x|⁴ for a covariance C of trace d from n samples x.
-func (o CovarianceOptions) amount(squares, fourths, d, n float64) float64 {
-	var noise float64
-	switch o.Method {
-	case CovarianceOAS:
-		noise = (squares + d*d) / (n + 1)
-	case CovarianceLedoitWolf:
-		noise = (fourths/n - squares) / n
-	default:
-		return o.Shrinkage
-	}
-	if d == 1 || noise <= 0 {
-		return 0
-	}
-	return noise / max(noise, squares-d) // squares-d is |C - I|²
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
-// An EpochMethod is a way to turn an epoch into a matrix. All but EpochsSample shrink by [CovarianceOAS], unless the
+// An EpochMethod is a way to turn an epoch into a matrix. EpochsPlain and EpochsERP shrink by [CovarianceOAS], unless the
 // estimator has a Shrinkage of its own.
 type EpochMethod string
 
@@ -21,7 +21,14 @@ const (
 	// EpochsERP first stacks the mean epoch of each class above the channels, so that the covariance tells how like
 	// each the epoch is. It is for responses that keep time with an event.
 	EpochsERP EpochMethod = "erp"
+	// EpochsXdawn is EpochsERP on a few combinations of the channels, found by [Xdawn]. It suits many channels.
+	EpochsXdawn EpochMethod = "xdawn"
 )
+
+var epochMethods = []EpochMethod{EpochsPlain, EpochsSample, EpochsERP, EpochsXdawn}
+
+// learns reports whether the method needs the labels, and so is fitted inside each fold.
+func (m EpochMethod) learns() bool { return m == EpochsERP || m == EpochsXdawn }
 
 // shrinks reports whether the method shrinks its covariances, which leaves them no null space.
 func (m EpochMethod) shrinks() bool { return m == EpochsPlain || m == EpochsERP }
@@ -55,7 +62,7 @@ func checkEpochs(epochs batch.Matrices) error {
 	}
 	scratch := batch.New(1, epochs.Rows, epochs.Cols)
 	for i := range epochs.N {
-		if _, err := centre(scratch, epochs.At(i)); err != nil {
+		if _, err := centre(scratch, epochs.At(i), 1); err != nil {
 			return spd.Inputf("epoch %d: %w", i+1, err)
 		}
 	}

@@ -33,13 +33,23 @@ const (
 
 // tyler sets c to the solution of C = (d/n)·Σ xx'/(x'C⁻¹x) for an epoch, in the subspace that its samples span. It
 // measures x from the centre at which Σ x/√(x'C⁻¹x) = 0 (Hettmansperger and Randles, 2002). It returns the number of
-// samples that it left out as repeats.
-func tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error) {
+// samples that it left out as repeats. With a shrinkage, the sum is shrunk at every step (Chen, Wiesel and Hero, 2011).
+func (o CovarianceOptions) tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error) {
 	x := withoutRepeats(epoch.T().Clone())
-	if x.Rows <= x.Cols {
-		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels; choose another method", x.Rows, x.Cols)
+	if x.Rows <= x.Cols && o.Shrinkage == 0 {
+		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels; %w",
+			x.Rows, x.Cols, spd.Remedy{Text: "shrink it", Setting: "shrinkage", Value: "0.1"})
 	}
-	sum, space, err := spd.Reduce(ctx, centreOnBulk(x))
+	sum, units := centreOnBulk(x), slices.Repeat([]float64{1}, x.Cols)
+	if o.Shrinkage > 0 && o.PerChannel {
+		for j := range units {
+			units[j] = 1 / math.Sqrt(cmp.Or(sum.Data[j*(x.Cols+1)], c.Data[j*(x.Cols+1)]))
+		}
+		dense.ScaleColumns(x, units)
+		sum = dense.Product(x.T(), x, batch.MulSym)
+	}
+	sum, _ = spd.Shrink(sum, o.Shrinkage) // whose amount has been checked
+	sum, space, err := spd.Reduce(ctx, sum)
 	if err != nil {
 		return 0, cmp.Or(ctx.Err(), errNoScatter)
 	}
@@ -49,6 +59,7 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error
 	// The samples are kept whitened by the estimate so far, FF', so the fixed point is where the sum is I.
 	d, spare, squares := x.Cols, x.Clone(), make([]float64, x.Rows)
 	factor, lower, inverse, identity := batch.Identity(1, d), batch.New(1, d, d), batch.New(1, d, d), batch.Identity(1, d)
+	target := identity.Clone() // of the shrinkage, whitened likewise
 	for step, miss := 0, math.Inf(1); !(miss < tylerTolerance); step++ {
 		if step == mostTylerSteps || batch.Cholesky(lower, sum) != nil || ctx.Err() != nil {
 			return 0, cmp.Or(ctx.Err(), errNoScatter)
@@ -59,6 +70,12 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error
 		x, spare = spare, x
 		shift, usual := directions(spare, squares, x)
 		batch.MulSym(sum, spare.T(), spare)
+		if o.Shrinkage > 0 {
+			batch.Congruence(lower, target, inverse.T())
+			copy(target.Data, lower.Data)
+			floats.Scale((1-o.Shrinkage)*float64(d)/mat.Trace(sum.Sym(0)), sum.Data)
+			floats.AddScaled(sum.Data, o.Shrinkage*floats.Dot(factor.Data, factor.Data)/float64(d), target.Data)
+		}
 		floats.Scale(float64(d)/mat.Trace(sum.Sym(0)), sum.Data)
 		miss = floats.Distance(sum.Data, identity.Data, 2)
 		// With fewer samples, any two in line with the centre could own their direction. The mean then stays.
@@ -68,8 +85,18 @@ func tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error
 		}
 	}
 	// The equation leaves the size open. This one makes C the covariance of Gaussian samples.
-	size := median(squares) / distuv.ChiSquared{K: float64(d)}.Quantile(0.5)
-	floats.ScaleTo(c.Data, size, space.Lift(dense.Product(factor, factor.T(), batch.MulSym)).Data)
+	shape, freedom := dense.Product(factor, factor.T(), batch.MulSym), float64(d)
+	if o.Shrinkage > 0 { // The samples' own lengths then tell it, as the shape may have been fitted to few. They are nearly χ².
+		trace := mat.Trace(shape.Sym(0))
+		freedom, x = math.Pow(trace/floats.Norm(shape.Data, 2), 2), dense.Product(x, factor.T(), batch.Mul)
+		for i := range squares {
+			squares[i] = floats.Dot(dense.Row(x, i), dense.Row(x, i)) * freedom / trace
+		}
+	}
+	floats.ScaleTo(c.Data, median(squares)/distuv.ChiSquared{K: freedom}.Quantile(0.5), space.Lift(shape).Data)
+	for k := range c.Data {
+		c.Data[k] /= units[k/c.Rows] * units[k%c.Rows]
+	}
 	return epoch.Cols - x.Rows, nil
 }
 
@@ -129,7 +156,7 @@ func withoutRepeats(x batch.Matrices) batch.Matrices {
 func centreOnBulk(x batch.Matrices) batch.Matrices {
 	box := bulk.Of(dense.Mat(x))
 	usual := slices.DeleteFunc(pick.UpTo(x.Rows), func(i int) bool { return !box.Holds(dense.Row(x, i)) })
-	if len(usual) <= max(x.Cols, x.Rows/2) {
+	if len(usual) <= x.Rows/2 || len(usual) <= x.Cols && x.Rows > x.Cols {
 		usual = pick.UpTo(x.Rows)
 	}
 	dense.Subtract(x, slices.Clone(dense.Row(x, usual[0]))) // exact for a constant channel or a large offset

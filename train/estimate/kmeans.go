@@ -34,6 +34,7 @@ type Clusters struct {
 	*Classifier
 	Labels    []string // of the matrices that were clustered
 	Radius    float64  // the root mean square of the distances from those to their centres
+	Inertia   float64  // the sum of those distances
 	Steps     int
 	Converged bool // no matrix changed its cluster in the last step
 }
@@ -58,7 +59,7 @@ func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error
 	if err := spd.CheckMemory(ctx, o.Memory(x.N, x.Rows), stackBytes(x.N, x.Rows)); err != nil {
 		return nil, err
 	}
-	prepared, removal, err := preparation{Shrinkage: o.Shrinkage}.fitted(ctx, stack, nil)
+	prepared, removal, err := preparation{Shrinkage: o.Shrinkage, singular: o.Metric.AllowsSingular()}.fitted(ctx, stack, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +135,11 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 			if slices.Equal(members[k], previous[k]) {
 				return nil
 			}
-			mean, err := meanOf(ctx, x.Take(members[k]), o.Metric, p.centres.Slice(k, k+1))
+			from := spd.MeanOptions{Metric: o.Metric, Start: p.centres.Sym(k)}
+			if o.Metric.AllowsSingular() && spd.Validate(p.centres.Slice(k, k+1)) != nil {
+				from.Start = nil
+			}
+			mean, err := meanOf(ctx, x.Take(members[k]), from)
 			copy(p.centres.At(k), mean.Data)
 			return err
 		})
@@ -182,6 +187,6 @@ func (o KMeans) result(p partition, prepared preparation, notes []spd.Note) *Clu
 	return &Clusters{
 		Classifier: &Classifier{method: ClassNearestMean, settings: settings, rule: nearest{centres, o.Metric}, notes: notes},
 		Labels:     labels, Radius: centres.OwnDistance(floats.Norm(p.gaps, 2)) / math.Sqrt(float64(len(labels))),
-		Steps: p.steps, Converged: p.converged,
+		Inertia: centres.OwnDistance(floats.Sum(p.gaps)), Steps: p.steps, Converged: p.converged,
 	}
 }

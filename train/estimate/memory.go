@@ -24,6 +24,9 @@ func CovariancesMemory(n, channels, samples int) float64 {
 // Memory estimates the bytes that [Covariances] needs for n epochs.
 func (o CovarianceOptions) Memory(n, channels, samples int) float64 {
 	d, copies := channels+o.Responses.Rows, 1+min(1, o.Responses.Rows)
+	if o.Transposed || o.Complex {
+		copies += 2
+	}
 	scratch := tableBytes(copies*d+1, samples)
 	if o.Method == CovarianceTyler {
 		scratch += tableBytes(4*d+4, samples)

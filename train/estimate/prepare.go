@@ -26,7 +26,10 @@ type preparation struct {
 	// Recordings counts those that the model was fitted to, if they were named.
 	Recordings int `json:"recordings,omitempty"`
 
-	responses batch.Matrices // that EpochsERP stacks above each epoch
+	responses batch.Matrices // that EpochsERP and EpochsXdawn stack above each epoch
+	filters   batch.Matrices // of EpochsXdawn
+	singular  bool           // matrices may be, beyond the null space
+	unpacked  bool           // the features of complex matrices are those of their real forms, as in an older file
 	space     spd.Subspace   // what is left once the null space of the training matrices is projected out
 }
 
@@ -36,18 +39,40 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 	switch {
 	case p.Hermitian && (p.Epochs != "" || x.Forms().Rows%2 != 0):
 		return p, nil, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
-	case p.Epochs.shrinks():
+	case p.Epochs.shrinks() || p.Epochs.learns():
 		return p, nil, checkEpochs(x.Forms())
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
 		return p, nil, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
-		return p, nil, spd.Inputf("unknown method %q for epochs; choose %s, %s or %s", p.Epochs, EpochsPlain, EpochsSample, EpochsERP)
+		return p, nil, spd.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
 	}
-	shrunk, _, err := p.shrunk(ctx, x.Forms())
-	if err == nil {
-		_, p.space, err = spd.Reduce(ctx, shrunk)
+	notes, err := p.reduce(ctx, x.Forms())
+	return p, notes, err
+}
+
+// learn fits what depends on the labels, to the listed epochs.
+func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int) error {
+	if p.Epochs == EpochsERP {
+		p.responses = meanResponses(epochs, index, classes)
+		return nil
 	}
-	return p, x.Removal(p.space), err
+	f, err := Xdawn{Filters: filters}.fit(ctx, epochs, index, classes)
+	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
+		_, err = p.reduce(ctx, epochs) // as there may be more filters than channels
+	}
+	return err
+}
+
+// reduce finds the null space.
+func (p *preparation) reduce(ctx context.Context, x batch.Matrices) ([]spd.Note, error) {
+	shrunk, _, err := p.shrunk(ctx, x)
+	if err != nil {
+		return nil, err
+	}
+	if _, p.space, err = spd.Reduce(ctx, shrunk); p.singular {
+		err = ctx.Err() // project finds any other fault
+	}
+	return p.of(x).Removal(p.space), err
 }
 
 func (p preparation) takes() Data {
@@ -80,8 +105,8 @@ func (p preparation) formsOf(x spd.Matrices, given batch.Matrices) (batch.Matric
 
 func (p preparation) removed() int { return p.own(p.space.Removed()) }
 
-// packs reports whether the prepared matrices are still real forms.
-func (p preparation) packs() bool { return p.Hermitian && p.space.Removed() == 0 }
+// packs reports whether the features are those of complex matrices.
+func (p preparation) packs() bool { return p.Hermitian && !p.unpacked }
 
 // shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
 func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
@@ -89,8 +114,8 @@ func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matric
 		shrunk, notes, err := p.of(x).Shrink(ctx, p.Shrinkage)
 		return shrunk.Forms(), notes, err
 	}
-	o := CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses}
-	if p.Epochs == EpochsSample {
+	o := CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses, Filters: p.filters}
+	if !p.Epochs.shrinks() {
 		o.Method = CovarianceSample
 	}
 	r, err := o.Estimate(ctx, x)
@@ -113,7 +138,11 @@ func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matric
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
 func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
 	x, notes, err := p.shrunk(ctx, x)
-	if err == nil && !p.Epochs.shrinks() {
+	switch {
+	case err != nil || p.Epochs.shrinks():
+	case p.singular:
+		x, err = p.space.ProjectSemidefinite(ctx, x)
+	default:
 		x, err = p.space.Project(ctx, x)
 	}
 	return x, notes, err
@@ -121,7 +150,7 @@ func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matri
 
 // checkSize refuses samples that would not have size d once they are projected.
 func (p preparation) checkSize(x batch.Matrices, d int) error {
-	switch d += p.space.Removed() - p.responses.Rows; {
+	switch d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows); {
 	case p.Epochs != "" && x.Rows != d:
 		return spd.Inputf("the epochs have %d channels, but the model was fitted to %d", x.Rows, d)
 	case p.Epochs == "" && (x.Rows != d || x.Cols != d):
@@ -206,7 +235,7 @@ func (p preparation) recentre(ctx context.Context, x batch.Matrices, recordings 
 	out := batch.New(x.N, x.Rows, x.Cols)
 	return out, work.Each(ctx, len(members), func(r int) error {
 		part := x.Take(members[r])
-		mean, err := meanOf(ctx, part, spd.AffineInvariant, batch.Matrices{})
+		mean, err := meanOf(ctx, part, spd.MeanOptions{})
 		if err != nil {
 			return err
 		}
@@ -230,7 +259,7 @@ func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (
 		x, _, err = p.project(ctx, x)
 	}
 	if err == nil {
-		x, err = meanOf(ctx, x, spd.AffineInvariant, batch.Matrices{})
+		x, err = meanOf(ctx, x, spd.MeanOptions{})
 	}
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"context"
 	"slices"
 
 	"github.com/spdopt/spdopt/model/archive"
@@ -8,16 +9,24 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// stackVersion is the newest of the kinds nearest-mean and tangent-space. Version 2 added the array "basis", and 3
-// the settings for epochs and complex matrices.
-const stackVersion = 3
+// stackVersion is the newest of the kinds nearest-mean and tangent-space. Version 2 added the array "basis", 3 the settings for
+// epochs and complex matrices, and 4 what [preparation.isNew] tells of. That is also version 2 of the kinds lda and kernel.
+const stackVersion = 4
+
+// isNew reports whether p has filters, or complex matrices with a null space.
+func (p preparation) isNew() bool {
+	return p.Epochs == EpochsXdawn || p.packs() && p.space.Removed() > 0
+}
 
 // version is the oldest that can hold p, so that older programs still open what they can.
 func (p preparation) version() int {
-	if p.takes() == DataMatrices {
+	switch {
+	case p.Epochs == EpochsXdawn:
+		return stackVersion
+	case p.takes() == DataMatrices:
 		return 2
 	}
-	return stackVersion
+	return 3
 }
 
 // save writes a model's file, in which put places the model's own arrays.
@@ -29,8 +38,11 @@ func (p preparation) save(path, kind string, version int, settings any, put func
 	if put(f); p.space.Removed() > 0 {
 		putRows(f, "basis", p.space.Basis)
 	}
-	if p.Epochs == EpochsERP {
+	if p.Epochs.learns() {
 		putRows(f, "responses", p.responses)
+	}
+	if p.Epochs == EpochsXdawn {
+		putRows(f, "filters", p.filters)
 	}
 	return f.Write(path)
 }
@@ -44,8 +56,12 @@ func (p *preparation) load(f *archive.File, d int) (err error) {
 	}
 	switch {
 	case err != nil:
-	case p.Hermitian && (d+p.space.Removed())%2 != 0, !slices.Contains([]EpochMethod{"", EpochsPlain, EpochsSample, EpochsERP}, p.Epochs):
+	case p.Hermitian && (d+p.space.Removed())%2 != 0, p.Epochs != "" && !slices.Contains(epochMethods, p.Epochs):
 		err = f.Errorf("has settings that do not fit its arrays")
+	case p.Epochs == EpochsXdawn:
+		if p.responses, err = savedRows(f, "responses", (d+p.space.Removed())/2, -1); err == nil {
+			p.filters, err = savedRows(f, "filters", d+p.space.Removed()-p.responses.Rows, -1)
+		}
 	case p.Epochs == EpochsERP:
 		if p.responses, err = savedRows(f, "responses", -1, -1); err == nil && p.responses.Rows >= d {
 			err = f.Errorf(`has a faulty array "responses"`)
@@ -78,15 +94,18 @@ func savedRows(f *archive.File, name string, rows, cols int) (batch.Matrices, er
 	return batch.Of(data, 1, shape[0], shape[1]), nil
 }
 
-// savedStack reads an array of n positive definite matrices.
-func savedStack(f *archive.File, name string, n int) (batch.Matrices, error) {
+// savedStack reads an array of n positive definite matrices, or semidefinite ones if they may be singular.
+func savedStack(f *archive.File, name string, n int, singular bool) (batch.Matrices, error) {
 	data, err := f.Get(name, n, -1, -1)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
 	shape := f.Arrays[name].Shape
 	x := batch.Of(slices.Clone(data), n, shape[1], shape[2])
-	if err := spd.Validate(x); err != nil {
+	if err = spd.Validate(x); singular {
+		_, err = spd.Subspace{}.ProjectSemidefinite(context.Background(), x)
+	}
+	if err != nil {
 		return x, f.Errorf("has a faulty array %q: %w", name, err)
 	}
 	return x, nil

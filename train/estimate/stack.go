@@ -17,18 +17,14 @@ func namesFor(n int, names []string, what string) (dataset.Labels, error) {
 	return dataset.NewLabels(names), nil
 }
 
-// meanOf is spd.Mean for a caller to whom no convergence is failure. The start may be the zero value.
-func meanOf(ctx context.Context, x batch.Matrices, metric spd.Metric, start batch.Matrices) (batch.Matrices, error) {
-	o := spd.MeanOptions{Metric: metric}
-	if start.N > 0 {
-		o.Start = start.Sym(0)
-	}
+// meanOf is spd.Mean for a caller to whom no convergence is failure.
+func meanOf(ctx context.Context, x batch.Matrices, o spd.MeanOptions) (batch.Matrices, error) {
 	r, err := spd.Mean(ctx, x, o)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
 	if !r.Converged {
-		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; %w", metric, r.Residual, r.Steps,
+		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; %w", o.Metric, r.Residual, r.Steps,
 			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
 	return spd.Stack(r.Matrix)

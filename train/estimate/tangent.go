@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model/archive"
@@ -16,7 +17,8 @@ const tangentKind = "tangent-space"
 
 // TangentSpace fits a [Tangent], which turns matrices into features for any ordinary classifier.
 type TangentSpace struct {
-	Metric spd.Metric // of the mean that is the reference
+	Metric  spd.Metric // of the mean that is the reference
+	Weights []float64  // of the matrices in that mean; by default equal
 	// Shrinkage and Recenter are as in [NearestMean]. With Recenter, the reference of each recording is its
 	// own affine-invariant mean.
 	Shrinkage float64
@@ -53,17 +55,15 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 		notes = append(notes, spd.Notef(spd.Warning, "the one matrix is its own reference, so its features are zero").
 			Try("map it with a model of other matrices", "", ""))
 	}
-	if p.Hermitian && !p.packs() {
-		return nil, spd.Inputf("the complex matrices share a null space, so they have no tangent features; %w",
-			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
-	}
 	t := &Tangent{p, tangentMap{batch.Identity(1, x.Rows), p.Hermitian}, append(notes, removal...)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
+	} else if o.Recenter && o.Weights != nil {
+		return nil, spd.Inputf("a model that recentres takes its reference anew from what it maps, so weights would have no effect; leave them out")
 	} else if o.Recenter {
 		return t, nil
 	}
-	if t.tangentMap.reference, err = meanOf(ctx, x, o.Metric, batch.Matrices{}); err != nil {
+	if t.tangentMap.reference, err = meanOf(ctx, x, spd.MeanOptions{Metric: o.Metric, Weights: o.Weights}); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -115,6 +115,34 @@ func (t *Tangent) finish(ctx context.Context, x batch.Matrices, _ bool) (Output,
 	return Output{Features: dense.Mat(features), Complex: t.tangentMap.packed}, nil
 }
 
+// Inverse undoes Transform, its shrinkage included, for any rows of features. A model that recentres has no reference of its own,
+// and needs Calibrate first.
+func (t *Tangent) Inverse(ctx context.Context, features *mat.Dense) (spd.Matrices, error) {
+	n, width := features.Dims()
+	switch {
+	case t.settings.Recenter:
+		return spd.Matrices{}, spd.Inputf("the model recentres, so features have lost their recording's mean; %w",
+			spd.Remedy{Text: "calibrate it with that recording's matrices", Setting: "calibration"})
+	case width != t.tangentMap.width():
+		return spd.Matrices{}, spd.Inputf("the rows do not have the model's %d features", t.Width())
+	case t.settings.Shrinkage == 1:
+		return spd.Matrices{}, spd.Inputf("a shrinkage of 1 leaves nothing to go back from")
+	}
+	if err := spd.CheckMemory(ctx, 3*stackBytes(n, t.tangentMap.size()+t.settings.space.Removed()), 0); err != nil {
+		return spd.Matrices{}, err
+	}
+	x, err := spd.FromTangent(ctx, t.tangentMap.unpack(features), t.tangentMap.reference.Sym(0))
+	if err != nil {
+		return spd.Matrices{}, err
+	}
+	x = t.settings.space.Lift(x)
+	for i, s := 0, t.settings.Shrinkage; i < n && s > 0; i++ { // which kept the trace
+		dense.AddDiagonal(x.Slice(i, i+1), -s*x.Sym(i).Trace()/float64(x.Rows))
+		floats.Scale(1/(1-s), x.At(i))
+	}
+	return t.settings.of(x), nil
+}
+
 // Reference returns the matrix at which the tangent space is taken.
 func (t *Tangent) Reference() *mat.SymDense {
 	return t.settings.space.Lift(t.tangentMap.reference.Clone()).Sym(0)
@@ -134,7 +162,11 @@ func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, er
 
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
-	return t.settings.save(path, tangentKind, t.settings.version(), t.settings, t.tangentMap.put)
+	version := t.settings.version()
+	if t.settings.isNew() {
+		version = stackVersion
+	}
+	return t.settings.save(path, tangentKind, version, t.settings, t.tangentMap.put)
 }
 
 func loadTangent(f *archive.File) (Model, error) {
@@ -150,49 +182,4 @@ func loadTangent(f *archive.File) (Model, error) {
 		return nil, err
 	}
 	return &t, nil
-}
-
-// A tangentMap turns prepared matrices into tangent features.
-type tangentMap struct {
-	reference batch.Matrices
-	packed    bool // the matrices are real forms, and the features are those of the complex ones, part by part
-}
-
-func (c tangentMap) size() int { return c.reference.Rows }
-
-func (c tangentMap) width() int {
-	if d := c.size() / 2; c.packed {
-		return d * (d + 1)
-	}
-	return c.size() * (c.size() + 1) / 2
-}
-
-func (c tangentMap) features(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	all, err := spd.TangentFeatures(ctx, x, c.reference.Sym(0))
-	if err != nil {
-		return batch.Matrices{}, err
-	}
-	features := batch.Of(all.RawMatrix().Data, 1, x.N, all.RawMatrix().Cols)
-	if !c.packed {
-		return features, nil
-	}
-	// Each even row of a real form has, from the diagonal on, the conjugates of a row of the complex matrix.
-	packed := make([]float64, 0, x.N*c.width())
-	for i := range x.N {
-		for rest, length := dense.Row(features, i), c.size(); length > 0; rest, length = rest[2*length-1:], length-2 {
-			packed = append(packed, rest[0], 0)
-			for j := 2; j < length; j += 2 {
-				packed = append(packed, rest[j], -rest[j+1])
-			}
-		}
-	}
-	return batch.Of(packed, 1, x.N, c.width()), nil
-}
-
-func (c tangentMap) put(f *archive.File) { putStack(f, "reference", c.reference) }
-
-func loadTangentMap(f *archive.File, p preparation) (tangentMap, error) {
-	reference, err := savedStack(f, "reference", 1)
-	_, reduced := f.Arrays["basis"]
-	return tangentMap{reference, p.Hermitian && !reduced}, err
 }

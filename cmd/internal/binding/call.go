@@ -114,6 +114,14 @@ func (c *call) realStack(name string) batch.Matrices {
 	return c.stack(name).Forms()
 }
 
+func (c *call) weights() []float64 {
+	a := c.array("weights")
+	if a.Name != "" && (len(a.Shape) != 1 || a.Complex || len(a.data) == 0) {
+		c.refuse("the weights must be one real number for each matrix or variable")
+	}
+	return a.data
+}
+
 // table reads X, which scikit-learn has checked.
 func (c *call) table() dataset.Table {
 	x := c.array("X")

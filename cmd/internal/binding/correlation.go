@@ -7,9 +7,9 @@ import (
 )
 
 func nearest(c *call) error {
-	o := spd.NearestOptions{Weights: c.array("weights").data}
-	if x := c.array("X"); x.Complex || c.array("weights").Complex || len(x.Shape) != 2 || len(x.data) == 0 {
-		c.refuse("the matrix has shape %v; it must have two axes and, like the weights, be real", x.Shape)
+	o := spd.NearestOptions{Weights: c.weights()}
+	if x := c.array("X"); x.Complex || len(x.Shape) != 2 || len(x.data) == 0 {
+		c.refuse("the matrix has shape %v; it must have two axes and be real", x.Shape)
 	}
 	if c.settings(&o); c.err != nil {
 		return c.err

@@ -1,20 +1,58 @@
 package binding
 
 import (
+	"strings"
+
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
-func covariances(c *call) error {
-	x, o := c.realStack("X"), estimate.CovarianceOptions{Responses: c.realStack("responses")}
+// covariances takes the stack X, or else any number of arrays named "recording".
+func covariances(c *call) (err error) {
+	o := estimate.CovarianceOptions{Responses: c.realStack("responses"), Filters: c.realStack("filters")}
+	c.settings(&o)
+	var given []batch.Matrices
+	for _, a := range c.Arrays {
+		if a.Name != "X" && !strings.HasPrefix(a.Name, "recording") {
+			continue
+		}
+		if a.Name != "X" {
+			a.Shape = append([]int{1}, a.Shape...)
+		}
+		if len(a.Shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != o.Complex {
+			return spd.Inputf("%s has shape %v; give epochs with three axes, a table, or a list of recordings that have two and are all real or all complex", a.Name, c.array(a.Name).Shape)
+		}
+		o.Complex, given = a.Complex, append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
+	}
+	var r estimate.CovarianceResult
+	switch {
+	case c.err != nil:
+		return c.err
+	case len(given) == 1:
+		r, err = o.Estimate(c.ctx, given[0])
+	default:
+		r, err = o.EstimateEach(c.ctx, given)
+	}
+	return c.result(spd.Of(r.Matrices, o.Complex), r.Notes, err)
+}
+
+func xdawn(c *call) error {
+	x, baseline, o := c.realStack("X"), c.realStack("baseline"), estimate.Xdawn{}
 	if c.settings(&o); c.err != nil {
 		return c.err
 	}
-	r, err := o.Estimate(c.ctx, x)
-	c.putReal("result", r.Matrices)
-	c.tell(r.Notes...)
+	if baseline.N > 0 {
+		o.Baseline = mat.NewDense(baseline.Rows, baseline.Cols, baseline.Data)
+	}
+	f, err := o.Fit(c.ctx, x, c.Labels)
+	c.putReal("filters", f.Filters)
+	c.putReal("responses", f.Responses)
+	c.putReal("patterns", f.Patterns)
 	return err
 }
 
@@ -47,7 +85,7 @@ func fit[M interface {
 }
 
 func classify(c *call) error {
-	x, o := c.stack("X"), estimate.Classification{}
+	x, o := c.stack("X"), estimate.Classification{Weights: c.weights()}
 	return fit(c, &o, func() (*estimate.Classifier, error) { return o.FitTo(c.ctx, x, c.Labels) })
 }
 
@@ -59,6 +97,7 @@ func kmeans(c *call) error {
 			return nil, err
 		}
 		c.Labels = k.Labels
+		c.put("inertia", []float64{k.Inertia})
 		return k.Classifier, nil
 	})
 }
@@ -69,6 +108,7 @@ func tangent(c *call) error {
 		Recordings []string
 	}
 	x := c.stack("X")
+	o.Weights = c.weights()
 	return fit(c, &o, func() (*estimate.Tangent, error) { return o.FitTo(c.ctx, x, o.Recordings) })
 }
 

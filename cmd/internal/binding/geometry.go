@@ -6,7 +6,7 @@ import (
 )
 
 func centre(c *call) error {
-	x, o := c.stack("X"), spd.CentreOptions{MeanOptions: spd.MeanOptions{Weights: c.array("weights").data}}
+	x, o := c.stack("X"), spd.CentreOptions{MeanOptions: spd.MeanOptions{Weights: c.weights()}}
 	if c.settings(&o); c.err != nil {
 		return c.err
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 var operations = map[string]func(*call) error{
-	"covariances": covariances, "responses": responses,
+	"covariances": covariances, "responses": responses, "xdawn": xdawn, "inverse": inverse,
 	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
 	"nearest": nearest, "sparse": sparse, "apply": apply, "sample": sample, "save": save, "load": load,

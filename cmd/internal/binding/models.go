@@ -3,6 +3,7 @@ package binding
 import (
 	"cmp"
 
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/model"
@@ -28,6 +29,13 @@ func (c *call) keep(m estimate.Predictor) {
 	case *estimate.Classifier:
 		values["classes"], values["method"] = m.Classes(), m.Method()
 		c.putStack("means", kind.With(m.Means()))
+		if linear, err := m.Linear(); err == nil {
+			values["packed"] = linear.Complex
+			c.putDense("coef", linear.Weights)
+			c.put("intercept", linear.Offsets, len(linear.Offsets))
+			c.putStack("patterns", linear.Patterns)
+			c.putStack("reference", linear.Reference)
+		}
 	case *estimate.Tangent:
 		values["width"] = m.Width()
 		c.putStack("reference", kind.With(stackOf(m.Reference())))
@@ -73,6 +81,21 @@ func apply(c *call) error {
 		c.put("scores", []float64{score, bic, aic}, 3)
 	}
 	return nil
+}
+
+func inverse(c *call) (err error) {
+	t, x, earlier := Held.Get(c.Model).(*estimate.Tangent), c.array("X"), c.stack("calibration")
+	if len(x.Shape) != 2 || len(x.data) == 0 {
+		c.refuse("X has shape %v, but features need a row for each matrix", x.Shape)
+	}
+	if err = c.err; err == nil && earlier.Len() > 0 {
+		t, err = t.Calibrate(c.ctx, earlier.Forms())
+	}
+	if err != nil {
+		return err
+	}
+	matrices, err := t.Inverse(c.ctx, mat.NewDense(x.Shape[0], len(x.data)/x.Shape[0], x.data))
+	return c.result(matrices, nil, err)
 }
 
 func sample(c *call) error {

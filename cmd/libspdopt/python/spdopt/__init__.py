@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 from ._classifiers import MDM, AutoClassifier, TangentKernel, TangentLDA
 from ._correlation import GraphicalLasso, nearest_correlation
-from ._covariances import Covariances, ERPCovariances
+from ._covariances import Covariances, ERPCovariances, XdawnCovariances
 from ._functions import distance, expm, geodesic, gmean, invsqrtm, logm, median, pairwise_distance, powm, shrink, sqrtm
 from ._gaussian import GaussianFit, fit_gaussian
 from ._learned import LearnedOptimizer, metatrain
@@ -36,6 +36,7 @@ __all__ = [
     "TangentKernel",
     "TangentLDA",
     "TangentSpace",
+    "XdawnCovariances",
     "check_gradient",
     "distance",
     "expm",

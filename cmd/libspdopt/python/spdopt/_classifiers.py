@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, TransformerMixin
 
-from ._base import Labelled, Metric, OfStacks, names, names_or_none, one_metric
+from ._base import Labelled, Metric, OfStacks, count, names, names_or_none, one_metric
 from ._library import Array, Values
 
 
@@ -15,7 +15,9 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
     metric: of the means: "riemann", "logeuclid", "logdet", "wasserstein" or "euclid".
     shrinkage: from 0 to 1, moves every matrix towards a multiple of the identity.
     recenter: moves the mean of each recording to the identity, in fitting and in prediction.
-    epochs: "plain", "sample" or "erp" takes epochs of shape (n, channels, samples) in place of matrices.
+    epochs: "plain", "sample", "erp" or "xdawn" takes epochs of shape (n, channels, samples) in place of matrices.
+    filters: the number of those of "xdawn" for each class; by default 2.
+    n_jobs: has no effect, as all cores are used.
     """
 
     # With metadata routing on, scikit-learn then passes the recordings without being asked.
@@ -25,9 +27,18 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
     __metadata_request__score: ClassVar = {"recordings": True}
 
     def __init__(
-        self, metric: Metric = "riemann", *, shrinkage: float = 0.0, recenter: bool = False, epochs: str | None = None
+        self,
+        metric: Metric = "riemann",
+        n_jobs: int | None = 1,
+        *,
+        shrinkage: float = 0.0,
+        recenter: bool = False,
+        epochs: str | None = None,
+        filters: int | None = None,
     ) -> None:
         self.metric = metric
+        self.n_jobs = n_jobs
+        self.filters = filters
         self.shrinkage = shrinkage
         self.recenter = recenter
         self.epochs = epochs
@@ -38,6 +49,11 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
         groups: samples that AutoClassifier keeps in one fold, such as those of a trial or a session.
         recordings: the recording of each sample, for recentring; by default they are one.
         """
+        return self._fit(X, y, None, groups, recordings)
+
+    def _fit(
+        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None, recordings: ArrayLike | None
+    ) -> Self:
         labels = self._labels(y)
         settings = {
             "method": self._kind,
@@ -45,11 +61,12 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
             "shrinkage": self.shrinkage,
             "recenter": self.recenter,
             "epochs": self.epochs,
+            "filters": 0 if self.filters is None else count("filters", self.filters),
             "groups": names_or_none(groups),
             "recordings": names_or_none(recordings),
             "seed": 1,
         }
-        self._adopt(self._call("classify", settings, {"X": X}, labels=names(labels)) | {"y": labels})
+        self._adopt(self._call("classify", settings, {"X": X, "weights": weights}, labels=names(labels)) | {"y": labels})
         return self
 
     def predict(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
@@ -80,6 +97,18 @@ class MDM(TransformerMixin, Classifier):
     _kind = "nearest-mean"
     __metadata_request__transform: ClassVar = {"recordings": True}
 
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        recordings: ArrayLike | None = None,
+    ) -> Self:
+        """Finds each class's mean, in which a matrix counts by its weight. The other arguments are as for every classifier."""
+        return self._fit(X, y, sample_weight, groups, recordings)
+
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         self.covmeans_: Array = values["means"][self._order]
@@ -90,16 +119,36 @@ class MDM(TransformerMixin, Classifier):
         return distances
 
     def fit_transform(
-        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None, recordings: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        recordings: ArrayLike | None = None,
     ) -> Array:
         """Fits, and returns the training matrices' distances."""
-        return self.fit(X, y, groups=groups, recordings=recordings).transform(X, recordings=recordings)
+        return self.fit(X, y, sample_weight, groups=groups, recordings=recordings).transform(X, recordings=recordings)
 
 
 class TangentLDA(Classifier):
-    """Linear discriminant analysis of the tangent features, with automatic shrinkage."""
+    """Linear discriminant analysis of the tangent features, with automatic shrinkage.
+
+    A class's score is `features @ coef_.T + intercept_`, in the features of TangentSpace at `reference_`. With two classes there is
+    one row, for the second. For complex matrices it is the real part of that, with the conjugate of `coef_`.
+    `patterns_` lays each row out as a matrix over the pairs of channels.
+    """
 
     _kind = "lda"
+
+    def _adopt(self, values: Values) -> None:
+        super()._adopt(values)
+        two = len(self._order) == 2
+        rows, sign = ([0], 2 * self._order[1] - 1) if two else (self._order, 1)
+        self.intercept_: Array = sign * values["intercept"][rows]
+        self.patterns_: Array = sign * values["patterns"][rows]
+        self.reference_: Array = values["reference"][0]
+        self.coef_: Array = (sign * values["coef"][rows]).view(complex if values["packed"] else float)
 
 
 class TangentKernel(Classifier):

@@ -1,6 +1,7 @@
 """From epochs to matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ._base import Estimator, OfStacks
+from ._base import Estimator, OfStacks, count, names
 from ._library import Array, unmasked
 
 
@@ -19,9 +20,14 @@ class ToMatrices(OfStacks, TransformerMixin, Estimator):
     shrinkage: float
     per_channel: bool
 
-    def _covariances(self, X: ArrayLike, responses: Array | None = None) -> Array:
-        settings = {"method": self.estimator, "shrinkage": self.shrinkage, "perChannel": self.per_channel}
-        result: Array = self._call("covariances", settings, {"X": X, "responses": responses})["result"]
+    def _covariances(self, arrays: Mapping[str, ArrayLike | None], transposed: bool = False) -> Array:
+        settings = {
+            "method": self.estimator,
+            "shrinkage": self.shrinkage,
+            "perChannel": self.per_channel,
+            "transposed": transposed,
+        }
+        result: Array = self._call("covariances", settings, arrays)["result"]
         return result
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -30,10 +36,11 @@ class ToMatrices(OfStacks, TransformerMixin, Estimator):
 
 
 class Covariances(ToMatrices):
-    """Turns epochs of shape (n, channels, samples) into covariances.
+    """Turns epochs of shape (n, channels, samples), real or complex, into covariances.
 
-    estimator: "scm" for the sample covariance, "oas" or "lwf" to shrink it, or "tyler", which resists wild samples.
-    shrinkage: from 0 to 1, shrinks "scm" by that amount.
+    estimator: "scm" for the sample covariance, "oas" or "lwf" to shrink it, "cov" and "corr" for NumPy's covariance and
+        correlations, or "tyler", which resists wild samples.
+    shrinkage: from 0 to 1, shrinks by that amount where the estimator does not find its own.
     per_channel: shrinks the correlations and keeps the variances, for channels in different units.
     """
 
@@ -52,8 +59,17 @@ class Covariances(ToMatrices):
         return self
 
     def transform(self, X: ArrayLike) -> Array:
-        """Returns shape (n, channels, channels)."""
-        return self._covariances(X)
+        """Returns shape (n, channels, channels).
+
+        X may also be a list of recordings of different lengths, along either axis; DataFrames have a row for each sample.
+        One table of shape (samples, variables) gives one matrix.
+        """
+        if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
+            return self._covariances({f"recording {i + 1}": x for i, x in enumerate(X)}, hasattr(X[0], "columns"))
+        if np.ndim(X) == 2:
+            matrix: Array = self._covariances({"recording": X}, transposed=True)[0]
+            return matrix
+        return self._covariances({"X": X})
 
 
 class ERPCovariances(ToMatrices):
@@ -90,4 +106,55 @@ class ERPCovariances(ToMatrices):
     def transform(self, X: ArrayLike) -> Array:
         """Returns matrices with a row for each of `P_` and each channel."""
         check_is_fitted(self)
-        return self._covariances(X, self.P_[np.newaxis])
+        return self._covariances({"X": X, "responses": self.P_[np.newaxis]})
+
+
+class XdawnCovariances(ToMatrices):
+    """ERPCovariances on the few combinations of the channels in which each class's response is strongest.
+
+    nfilter: the number of those for each class. `Xd_` has them as `filters_`, with their `patterns_` and `evokeds_`.
+    applyfilters: if false, only the responses are filtered, and the epochs keep their channels.
+    classes: those that get filters; by default all.
+    estimator, shrinkage, per_channel: as in Covariances. xdawn_estimator is that by which the filters are found.
+    baseline_cov: the covariance beside which a response is strong; by default that of all the epochs.
+    """
+
+    def __init__(
+        self,
+        nfilter: int = 4,
+        applyfilters: bool = True,
+        classes: Sequence[object] | None = None,
+        estimator: str = "scm",
+        xdawn_estimator: str = "scm",
+        baseline_cov: ArrayLike | None = None,
+        *,
+        shrinkage: float = 0.0,
+        per_channel: bool = False,
+    ) -> None:
+        self.nfilter = nfilter
+        self.applyfilters = applyfilters
+        self.classes = classes
+        self.estimator = estimator
+        self.xdawn_estimator = xdawn_estimator
+        self.baseline_cov = baseline_cov
+        self.shrinkage = shrinkage
+        self.per_channel = per_channel
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "XdawnCovariances":
+        """Finds the filters."""
+        labels = column_or_1d(unmasked(y))
+        classes = np.unique(labels) if self.classes is None else np.asarray(self.classes)
+        settings = {"filters": count("nfilter", self.nfilter), "classes": names(classes), "method": self.xdawn_estimator}
+        baseline = None if self.baseline_cov is None else np.asarray(self.baseline_cov)[np.newaxis]
+        found = self._call("xdawn", settings, {"X": X, "baseline": baseline}, labels=names(labels))
+        self.P_: Array = found["responses"][0]
+        self.Xd_ = SimpleNamespace(
+            classes_=classes, filters_=found["filters"][0], patterns_=found["patterns"][0], evokeds_=self.P_
+        )
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Returns matrices with a row for each of `P_` and each filter."""
+        check_is_fitted(self)
+        filters = self.Xd_.filters_[np.newaxis] if self.applyfilters else None
+        return self._covariances({"X": X, "responses": self.P_[np.newaxis], "filters": filters})

@@ -13,8 +13,6 @@ _OFFERS = {"shrinkage": "try spdopt.shrink(X, {}) first", "steps": "try maxiter=
 
 def _centre(median: bool, X: ArrayLike, metric: str, weights: ArrayLike | None, tol: float, maxiter: int) -> Array:
     settings = {"median": median, "metric": metric, "tolerance": tol, "maxSteps": count("maxiter", maxiter)}
-    if weights is not None and (np.ndim(weights) != 1 or np.iscomplexobj(weights)):
-        raise ValueError("the weights must be one real number for each matrix")
     centre: Array = call("centre", settings, {"X": X, "weights": weights}, offers=_OFFERS)["result"][0]
     return centre
 

@@ -27,8 +27,10 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.tsupdate = tsupdate
         self.shrinkage = shrinkage
 
-    def fit(self, X: ArrayLike, y: object = None, *, recordings: ArrayLike | None = None) -> "TangentSpace":
-        """Finds the reference."""
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, *, recordings: ArrayLike | None = None
+    ) -> "TangentSpace":
+        """Finds the reference, in which a matrix counts by its weight."""
         metric = self.metric if isinstance(self.metric, Mapping) else {"mean": self.metric, "map": self.metric}
         if set(metric) != {"mean", "map"} or metric["map"] not in ("riemann", "affine-invariant"):
             raise ValueError(
@@ -36,7 +38,9 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 "to change the mean alone, give {'mean': NAME, 'map': 'riemann'}"
             )
         settings = {"metric": metric["mean"], "recenter": self.tsupdate, "shrinkage": self.shrinkage}
-        self._adopt(self._call("tangent", settings | {"recordings": names_or_none(recordings)}, {"X": X}))
+        self._adopt(
+            self._call("tangent", settings | {"recordings": names_or_none(recordings)}, {"X": X, "weights": sample_weight})
+        )
         return self
 
     def _adopt(self, values: Values) -> None:
@@ -55,13 +59,24 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         features: Array = values["features"]
         return features.view(complex) if values["complex"] else features
 
-    def fit_transform(self, X: ArrayLike, y: object = None, *, recordings: ArrayLike | None = None) -> Array:
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, *, recordings: ArrayLike | None = None
+    ) -> Array:
         """Fits, and returns the training matrices' features."""
-        return self.fit(X, recordings=recordings).transform(X, recordings=recordings)
+        return self.fit(X, y, sample_weight, recordings=recordings).transform(X, recordings=recordings)
+
+    def inverse_transform(self, X: ArrayLike, *, calibration: ArrayLike | None = None) -> Array:
+        """Returns the matrix of each row of features. With `tsupdate`, `calibration` has the matrices whose mean was the reference."""
+        matrices: Array = self._call("inverse", {}, {"X": X, "calibration": calibration}, model=self._fitted().handle)["result"]
+        return matrices
 
 
 class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
-    """Clusters matrices, from `n_init` k-means++ starts. The clusters of the training matrices are `labels_`."""
+    """Clusters matrices, from `n_init` k-means++ starts.
+
+    The clusters of the training matrices are `labels_`, and `inertia_` is the sum of their distances to the clusters' means.
+    `n_jobs` has no effect, as all cores are used.
+    """
 
     def __init__(
         self,
@@ -71,6 +86,7 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
         random_state: Seed = None,
         *,
         n_init: int = 10,
+        n_jobs: int | None = 1,
         shrinkage: float = 0.0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -78,6 +94,7 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
         self.metric = metric
         self.random_state = random_state
         self.n_init = n_init
+        self.n_jobs = n_jobs
         self.shrinkage = shrinkage
 
     def fit(self, X: ArrayLike, y: object = None) -> "Kmeans":
@@ -92,6 +109,7 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
         }
         self._adopt(values := self._call("kmeans", settings, {"X": X}))
         self.labels_: Array = values["class"].astype(int)
+        self.inertia_ = float(values["inertia"])
         self._centres: Array = values["means"]
         return self
 

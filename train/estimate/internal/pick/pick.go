@@ -12,8 +12,11 @@ func Members(class []int, k int) [][]int {
 	return members
 }
 
-// From returns the listed values.
+// From returns the listed values, or nil if there are none to pick from.
 func From[T any](values []T, index []int) []T {
+	if values == nil {
+		return nil
+	}
 	picked := make([]T, len(index))
 	for to, from := range index {
 		picked[to] = values[from]
