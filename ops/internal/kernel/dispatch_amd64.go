@@ -209,6 +209,40 @@ func cellBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
 }
 
 //go:noescape
+func marginAVX2(tile, sums, across, down []float64, weight float64)
+
+//go:noescape
+func marginAVX512(tile, sums, across, down []float64, weight float64)
+
+func margin(tile, sums, across, down []float64, weight float64) {
+	switch path {
+	case avx512:
+		marginAVX512(tile, sums, across, down, weight)
+	case avx2:
+		marginAVX2(tile, sums, across, down, weight)
+	default:
+		marginGo(tile, sums, across, down, weight)
+	}
+}
+
+//go:noescape
+func marginAlongAVX2(tile, sums, across, down []float64, weight float64)
+
+//go:noescape
+func marginAlongAVX512(tile, sums, across, down []float64, weight float64)
+
+func marginAlong(tile, sums, across, down []float64, weight float64) {
+	switch path {
+	case avx512:
+		marginAlongAVX512(tile, sums, across, down, weight)
+	case avx2:
+		marginAlongAVX2(tile, sums, across, down, weight)
+	default:
+		marginAlongGo(tile, sums, across, down, weight)
+	}
+}
+
+//go:noescape
 func panelAVX2(p *layout, c, a, b []float64)
 
 //go:noescape

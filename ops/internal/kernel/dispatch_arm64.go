@@ -109,6 +109,28 @@ func cellBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
 }
 
 //go:noescape
+func marginNEON(tile, sums, across, down []float64, weight float64)
+
+func margin(tile, sums, across, down []float64, weight float64) {
+	if path == neon {
+		marginNEON(tile, sums, across, down, weight)
+	} else {
+		marginGo(tile, sums, across, down, weight)
+	}
+}
+
+//go:noescape
+func marginAlongNEON(tile, sums, across, down []float64, weight float64)
+
+func marginAlong(tile, sums, across, down []float64, weight float64) {
+	if path == neon {
+		marginAlongNEON(tile, sums, across, down, weight)
+	} else {
+		marginAlongGo(tile, sums, across, down, weight)
+	}
+}
+
+//go:noescape
 func panelNEON(p *layout, c, a, b []float64)
 
 func panel(p *layout, c, a, b []float64) {

@@ -52,6 +52,14 @@ func cellBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
 	cellBackwardGo(dz, dcPrev, dc, dh, gates, tanhC, cPrev)
 }
 
+func margin(tile, sums, across, down []float64, weight float64) {
+	marginGo(tile, sums, across, down, weight)
+}
+
+func marginAlong(tile, sums, across, down []float64, weight float64) {
+	marginAlongGo(tile, sums, across, down, weight)
+}
+
 func panel(p *layout, c, a, b []float64) {
 	panelGo(p, c, a, b)
 }

@@ -18,7 +18,9 @@ type arithmetic interface {
 	mulAdd(x, a, b vec) vec
 
 	clamp(x vec, low, high float64) vec // which keeps a NaN
-	powerOfTwo(rounded vec) vec         // 2ᵏ, from k plus the format's rounder
+	least(a, b vec) vec
+	inverseRoot(x vec) vec      // of a normal number, to about two roundings
+	powerOfTwo(rounded vec) vec // 2ᵏ, from k plus the format's rounder
 }
 
 // A format is a kind of floating-point number.

@@ -45,6 +45,9 @@ var kernels = []kernel{
 	{name: "cell", signature: "(c, h, tanhC, gates, cPrev []float64)", emit: cell, neon: cellNEON},
 	{name: "cellBackward", signature: "(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64)", emit: cellBackward, neon: cellBackwardNEON},
 
+	{name: "margin", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(false), neon: marginNEON(false)},
+	{name: "marginAlong", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(true), neon: marginNEON(true)},
+
 	{name: "panel", signature: "(p *layout, c, a, b []float64)", emit: panel, neon: panelNEON},
 	{name: "mul2x2", signature: "(p *Product, c, a, b []float64)", emit: mul2x2, narrow: true},
 	{name: "peak", signature: "(rounds int)", emit: peak},
