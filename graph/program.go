@@ -7,6 +7,7 @@ package graph
 
 import (
 	"cmp"
+	"reflect"
 	"sync"
 
 	G "gorgonia.org/gorgonia"
@@ -19,6 +20,7 @@ import (
 type Program struct {
 	lowered *op.Lowered
 	machine G.VM
+	run     func() error
 }
 
 // building guards state that Gorgonia shares between all the graphs under construction.
@@ -38,7 +40,8 @@ func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Program{lowered, G.NewTapeMachine(fused)}, nil
+	machine := G.NewTapeMachine(fused)
+	return &Program{lowered, machine, onThisGoroutine(machine.Run, machine.Prog())}, nil
 }
 
 // CompileNodes is [Compile] for notebooks, whose interpreter often mistypes a function that returns []*G.Node.
@@ -57,8 +60,15 @@ func lower(build func(g *G.ExprGraph) []*G.Node) (_ *op.Lowered, err error) {
 // program, and are good until the next run.
 func (p *Program) Run() ([][]float64, error) {
 	p.machine.Reset()
-	if err := p.machine.RunAll(); err != nil {
+	if err := p.run(); err != nil {
 		return nil, cmp.Or(p.lowered.Failure(), err)
 	}
 	return p.lowered.Outputs, nil
+}
+
+// onThisGoroutine returns the machine's RunAll in a form that stays on the caller's goroutine. RunAll itself locks its thread and hands the
+// tape to another, which leaves two cores no faster than one on small matrices. Run does not, but Gorgonia hides the tape that it takes.
+func onThisGoroutine[Tape any](run func(Tape) error, program any) func() error {
+	tape := *(*Tape)(reflect.ValueOf(program).Elem().FieldByName("instructions").Addr().UnsafePointer())
+	return func() error { return run(tape) }
 }

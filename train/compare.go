@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -118,7 +119,7 @@ func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 	if err := o.complete(p); err != nil {
 		return nil, err
 	}
-	arenas, err := arenasOf(p, o)
+	arenas, err := arenasOf(withKeptBatches(p), o)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +146,25 @@ func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 		}
 	}
 	return c, nil
+}
+
+// withKeptBatches makes each mini-batch only once, as far as a few tens of MiB allow. Every trial draws the same ones.
+func withKeptBatches(p tasks.Problem) tasks.Problem {
+	var kept sync.Map
+	var count atomic.Int64
+	if draw, most := p.Draw, int64(1<<22/max(1024, (p.Batch+p.Dim)*p.Dim)); draw != nil && p.Dim > 0 {
+		p.Draw = func(key uint64) tasks.Loss {
+			if loss, ok := kept.Load(key); ok {
+				return loss.(tasks.Loss)
+			}
+			loss := draw(key)
+			if count.Add(1) <= most {
+				kept.Store(key, loss)
+			}
+			return loss
+		}
+	}
+	return p
 }
 
 // arenasOf returns p, and then p in the Bures-Wasserstein geometry if the choice is open.
@@ -235,13 +255,23 @@ func (c *contest) enter(ctx context.Context, e *entrant, steps []int) (err error
 			candidates = append(candidates, candidate{a, e.solver})
 		}
 	}
-	for _, next := range candidates {
-		runs, err := c.trials(ctx, e, next.arena, next.solver, c.Seeds, steps)
+	var best score
+	for i, next := range candidates {
+		judged := steps
+		if !e.measure.MeanLogGap && len(candidates) > 1 { // the other steps' losses cost more than the run
+			judged = []int{e.measure.Step}
+		}
+		runs, err := c.trials(ctx, e, next.arena, next.solver, c.Seeds, judged)
 		if err != nil {
 			return err
 		}
-		if e.runs == nil || c.score(e.measure, steps, runs).beats(c.score(e.measure, steps, e.runs)) {
-			e.solver, e.chosen, e.runs = next.solver, next.arena, runs
+		if s := c.score(e.measure, judged, runs); i == 0 || s.beats(best) {
+			e.solver, e.chosen, e.runs, best = next.solver, next.arena, runs, s
+		}
+	}
+	if len(e.runs[0].Loss) < len(steps) {
+		if e.runs, err = c.trials(ctx, e, e.chosen, e.solver, c.Seeds, steps); err != nil {
+			return err
 		}
 	}
 	c.advance(e, e.expected)

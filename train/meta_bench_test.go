@@ -25,6 +25,7 @@ type benchCase struct {
 var benchCases = []benchCase{
 	{"nearness-2", 2, 128, 256, randomNearness, 6 * 2 * 2 * 2},
 	{"clustering-5", 5, 20, 512, randomClustering, 26 * 4 * 5 * 5 * 5},
+	{"similarity-24", 24, 6, 160, randomSimilarity, 3 * 160 * 24 * (160 + 24)},
 	{"nearness-32", 32, 128, 256, randomNearness, 6 * 32 * 32 * 32},
 	{"similarity-128", 128, 12, 160, randomSimilarity, 3 * 160 * 128 * (160 + 128)},
 }

@@ -31,7 +31,7 @@ func shardSize(d, m int) int {
 	if d < 12 { // the machine's cost for each node outweighs the arithmetic of a smaller shard
 		least = 2
 	}
-	return max(1, min(8192/(d*d), 64, (m+least-1)/least))
+	return max(1, min(8192/(d*d), 64, m/least))
 }
 
 // cutShards divides the problems among the families, and each family's into shards of nearly equal size.

@@ -26,7 +26,7 @@ func Each(ctx context.Context, n int, job func(i int) error) error {
 func EachOn(ctx context.Context, threads, n int, job func(thread, i int) error) error {
 	var (
 		taken  atomic.Int64
-		others sync.WaitGroup
+		others crew
 		mutex  sync.Mutex
 		failed = n
 		err    error
@@ -49,7 +49,7 @@ func EachOn(ctx context.Context, threads, n int, job func(thread, i int) error) 
 		}
 	}
 	for thread := 1; thread < threads; thread++ {
-		others.Go(func() {
+		others.start(func() {
 			defer func() {
 				if fault := recover(); fault != nil {
 					taken.Store(int64(n))
@@ -59,9 +59,9 @@ func EachOn(ctx context.Context, threads, n int, job func(thread, i int) error) 
 			run(thread)
 		})
 	}
-	defer others.Wait() // also after a panic here, since the jobs use the caller's memory
+	defer others.wait() // also after a panic here, since the jobs use the caller's memory
 	run(0)
-	others.Wait()
+	others.wait()
 	if fault := caught.Load(); fault != nil {
 		panic(*fault)
 	}

@@ -28,7 +28,6 @@ func (g formulas) margin(r pairRow, along bool) {
 		root := g.inverseRoot(g.clamp(s, 1e-200, 2))
 		c = g.mul(g.mul(g.mul(g.mul(inside, root), root), root), square(1))
 	} else {
-		s = g.clamp(s, 1e-300, 2)
 		root := g.inverseRoot(s)
 		c = g.least(g.constant(0), g.sub(g.constant(1), root))
 		gap := g.mul(g.mul(s, root), c)
@@ -41,17 +40,15 @@ func (g formulas) margin(r pairRow, along bool) {
 
 func (g *gen) least(a, b vec) vec { return g.binary(g.VMINPD, a, b) }
 
-// inverseRoot takes Newton's steps from an estimate, which is several times as fast as a root and a division.
+// inverseRoot corrects an estimate, which is several times as fast as a root and a division.
 func (g *gen) inverseRoot(x vec) vec {
-	var y vec
-	steps := 2
-	if g.wide() {
-		y = g.into(func(i int, dst Op) { g.VRSQRT14PD(x[i], dst) })
-	} else { // halving the exponent is right to 4%
-		y, steps = g.binary(g.VPSUBQ, g.bits(0x5fe6eb50c7b537a9), g.shift(g.VPSRLQ, x, 1)), 4
+	if g.wide() { // the estimate has 14 bits, so four terms of the series of (1 − e)^-½ are enough
+		y := g.into(func(i int, dst Op) { g.VRSQRT14PD(x[i], dst) })
+		e := g.fused(g.VFNMADD213PD, g.mul(x, y), y, g.constant(1))
+		return g.addMul(y, g.mul(y, e), formulas{g}.polynomial(e, 5.0/16, 3.0/8, 0.5))
 	}
-	half := g.mul(x, g.constant(0.5))
-	for range steps {
+	y, half := g.binary(g.VPSUBQ, g.bits(0x5fe6eb50c7b537a9), g.shift(g.VPSRLQ, x, 1)), g.mul(x, g.constant(0.5))
+	for range 4 { // Newton's steps, from a halved exponent, which is right to 4%
 		g.addMul(y, y, g.subMul(g.copy(g.constant(0.5)), g.mul(half, y), y))
 	}
 	return y
