@@ -74,14 +74,20 @@ func newStepper(weights, r Rule, shape []int, vector bool) (*Stepper, error) {
 // Step advances the state and returns the step in the frame, which is good until the next call.
 // Its arguments are those of [Inputs].
 func (s *Stepper) Step(factor, gradient, frame batch.Matrices) (batch.Matrices, error) {
+	step, next, err := s.Propose(factor, gradient, frame)
+	for i, part := range next {
+		copy(s.State[i], part)
+	}
+	return step, err
+}
+
+// Propose is Step, but leaves the state as it is and returns the next one, which is good until the next call.
+func (s *Stepper) Propose(factor, gradient, frame batch.Matrices) (step batch.Matrices, next [][]float64, err error) {
 	for i, m := range [...]batch.Matrices{factor, gradient, frame} {
 		copy(s.inputs[i], m.Data)
 	}
 	if err := s.lowered.Run(); err != nil {
-		return batch.Matrices{}, err
+		return step, nil, err
 	}
-	for i, part := range s.State {
-		copy(part, s.lowered.Outputs[i])
-	}
-	return batch.Of(s.step, frame.N, frame.Rows, frame.Cols), nil
+	return batch.Of(s.step, frame.N, frame.Rows, frame.Cols), s.lowered.Outputs[:len(s.State)], nil
 }

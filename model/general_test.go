@@ -239,3 +239,40 @@ func BenchmarkGeneralStep(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkStepAlone times the first hundred steps of general and of RSGD by turns, less the time in the loss.
+func BenchmarkStepAlone(b *testing.B) {
+	for _, d := range []int{32, 128} {
+		b.Run(fmt.Sprint(d), func(b *testing.B) {
+			f, err := tasks.Nearness(tasks.NearnessOptions{Dim: d, Condition: 1e4})
+			require.NoError(b, err)
+			p, inLoss := f.Problem(), time.Duration(0)
+			rate, err := train.Probe(b.Context(), p, train.Options{Steps: 10})
+			require.NoError(b, err)
+			draw := p.Draw
+			p.Draw = func(key uint64) tasks.Loss {
+				return func(x, grad tasks.Point) float64 {
+					defer func(began time.Time) { inLoss += time.Since(began) }(time.Now())
+					return draw(key)(x, grad)
+				}
+			}
+			var spent [2]time.Duration
+			for b.Loop() {
+				for i, o := range []model.Optimizer{general(b), model.RSGD{Rate: rate / 2}} {
+					it, err := model.NewIterate(p, tasks.Point{}, 1)
+					require.NoError(b, err)
+					step, err := o.Start(it)
+					inLoss = 0
+					began := time.Now()
+					for err == nil && it.Steps() < 100 {
+						err = it.Advance(step)
+					}
+					spent[i] += time.Since(began) - inLoss
+					require.NoError(b, err)
+				}
+			}
+			b.ReportMetric(spent[0].Seconds()*1e4/float64(b.N), "µs/step")
+			b.ReportMetric(spent[0].Seconds()/spent[1].Seconds(), "times-rsgd")
+		})
+	}
+}

@@ -102,7 +102,7 @@ func (m *mover) propose(x geometry.Point, g *Gradient, careful bool) error {
 	for i, part := range m.state {
 		copy(s.State[i], part)
 	}
-	step, err := s.Step(factor, gradient, frame)
+	step, next, err := s.Propose(factor, gradient, frame)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (m *mover) propose(x geometry.Point, g *Gradient, careful bool) error {
 			if own := part[k*size:][:size]; !rests && overflowed {
 				clear(own)
 			} else if !rests {
-				copy(own, s.State[i][k*size:])
+				copy(own, next[i][k*size:])
 			}
 		}
 	}

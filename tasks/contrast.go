@@ -114,9 +114,9 @@ func (c *contrast) sum(loss []float64, grad, m, directions batch.Matrices) {
 		}
 
 		if gradient {
-			for j, degree := range all.degree {
-				floats.AddScaled(row(all.pull, j), -degree/2, row(all.x, j))
-			}
+			floats.Scale(-0.5, all.degree)
+			pairs.ScaleRows(all.metric.y.Data, all.degree, all.x.Data) // the image has had its use
+			batch.AddScaled(all.pull.Data, 1, all.metric.y.Data)
 			batch.Mul(product, all.x.T(), all.pull)
 			floats.AddScaled(w.grad.Data, -2, product.Data)
 			batch.Symmetrize(w.grad, w.grad)

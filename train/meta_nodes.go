@@ -13,13 +13,14 @@ import (
 // buildLosses makes the losses of c, which has samples, part of the worker's graph.
 func (w *worker) buildLosses(o *graph.UnrollOptions, c *trainingFamily) {
 	kind := c.Sample(new(uint64))
+	data := func(t int, full bool) drawn {
+		if full {
+			return w.full
+		}
+		return w.batches[t]()
+	}
 	nodes := func(t int, full bool, m *G.Node) (loss, grad *G.Node) {
-		return kind.Nodes(m, func() (tasks.Sample, []int) {
-			if full {
-				return w.full.sample, w.members
-			}
-			return w.batches[t]().sample, w.members
-		})
+		return kind.Nodes(m, func() (tasks.Sample, []int) { return data(t, full).sample, w.members })
 	}
 	aboveFloor := func(loss *G.Node) *G.Node {
 		if c.Floor == 0 {
@@ -40,37 +41,46 @@ func (w *worker) buildLosses(o *graph.UnrollOptions, c *trainingFamily) {
 		if c.goal == nil {
 			return aboveFloor(loss)
 		}
-		least, noise := nodes(t, full, w.goalNode(c, m))
-		return w.gapNode(c, m, loss, grad, least, noise)
+		return w.gapNode(c, m, loss, grad, func() drawn { return data(t, full) })
 	}
 }
 
-// goalNode has the members' goals.
-func (w *worker) goalNode(c *trainingFamily, m *G.Node) *G.Node {
-	return op.Stop(op.Apply(op.Def{
-		Name: "goal", Constant: true, Results: []op.Result{{Shape: m.Shape(), Symmetric: true}},
-		Run: func(out, _ [][]float64) error {
-			for i, k := range w.members {
-				copy(out[0][i*c.Dim*c.Dim:], c.goal.point.Matrices.At(k))
-			}
-			return nil
-		},
-	}, m)[0])
+// atGoal is a member's loss and gradient at its goal.
+type atGoal struct {
+	loss     [1]float64
+	gradient batch.Matrices
+}
+
+// atGoalOf finds them once for all the shards that have that member. Two may find them at once, and alike.
+func (d drawn) atGoalOf(c *trainingFamily, member int) *atGoal {
+	if known, ok := d.atGoals.Load(member); ok {
+		return known.(*atGoal)
+	}
+	a := &atGoal{gradient: batch.New(1, c.Dim, c.Dim)}
+	d.sample.Losses(a.loss[:], a.gradient, c.goal.point.Matrices.Slice(member, member+1), []int{member})
+	d.atGoals.Store(member, a)
+	return a
 }
 
 // gapNode is [trainingFamily.gap] as an op.
-func (w *worker) gapNode(c *trainingFamily, m, loss, grad, least, noise *G.Node) *G.Node {
+func (w *worker) gapNode(c *trainingFamily, m, loss, grad *G.Node, data func() drawn) *G.Node {
 	point := func(data []float64) tasks.Point {
 		return tasks.Point{Matrices: batch.Of(data, m.Shape()[0], c.Dim, c.Dim)}
 	}
+	least, noise := make([]float64, m.Shape()[0]), point(make([]float64, m.Shape().TotalSize()))
 	out := op.Apply(op.Def{
 		Name: "gap", Constant: true, Results: []op.Result{op.Like(loss), op.Like(grad)},
 		Run: func(out, in [][]float64) error {
 			copy(out[0], in[1])
 			copy(out[1], in[2])
-			c.gap(out[0], point(out[1]), point(in[0]), in[3], point(in[4]).Clone(), w.members)
+			for i, k := range w.members {
+				a := data().atGoalOf(c, k)
+				least[i] = a.loss[0]
+				copy(noise.Matrices.At(i), a.gradient.Data)
+			}
+			c.gap(out[0], point(out[1]), point(in[0]), least, noise, w.members)
 			return nil
 		},
-	}, m, loss, grad, least, noise)
+	}, m, loss, grad)
 	return alg.WithGradient(out[0], m, op.Stop(out[1]))
 }

@@ -76,12 +76,14 @@ type miniBatches [][]func() drawn
 type drawn struct {
 	losses pointLosses
 	sample tasks.Sample
+
+	atGoals *sync.Map // of the sample, by member
 }
 
 // draw gives the mini-batch of a key, or with no key all the data.
 func (c *trainingFamily) draw(key *uint64) drawn {
 	if c.inGraph {
-		return drawn{sample: c.Sample(key)}
+		return drawn{sample: c.Sample(key), atGoals: new(sync.Map)}
 	}
 	return drawn{losses: lossesOf(c.Family, key)}
 }

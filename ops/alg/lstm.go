@@ -94,11 +94,10 @@ func MatrixLSTM32(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 	mustFit(layoutOf(name, x) == l && layoutOf(name, h) == l && layoutOf(name, wx) == weights && layoutOf(name, wh) == weights, name, wx, wh, x, c, h)
 	x, h, c = Sym(x), Sym(h), Sym(c)
 	cell, state := kernel.SingleCell{N: l.n, Dim: l.rows}, op.Like(c)
-	drives := func(data [][]float64) [2]kernel.Drive {
-		return [2]kernel.Drive{{X: data[0], W: data[1]}, {X: data[2], W: data[3]}}
-	}
+	sx, sh := singleWeights(wx, cell), singleWeights(wh, cell)
+	drives := func(x, wx, h, wh []float64) [2]kernel.Drive { return [2]kernel.Drive{{X: x, W: wx}, {X: h, W: wh}} }
 	back := func(out, grad []*G.Node) []*G.Node {
-		operands, places := []*G.Node{x, wx, h, wh, c, out[2]}, [2]int{math.MaxInt, math.MaxInt}
+		operands, places := []*G.Node{x, sx, h, sh, c, out[2]}, [2]int{math.MaxInt, math.MaxInt}
 		for i := range places {
 			if grad[i] != nil {
 				places[i], operands = len(operands), append(operands, Sym(grad[i]))
@@ -107,16 +106,32 @@ func MatrixLSTM32(wx, wh, x, c, h *G.Node) (cNext, hNext *G.Node) {
 		return op.Apply(op.Def{
 			Name: name + " gradient", Results: slices.Concat(sandwichGradients(x, wx), sandwichGradients(h, wh), []op.Result{state}),
 			Run: func(out, in [][]float64) error {
-				cell.Backward(drives(out), out[4], partOr(in, places[0]), partOr(in, places[1]), in[5], drives(in), in[4])
+				cell.Backward(drives(out[0], out[1], out[2], out[3]), out[4], partOr(in, places[0]), partOr(in, places[1]), in[5], drives(in[0], in[1], in[2], in[3]), in[4])
 				return nil
 			},
 		}, operands...)
 	}
 	results := op.Apply(op.Def{
 		Name: name, Results: []op.Result{state, state, {Shape: []int{cell.Kept()}}}, Back: back,
-		Run: func(out, in [][]float64) error { cell.Forward(out[0], out[1], out[2], drives(in), in[4]); return nil },
-	}, x, wx, h, wh, c)
+		Run: func(out, in [][]float64) error {
+			cell.Forward(out[0], out[1], out[2], drives(in[0], in[5], in[2], in[6]), in[4])
+			return nil
+		},
+	}, x, wx, h, wh, c, sx, sh)
 	return results[0], results[1]
+}
+
+// singleWeights rounds and transposes the weights once, for all the steps that use them.
+func singleWeights(w *G.Node, cell kernel.SingleCell) *G.Node {
+	const name = "weights in float32"
+	found := op.Applied(name, w)
+	if found == nil {
+		found = op.Apply(op.Def{
+			Name: name, Constant: true, Results: []op.Result{{Shape: w.Shape()}},
+			Run: func(out, in [][]float64) error { cell.Prepare(out[0], in[0]); return nil },
+		}, w)
+	}
+	return found[0]
 }
 
 // lstmGradient gives the gradients of the pre-activations and of the old state. dc or dh may be nil.

@@ -51,3 +51,6 @@ func Norms(n, x, y []float64) { kernel.DotEach(n, x, y) }
 
 // Turn sets dst to the transpose of a matrix.
 func Turn(dst, x []float64, rows, cols int) { kernel.Transpose(dst, x, 1, rows, cols) }
+
+// ScaleRows sets each row of dst to that of x times its factor.
+func ScaleRows(dst, factors, x []float64) { kernel.ScaleEach(dst, factors, x) }

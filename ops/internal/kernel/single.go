@@ -10,11 +10,22 @@ import (
 // W[k]ᵀ X W[k] for each of two inputs, and the rest is as in [LSTM]. Its operands and results are float64.
 type SingleCell struct{ N, Dim int }
 
-// A Drive is an input of a cell with its four weights, or the gradients of those.
+// A Drive is an input of a cell with its four weights as Prepare leaves them, or the gradients of the input and the plain weights.
 type Drive struct{ X, W []float64 }
 
 // Kept is the length of the memory in which Forward leaves what Backward needs: the gates and tanh(c), as float32.
 func (s SingleCell) Kept() int { return (5*s.N*s.Dim*s.Dim + 1) / 2 }
+
+// Prepare sets dst, which is as long as the four weights, to those and then their transposes, in float32.
+func (s SingleCell) Prepare(dst, w []float64) {
+	scratch := work.Borrow()
+	defer scratch.Release()
+	n := 4 * s.Dim * s.Dim
+	turned := scratch.Floats(n)
+	Transpose(turned, w, 4, s.Dim, s.Dim)
+	narrowGroups(asSingles(dst)[:n], w[:n])
+	narrowGroups(asSingles(dst)[n:2*n], turned)
+}
 
 func asSingles(x []float64) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(x))), 2*len(x))
@@ -60,7 +71,7 @@ func (s SingleCell) Forward(c, h, kept []float64, drives [2]Drive, cPrev []float
 	d, size := s.Dim, s.N*s.Dim*s.Dim
 	gates, tanhC, half := asSingles(kept)[:4*size], asSingles(kept)[4*size:][:size], singles(scratch, size)
 	for i, drive := range drives {
-		x, w := narrowed(scratch, drive.X, size), narrowed(scratch, drive.W, 4*d*d)
+		x, w := narrowed(scratch, drive.X, size), asSingles(drive.W)[:4*d*d]
 		for k := range 4 {
 			s.tall(half, x, w[k*d*d:], false)
 			s.each(gates[k*size:], w[k*d*d:], half, i > 0)
@@ -79,7 +90,7 @@ func (s SingleCell) Backward(gradients [2]Drive, dcPrev, dc, dh, kept []float64,
 	scratch := work.Borrow()
 	defer scratch.Release()
 	d, size := s.Dim, s.N*s.Dim*s.Dim
-	dz, q, sum, turned := singles(scratch, 4*size), singles(scratch, size), singles(scratch, size), scratch.Floats(4*d*d)
+	dz, q, sum, twice, dw := singles(scratch, 4*size), singles(scratch, size), singles(scratch, size), scratch.Floats(size), singles(scratch, d*d)
 	cellBackward32(dz, sum, narrowed(scratch, dc, size), narrowed(scratch, dh, size),
 		asSingles(kept)[:4*size], asSingles(kept)[4*size:][:size], narrowed(scratch, cPrev, size))
 	s.symmetric(dcPrev, sum)
@@ -88,23 +99,20 @@ func (s SingleCell) Backward(gradients [2]Drive, dcPrev, dc, dh, kept []float64,
 		if to.X == nil && to.W == nil {
 			continue
 		}
-		Transpose(turned, drive.W, 4, d, d)
-		x, wT, dw := narrowed(scratch, drive.X, size), narrowed(scratch, turned, 4*d*d), singles(scratch, 4*d*d)
+		Scale(twice, 2, drive.X)
+		x, wT := narrowed(scratch, twice, size), asSingles(drive.W)[4*d*d:8*d*d]
 		for k := range 4 { // with q = W dz, the gradients are q Wᵀ and 2 X q
 			s.each(q, wT[k*d*d:], dz[k*size:], false)
 			if to.X != nil {
 				s.tall(sum, q, wT[k*d*d:], k > 0)
 			}
 			if to.W != nil {
-				mulSingle(layout{n: 1, rows: d, cols: d, inner: s.N * d, cRow: d, aRow: 1, aCol: d, bRow: d}, dw[k*d*d:], x, q)
+				mulSingle(layout{n: 1, rows: d, cols: d, inner: s.N * d, cRow: d, aRow: 1, aCol: d, bRow: d}, dw, x, q)
+				widen(to.W[k*d*d:], dw)
 			}
 		}
 		if to.X != nil {
 			s.symmetric(to.X, sum)
-		}
-		if to.W != nil {
-			widen(to.W, dw)
-			Scale(to.W[:len(dw)], 2, to.W)
 		}
 	}
 }
