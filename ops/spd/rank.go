@@ -6,14 +6,27 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// whyNotDefinite says what is wrong with matrix i of x, which should have had the given rank.
+// whyNotDefinite says what is wrong with matrix i of x, which should have had the given rank. That takes several
+// eigendecompositions, and a caller may yet find a way to use the matrix, so it waits until the error is read.
 func whyNotDefinite(x batch.Matrices, i, want int) error {
+	first := max(0, i-1)
+	near := x.Slice(first, min(i+2, x.N)).Clone()
+	return &lateError{sync.OnceValue(func() error { return diagnose(near, i-first, want) })}
+}
+
+type lateError struct{ get func() error }
+
+func (e *lateError) Error() string { return e.get().Error() }
+func (e *lateError) Unwrap() error { return e.get() }
+
+func diagnose(x batch.Matrices, i, want int) error {
 	const notCovariance = "check that the input holds covariances"
 	a, d, twice, dead := x.At(i), x.Rows, 1, ""
 	if isRealForm(a, d) {

@@ -33,8 +33,11 @@ func (s Subspace) ProjectSemidefinite(ctx context.Context, x batch.Matrices) (ba
 
 // factorsUnder is reducedFactors, but under a metric that allows it, matrices that are singular even then stay as they are.
 func factorsUnder(ctx context.Context, metric Metric, stacks []batch.Matrices) (l []batch.Matrices, s Subspace, err error) {
-	if l, s, err = reducedFactors(ctx, stacks); err == nil || !metric.AllowsSingular() {
-		return l, s, err
+	const large = 256 // from which it is not worth looking for a null space
+	if l = make([]batch.Matrices, len(stacks)); !metric.AllowsSingular() || stacks[0].Rows < large {
+		if l, s, err = reducedFactors(ctx, stacks); err == nil || !metric.AllowsSingular() {
+			return l, s, err
+		}
 	}
 	for i, x := range stacks {
 		if l[i], err = anyFactors(ctx, x); err != nil {

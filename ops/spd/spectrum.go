@@ -37,7 +37,7 @@ func spectrum(ctx context.Context, logs []float64, vectors, g, scratch batch.Mat
 		if !(values[0] > 1e-280) {
 			ratio = 0
 		}
-		if ratio > refineBelow {
+		if ratio > refineBelow || vectors.Data == nil && ratio > discardBelow && distanceIsExact(values) {
 			if unit {
 				for j, v := range values {
 					floats.ScaleTo(g.At(i)[j*d:(j+1)*d], 1/math.Sqrt(v), scratch.At(i)[j*d:(j+1)*d])
@@ -48,6 +48,12 @@ func spectrum(ctx context.Context, logs []float64, vectors, g, scratch batch.Mat
 		var v []float64
 		if vectors.Data != nil {
 			v = vectors.At(i)
+		}
+		if refined = append(refined, i); d > fewRows && !steeplyGraded(g.Slice(i, i+1)) {
+			peel(ctx, values, v, g.At(i), v != nil)
+			continue
+		}
+		if v != nil {
 			if ratio > discardBelow {
 				batch.Mul(scratch.Slice(i, i+1), vectors.Slice(i, i+1), g.Slice(i, i+1))
 				copy(g.At(i), scratch.At(i))
@@ -56,12 +62,22 @@ func spectrum(ctx context.Context, logs []float64, vectors, g, scratch batch.Mat
 			}
 		}
 		jacobi(ctx, values, v, g.At(i))
-		refined = append(refined, i)
 	}
 	batch.Log(logs, logs)
 	for _, i := range refined {
 		floats.Scale(2, logs[i*d:(i+1)*d])
 	}
+}
+
+// distanceIsExact reports whether the errors of the small eigenvalues are lost among the rest, in the norm of their logarithms. That
+// norm is then as exact as it is at refineBelow.
+func distanceIsExact(values []float64) bool {
+	var errors, squares float64
+	for _, v := range values {
+		log := math.Log(v)
+		errors, squares = errors+math.Abs(log)*values[len(values)-1]/v, squares+log*log
+	}
+	return errors*refineBelow*math.Log(1/refineBelow) < squares
 }
 
 // jacobi rotates pairs of rows of g, and of v if it is not nil, until those of g are orthogonal. It leaves

@@ -72,6 +72,11 @@ func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, err
 	if !slices.ContainsFunc(x.Data, func(v float64) bool { return v != 0 }) {
 		return SqrtResult{Matrix: x.Sym(0), Converged: true}, nil
 	}
+	if method == nil && evenChannels(x) {
+		if root, ok := evenRoot(ctx, x); ok {
+			return SqrtResult{Matrix: root.Sym(0), Residual: rootResidual(root, x), Converged: true}, nil
+		}
+	}
 	l, space, err := reducedFactors(ctx, []batch.Matrices{x})
 	if err != nil {
 		return SqrtResult{}, err
@@ -81,7 +86,7 @@ func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, err
 			x = gram(l[0])
 		}
 		batch.Symmetrize(x, x)
-		root := eigenRoot(ctx, x, l[0])
+		root := gradedRoot(ctx, l[0])
 		if err := ctx.Err(); err != nil {
 			return SqrtResult{}, err
 		}
@@ -100,22 +105,38 @@ func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, err
 // rootMethods has nil for the one that does not iterate.
 var rootMethods = map[SqrtMethod]rootMethod{SqrtEigen: nil, SqrtFixedPoint: fixedPointRoot, SqrtGradient: gradientRoot}
 
-// eigenRoot returns the root of a, whose factor is l. Channels of like size need no more than the eigensystem. Otherwise
-// it is L Q', taking each entry from the row of the smaller channel, whose error is smaller.
-func eigenRoot(ctx context.Context, a, l batch.Matrices) batch.Matrices {
-	d, least, most := l.Rows, math.Inf(1), 0.0
-	for j := range d {
-		least, most = min(least, a.Data[j*d+j]), max(most, a.Data[j*d+j])
-	}
-	if most/16 < least && most < 1e300 {
-		e, root := eigen{make([]float64, d), like(a)}, like(a)
-		_ = batch.SymEigContext(ctx, e.values, e.vectors, a) // a is finite, and the caller looks at ctx
-		for j, v := range e.values {
-			e.values[j] = math.Sqrt(max(v, 0))
+// evenChannels reports whether the channels that vary are of like size.
+func evenChannels(a batch.Matrices) bool {
+	least, most := math.Inf(1), 0.0
+	for j := 0; j < len(a.Data); j += a.Rows + 1 {
+		if a.Data[j] != 0 {
+			least, most = min(least, a.Data[j]), max(most, a.Data[j])
 		}
-		batch.Spectral(root, e.vectors, e.values)
-		return root
 	}
+	return most/16 < least && most < 1e300
+}
+
+// evenRoot needs no more than the eigensystem, in which a null space shows as rounding error. It makes a symmetric, and reports
+// false unless that is semidefinite.
+func evenRoot(ctx context.Context, a batch.Matrices) (batch.Matrices, bool) {
+	d, definite, floor := a.Rows, validate(ctx, a) == nil, noiseFloor(a.Data, a.Rows)
+	e, root := eigen{make([]float64, d), like(a)}, like(a)
+	if Symmetrize(a) != nil || batch.SymEigContext(ctx, e.values, e.vectors, a) != nil || e.values[0] < -textRounding*e.values[d-1] {
+		return root, false
+	}
+	floor = 4 * max(floor*floats.Sum(e.values)/float64(d), -e.values[0])
+	for j, v := range e.values {
+		if e.values[j] = math.Sqrt(max(v, 0)); !definite && v < floor {
+			e.values[j] = 0
+		}
+	}
+	batch.Spectral(root, e.vectors, e.values)
+	return root, true
+}
+
+// gradedRoot returns the root of LL' as LQ', taking each entry from the row of the smaller channel, whose error is smaller.
+func gradedRoot(ctx context.Context, l batch.Matrices) batch.Matrices {
+	d := l.Rows
 	root := product(l, polar(ctx, l).T())
 	x := root.Data
 	for i := range d {
@@ -134,7 +155,9 @@ func rootResidual(x, a batch.Matrices) float64 {
 	d, gap := a.Rows, gram(x).Data
 	scale := make([]float64, d)
 	for j := range d {
-		scale[j] = 1 / math.Sqrt(a.Data[j*d+j])
+		if a.Data[j*d+j] > 0 {
+			scale[j] = 1 / math.Sqrt(a.Data[j*d+j])
+		}
 	}
 	floats.Sub(gap, a.Data)
 	for j, s := range scale {

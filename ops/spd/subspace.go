@@ -242,14 +242,15 @@ type nullSpace struct {
 // are zero, and returns the pivots. It takes weak channels first and clears entries that are only noise.
 // Without that, rounding in a weak channel would outweigh a strong one once the units are put back.
 func (n *nullSpace) triangulate(deviation []float64) (pivots []int) {
+	sizes, squares := make([]float64, len(deviation)), make([]float64, len(deviation))
 	for k, first := range n.vectors {
 		rest, pivot, largest := n.vectors[k:], 0, 0.0
+		clear(sizes)
+		for _, v := range rest {
+			floats.Add(sizes, floats.MulTo(squares, v, v))
+		}
 		for j, s := range deviation {
-			size := 0.0
-			for _, v := range rest {
-				size = math.Hypot(size, v[j])
-			}
-			if size <= n.noise {
+			if size := math.Sqrt(sizes[j]); size <= n.noise {
 				for _, v := range rest {
 					v[j] = 0
 				}

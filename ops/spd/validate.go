@@ -45,7 +45,11 @@ func factorize(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
 		if err := c.validate(x); err != nil {
 			return err
 		}
-		batch.Symmetrize(c.a, c.of(x))
+		for i := range c.a.N { // it has left them symmetric, with their diagonals lowered
+			for j, a := 0, x.At(c.lo+i); j < len(a); j += x.Rows + 1 {
+				c.a.At(i)[j] = a[j]
+			}
+		}
 		return batch.Cholesky(c.of(l), c.a)
 	})
 }
