@@ -140,7 +140,7 @@ func (f probabilityFlags) save(out estimate.Output) error {
 // readSamples reads matrices, or epochs whose covariances are to be those.
 func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Matrices, error) {
 	if !epochs {
-		return env.ReadStack(path, need)
+		return env.OpenStack(path, need)
 	}
 	x, isComplex, err := readEpochs(env, path, func(n, channels, samples int) float64 {
 		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)

@@ -62,14 +62,34 @@ func (c predictCmd) Run(env *cli.Env) error {
 		return err
 	}
 	in.Transform, in.Follow, in.Probabilities = c.Transform, c.Follow, c.Chances.Probabilities != ""
+	if t, ok := m.(*estimate.Tangent); ok {
+		return c.mapToTangent(env, t, in)
+	}
 	out, err := m.Apply(env.Context, in)
-	if errors.Is(err, estimate.ErrCalibration) {
-		return cli.About(c.Calibration, err)
-	} else if err != nil {
-		return cli.About(c.Data, err)
+	if err != nil {
+		return c.about(err)
 	}
 	env.Tell(c.Data, out.Advice...)
 	return c.report(env, out, in.Truth)
+}
+
+func (c predictCmd) about(err error) error {
+	if errors.Is(err, estimate.ErrCalibration) {
+		return cli.About(c.Calibration, err)
+	}
+	return cli.About(c.Data, err)
+}
+
+func (c predictCmd) mapToTangent(env *cli.Env, t *estimate.Tangent, in estimate.Input) error {
+	if err := c.checkFeatures(); err != nil {
+		return err
+	}
+	out, err := saveFeatures(env, t, in, c.Out, c.about)
+	if err != nil {
+		return err
+	}
+	env.Tell(c.Data, out.Advice...)
+	return reportFeatures(env, in.Stack.Len(), t.Width())
 }
 
 func classesOf(m estimate.Predictor) []string {

@@ -19,13 +19,12 @@ import (
 
 func (c predictCmd) report(env *cli.Env, out estimate.Output, truth []string) error {
 	if out.Features != nil {
-		if c.Out == "" {
-			return spd.Inputf("the result is a table of features; give --out to save it")
-		}
-		if err := c.refuse("labels", "probabilities"); err != nil {
+		if err := c.checkFeatures(); err != nil {
+			return err
+		} else if err := writeArray(c.Out, out.Features); err != nil {
 			return err
 		}
-		return reportFeatures(env, c.Out, out)
+		return reportFeatures(env, out.Features.RawMatrix().Rows, out.Features.RawMatrix().Cols)
 	}
 	err := c.refuse("transform")
 	if out.LogDensities != nil {
@@ -43,23 +42,11 @@ func (c predictCmd) report(env *cli.Env, out estimate.Output, truth []string) er
 	return c.reportLabels(env, out, truth)
 }
 
-// reportFeatures saves rows of features and prints their shape.
-func reportFeatures(env *cli.Env, path string, out estimate.Output) (err error) {
-	n, d := out.Features.Dims()
-	if out.Complex {
-		var numbers []complex128
-		for parts := range slices.Chunk(out.Features.RawMatrix().Data, 2) {
-			numbers = append(numbers, complex(parts[0], parts[1]))
-		}
-		d /= 2
-		err = dataset.WriteComplex(path, numbers, n, d)
-	} else {
-		err = writeArray(path, out.Features)
+func (c predictCmd) checkFeatures() error {
+	if c.Out == "" {
+		return spd.Inputf("the result is a table of features; give --out to save it")
 	}
-	if err != nil {
-		return err
-	}
-	return env.Result(map[string]int{"rows": n, "features": d}, fmt.Sprintf("rows      %d\nfeatures  %d", n, d))
+	return c.refuse("labels", "probabilities")
 }
 
 type predictResult struct {

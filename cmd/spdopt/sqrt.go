@@ -47,6 +47,9 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 		return err
 	}
 	x, err := env.ReadShrunk(c.Matrix, c.Shrinkage, func(_, d int) float64 { return spd.SqrtMemory(d) })
+	if err == nil {
+		x, err = x.Whole(env.Context)
+	}
 	if err == nil && x.Len() > 1 {
 		err = checkStackOutput(c.Out)
 	}

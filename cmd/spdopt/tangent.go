@@ -2,8 +2,12 @@ package main
 
 import (
 	"cmp"
+	"fmt"
+
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -29,7 +33,7 @@ Example:
 
 func (c tangentCmd) Run(env *cli.Env) error {
 	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
-	x, err := env.ReadStack(c.Matrices, o.Memory)
+	x, err := env.OpenStack(c.Matrices, o.Memory)
 	if err != nil {
 		return err
 	}
@@ -41,13 +45,28 @@ func (c tangentCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
-	features, err := t.Apply(env.Context, estimate.Input{Stack: x, Recordings: recordings})
-	if err != nil {
-		return cli.About(c.Matrices, err)
+	env.Tell(c.Matrices, t.Advice()...)
+	r, err := saveFeatures(env, t, estimate.Input{Stack: x, Recordings: recordings}, c.Out, func(err error) error { return cli.About(c.Matrices, err) })
+	if err == nil {
+		env.Tell(c.Matrices, r.Advice...)
+		err = saveTo(c.Model, t.Save)
 	}
-	env.Tell(c.Matrices, append(t.Advice(), features.Advice...)...)
-	if err := saveTo(c.Model, t.Save); err != nil {
+	if err != nil {
 		return err
 	}
-	return reportFeatures(env, c.Out, features)
+	return reportFeatures(env, x.Len(), t.Width())
+}
+
+// saveFeatures writes them as they are found. About names the source of a fault in the data.
+func saveFeatures(env *cli.Env, t *estimate.Tangent, in estimate.Input, path string, about func(error) error) (out estimate.Output, err error) {
+	err = dataset.WriteRows(path, in.Stack.Len(), t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
+		in.Emit = emit
+		out, err = t.Apply(env.Context, in)
+		return about(err)
+	})
+	return out, err
+}
+
+func reportFeatures(env *cli.Env, n, d int) error {
+	return env.Result(map[string]int{"rows": n, "features": d}, fmt.Sprintf("rows      %d\nfeatures  %d", n, d))
 }

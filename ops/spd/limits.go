@@ -61,7 +61,9 @@ func CheckMemory(ctx context.Context, need, held float64) error {
 }
 
 // MeanMemory estimates the bytes that [Mean] needs for n matrices of size d, those included.
-func MeanMemory(n, d int) float64 { return stackBytes(n, d)*5 + stackBytes(30, d) }
+func MeanMemory(n, d int) float64 {
+	return stackBytes(n, d) + 4*stackBytes(InHand(n, d), d) + stackBytes(30, d)
+}
 
 // SqrtMemory estimates the bytes that [Sqrt] needs for a matrix of size d, that included.
 func SqrtMemory(d int) float64 { return stackBytes(12, d) }

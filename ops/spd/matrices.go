@@ -22,10 +22,13 @@ import (
 type Matrices struct {
 	forms     batch.Matrices
 	hermitian bool
+	read      func(dst batch.Matrices, index []int) error // if they lie outside memory
 }
 
 // Of views real matrices, or if hermitian is set the real forms that [Hermitian.Real] makes.
-func Of(forms batch.Matrices, hermitian bool) Matrices { return Matrices{forms, hermitian} }
+func Of(forms batch.Matrices, hermitian bool) Matrices {
+	return Matrices{forms: forms, hermitian: hermitian}
+}
 
 // Forms returns the real matrices, or the real forms of the complex ones.
 func (x Matrices) Forms() batch.Matrices { return x.forms }
@@ -34,7 +37,7 @@ func (x Matrices) Forms() batch.Matrices { return x.forms }
 func (x Matrices) IsHermitian() bool { return x.hermitian }
 
 // With returns other forms as matrices of the same kind.
-func (x Matrices) With(forms batch.Matrices) Matrices { return Matrices{forms, x.hermitian} }
+func (x Matrices) With(forms batch.Matrices) Matrices { return Of(forms, x.hermitian) }
 
 // Len returns the number of matrices.
 func (x Matrices) Len() int { return x.forms.N }
@@ -61,17 +64,28 @@ func (x Matrices) Complex() Matrices {
 	if x.hermitian {
 		return x
 	}
-	forms, cols := batch.New(x.forms.N, 2*x.forms.Rows, 2*x.forms.Cols), x.forms.Cols
-	for k, v := range x.forms.Data {
-		at := k/cols*4*cols + k%cols*2
-		forms.Data[at], forms.Data[at+2*cols+1] = v, v
-	}
-	return Matrices{forms, true}
+	x, _ = x.Map(2*x.forms.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+		forms, cols := batch.New(piece.N, 2*piece.Rows, 2*piece.Cols), piece.Cols
+		for k, v := range piece.Data {
+			at := k/cols*4*cols + k%cols*2
+			forms.Data[at], forms.Data[at+2*cols+1] = v, v
+		}
+		return forms, nil
+	})
+	x.hermitian = true
+	return x
 }
 
 // admit is the function admit, with the limit on the matrices' own size.
 func (x Matrices) admit(ctx context.Context, need float64) error {
-	return cmp.Or(checkSize(x.Size()), admit(ctx, x.forms, need))
+	return cmp.Or(x.checkShape(), x.CheckMemory(ctx, need))
+}
+
+func (x Matrices) checkShape() error {
+	if x.read != nil && x.Len() > 0 && x.Size() > 0 {
+		return checkSize(x.Size())
+	}
+	return cmp.Or(checkSize(x.Size()), checkShape(x.forms))
 }
 
 // alike makes two stacks complex if either is, and checks that their matrices have one size.
@@ -82,27 +96,30 @@ func alike(x, y Matrices) (_, _ Matrices, err error) {
 	if x.hermitian != y.hermitian {
 		x, y = x.Complex(), y.Complex()
 	}
-	return x, y, cmp.Or(checkSize(x.Size()), checkShape(x.forms), checkShape(y.forms))
+	return x, y, cmp.Or(x.checkShape(), y.checkShape())
 }
 
 // Shrink is the function [Shrink]. It warns if that drowns a channel.
 func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []Note, error) {
-	need := 0.0
-	if amount != 0 {
-		need = stackBytes(2*x.Len(), x.forms.Rows)
-	}
-	if err := x.admit(ctx, need); err != nil {
+	need := stackBytes(x.Len()+InHand(x.Len(), x.forms.Rows), x.forms.Rows)
+	if amount == 0 {
+		return x, nil, x.checkShape()
+	} else if err := x.admit(ctx, need); err != nil {
 		return x, nil, err
 	}
-	forms, err := Shrink(x.forms, amount)
+	first, err := x.head()
+	if err == nil {
+		_, err = Shrink(first, amount)
+	}
 	if err != nil {
 		return x, nil, err
 	}
 	variances := make([]float64, x.Size())
-	for j := range forms.Rows {
-		variances[x.Own(j)] = x.forms.Data[j*(forms.Rows+1)]
+	for j := range first.Rows {
+		variances[x.Own(j)] = first.Data[j*(first.Rows+1)]
 	}
-	return x.With(forms), Swamping(variances, amount, Remedy{"leave out the shrinkage", "shrinkage", "0"}), nil
+	shrunk, err := x.Map(first.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return Shrink(piece, amount) })
+	return shrunk, Swamping(variances, amount, Remedy{"leave out the shrinkage", "shrinkage", "0"}), err
 }
 
 // Swamping warns of a channel that varies, and to which a shrinkage would add over 100 times its variance.
@@ -133,6 +150,15 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	if err != nil {
 		return nil, nil, err
 	}
+	if y, err = y.Whole(ctx); err != nil {
+		return nil, nil, err
+	}
+	if x.inPieces() && y.Len() <= pieceLength(y.forms.Rows) { // as beside the means of some classes
+		return x.distancesInPieces(ctx, metric, y)
+	}
+	if x, err = x.Whole(ctx); err != nil {
+		return nil, nil, err
+	}
 	all, space, err := distances(ctx, metric, x.forms, y.forms)
 	if _, numbered := errors.AsType[*MatrixError](err); numbered && !sameStack(x.forms.Data, y.forms.Data) {
 		if _, _, first := factorsUnder(ctx, metric, []batch.Matrices{x.forms}); first == nil || first.Error() != err.Error() && validate(ctx, y.forms) != nil {
@@ -146,72 +172,22 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	return all, x.Removal(space), nil
 }
 
-// CentreOptions are the settings of [Matrices.Centres].
-type CentreOptions struct {
-	MeanOptions
-	Median bool
-	// Class, if given, has each matrix's index into Names. Every class then has its own centre.
-	Class []int
-	Names []string
-}
-
-// Centres are the means or medians of some classes.
-type Centres struct {
-	Matrices Matrices
-	Results  []MeanResult // whose own Matrix is a form
-	Sizes    []int
-	Notes    []Note
-}
-
-// Centres is [Mean] or [Median] for each class. An error counts matrices in the whole stack.
-func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err error) {
-	weights, errWeights := normalizeWeights(o.Weights, x.Len())
-	if err := cmp.Or(x.admit(ctx, stackBytes(2*x.Len(), x.forms.Rows)), errWeights); err != nil {
-		return c, err
+func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []Note, error) {
+	if err := CheckMemory(ctx, 8*float64(x.Len())*float64(y.Len()), 0); err != nil {
+		return nil, nil, err
 	}
-	if o.Class != nil && (len(o.Class) != x.Len() || slices.Min(o.Class) < 0 || slices.Max(o.Class) >= len(o.Names)) {
-		return c, Inputf("there are %d labels of %d classes for %d matrices; give one for each", len(o.Class), len(o.Names), x.Len())
-	}
-	if o.Class != nil { // a null space must be that of every class
-		some, places := weighed(x.forms, weights)
-		if _, _, err := factorsUnder(ctx, o.Metric, []batch.Matrices{some}); err != nil {
-			return c, Renumber(err, func(i int) int { return places[i] })
+	all, notes := mat.NewDense(x.Len(), y.Len(), nil), []Note(nil)
+	err := x.Pieces(ctx, func(from int, piece batch.Matrices) error {
+		some, space, err := distances(ctx, metric, piece, y.forms)
+		if err == nil {
+			floats.ScaleTo(all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()], x.OwnDistance(1), some.RawMatrix().Data)
+			notes = Distinct(notes, x.Removal(space))
+		} else if _, _, second := factorsUnder(ctx, metric, []batch.Matrices{y.forms}); second != nil && second.Error() == err.Error() {
+			err = Inputf("of the second stack, %v", err)
 		}
-	}
-	find, what := mean, "mean"
-	if o.Median {
-		find, what = median, "median"
-	}
-	members := make([][]int, max(1, len(o.Names)))
-	for i, k := range o.Class {
-		members[k] = append(members[k], i)
-	}
-	c.Matrices = x.With(batch.New(len(members), x.forms.Rows, x.forms.Rows))
-	for k, index := range members {
-		part, options := x.forms, o.MeanOptions
-		if o.Class != nil {
-			part, options.Weights = x.forms.Take(index), weightsAt(weights, index)
-		}
-		r, space, err := centre(ctx, part, options, find)
-		if o.Class != nil && err != nil {
-			err = fmt.Errorf("the %s of %.40q: %w", what, o.Names[k], err)
-		}
-		if err != nil {
-			return Centres{}, err
-		}
-		r.Variance *= x.share()
-		copy(c.Matrices.forms.At(k), r.Matrix.RawSymmetric().Data)
-		c.Results, c.Sizes = append(c.Results, r), append(c.Sizes, part.N)
-		c.Notes = Distinct(c.Notes, x.Removal(space), Settling(r.Converged, r.Steps))
-	}
-	return c, nil
-}
-
-func weightsAt(weights []float64, index []int) (some []float64) {
-	for _, i := range index {
-		some = append(some, weights[i])
-	}
-	return some
+		return err
+	})
+	return all, notes, err
 }
 
 // Settling says that an iteration ran out of steps, unless it converged.

@@ -26,8 +26,12 @@ func (x Matrices) each(ctx context.Context, f func(i int) error) error {
 
 // mapped has the result of f for each matrix. Its errors are about that matrix.
 func (x Matrices) mapped(ctx context.Context, f func(a batch.Matrices) (*mat.SymDense, error)) (Matrices, error) {
+	x, err := x.Whole(ctx)
+	if err != nil {
+		return Matrices{}, err
+	}
 	results := sync.OnceValue(func() batch.Matrices { return like(x.forms) })
-	err := x.each(ctx, func(i int) error {
+	err = x.each(ctx, func(i int) error {
 		m, err := f(x.forms.Slice(i, i+1))
 		if err == nil {
 			copy(results().At(i), m.RawSymmetric().Data)
@@ -92,6 +96,10 @@ func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair b
 	if x.Len() != y.Len() {
 		return nil, Inputf("there are %d matrices to pair with %d", x.Len(), y.Len())
 	}
+	x, errX := x.Whole(ctx)
+	if y, err = y.Whole(ctx); errX != nil || err != nil {
+		return nil, cmp.Or(errX, err)
+	}
 	each := make([][]Note, x.Len())
 	err = x.each(ctx, func(i int) error {
 		space, err := f(i, joined(x.forms.Slice(i, i+1), y.forms.Slice(i, i+1)))
@@ -136,7 +144,7 @@ func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []
 		case metric == AffineInvariant:
 			r.Matrix, space, err = geodesic(ctx, pair, t[i])
 		case t[i] >= 0 && t[i] <= 1:
-			r, space, err = centre(ctx, pair, MeanOptions{Metric: metric, Weights: []float64{1 - t[i], t[i]}}, mean)
+			r, space, err = Of(pair, false).centre(ctx, MeanOptions{Metric: metric, Weights: []float64{1 - t[i], t[i]}}, false)
 		default:
 			err = Inputf("the fraction is %g; under the %v metric it must be from 0 to 1", t[i], metric)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -41,88 +42,89 @@ const roundingLimit = 1e-6
 // A matrix of weight 0 is not looked at. A null space that the others share is projected out, as by
 // [Reduce], and stays in the result. See also [Metric.AllowsSingular].
 func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
-	r, _, err := centre(ctx, x, o, mean)
+	r, _, err := Of(x, false).centre(ctx, o, false)
 	return r, err
 }
 
-// A centreFinder is given valid matrices, their factors, and settings that are all filled in.
-type centreFinder func(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error)
-
 // centre checks and reduces the input of Mean or Median.
-func centre(ctx context.Context, x batch.Matrices, o MeanOptions, find centreFinder) (r MeanResult, space Subspace, err error) {
-	if err := cmp.Or(o.Metric.check(), admit(ctx, x, MeanMemory(x.N, x.Rows))); err != nil {
+func (x Matrices) centre(ctx context.Context, o MeanOptions, isMedian bool) (r MeanResult, space Subspace, err error) {
+	find, need := mean, x.meanMemory()
+	if isMedian {
+		find, need = median, stackBytes(6*x.Len()+30, x.forms.Rows)
+	}
+	if x.read == nil {
+		err = checkShape(x.forms)
+	}
+	if err := cmp.Or(o.Metric.check(), err, x.CheckMemory(ctx, need)); err != nil {
 		return r, space, err
 	}
-	if o.Weights, err = normalizeWeights(o.Weights, x.N); err != nil {
+	if o.Weights, err = normalizeWeights(o.Weights, x.Len()); err != nil {
 		return r, space, err
 	}
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
 		return r, space, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
-	x, places := weighed(x, o.Weights)
-	stacks := []batch.Matrices{x}
-	o.Weights = weightsAt(o.Weights, places)
-	l, space, err := factorsUnder(ctx, o.Metric, stacks)
+	x, weights, renumber := x.weighed(o.Weights)
+	p, space, err := newPile(ctx, x, weights, o.Metric, isMedian || !x.isLarge())
 	if err != nil {
-		return r, space, Renumber(err, func(i int) int { return places[i] })
+		return r, space, renumber(err)
 	}
 	if o.Start != nil && space.Removed() > 0 {
 		if o.Start, err = space.projectSym(ctx, o.Start); err != nil {
 			return r, space, errStart(err)
 		}
 	}
-	if r, err = find(ctx, stacks[0], l[0], o); err == nil {
+	if r, err = find(ctx, p, o); err == nil {
 		r.Matrix = space.liftSym(r.Matrix)
 	}
-	return r, space, err
+	return r, space, renumber(err)
 }
 
-// weighed returns the matrices whose weight is not 0, and their places.
-func weighed(x batch.Matrices, weights []float64) (some batch.Matrices, places []int) {
+// weighed returns the matrices whose weight is not 0 with their weights, and what makes an error about them count in x.
+func (x Matrices) weighed(weights []float64) (Matrices, []float64, func(error) error) {
+	if !slices.Contains(weights, 0) {
+		return x, weights, func(err error) error { return err }
+	}
+	var places []int
 	for i, w := range weights {
 		if w > 0 {
 			places = append(places, i)
 		}
 	}
-	if len(places) == x.N {
-		return x, places
-	}
-	return x.Take(places), places
+	return x.Select(places), at(weights, places), func(err error) error { return Renumber(err, func(i int) int { return places[i] }) }
 }
 
-func mean(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error) {
+func mean(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
 	switch {
-	case x.N == 1:
-		return MeanResult{Matrix: weightedSum(x, o.Weights).Sym(0), Converged: true}, nil
+	case p.x.N == 1:
+		return MeanResult{Matrix: weightedSum(p.x, p.weights).Sym(0), Converged: true}, nil
 	case o.Metric == Euclidean:
-		mean, variance := flatMean(x, o.Weights)
-		return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
+		return flatMean(ctx, p, func(x, _ batch.Matrices) (batch.Matrices, error) { return x, nil })
 	case o.Metric == LogEuclidean:
-		return logEuclideanMean(ctx, l, o.Weights)
+		return logEuclideanMean(ctx, p)
 	case o.Metric == BuresWasserstein && o.Start == nil:
-		return wassersteinMean(ctx, x, l, weightedSum(x, o.Weights), o)
+		return wassersteinMean(ctx, p, weightedSum(p.x, p.weights), o)
 	}
-	start, err := startOfMean(x, l, o)
+	start, err := startOfMean(p, o)
 	if err != nil {
 		return MeanResult{}, errStart(err)
 	}
 	if o.Metric == BuresWasserstein {
-		return wassersteinMean(ctx, x, l, gram(start), o)
+		return wassersteinMean(ctx, p, gram(start), o)
 	}
-	return newtonMean(ctx, l, start, o)
+	return newtonMean(ctx, p, start, o)
 }
 
+// normalizeWeights leaves nil, which stands for equal ones.
 func normalizeWeights(weights []float64, n int) ([]float64, error) {
-	w := make([]float64, n)
 	if weights == nil {
-		floats.AddConst(1/float64(n), w)
-		return w, nil
+		return nil, nil
 	}
 	if len(weights) != n {
 		return nil, Inputf("there are %d weights for %d matrices", len(weights), n)
 	}
-	largest := floats.Max(weights)
+	w, largest := make([]float64, n), floats.Max(weights)
 	for i, v := range weights {
 		if !(v >= 0) || math.IsInf(v, 0) {
 			return nil, Inputf("weight %d is %g; weights must be finite and not negative", i+1, v)
@@ -145,35 +147,50 @@ func weightedSum(x batch.Matrices, w []float64) batch.Matrices {
 	return sum
 }
 
-func flatMean(x batch.Matrices, w []float64) (mean batch.Matrices, variance float64) {
-	mean = weightedSum(x, w)
+// flatMean averages the images of the matrices, which f makes of them or of their factors.
+func flatMean(ctx context.Context, p pile, f func(x, l batch.Matrices) (batch.Matrices, error)) (r MeanResult, err error) {
+	mean, seen := batch.New(1, p.x.Rows, p.x.Rows), 0.0
 	gap := make([]float64, len(mean.Data))
-	for i, wi := range w {
-		floats.SubTo(gap, x.At(i), mean.Data)
-		variance += wi * floats.Dot(gap, gap)
-	}
-	return mean, variance
+	err = p.each(ctx, func(x, l batch.Matrices, w []float64) error {
+		images, err := f(x, l)
+		if err != nil {
+			return err
+		}
+		own, weight := weightedSum(images, w), floats.Sum(w)
+		floats.Scale(1/weight, own.Data)
+		for i, wi := range w {
+			floats.SubTo(gap, images.At(i), own.Data)
+			r.Variance += wi * floats.Dot(gap, gap)
+		}
+		if floats.SubTo(gap, own.Data, mean.Data); seen > 0 { // the variance between this piece and those before
+			r.Variance += seen * weight / (seen + weight) * floats.Dot(gap, gap)
+		}
+		seen += weight
+		floats.AddScaled(mean.Data, weight/seen, gap)
+		return nil
+	})
+	r.Matrix, r.Converged = mean.Sym(0), true
+	return r, err
 }
 
-func logEuclideanMean(ctx context.Context, l batch.Matrices, w []float64) (MeanResult, error) {
+func logEuclideanMean(ctx context.Context, p pile) (MeanResult, error) {
 	// A size far from 1 would take digits from every logarithm, so it is set aside as a power of two.
 	var level float64
-	for i, wi := range w {
-		level += wi * meanLogDiagonal(l.Slice(i, i+1))
+	for i, wi := range p.weights {
+		level += wi * meanLogDiagonal(p.l.Slice(i, i+1))
 	}
 	unit := math.Ldexp(1, int(level/math.Ln2))
-	l = l.Clone()
-	floats.Scale(1/unit, l.Data)
-	logs, err := logarithms(ctx, l)
+	r, err := flatMean(ctx, p, func(_, l batch.Matrices) (batch.Matrices, error) {
+		l = l.Clone()
+		floats.Scale(1/unit, l.Data)
+		return logarithms(ctx, l)
+	})
 	if err != nil {
 		return MeanResult{}, err
 	}
-	mean, variance := flatMean(logs, w)
-	if mean, err = exponential(mean); err != nil {
-		return MeanResult{}, err
-	}
-	floats.Scale(unit*unit, mean.Data)
-	return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, nil
+	mean, err := exponential(batch.Of(r.Matrix.RawSymmetric().Data, 1, p.x.Rows, p.x.Rows))
+	floats.ScaleTo(r.Matrix.RawSymmetric().Data, unit*unit, mean.Data)
+	return r, err
 }
 
 // exponential undoes logarithms for one matrix.
@@ -205,7 +222,8 @@ func logarithms(ctx context.Context, l batch.Matrices) (batch.Matrices, error) {
 func errStart(err error) error { return Inputf("the start: %v", err) }
 
 // startOfMean returns the Cholesky factor of the first iterate.
-func startOfMean(x, l batch.Matrices, o MeanOptions) (batch.Matrices, error) {
+func startOfMean(p pile, o MeanOptions) (batch.Matrices, error) {
+	x, l := p.x, p.l
 	if o.Start != nil {
 		start, err := factorsOf(o.Start)
 		if err != nil {
@@ -219,8 +237,8 @@ func startOfMean(x, l batch.Matrices, o MeanOptions) (batch.Matrices, error) {
 	w, level := make([]float64, x.N), 0.0
 	for i := range w {
 		size := meanLogDiagonal(l.Slice(i, i+1))
-		w[i] = o.Weights[i] * math.Exp(-2*size)
-		level += o.Weights[i] * size
+		w[i] = p.weights[i] * math.Exp(-2*size)
+		level += p.weights[i] * size
 	}
 	err := batch.Cholesky(start, weightedSum(x, w))
 	floats.Scale(math.Exp(level-meanLogDiagonal(start)), start.Data)

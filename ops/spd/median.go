@@ -17,7 +17,7 @@ import (
 // The Residual is the length of the weighted sum of the unit vectors towards the matrices, less the weight of
 // any that the median coincides with.
 func Median(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, error) {
-	r, _, err := centre(ctx, x, o, median)
+	r, _, err := Of(x, false).centre(ctx, o, true)
 	return r, err
 }
 
@@ -43,8 +43,10 @@ type medianSearch struct {
 	view            // the last one taken
 }
 
-func median(ctx context.Context, x, l batch.Matrices, o MeanOptions) (MeanResult, error) {
-	r, err := mean(ctx, x, l, MeanOptions{Metric: o.Metric, Weights: o.Weights, Start: o.Start, Tolerance: o.Tolerance, MaxSteps: 20})
+func median(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
+	x, l := p.x, p.l
+	o.Weights = p.weights
+	r, err := mean(ctx, p, MeanOptions{Metric: o.Metric, Start: o.Start, Tolerance: o.Tolerance, MaxSteps: 20})
 	if err != nil || x.N == 1 {
 		return r, err
 	}

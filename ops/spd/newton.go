@@ -35,13 +35,22 @@ func newNewton(l batch.Matrices, weights []float64, metric Metric) *newton {
 	return &newton{stein: metric == Stein, factors: l, weights: weights, vectors: like(l), kernels: like(l), cost: make([]float64, l.N)}
 }
 
-func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (MeanResult, error) {
-	n := newNewton(l, o.Weights, o.Metric)
-	at := frameOf(start)
-	if err := n.evaluate(ctx, at); err != nil {
+func newtonMean(ctx context.Context, p pile, start batch.Matrices, o MeanOptions) (MeanResult, error) {
+	if p.isSample() && o.Start == nil { // the sample's own mean saves a pass
+		r, err := newtonMean(ctx, pile{x: p.x, l: p.l, weights: p.weights}, start, MeanOptions{Metric: o.Metric, Tolerance: 1e-2, MaxSteps: o.MaxSteps})
+		if err != nil {
+			return r, err
+		}
+		if nearer, err := factorsOf(r.Matrix); err == nil {
+			start = nearer
+		}
+	}
+	n, at := newNewton(p.l, p.weights, o.Metric), frameOf(start)
+	cost, err := n.evaluateAll(ctx, p, at)
+	if err != nil {
 		return MeanResult{}, err
 	}
-	r := MeanResult{Variance: floats.Sum(n.cost), Residual: n.residual}
+	r := MeanResult{Variance: cost, Residual: n.residual}
 	stalled := false
 	for r.Residual > o.Tolerance && r.Steps < o.MaxSteps && !stalled {
 		step, err := n.direction(ctx, o.Tolerance)
@@ -52,11 +61,11 @@ func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (Me
 		t := min(1, longestStep/floats.Norm(step.values, math.Inf(1)))
 		for try := 0; stalled && try < 30; try, t = try+1, t/2 {
 			next := at.moved(step, t)
-			if err := n.evaluate(ctx, next); err != nil {
+			if cost, err = n.evaluateAll(ctx, p, next); err != nil {
 				return MeanResult{}, err
 			}
 			// Near the mean the cost changes by less than its rounding error, and the gradient decides.
-			cost, noise := floats.Sum(n.cost), 1e-9*r.Variance+1e-18
+			noise := 1e-9*r.Variance + 1e-18
 			if cost < r.Variance-noise || cost <= r.Variance+noise && n.residual < 0.9*r.Residual {
 				at, r.Variance, r.Residual, stalled = next, cost, n.residual, false
 				r.Steps++
@@ -75,11 +84,32 @@ func newtonMean(ctx context.Context, l, start batch.Matrices, o MeanOptions) (Me
 
 var errTooFar = Inputf("the matrices are too far apart for float64; check that they are in the same units")
 
-// evaluate finds the cost, gradient and Hessian at a point.
+// evaluateAll is evaluate, and returns the cost. For a sample, the cost and the gradient are those of the whole pile. The
+// Hessian of a few hundred matrices is near enough to that of all for each step to gain two digits.
+func (n *newton) evaluateAll(ctx context.Context, p pile, at frame) (cost float64, err error) {
+	if err := n.evaluate(ctx, at); err != nil || !p.isSample() {
+		return floats.Sum(n.cost), err
+	}
+	clear(n.descent.Data)
+	err = p.each(ctx, func(_, l batch.Matrices, weights []float64) error {
+		piece := &newton{stein: n.stein, factors: l, weights: weights, cost: make([]float64, l.N)}
+		err := piece.evaluate(ctx, at)
+		cost += floats.Sum(piece.cost)
+		floats.Add(n.descent.Data, piece.descent.Data)
+		return err
+	})
+	n.residual = norm(n.descent.Data)
+	return cost, err
+}
+
+// evaluate finds the cost and the gradient at a point, and the Hessian if there is room for that.
 func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 	d := at.a.Rows
 	n.descent, err = sumChunks(ctx, n.factors, func(c *chunk, part batch.Matrices) {
-		vectors := c.of(n.vectors)
+		vectors, hessian := c.c, n.kernels.N > 0
+		if hessian {
+			vectors = c.of(n.vectors)
+		}
 		batch.Mul(c.a, at.w, c.of(n.factors))
 		spectrum(c.ctx, c.values, vectors, c.a, c.b, false)
 		exps := c.b.Data[:len(c.values)]
@@ -87,10 +117,15 @@ func (n *newton) evaluate(ctx context.Context, at frame) (err error) {
 		for i := range vectors.N {
 			k := c.lo + i
 			w, logs := n.weights[k], c.values[i*d:(i+1)*d]
-			if n.stein {
+			switch {
+			case n.stein && hessian:
 				n.cost[k] = w * steinTerms(n.kernels.At(k), logs, w)
-			} else {
+			case n.stein:
+				n.cost[k] = w * steinTerms(c.a.At(i), logs, w)
+			case hessian:
 				batch.DistanceCurvatures(n.kernels.At(k), w, logs, exps[i*d:(i+1)*d])
+				fallthrough
+			default:
 				n.cost[k] = w * floats.Dot(logs, logs)
 			}
 			scaled, v := c.a.At(i), vectors.At(i)

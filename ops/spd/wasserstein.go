@@ -23,25 +23,34 @@ func (c *chunk) align(factors, a batch.Matrices) {
 
 // wassersteinMean aligns the factors with the mean's and averages them, again and again. This is the fixed
 // point of Álvarez-Esteban et al., and gradient descent with unit steps.
-func wassersteinMean(ctx context.Context, x, l, start batch.Matrices, o MeanOptions) (MeanResult, error) {
-	order := byFallingVariance(x)
-	l, errX := reordered(ctx, x, l, order)
+func wassersteinMean(ctx context.Context, p pile, start batch.Matrices, o MeanOptions) (r MeanResult, err error) {
+	d, order := start.Rows, byFallingVariance(p.x)
+	var errX error
+	p.l, errX = reordered(ctx, p.x, p.l, order)
 	a, err := anyFactors(ctx, permuted(start, order))
 	if err := cmp.Or(errX, err); err != nil {
 		return MeanResult{}, err
 	}
-	var r MeanResult
-	d, cost := l.Rows, make([]float64, l.N)
 	least, sinceLeast := math.Inf(1), 0
 	for ; ; r.Steps++ {
-		step, err := sumChunks(ctx, l, func(c *chunk, part batch.Matrices) {
-			c.align(l, a)
-			for i, w := range o.Weights[c.lo:c.hi] {
-				gap := c.b.At(i)
-				floats.Sub(gap, a.Data)
-				floats.AddScaled(part.Data, w, gap)
-				cost[c.lo+i] = w * floats.Dot(gap, gap)
+		step, variance := like(a), 0.0
+		err := p.each(ctx, func(x, l batch.Matrices, weights []float64) (err error) {
+			if p.isSample() {
+				l, _ = reordered(ctx, x, l, order) // the only error is the context's
 			}
+			cost := make([]float64, l.N)
+			sum, err := sumChunks(ctx, l, func(c *chunk, part batch.Matrices) {
+				c.align(l, a)
+				for i, w := range weights[c.lo:c.hi] {
+					gap := c.b.At(i)
+					floats.Sub(gap, a.Data)
+					floats.AddScaled(part.Data, w, gap)
+					cost[c.lo+i] = w * floats.Dot(gap, gap)
+				}
+			})
+			floats.Add(step.Data, sum.Data)
+			variance += floats.Sum(cost)
+			return err
 		})
 		if err != nil {
 			return MeanResult{}, err
@@ -60,7 +69,7 @@ func wassersteinMean(ctx context.Context, x, l, start batch.Matrices, o MeanOpti
 		}
 		r.Converged = r.Residual <= o.Tolerance || sinceLeast > 3 && r.Residual < roundingLimit
 		if r.Converged || r.Steps == o.MaxSteps {
-			r.Matrix, r.Variance = permuted(gram(a), argsort(order)).Sym(0), floats.Sum(cost)
+			r.Matrix, r.Variance = permuted(gram(a), argsort(order)).Sym(0), variance
 			return r, nil
 		}
 		floats.Add(a.Data, step.Data)

@@ -72,7 +72,11 @@ func WriteTable(path string, m *mat.Dense, header, rows []string) error {
 }
 
 func writeTable(path string, data []float64, width int, header, rows []string) error {
-	return writeRows(path, cmp.Or(separators[extension(path)], ","), func(yield func([]string) bool) {
+	return writeRows(path, cmp.Or(separators[extension(path)], ","), tableRows(data, width, header, rows))
+}
+
+func tableRows(data []float64, width int, header, rows []string) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
 		var cells []string
 		for i, more := 0, header == nil || yield(header); more && i < len(data)/width; i++ {
 			cells = cells[:0]
@@ -84,7 +88,7 @@ func writeTable(path string, data []float64, width int, header, rows []string) e
 			}
 			more = yield(cells)
 		}
-	})
+	}
 }
 
 // WriteNPY saves the array as float64 in NumPy's format, in the way of [WriteFile]. Under a name that
@@ -93,26 +97,38 @@ func WriteNPY(path string, a Array) error {
 	if err := a.Check(); err != nil {
 		return err
 	}
-	return writeItems(path, "<f8", a.Shape, a.Data, func(to []byte, v float64) []byte { return little.AppendUint64(to, math.Float64bits(v)) })
+	return writeItems(path, "<f8", a.Shape, a.Data, appendFloat)
 }
+
+func appendFloat(to []byte, v float64) []byte { return little.AppendUint64(to, math.Float64bits(v)) }
 
 // writeItems stands in for npyio's writer, which is fifty times slower and does not align the data.
 func writeItems[T any](path, descr string, shape []int, items []T, encode func([]byte, T) []byte) error {
+	return writePacked(path, func(w io.Writer) error {
+		if _, err := w.Write(npyHeader(descr, shape)); err != nil {
+			return err
+		}
+		return encodeItems(w, items, encode)
+	})
+}
+
+func npyHeader(descr string, shape []int) []byte {
 	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': %s, }", descr, tuple(shape))
 	header += strings.Repeat(" ", 63-(10+len(header))%64) + "\n"
-	return writePacked(path, func(w io.Writer) error {
-		buffer := append(little.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(header))), header...)
-		for _, item := range items {
-			if buffer = encode(buffer, item); len(buffer) >= 1<<16 {
-				if _, err := w.Write(buffer); err != nil {
-					return err
-				}
-				buffer = buffer[:0]
+	return append(little.AppendUint16(append(npy.Magic[:], 1, 0), uint16(len(header))), header...)
+}
+
+func encodeItems[T any](w io.Writer, items []T, encode func([]byte, T) []byte) error {
+	var buffer []byte
+	for i, item := range items {
+		if buffer = encode(buffer, item); len(buffer) >= 1<<16 || i == len(items)-1 {
+			if _, err := w.Write(buffer); err != nil {
+				return err
 			}
+			buffer = buffer[:0]
 		}
-		_, err := w.Write(buffer)
-		return err
-	})
+	}
+	return nil
 }
 
 // writePacked is writeWith inside the container that the name calls for, if any.
@@ -173,22 +189,24 @@ func WriteCSV(path string, rows [][]string) error {
 }
 
 func writeRows(path, separator string, rows iter.Seq[[]string]) error {
-	return writePacked(path, func(w io.Writer) error {
-		var line []byte
-		for cells := range rows {
-			line = line[:0]
-			for j, cell := range cells {
-				if j > 0 {
-					line = append(line, separator...)
-				}
-				line = append(line, escape(cell)...)
+	return writePacked(path, func(w io.Writer) error { return encodeRows(w, separator, rows) })
+}
+
+func encodeRows(w io.Writer, separator string, rows iter.Seq[[]string]) error {
+	var line []byte
+	for cells := range rows {
+		line = line[:0]
+		for j, cell := range cells {
+			if j > 0 {
+				line = append(line, separator...)
 			}
-			if _, err := w.Write(append(line, '\n')); err != nil {
-				return err
-			}
+			line = append(line, escape(cell)...)
 		}
-		return nil
-	})
+		if _, err := w.Write(append(line, '\n')); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // escape quotes more than encoding/csv does: a spreadsheet may split at any of these separators.

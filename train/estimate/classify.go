@@ -69,7 +69,7 @@ type Classification struct {
 
 // A trainingSet is prepared matrices with their classes, and what the methods that learn from it share.
 type trainingSet struct {
-	x        batch.Matrices
+	x        spd.Matrices
 	class    []int
 	weights  []float64 // nil if they are equal
 	settings classifierSettings
@@ -144,13 +144,13 @@ func (o Classification) CrossValidateOn(ctx context.Context, x spd.Matrices, lab
 	}
 	classes := len(truth.Names)
 	if classes <= manyClasses {
-		if err := spd.CheckMemory(ctx, s.memory+tableBytes(x.Len()*3/2+classes, classes), s.held); err != nil {
+		if err := x.CheckMemory(ctx, s.memory+tableBytes(x.Len()*3/2+classes, classes)); err != nil {
 			return Evaluation{}, err
 		}
 	}
 	all, accuracies := newOutput(truth.Names, x.Len(), classes <= manyClasses), []float64{}
 	all.tell(loneClass(truth, folds.Groups)...)
-	err = s.eachFold(ctx, pick.UpTo(x.Len()), splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
+	err = s.eachFold(ctx, pick.UpTo(x.Len()), splits, func(l *trainingSet, split pick.Split, heldOut spd.Matrices) error {
 		c, err := s.fit(ctx, l, split.Train)
 		if err != nil {
 			return err
@@ -175,16 +175,16 @@ const manyChannels = 8
 // A study is the data of a fit, from any part of which a classifier can be made.
 type study struct {
 	Classification
-	x            batch.Matrices // prepared, unless that needs the labels
-	labels       []string
-	p            preparation
-	notes        []spd.Note
-	memory, held float64 // the bytes of a fit, and those of its data
+	x      spd.Matrices // prepared, unless that needs the labels
+	labels []string
+	p      preparation
+	notes  []spd.Note
+	memory float64 // the bytes of a fit
 }
 
 func (o Classification) study(ctx context.Context, x spd.Matrices, labels []string) (study, error) {
 	o.Method = cmp.Or(o.Method, ClassAuto)
-	s := study{Classification: o, x: x.Forms(), labels: labels, held: 8 * float64(len(x.Forms().Data))}
+	s := study{Classification: o, x: x, labels: labels}
 	classes, err := namesFor(x.Len(), labels, "labels")
 	switch _, known := classMethodNamed(o.Method); {
 	case err != nil:
@@ -203,7 +203,13 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
 	}
 	s.labels = classes.Strings() // each in one spelling
-	d := s.x.Rows
+	if o.Epochs != "" {
+		if x, err = x.Whole(ctx); err != nil {
+			return s, err
+		}
+		s.x = x
+	}
+	d, held := x.Forms().Rows, 8*float64(len(x.Forms().Data))
 	if o.Epochs == EpochsERP {
 		d *= 1 + len(classes.Names)
 	} else if o.Epochs == EpochsXdawn {
@@ -211,12 +217,12 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	}
 	s.memory = o.memory(x.Len(), min(d, 2*spd.MaxDim), len(classes.Names))
 	if o.Epochs != "" {
-		s.memory += s.held
+		s.memory += held
 	}
 	if o.Epochs == EpochsXdawn { // which lays them end to end
-		s.memory += 2 * s.held
+		s.memory += 2 * held
 	}
-	if err := spd.CheckMemory(ctx, s.memory, s.held); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
+	if err := x.CheckMemory(ctx, s.memory); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
 		return s, err
 	}
 	var removal []spd.Note
@@ -224,19 +230,19 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	if err == nil && !o.Epochs.learns() {
 		s.x, s.notes, err = s.p.apply(ctx, s.x, o.Recordings)
 	}
-	if s.notes = append(s.notes, removal...); o.Epochs == EpochsERP && s.x.Rows > manyChannels {
-		s.notes = append(s.notes, spd.Notef(spd.Remark, "with %d channels, a few filters usually do better than all of them", s.x.Rows).
+	if s.notes = append(s.notes, removal...); o.Epochs == EpochsERP && s.x.Size() > manyChannels {
+		s.notes = append(s.notes, spd.Notef(spd.Remark, "with %d channels, a few filters usually do better than all of them", s.x.Size()).
 			Try("fit those by xDAWN", "epochs", string(EpochsXdawn)))
 	}
 	return s, err
 }
 
 // trainingSet returns that of the listed samples, and all the samples prepared in its way.
-func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared batch.Matrices, err error) {
+func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared spd.Matrices, err error) {
 	classes, p, prepared := dataset.NewLabels(pick.From(s.labels, index)), s.p, s.x
 	var notes []spd.Note
 	if p.Epochs.learns() {
-		if err = p.learn(ctx, s.x, index, classes, s.Filters); err == nil {
+		if err = p.learn(ctx, s.x.Forms(), index, classes, s.Filters); err == nil {
 			prepared, notes, err = p.apply(ctx, s.x, s.Recordings)
 		}
 		if err != nil {
@@ -245,18 +251,18 @@ func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, pr
 	}
 	l = &trainingSet{x: prepared, class: classes.Class, weights: pick.From(s.Weights, index), settings: classifierSettings{Metric: s.Metric, Classes: classes.Names, preparation: p}, tuned: &kernelSettings{}}
 	l.notes = append(notes, s.notes...)
-	if len(index) < prepared.N {
-		l.x = prepared.Take(index)
+	if len(index) < prepared.Len() {
+		l.x = prepared.Select(index)
 	}
 	return l, prepared, nil
 }
 
 // eachFold visits the training set of each split of the listed samples, and the others prepared in its way.
-func (s study) eachFold(ctx context.Context, index []int, splits []pick.Split, visit func(*trainingSet, pick.Split, batch.Matrices) error) error {
+func (s study) eachFold(ctx context.Context, index []int, splits []pick.Split, visit func(*trainingSet, pick.Split, spd.Matrices) error) error {
 	for _, split := range splits {
 		l, prepared, err := s.trainingSet(ctx, pick.From(index, split.Train))
 		if err == nil {
-			err = visit(l, split, prepared.Take(pick.From(index, split.Test)))
+			err = visit(l, split, prepared.Select(pick.From(index, split.Test)))
 		}
 		if err != nil {
 			return err
@@ -291,7 +297,7 @@ func (l *trainingSet) tangent(ctx context.Context) (err error) {
 	}
 	l.tangentMap.packed = l.settings.packs()
 	if l.tangentMap.reference, err = meanOf(ctx, l.x, spd.MeanOptions{Metric: l.settings.Metric}); err == nil {
-		l.features, err = l.tangentMap.features(ctx, l.x)
+		l.features, err = l.tangentMap.allFeatures(ctx, l.x)
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -35,7 +35,7 @@ func (s study) choose(ctx context.Context, index []int) (classMethod, error) {
 	for k := range gains {
 		gains[k] = make([]float64, len(index))
 	}
-	err = s.eachFold(ctx, index, splits, func(l *trainingSet, split pick.Split, heldOut batch.Matrices) error {
+	err = s.eachFold(ctx, index, splits, func(l *trainingSet, split pick.Split, heldOut spd.Matrices) error {
 		l.tuned = tuned
 		for k, method := range classMethods {
 			c, err := l.fit(ctx, method)

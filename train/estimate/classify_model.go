@@ -119,7 +119,7 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 	var out Output
 	p, results := c.settings.preparation, in.results(len(c.settings.Classes))
 	p.Recenter = c.Recentres()
-	if err := afford(ctx, c, in.Matrices.N+in.Stack.Len(), results); err != nil {
+	if err := in.afford(ctx, c, results); err != nil {
 		return out, err
 	}
 	x, notes, err := p.ready(ctx, in, c.rule.size(), c.reference)
@@ -141,7 +141,7 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
 // by their mean, and so can label further matrices one at a time. Save leaves the calibration out.
 func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifier, error) {
-	mean, err := c.settings.calibration(ctx, x, c.rule.size())
+	mean, err := c.settings.calibration(ctx, c.settings.of(x), c.rule.size())
 	if err != nil {
 		return nil, err
 	}
@@ -150,23 +150,34 @@ func (c *Classifier) Calibrate(ctx context.Context, x batch.Matrices) (*Classifi
 
 func (c *Classifier) prepared() (preparation, int) { return c.settings.preparation, c.rule.size() }
 
-func (c *Classifier) finish(ctx context.Context, x batch.Matrices, probabilities bool) (Output, error) {
-	out := newOutput(c.Classes(), x.N, probabilities)
-	for from, block := 0, c.block(); from < x.N; from += block {
-		scores, err := c.rule.scores(ctx, x.Slice(from, min(from+block, x.N)))
-		if err != nil {
-			return Output{}, err
-		}
-		for i := range scores.Rows {
-			if out.Labels.Class[from+i] = floats.MaxIdx(dense.Row(scores, i)); probabilities {
-				softmax(out.Probabilities.RawRowView(from+i), dense.Row(scores, i))
+func (c *Classifier) finish(ctx context.Context, x spd.Matrices, probabilities bool) (Output, error) {
+	out := newOutput(c.Classes(), x.Len(), probabilities)
+	err := x.Pieces(ctx, func(first int, piece batch.Matrices) error {
+		for from, block := 0, c.block(); from < piece.N; from += block {
+			scores, err := c.rule.scores(ctx, piece.Slice(from, min(from+block, piece.N)))
+			if err != nil {
+				return err
 			}
-			if out.logOdds != nil {
-				out.logOdds[from+i] = dense.Row(scores, i)[1] - dense.Row(scores, i)[0]
+			for i := range scores.Rows {
+				out.score(first+from+i, dense.Row(scores, i))
 			}
 		}
+		return nil
+	})
+	if err != nil {
+		return Output{}, err
 	}
 	return out, nil
+}
+
+// score labels sample i.
+func (o Output) score(i int, scores []float64) {
+	if o.Labels.Class[i] = floats.MaxIdx(scores); o.Probabilities != nil {
+		softmax(o.Probabilities.RawRowView(i), scores)
+	}
+	if o.logOdds != nil {
+		o.logOdds[i] = scores[1] - scores[0]
+	}
 }
 
 func softmax(dst, scores []float64) {

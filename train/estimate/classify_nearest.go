@@ -67,9 +67,9 @@ func takesSingular(method ClassMethod, metric spd.Metric, recenter bool) bool {
 func fitNearest(ctx context.Context, l *trainingSet) (rule, error) {
 	s := l.settings
 	members := pick.Members(l.class, len(s.Classes))
-	r := nearest{s.of(batch.New(len(members), l.x.Rows, l.x.Cols)), s.Metric}
-	return r, work.Each(ctx, len(members), func(k int) error {
-		mean, err := meanOf(ctx, l.x.Take(members[k]), spd.MeanOptions{Metric: s.Metric, Weights: pick.From(l.weights, members[k])})
+	r := nearest{s.of(batch.New(len(members), l.x.Forms().Rows, l.x.Forms().Rows)), s.Metric}
+	return r, work.EachOn(ctx, threadsFor(l.x, len(members)), len(members), func(_, k int) error {
+		mean, err := meanOf(ctx, l.x.Select(members[k]), spd.MeanOptions{Metric: s.Metric, Weights: pick.From(l.weights, members[k])})
 		if err != nil {
 			return fmt.Errorf("class %.40q: %w", s.Classes[k], err)
 		}
@@ -78,13 +78,13 @@ func fitNearest(ctx context.Context, l *trainingSet) (rule, error) {
 	})
 }
 
-func (r nearest) distances(ctx context.Context, x batch.Matrices) (*mat.Dense, error) {
-	distances, _, err := r.means.With(x).Distances(ctx, r.metric, r.means)
+func (r nearest) distances(ctx context.Context, x spd.Matrices) (*mat.Dense, error) {
+	distances, _, err := x.Distances(ctx, r.metric, r.means)
 	return distances, err
 }
 
 func (r nearest) scores(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	distances, err := r.distances(ctx, x)
+	distances, err := r.distances(ctx, r.means.With(x))
 	if err != nil {
 		return batch.Matrices{}, err
 	}

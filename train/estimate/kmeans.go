@@ -3,6 +3,7 @@ package estimate
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -55,22 +56,24 @@ func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
 
 // FitTo is Fit for a stack that knows whether it is complex.
 func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error) {
-	x := stack.Forms()
-	if err := spd.CheckMemory(ctx, o.Memory(x.N, x.Rows), stackBytes(x.N, x.Rows)); err != nil {
+	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil {
 		return nil, err
 	}
 	prepared, removal, err := preparation{Shrinkage: o.Shrinkage, singular: o.Metric.AllowsSingular()}.fitted(ctx, stack, nil)
 	if err != nil {
 		return nil, err
 	}
-	x, notes, err := prepared.project(ctx, x)
-	switch {
+	x, notes, err := prepared.project(ctx, stack)
+	if err != nil {
+		return nil, err
+	}
+	switch distinct, err := countDistinct(ctx, x, o.Clusters); {
 	case err != nil:
 		return nil, err
 	case o.Restarts < 0 || o.MaxSteps < 0:
 		return nil, spd.Inputf("the restarts (%d) and the step limit (%d) must not be negative", o.Restarts, o.MaxSteps)
-	case o.Clusters < 1 || o.Clusters > countDistinct(x):
-		return nil, spd.Inputf("cannot make %d clusters of %d different matrices; ask for 1 to %[2]d", o.Clusters, countDistinct(x))
+	case o.Clusters < 1 || o.Clusters > distinct:
+		return nil, spd.Inputf("cannot make %d clusters of %d different matrices; ask for 1 to %[2]d", o.Clusters, distinct)
 	}
 	var best partition
 	for start := range cmp.Or(o.Restarts, 5) {
@@ -85,26 +88,38 @@ func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error
 	return o.result(best, prepared, slices.Concat(notes, removal, spd.Settling(best.converged, best.steps))), nil
 }
 
-func countDistinct(x batch.Matrices) int {
-	sorted := slices.SortedFunc(slices.Chunk(x.Data, x.Rows*x.Cols), slices.Compare)
-	return len(slices.CompactFunc(sorted, slices.Equal))
+// countDistinct may stop once it has found enough, if that is any.
+func countDistinct(ctx context.Context, x spd.Matrices, enough int) (int, error) {
+	seen, seed := map[uint64]bool{}, maphash.MakeSeed()
+	err := x.Pieces(ctx, func(_ int, piece batch.Matrices) error {
+		for i := 0; i < piece.N && (len(seen) < enough || enough < 1); i++ {
+			var h maphash.Hash
+			h.SetSeed(seed)
+			for _, v := range piece.At(i) {
+				maphash.WriteComparable(&h, v)
+			}
+			seen[h.Sum64()] = true
+		}
+		return nil
+	})
+	return len(seen), err
 }
 
-func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (batch.Matrices, error) {
+func (o KMeans) seed(ctx context.Context, x spd.Matrices, random *rand.Rand) (batch.Matrices, error) {
 	draw := func(_ int, nearest []float64) (candidates []int) {
 		if nearest == nil {
-			return []int{random.IntN(x.N)}
+			return []int{random.IntN(x.Len())}
 		}
-		ends := floats.CumSum(make([]float64, x.N), nearest)
+		ends := floats.CumSum(make([]float64, x.Len()), nearest)
 		for range 3 {
-			i, _ := slices.BinarySearch(ends, random.Float64()*ends[x.N-1])
-			candidates = append(candidates, min(i, x.N-1))
+			i, _ := slices.BinarySearch(ends, random.Float64()*ends[x.Len()-1])
+			candidates = append(candidates, min(i, x.Len()-1))
 		}
 		return candidates
 	}
 	var unit float64 // which keeps the squares in range
 	seeds, err := pick.Seeds(ctx, o.Clusters, draw, func(to int) ([]float64, error) {
-		distances, err := spd.Distances(ctx, o.Metric, x, x.Slice(to, to+1))
+		distances, _, err := x.Distances(ctx, o.Metric, x.Select([]int{to}))
 		if err != nil {
 			return nil, err
 		}
@@ -113,16 +128,19 @@ func (o KMeans) seed(ctx context.Context, x batch.Matrices, random *rand.Rand) (
 		floats.Scale(1/unit, gaps)
 		return floats.MulTo(gaps, gaps, gaps), nil
 	})
-	return x.Take(seeds), err
+	if err == nil {
+		x, err = x.Select(seeds).Whole(ctx)
+	}
+	return x.Forms(), err
 }
 
-func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) (p partition, err error) {
+func (o KMeans) lloyd(ctx context.Context, x spd.Matrices, random *rand.Rand) (p partition, err error) {
 	if p.centres, err = o.seed(ctx, x, random); err != nil {
 		return p, err
 	}
 	previous := make([][]int, o.Clusters)
 	for ; ; p.steps++ {
-		distances, err := spd.Distances(ctx, o.Metric, x, p.centres)
+		distances, _, err := x.Distances(ctx, o.Metric, x.With(p.centres))
 		if err != nil {
 			return p, err
 		}
@@ -131,7 +149,7 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 		if p.converged = slices.EqualFunc(members, previous, slices.Equal); p.converged || p.steps == cmp.Or(o.MaxSteps, 300) {
 			return p, nil
 		}
-		err = work.Each(ctx, o.Clusters, func(k int) error {
+		err = work.EachOn(ctx, threadsFor(x, o.Clusters), o.Clusters, func(_, k int) error {
 			if slices.Equal(members[k], previous[k]) {
 				return nil
 			}
@@ -139,7 +157,7 @@ func (o KMeans) lloyd(ctx context.Context, x batch.Matrices, random *rand.Rand) 
 			if o.Metric.AllowsSingular() && spd.Validate(p.centres.Slice(k, k+1)) != nil {
 				from.Start = nil
 			}
-			mean, err := meanOf(ctx, x.Take(members[k]), from)
+			mean, err := meanOf(ctx, x.Select(members[k]), from)
 			copy(p.centres.At(k), mean.Data)
 			return err
 		})
@@ -186,7 +204,7 @@ func (o KMeans) result(p partition, prepared preparation, notes []spd.Note) *Clu
 	settings, centres := classifierSettings{Metric: o.Metric, Classes: names, preparation: prepared}, prepared.of(p.centres.Take(order))
 	return &Clusters{
 		Classifier: &Classifier{method: ClassNearestMean, settings: settings, rule: nearest{centres, o.Metric}, notes: notes},
-		Labels:     labels, Radius: centres.OwnDistance(floats.Norm(p.gaps, 2)) / math.Sqrt(float64(len(labels))),
-		Inertia: centres.OwnDistance(floats.Sum(p.gaps)), Steps: p.steps, Converged: p.converged,
+		Labels:     labels, Radius: floats.Norm(p.gaps, 2) / math.Sqrt(float64(len(labels))),
+		Inertia: floats.Sum(p.gaps), Steps: p.steps, Converged: p.converged,
 	}
 }

@@ -23,11 +23,11 @@ func CovariancesMemory(n, channels, samples int) float64 {
 
 // Memory estimates the bytes that [Covariances] needs for n epochs.
 func (o CovarianceOptions) Memory(n, channels, samples int) float64 {
-	d, copies := channels+o.Responses.Rows, 1+min(1, o.Responses.Rows)
+	d, rows := channels+o.Responses.Rows, 1+min(1, o.Responses.Rows)
 	if o.Transposed || o.Complex {
-		copies += 2
+		rows += 2
 	}
-	scratch := tableBytes(copies*d+1, samples)
+	scratch := tableBytes(rows*d+1, samples)
 	if o.Method == CovarianceTyler {
 		scratch += tableBytes(4*d+4, samples)
 	}
@@ -37,7 +37,7 @@ func (o CovarianceOptions) Memory(n, channels, samples int) float64 {
 // Memory estimates the bytes that Fit or CrossValidate needs for n matrices of size d.
 func (o NearestMean) Memory(n, d int) float64 {
 	if o.Recenter || o.Shrinkage > 0 { // which copy the matrices
-		return stackBytes(n, d) + spd.MeanMemory(n, d)
+		return stackBytes(spd.InHand(n, d), d) + spd.MeanMemory(n, d)
 	}
 	return spd.MeanMemory(n, d)
 }
@@ -59,10 +59,10 @@ func (o Classification) memory(n, d, classes int) float64 {
 
 // Memory estimates the bytes that Fit needs for n matrices of size d.
 func (o KMeans) Memory(n, d int) float64 {
-	return stackBytes(n, d) + spd.MeanMemory(n, d) + tableBytes(n, min(o.Clusters, n))
+	return stackBytes(spd.InHand(n, d), d) + spd.MeanMemory(n, d) + tableBytes(n, 6+min(o.Clusters, n))
 }
 
-// Memory estimates the bytes that Fit and then Transform need for n matrices of size d.
+// Memory estimates the bytes that Fit needs for n matrices of size d.
 func (o TangentSpace) Memory(n, d int) float64 { return spd.MeanMemory(n, d) }
 
 // Memory estimates the bytes that Fit or CrossValidate needs for n rows of d columns.
@@ -77,11 +77,13 @@ func (o GaussianMixture) MemoryFor(n, d int) float64 {
 
 // Memory estimates the bytes that Predict needs for n matrices.
 func (c *Classifier) Memory(n int) float64 {
-	return 3*stackBytes(n, c.rule.size()) + tableBytes(min(n, c.block()), len(c.settings.Classes))
+	return copies(2, n, c.rule.size()+c.settings.space.Removed()) + tableBytes(min(n, c.block()), len(c.settings.Classes))
 }
 
-// Memory estimates the bytes that Transform needs for n matrices.
-func (t *Tangent) Memory(n int) float64 { return 3 * stackBytes(n, t.tangentMap.size()) }
+// Memory estimates the bytes that Transform needs for n matrices, beside its result.
+func (t *Tangent) Memory(n int) float64 {
+	return copies(2, n, t.tangentMap.size()+t.settings.space.Removed())
+}
 
 // Memory estimates the bytes that Predict or Transform needs for n rows.
 func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.learned.Factor.Cols) }
@@ -98,4 +100,15 @@ func (m *Mixture) Memory(n int) float64 {
 // afford refuses to apply a model to n samples, with so many numbers of results for each, unless there is room.
 func afford(ctx context.Context, m Predictor, n, results int) error {
 	return spd.CheckMemory(ctx, m.Memory(n)+tableBytes(n, results), 0)
+}
+
+// afford is the function afford for the matrices of an Input.
+func (in Input) afford(ctx context.Context, m Predictor, results int) error {
+	n := in.Matrices.N + in.Stack.Len()
+	return in.Stack.CheckMemory(ctx, m.Memory(n)+tableBytes(n, results))
+}
+
+// copies is the bytes of n matrices, and of so many copies of those in hand.
+func copies(k, n, d int) float64 {
+	return stackBytes(n, d) + float64(k)*stackBytes(spd.InHand(n, d), d)
 }

@@ -49,6 +49,9 @@ type Input struct {
 	// Truth may have the samples' labels. They change no result, but let the model see more to warn of.
 	Truth []string
 
+	// Emit, if given, is handed the features of a [Tangent], some rows at a time and in order, and the Output has none.
+	Emit func(rows *mat.Dense) error
+
 	Probabilities bool // asks for those of the labels
 	Transform     bool // asks a model that has both for features, and not labels
 }

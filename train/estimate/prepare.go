@@ -12,9 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/dataset"
-	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
 // A preparation is what a model does to every matrix, in fitting and afterwards alike.
@@ -46,7 +44,7 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 	case p.Epochs != "" && p.Epochs != EpochsSample:
 		return p, nil, spd.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
 	}
-	notes, err := p.reduce(ctx, x.Forms())
+	notes, err := p.reduce(ctx, x)
 	return p, notes, err
 }
 
@@ -58,21 +56,21 @@ func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []
 	}
 	f, err := Xdawn{Filters: filters}.fit(ctx, epochs, index, classes)
 	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
-		_, err = p.reduce(ctx, epochs) // as there may be more filters than channels
+		_, err = p.reduce(ctx, p.of(epochs)) // as there may be more filters than channels
 	}
 	return err
 }
 
 // reduce finds the null space.
-func (p *preparation) reduce(ctx context.Context, x batch.Matrices) ([]spd.Note, error) {
+func (p *preparation) reduce(ctx context.Context, x spd.Matrices) ([]spd.Note, error) {
 	shrunk, _, err := p.shrunk(ctx, x)
 	if err != nil {
 		return nil, err
 	}
-	if _, p.space, err = spd.Reduce(ctx, shrunk); p.singular {
+	if p.space, err = shrunk.Reduce(ctx); p.singular {
 		err = ctx.Err() // project finds any other fault
 	}
-	return p.of(x).Removal(p.space), err
+	return x.Removal(p.space), err
 }
 
 func (p preparation) takes() Data {
@@ -90,17 +88,19 @@ func (p preparation) of(forms batch.Matrices) spd.Matrices { return spd.Of(forms
 
 func (p preparation) own(size int) int { return p.of(batch.Matrices{}).Own(size) }
 
-// formsOf returns a stack in the model's kind, or the forms that were given in its place.
-func (p preparation) formsOf(x spd.Matrices, given batch.Matrices) (batch.Matrices, error) {
+// stackOf returns a stack in the model's kind, or the forms that were given in its place.
+func (p preparation) stackOf(ctx context.Context, x spd.Matrices, given batch.Matrices) (spd.Matrices, error) {
 	switch {
 	case x.Len() == 0:
-		return given, nil
+		return p.of(given), nil
 	case p.Hermitian:
-		x = x.Complex()
+		return x.Complex(), nil
 	case x.IsHermitian():
-		return given, spd.Inputf("the matrices are complex, but those that the model is fitted to are real")
+		return p.of(given), spd.Inputf("the matrices are complex, but those that the model is fitted to are real")
+	case p.Epochs != "":
+		return x.Whole(ctx)
 	}
-	return x.Forms(), nil
+	return x, nil
 }
 
 func (p preparation) removed() int { return p.own(p.space.Removed()) }
@@ -109,11 +109,11 @@ func (p preparation) removed() int { return p.own(p.space.Removed()) }
 func (p preparation) packs() bool { return p.Hermitian && !p.unpacked }
 
 // shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
-func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
+func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matrices, []spd.Note, error) {
 	if p.Epochs == "" {
-		shrunk, notes, err := p.of(x).Shrink(ctx, p.Shrinkage)
-		return shrunk.Forms(), notes, err
+		return stack.Shrink(ctx, p.Shrinkage)
 	}
+	x := stack.Forms()
 	o := CovarianceOptions{Shrinkage: p.Shrinkage, Responses: p.responses, Filters: p.filters}
 	if !p.Epochs.shrinks() {
 		o.Method = CovarianceSample
@@ -132,18 +132,27 @@ func (p preparation) shrunk(ctx context.Context, x batch.Matrices) (batch.Matric
 			}
 		}
 	}
-	return r.Matrices, r.Notes, err
+	return p.of(r.Matrices), r.Notes, err
 }
 
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
-func (p preparation) project(ctx context.Context, x batch.Matrices) (batch.Matrices, []spd.Note, error) {
+func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices, []spd.Note, error) {
 	x, notes, err := p.shrunk(ctx, x)
-	switch {
-	case err != nil || p.Epochs.shrinks():
-	case p.singular:
-		x, err = p.space.ProjectSemidefinite(ctx, x)
-	default:
-		x, err = p.space.Project(ctx, x)
+	if err != nil || p.Epochs.shrinks() {
+		return x, notes, err
+	}
+	project := p.space.Project
+	if p.singular {
+		project = p.space.ProjectSemidefinite
+	}
+	if p.space.Removed() == 0 {
+		return x, notes, x.Pieces(ctx, func(_ int, piece batch.Matrices) (err error) {
+			_, err = project(ctx, piece)
+			return err
+		})
+	}
+	if x, err = x.Map(p.space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return project(ctx, piece) }); err == nil {
+		err = x.Pieces(ctx, func(int, batch.Matrices) error { return nil })
 	}
 	return x, notes, err
 }
@@ -160,12 +169,12 @@ func (p preparation) checkSize(x batch.Matrices, d int) error {
 }
 
 // ready prepares the samples of a model whose matrices have size d. It may have been given their mean before.
-func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x batch.Matrices, notes []spd.Note, err error) {
-	x, err = p.formsOf(in.Stack, in.Matrices)
-	if err = cmp.Or(err, p.checkSize(x, d)); err != nil {
+func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x spd.Matrices, notes []spd.Note, err error) {
+	x, err = p.stackOf(ctx, in.Stack, in.Matrices)
+	if err = cmp.Or(err, p.checkSize(x.Forms(), d)); err != nil {
 		return x, nil, err
 	}
-	earlier, err := p.formsOf(in.Earlier, in.Calibration)
+	earlier, err := p.stackOf(ctx, in.Earlier, in.Calibration)
 	if err == nil && in.calibrates() {
 		mean, err = p.calibration(ctx, earlier, d)
 	}
@@ -188,11 +197,11 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	switch {
 	case err != nil:
 	case in.Follow:
-		follower := Follower{mean: mean, count: earlier.N}
+		follower := Follower{mean: mean, count: earlier.Len()}
 		notes = append(notes, follower.notes()...)
 		x, err = follower.recentre(ctx, x)
 	case mean != nil:
-		x, err = spd.Recenter(ctx, x, mean)
+		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return spd.Recenter(ctx, piece, mean) })
 	case recentres && in.Recordings == nil && p.Recordings > 1:
 		notes = append(notes, spd.Notef(spd.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
 			Try("name the recording of each", "recordings", ""))
@@ -201,68 +210,10 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 }
 
 // apply projects x, and recentres it.
-func (p preparation) apply(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, []spd.Note, error) {
+func (p preparation) apply(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, []spd.Note, error) {
 	x, notes, err := p.project(ctx, x)
 	if err == nil {
 		x, err = p.recentre(ctx, x, recordings)
 	}
 	return x, notes, err
-}
-
-// recentre moves the affine-invariant mean of each recording to the identity. With no recordings named, x is one.
-func (p preparation) recentre(ctx context.Context, x batch.Matrices, recordings []string) (batch.Matrices, error) {
-	switch {
-	case !p.Recenter && recordings != nil:
-		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
-	case !p.Recenter:
-		return x, nil
-	case recordings == nil && x.N == 1:
-		return x, spd.Inputf("the matrix is alone, so recentring would leave nothing of it; give the whole recording, or with its earlier matrices %w",
-			spd.Remedy{Text: "calibrate the model", Setting: "calibration"})
-	case recordings == nil:
-		recordings = make([]string, x.N)
-	}
-	ids, err := namesFor(x.N, recordings, "recording names")
-	if err != nil {
-		return x, err
-	}
-	members := pick.Members(ids.Class, len(ids.Names))
-	for _, index := range members {
-		if len(index) == 1 {
-			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; give the whole recording", index[0]+1)
-		}
-	}
-	out := batch.New(x.N, x.Rows, x.Cols)
-	return out, work.Each(ctx, len(members), func(r int) error {
-		part := x.Take(members[r])
-		mean, err := meanOf(ctx, part, spd.MeanOptions{})
-		if err != nil {
-			return err
-		}
-		if part, err = spd.Recenter(ctx, part, mean.Sym(0)); err != nil {
-			return err
-		}
-		for from, to := range members[r] {
-			copy(out.At(to), part.At(from))
-		}
-		return nil
-	})
-}
-
-// calibration returns the mean by which to recentre further matrices of the recording that x comes from.
-func (p preparation) calibration(ctx context.Context, x batch.Matrices, d int) (*mat.SymDense, error) {
-	if !p.Recenter {
-		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
-	}
-	err := p.checkSize(x, d)
-	if err == nil {
-		x, _, err = p.project(ctx, x)
-	}
-	if err == nil {
-		x, err = meanOf(ctx, x, spd.MeanOptions{})
-	}
-	if err != nil {
-		return nil, err
-	}
-	return x.Sym(0), nil
 }

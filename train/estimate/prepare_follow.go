@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"cmp"
 	"context"
 
 	"gonum.org/v1/gonum/mat"
@@ -12,7 +13,7 @@ import (
 // recentring is a model of matrices, cut where it recentres them.
 type recentring interface {
 	prepared() (p preparation, size int)
-	finish(ctx context.Context, x batch.Matrices, probabilities bool) (Output, error)
+	finish(ctx context.Context, x spd.Matrices, probabilities bool) (Output, error)
 }
 
 // A Follower applies a model that recentres to one recording as its samples arrive. It recentres each by a running
@@ -37,7 +38,7 @@ func Follow(ctx context.Context, m Predictor, earlier batch.Matrices) (*Follower
 	if earlier.N == 0 {
 		return &Follower{model: model}, nil
 	}
-	mean, err := p.calibration(ctx, earlier, size)
+	mean, err := p.calibration(ctx, p.of(earlier), size)
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +49,13 @@ var errDoesNotRecentre = spd.Inputf("the model does not recentre, so it has no n
 
 // Next takes the next sample, or several in their order. No result depends on a later sample. A classifier's has
 // probabilities. After an error the Follower stands as it did before.
-func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
+func (f *Follower) Next(ctx context.Context, samples batch.Matrices) (Output, error) {
 	p, size := f.model.prepared()
-	if err := p.checkSize(x, size); err != nil {
+	if err := p.checkSize(samples, size); err != nil {
 		return Output{}, err
 	}
 	next := *f
-	x, _, err := p.project(ctx, x)
+	x, _, err := p.project(ctx, p.of(samples))
 	if err == nil {
 		x, err = next.recentre(ctx, x)
 	}
@@ -70,22 +71,26 @@ func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 }
 
 // recentre moves each prepared matrix by the mean of those up to it.
-func (f *Follower) recentre(ctx context.Context, x batch.Matrices) (recentred batch.Matrices, err error) {
-	recentred = x.Clone()
+func (f *Follower) recentre(ctx context.Context, stack spd.Matrices) (spd.Matrices, error) {
+	stack, err := stack.Whole(ctx)
+	if err = cmp.Or(err, stack.CheckMemory(ctx, 2*stackBytes(stack.Len(), stack.Forms().Rows))); err != nil {
+		return stack, err
+	}
+	x, recentred := stack.Forms(), stack.Forms().Clone()
 	for i := range x.N {
 		f.count++
 		if f.mean == nil {
 			f.mean = x.Slice(0, 1).Clone().Sym(0)
 		} else if f.mean, err = spd.Geodesic(f.mean, x.Sym(i), 1/float64(f.count)); err != nil {
-			return x, err
+			return stack, err
 		}
 		one, err := spd.Recenter(ctx, x.Slice(i, i+1), f.mean)
 		if err != nil {
-			return x, err
+			return stack, err
 		}
 		copy(recentred.At(i), one.Data)
 	}
-	return recentred, nil
+	return stack.With(recentred), nil
 }
 
 // notes are those of the next sample.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -18,14 +19,23 @@ func namesFor(n int, names []string, what string) (dataset.Labels, error) {
 }
 
 // meanOf is spd.Mean for a caller to whom no convergence is failure.
-func meanOf(ctx context.Context, x batch.Matrices, o spd.MeanOptions) (batch.Matrices, error) {
-	r, err := spd.Mean(ctx, x, o)
+func meanOf(ctx context.Context, x spd.Matrices, o spd.MeanOptions) (batch.Matrices, error) {
+	c, err := x.Centres(ctx, spd.CentreOptions{MeanOptions: o})
 	if err != nil {
 		return batch.Matrices{}, err
 	}
+	r := c.Results[0]
 	if !r.Converged {
 		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; %w", o.Metric, r.Residual, r.Steps,
 			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
-	return spd.Stack(r.Matrix)
+	return c.Matrices.Forms(), nil
+}
+
+// threadsFor is the number of means of parts of x to take at once. One of a large stack keeps all cores busy, and more would take memory.
+func threadsFor(x spd.Matrices, parts int) int {
+	if spd.IsLarge(x.Len(), x.Forms().Rows) {
+		return 1
+	}
+	return work.Threads(parts)
 }

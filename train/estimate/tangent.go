@@ -43,19 +43,22 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 // FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's recording,
 // and then warns if it is later given none.
 func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
+	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil && stack.Size() <= spd.MaxDim {
+		return nil, err
+	}
 	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
 	if err != nil {
 		return nil, err
 	}
-	x, notes, err := p.project(ctx, stack.Forms())
+	x, notes, err := p.project(ctx, stack)
 	if err != nil {
 		return nil, err
 	}
-	if x.N == 1 {
+	if x.Len() == 1 {
 		notes = append(notes, spd.Notef(spd.Warning, "the one matrix is its own reference, so its features are zero").
 			Try("map it with a model of other matrices", "", ""))
 	}
-	t := &Tangent{p, tangentMap{batch.Identity(1, x.Rows), p.Hermitian}, append(notes, removal...)}
+	t := &Tangent{p, tangentMap{batch.Identity(1, x.Forms().Rows), p.Hermitian}, append(notes, removal...)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
 		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter && o.Weights != nil {
@@ -93,22 +96,31 @@ func (t *Tangent) Takes() Data { return t.settings.takes() }
 
 // Apply implements [Predictor]. It gives features.
 func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
-	if err := afford(ctx, t, in.Matrices.N+in.Stack.Len(), 0); err != nil {
+	results := t.tangentMap.width()
+	if in.Emit != nil {
+		results = 0
+	}
+	if err := in.afford(ctx, t, results); err != nil {
 		return Output{}, err
 	}
 	x, notes, err := t.settings.ready(ctx, in, t.tangentMap.size(), nil)
 	if err != nil {
 		return Output{}, err
 	}
-	out, err := t.finish(ctx, x, false)
+	out := Output{Complex: t.tangentMap.packed}
+	if in.Emit == nil {
+		out, err = t.finish(ctx, x, false)
+	} else {
+		err = t.tangentMap.eachFeatures(ctx, x, func(_ int, features batch.Matrices) error { return in.Emit(dense.Mat(features)) })
+	}
 	out.tell(notes...)
 	return out, err
 }
 
 func (t *Tangent) prepared() (preparation, int) { return t.settings, t.tangentMap.size() }
 
-func (t *Tangent) finish(ctx context.Context, x batch.Matrices, _ bool) (Output, error) {
-	features, err := t.tangentMap.features(ctx, x)
+func (t *Tangent) finish(ctx context.Context, x spd.Matrices, _ bool) (Output, error) {
+	features, err := t.tangentMap.allFeatures(ctx, x)
 	if err != nil {
 		return Output{}, err
 	}
@@ -151,7 +163,7 @@ func (t *Tangent) Reference() *mat.SymDense {
 // Calibrate returns a model for the recording that the matrices x come from. Its reference is their mean, so it
 // can map further matrices one at a time.
 func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	mean, err := t.settings.calibration(ctx, x, t.tangentMap.size())
+	mean, err := t.settings.calibration(ctx, t.settings.of(x), t.tangentMap.size())
 	if err != nil {
 		return nil, err
 	}

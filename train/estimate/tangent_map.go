@@ -48,6 +48,31 @@ func (c tangentMap) features(ctx context.Context, x batch.Matrices) (batch.Matri
 	return batch.Of(packed, 1, x.N, c.width()), nil
 }
 
+// eachFeatures gives f those of a piece at a time.
+func (c tangentMap) eachFeatures(ctx context.Context, x spd.Matrices, f func(from int, features batch.Matrices) error) error {
+	return x.Pieces(ctx, func(from int, piece batch.Matrices) error {
+		features, err := c.features(ctx, piece)
+		if err != nil {
+			return err
+		}
+		return f(from, features)
+	})
+}
+
+func (c tangentMap) allFeatures(ctx context.Context, x spd.Matrices) (all batch.Matrices, err error) {
+	err = c.eachFeatures(ctx, x, func(from int, features batch.Matrices) error {
+		if features.Rows == x.Len() {
+			all = features
+			return nil
+		} else if from == 0 {
+			all = batch.New(1, x.Len(), features.Cols)
+		}
+		copy(all.Data[from*features.Cols:], features.Data)
+		return nil
+	})
+	return all, err
+}
+
 // unpack turns the features of complex matrices back into those of their real forms.
 func (c tangentMap) unpack(features *mat.Dense) *mat.Dense {
 	if !c.packed {

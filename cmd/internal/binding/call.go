@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"unsafe"
@@ -24,6 +25,7 @@ type request struct {
 	Model     int64
 	Path      []byte // as the file system spells it, which need not be UTF-8
 	MaxMemory spd.Bytes
+	Pieces    bool // the work passes over a large stack in pieces
 	// Offers has the caller's words for each setting that it has, with {} for the value.
 	Offers map[string]string
 
@@ -35,6 +37,7 @@ type array struct {
 	Name    string `json:"name"`
 	Shape   []int  `json:"shape"`
 	Complex bool   `json:"complex"`
+	Single  bool   `json:"single,omitempty"` // it is a stack in float32, of which data is only the address
 
 	data []float64
 }
@@ -46,6 +49,9 @@ func (a array) length() int {
 	}
 	for _, size := range a.Shape {
 		length *= size
+	}
+	if a.Single {
+		return length / 2
 	}
 	return length
 }
@@ -94,6 +100,14 @@ func (c *call) stack(name string) spd.Matrices {
 	case a.Name == "":
 	case len(a.Shape) != 3 || len(a.data) == 0:
 		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty", name, a.Shape)
+	case a.Single:
+		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), a.Shape[0]*a.Shape[1]*a.Shape[2]), a)
+		if !spd.IsLarge(a.Shape[0], a.Shape[1]) {
+			x, c.err = x.Whole(c.ctx)
+		}
+		return x
+	case !a.Complex && a.Shape[1] == a.Shape[2] && spd.IsLarge(a.Shape[0], a.Shape[1]) && c.Pieces:
+		return outside(a.data, a)
 	case !a.Complex:
 		return spd.Of(batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2]), false)
 	case a.Shape[1] != a.Shape[2]:
@@ -104,6 +118,26 @@ func (c *call) stack(name string) spd.Matrices {
 		return spd.Of(x, true)
 	}
 	return spd.Matrices{}
+}
+
+// outside leaves the caller's stack where it is, which may be a file that is mapped into memory.
+func outside[T float32 | float64](data []T, a array) spd.Matrices {
+	size := a.Shape[1] * a.Shape[2]
+	return spd.Outside(a.Shape[0], a.Shape[1], func(dst batch.Matrices, index []int) (err error) {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		defer func() {
+			if recover() != nil {
+				err = spd.Inputf("the array cannot be read; its file may have become shorter")
+			}
+		}()
+		for i, from := range index {
+			to := dst.Data[i*size:][:size]
+			for k, v := range data[from*size:][:size] {
+				to[k] = float64(v)
+			}
+		}
+		return nil
+	})
 }
 
 // realStack is stack for data that may not be complex.
@@ -153,7 +187,7 @@ func (c *call) putStack(name string, x spd.Matrices) {
 		return
 	}
 	z := spd.HermitianOf(x.Forms())
-	c.out.Arrays = append(c.out.Arrays, array{name, []int{z.N, z.Dim, z.Dim}, true, asFloats(z.Data)})
+	c.out.Arrays = append(c.out.Arrays, array{Name: name, Shape: []int{z.N, z.Dim, z.Dim}, Complex: true, data: asFloats(z.Data)})
 }
 
 func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }

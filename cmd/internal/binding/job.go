@@ -23,7 +23,7 @@ var operations = map[string]func(*call) error{
 	"covariances": covariances, "responses": responses, "xdawn": xdawn, "inverse": inverse,
 	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
-	"nearest": nearest, "sparse": sparse, "apply": apply, "sample": sample, "save": save, "load": load,
+	"nearest": nearest, "sparse": sparse, "apply": apply, "is complex": isComplex, "sample": sample, "save": save, "load": load,
 	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain, "new run": newRun, "run": askRun,
 	"fit gaussian": fitGaussian, "use gaussian": useGaussian, "afford": afford,
 }

@@ -62,12 +62,17 @@ func apply(c *call) error {
 	if c.err != nil {
 		return c.err
 	}
+	if rest := c.array("out").data; rest != nil { // the caller's array for a tangent space's features
+		in.Emit = func(rows *mat.Dense) error {
+			rest = rest[copy(rest, rows.RawMatrix().Data):]
+			return nil
+		}
+	}
 	out, err := m.Apply(c.ctx, in)
 	if err != nil {
 		return err
 	}
 	c.tell(out.Advice...)
-	c.out.Values["complex"] = out.Complex
 	if in.Truth != nil {
 		c.putIndices("truth", out.ClassesOf(in.Truth))
 	}
@@ -80,6 +85,11 @@ func apply(c *call) error {
 		c.put("densities", out.LogDensities, n)
 		c.put("scores", []float64{score, bic, aic}, 3)
 	}
+	return nil
+}
+
+func isComplex(c *call) error {
+	c.out.Values["complex"] = Held.Get(c.Model).(estimate.Predictor).Takes() == estimate.DataHermitian
 	return nil
 }
 

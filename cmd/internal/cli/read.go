@@ -77,7 +77,16 @@ type Need func(n, d int) float64
 
 // ReadStack reads real or complex matrices, unless the work on them would exceed --max-memory.
 func (e *Env) ReadStack(path string, need Need) (spd.Matrices, error) {
-	x, err := e.Reader(func(shape []int) float64 {
+	return e.stack(dataset.Reader.Stack, path, need)
+}
+
+// OpenStack is ReadStack for work that passes over a large file in pieces.
+func (e *Env) OpenStack(path string, need Need) (spd.Matrices, error) {
+	return e.stack(dataset.Reader.OpenStack, path, need)
+}
+
+func (e *Env) stack(read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need) (spd.Matrices, error) {
+	x, err := read(e.Reader(func(shape []int) float64 {
 		switch {
 		case need == nil:
 			return 0
@@ -85,14 +94,14 @@ func (e *Env) ReadStack(path string, need Need) (spd.Matrices, error) {
 			return need(shape[0], shape[2])
 		}
 		return need(1, shape[1])
-	}).Stack(path)
+	}), path)
 	e.held += 8 * float64(len(x.Forms().Data))
 	return x, err
 }
 
-// ReadShrunk is [Env.ReadStack] with a shrinkage.
+// ReadShrunk is [Env.OpenStack] with a shrinkage.
 func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrices, error) {
-	x, err := e.ReadStack(path, need)
+	x, err := e.OpenStack(path, need)
 	if err != nil {
 		return x, err
 	}

@@ -141,10 +141,15 @@ class Saved(Estimator):
         self._model: Model = values["model"]
 
     def _apply(
-        self, X: ArrayLike, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None, **asked: object
+        self,
+        X: ArrayLike,
+        recordings: ArrayLike | None = None,
+        calibration: ArrayLike | None = None,
+        out: Array | None = None,
+        **asked: object,
     ) -> Values:
         settings = {"recordings": names_or_none(recordings), **asked}
-        return self._call("apply", settings, {"X": X, "calibration": calibration}, model=self._fitted().handle)
+        return self._call("apply", settings, {"X": X, "calibration": calibration, "out": out}, model=self._fitted().handle)
 
 
 class Labelled(Saved):

@@ -87,6 +87,15 @@ def numbers(data: ArrayLike) -> Array:
     return np.require(a, kind, ["C", "A", "E"])
 
 
+_IN_PIECES = {"centre", "classify", "kmeans", "tangent", "apply"}  # the operations that pass over a large stack
+
+
+def _is_single_stack(a: Any) -> bool:
+    """Whether Go can read it in place, as float32."""
+    plain = type(a) in (np.ndarray, np.memmap) and a.dtype == np.float32 and a.flags.c_contiguous and a.flags.aligned
+    return plain and a.ndim == 3 and a.shape[1] == a.shape[2] and a.size > 1
+
+
 def path_of(path: str | os.PathLike[str]) -> str:
     """Go's JSON has bytes in base 64."""
     return base64.b64encode(os.fsencode(os.path.expanduser(path))).decode()
@@ -112,14 +121,21 @@ def call(
     offers: the caller's words for each of the library's settings that it has, with {} for the value.
     """
     library = own()
-    given = {name: numbers(a) for name, a in arrays.items() if a is not None}
+    pieces = operation in _IN_PIECES
+    given: dict[str, Any] = {
+        name: a if pieces and name == "X" and _is_single_stack(a) else numbers(a) for name, a in arrays.items() if a is not None
+    }
     for name, value in settings.items():
         if isinstance(value, float | np.floating) and not np.isfinite(value):
             raise ValueError(f"the setting {name} is {value}; it must be finite")
     request = {
         "operation": operation,
         "settings": settings,
-        "arrays": [{"name": name, "shape": a.shape, "complex": a.dtype.kind == "c"} for name, a in given.items()],
+        "arrays": [
+            {"name": name, "shape": a.shape, "complex": a.dtype.kind == "c", "single": a.dtype == np.float32}
+            for name, a in given.items()
+        ],
+        "pieces": pieces,
         "offers": {"max-memory": 'try spdopt.set_max_memory("{}")', **(offers or {})},
         "maxMemory": _max_memory,
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
@@ -55,9 +56,10 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
         """Returns a row for each matrix. With `tsupdate`, each of the `recordings` has its own reference, or else that
         is the mean of the earlier matrices in `calibration`."""
-        values = self._apply(X, recordings, calibration)
-        features: Array = values["features"]
-        return features.view(complex) if values["complex"] else features
+        model, rows = self._fitted(), np.shape(X)[:1]
+        kind = complex if self._call("is complex", {}, {}, model=model.handle)["complex"] else float
+        self._apply(X, recordings, calibration, features := np.empty((*rows, self._n_features_out), kind))
+        return features
 
     def fit_transform(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, *, recordings: ArrayLike | None = None

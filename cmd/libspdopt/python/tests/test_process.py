@@ -165,3 +165,21 @@ def test_the_manual(page: str, tmp_path: Path) -> None:
     promised = re.findall(r"^print\(.*\)  # (.*)", "".join(blocks), re.MULTILINE)
     assert promised
     assert run("\n".join(blocks), tmp_path).splitlines() == promised
+
+
+def test_a_mapped_stack_is_passed_over(tmp_path: Path) -> None:
+    script = """
+import numpy as np, spdopt
+roots = np.random.default_rng(0).normal(size=(5000, 32, 40)).astype(np.float32)
+np.save("x.npy", roots @ roots.mT)
+X = np.load("x.npy", mmap_mode="r")
+mean = spdopt.gmean(X.astype(float))
+spdopt.set_max_memory("24MiB")
+print(np.array_equal(spdopt.gmean(X), mean), np.abs(spdopt.TangentSpace().fit_transform(X).mean(0)).max() < 1e-9)
+open("x.npy", "w").close()
+try:
+    spdopt.gmean(X)
+except ValueError as error:
+    print(error)
+"""
+    assert run(script, tmp_path).splitlines() == ["True True", "the array cannot be read; its file may have become shorter"]

@@ -1,0 +1,174 @@
+package spd
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/spdopt/spdopt/ops/batch"
+)
+
+// A stack above largeBytes is worked on in pieces, wherever it lies. So the work needs little memory, and gives the same bits for
+// a file as for an array.
+const largeBytes, pieceBytes = 32 << 20, 2 << 20
+
+// IsLarge reports whether n matrices of size d are worked on in pieces.
+func IsLarge(n, d int) bool { return stackBytes(n, d) > largeBytes && n > 32 }
+
+// isLarge also holds for a lesser stack that lies outside memory, such as one class of a large one.
+func (x Matrices) isLarge() bool {
+	return IsLarge(x.Len(), x.forms.Rows) || x.read != nil && x.Len() > max(32, 2*pieceLength(x.forms.Rows))
+}
+
+// meanMemory is [MeanMemory] for this stack.
+func (x Matrices) meanMemory() float64 {
+	n, d := x.Len(), x.forms.Rows
+	if x.isLarge() {
+		return stackBytes(n+4*(pieceLength(d)+sampleLength(n, d))+30, d)
+	}
+	return MeanMemory(n, d)
+}
+
+func pieceLength(d int) int { return max(4, pieceBytes/(8*d*d)) }
+
+// sampleLength is the number of a large stack's matrices that stand for it in a mean's Hessian.
+func sampleLength(n, d int) int { return max(8, min(n/32, 2*pieceLength(d))) }
+
+// InHand is the number of a stack's matrices of which the work holds copies at once.
+func InHand(n, d int) int {
+	if !IsLarge(n, d) {
+		return n
+	}
+	return pieceLength(d) + sampleLength(n, d)
+}
+
+// Outside returns n real matrices of size d that lie outside memory, as in a file. The function read sets dst to the listed ones, and
+// is called for a piece at a time, from several goroutines. Means, distances to other matrices and the estimators then hold only
+// pieces. The stack's Forms have no Data until [Matrices.Whole].
+func Outside(n, d int, read func(dst batch.Matrices, index []int) error) Matrices {
+	return Matrices{forms: batch.Matrices{N: n, Rows: d, Cols: d}, read: read}
+}
+
+func (x Matrices) inPieces() bool {
+	return x.read != nil || x.forms.Rows == x.forms.Cols && IsLarge(x.Len(), x.forms.Rows) && checkShape(x.forms) == nil
+}
+
+// CheckMemory is the function [CheckMemory] for an estimate that counts the stack, which one that lies [Outside] does not need.
+func (x Matrices) CheckMemory(ctx context.Context, need float64) error {
+	if x.read != nil {
+		need -= stackBytes(x.Len(), x.forms.Rows)
+	}
+	return CheckMemory(ctx, need, 8*float64(len(x.forms.Data)))
+}
+
+func (x Matrices) readInto(dst batch.Matrices, index []int) error {
+	if x.read != nil {
+		return x.read(dst, index)
+	}
+	for to, from := range index {
+		copy(dst.At(to), x.forms.At(from))
+	}
+	return nil
+}
+
+// Pieces calls f on the forms, a run of them at a time and in order, with the index of the run's first. A stack that is small and in
+// memory is one piece. A piece is good only during the call, and f's errors about one of its matrices come back counting in the whole.
+func (x Matrices) Pieces(ctx context.Context, f func(from int, piece batch.Matrices) error) error {
+	if !x.inPieces() {
+		return f(0, x.forms)
+	}
+	var buffer batch.Matrices
+	length := min(x.Len(), pieceLength(x.forms.Rows))
+	if x.read != nil {
+		buffer = batch.New(length, x.forms.Rows, x.forms.Rows)
+	}
+	for from, index := 0, []int(nil); from < x.Len(); from += length {
+		to, piece := min(from+length, x.Len()), batch.Matrices{}
+		if x.read == nil {
+			piece = x.forms.Slice(from, to)
+		} else {
+			for index = index[:0]; from+len(index) < to; {
+				index = append(index, from+len(index))
+			}
+			piece = buffer.Slice(0, to-from)
+			if err := x.read(piece, index); err != nil {
+				return err
+			}
+		}
+		if err := cmp.Or(ctx.Err(), f(from, piece)); err != nil {
+			return Renumber(err, func(i int) int { return from + i })
+		}
+	}
+	return nil
+}
+
+// Whole returns the stack in memory, if there is room.
+func (x Matrices) Whole(ctx context.Context) (Matrices, error) {
+	if x.read == nil {
+		return x, nil
+	}
+	if err := CheckMemory(ctx, stackBytes(x.Len(), x.forms.Rows), 0); err != nil {
+		return x, err
+	}
+	forms := batch.New(x.Len(), x.forms.Rows, x.forms.Rows)
+	return x.With(forms), x.Pieces(ctx, func(from int, piece batch.Matrices) error {
+		copy(forms.Data[from*len(piece.At(0)):], piece.Data)
+		return nil
+	})
+}
+
+// Select returns the listed matrices. From a large stack they are not copied.
+func (x Matrices) Select(index []int) Matrices {
+	if !x.inPieces() {
+		return x.With(x.forms.Take(index))
+	}
+	some := Outside(len(index), x.forms.Rows, func(dst batch.Matrices, places []int) error {
+		return x.readInto(dst, at(index, places))
+	})
+	some.hermitian = x.hermitian
+	return some
+}
+
+// Map returns the forms of size d that f makes of the stack's. It is given their indices, and may return the piece itself. For a
+// large stack it runs whenever a piece is read, and so must be safe for concurrent use.
+func (x Matrices) Map(d int, f func(piece batch.Matrices, index []int) (batch.Matrices, error)) (Matrices, error) {
+	if !x.inPieces() {
+		forms, err := f(x.forms, spread(x.Len(), x.Len()))
+		return x.With(forms), err
+	}
+	mapped := Outside(x.Len(), d, func(dst batch.Matrices, index []int) error {
+		piece := batch.New(len(index), x.forms.Rows, x.forms.Rows)
+		if err := x.readInto(piece, index); err != nil {
+			return err
+		}
+		piece, err := f(piece, index)
+		copy(dst.Data, piece.Data)
+		return Renumber(err, func(i int) int { return index[i] })
+	})
+	mapped.hermitian = x.hermitian
+	return mapped, nil
+}
+
+// head returns the first matrix's form.
+func (x Matrices) head() (batch.Matrices, error) {
+	first := batch.New(1, x.forms.Rows, x.forms.Cols)
+	return first, x.readInto(first, []int{0})
+}
+
+// at returns the listed values, or nil if there are none to pick from.
+func at[T any](values []T, index []int) (some []T) {
+	for k := 0; values != nil && k < len(index); k++ {
+		some = append(some, values[index[k]])
+	}
+	return some
+}
+
+// spread returns k ascending indices below n, one from each of k equal stretches. Its place there varies, so as not to keep step with the data.
+func spread(k, n int) []int {
+	index := make([]int, k)
+	for i := range index {
+		from, to := i*n/k, (i+1)*n/k
+		index[i] = from + int(math.Mod(float64(i)*math.Phi, 1)*float64(to-from))
+	}
+	return index
+}
