@@ -70,7 +70,8 @@ type bounds struct {
 	jacobian []float64 // in rows
 	rows     []tasks.Point
 
-	least  []float64 // units
+	least  []float64 // units, once a variable has all but vanished
+	first  []entry   // the variables at the start
 	linear bool      // differences have given the same gradients wherever they were taken, so a round need not take them
 }
 
@@ -146,9 +147,39 @@ func (b *bounds) begin(x geometry.Point) {
 		b.differentiate(b.p.View(away.Value), shortStep)
 	}
 	b.measure(x)
+	b.first = variables(g, x.Value)
 	for _, d := range b.demands {
 		b.least = append(b.least, 1e-14*d.unit)
 	}
+}
+
+// wrongGradient returns the first function whose given gradient disagrees with its differences a step from x, or −1.
+func (b *bounds) wrongGradient(x geometry.Point) int {
+	g, away := b.p.Space(), x.Clone()
+	if b.Gradients == nil || !g.Retract(away, x, anyStep(g, x)) {
+		return -1
+	}
+	direction, right := floats.SubTo(slices.Clone(x.Value), x.Value, away.Value), make([]bool, len(b.values))
+	at := func(h float64) []float64 {
+		values := slices.Clone(b.values)
+		b.Values(b.p.View(floats.AddScaledTo(slices.Clone(x.Value), away.Value, h, direction)), values)
+		return values
+	}
+	defer b.differentiate(b.p.View(x.Value), shortStep)
+	b.differentiate(b.p.View(away.Value), shortStep)
+	for _, h := range []float64{1e-2, 1e-5} { // one clears rounding to float32, and the other a kink
+		above, below := at(h), at(-h)
+		for i := range right {
+			terms := floats.MulTo(slices.Clone(direction), direction, b.row(i))
+			miss := math.Abs((above[i]-below[i])/(2*h) - floats.Sum(terms))
+			right[i] = right[i] || !(miss > 0.01*floats.Norm(terms, 1)+1e-6*math.Abs(above[i]))
+		}
+	}
+	return slices.Index(right, false)
+}
+
+func (b *bounds) binds() bool {
+	return slices.ContainsFunc(b.demands, func(d demand) bool { _, slope := d.term(d.miss); return slope != 0 })
 }
 
 // measure takes the units at x, and reports whether the functions have turned out not to be linear. A constraint that only a singular
@@ -157,17 +188,26 @@ func (b *bounds) measure(x geometry.Point) (bent bool) {
 	before := slices.Clone(b.jacobian)
 	b.Values(b.p.View(x.Value), b.values)
 	b.differentiate(b.p.View(x.Value), shortStep)
-	all := entries(b.p.Space(), variables(b.p.Space(), x.Value), x.Value)
+	now, shrunk := variables(b.p.Space(), x.Value), false
+	for j, e := range b.first {
+		shrunk = shrunk || now[j].size < 1e-6*e.size
+	}
+	all := entries(b.p.Space(), now, x.Value)
 	for i := range b.demands {
 		row, least, change, noise := b.row(i), 0.0, 0.0, 0.0
 		for j, slope := range row {
 			least += 1e-3 * math.Abs(slope*x.Value[j])
 			change, noise = max(change, all[j].size*math.Abs(slope-before[i*len(row)+j])), noise+1e-8*all[j].size*math.Abs(slope)
 		}
-		if bent = bent || b.linear && !(change <= noise+1e-9*math.Abs(b.values[i])); b.least != nil {
-			least = max(least, b.least[i])
+		bent = bent || b.linear && !(change <= noise+1e-9*math.Abs(b.values[i]))
+		unit, miss := max(slopeAt(b.p.Space(), x, slices.Clone(row)), least), math.Abs(b.outside(i, b.values[i]))
+		if shrunk { // but a miss that the shrinking no longer lessens is not met
+			unit = max(unit, min(b.least[i], miss/lost/2))
+			if miss < lost*unit {
+				unit = max(unit, b.least[i])
+			}
 		}
-		b.demands[i].unit = cmp.Or(max(slopeAt(b.p.Space(), x, slices.Clone(row)), least), math.Abs(b.outside(i, b.values[i])), 1)
+		b.demands[i].unit = cmp.Or(unit, miss, 1)
 	}
 	if b.linear = b.linear && !bent; b.linear {
 		b.differentiate(b.p.View(x.Value), longStep)

@@ -15,6 +15,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -164,6 +165,7 @@ func TestWhatConstraintsRefuse(t *testing.T) {
 	p := traceAndDet(symmetric(1, 0, 0, 1), 1)
 	for want, o := range map[string]train.Options{
 		"there is none":   subjectTo(between(2, (*mat.SymDense).Trace, 1)),
+		"not that of its": subjectTo(train.Bounded(func(x, grad tasks.Point) float64 { return -p.Full(x, grad) }, 0, 1)),
 		"needs its":       subjectTo(train.Constraint{}),
 		"is not finite":   subjectTo(between(0, func(*mat.SymDense) float64 { return math.NaN() }, 1)),
 		"not negative":    {L1: train.L1(p, -1)},
@@ -228,4 +230,42 @@ func TestAHermitianUnknown(t *testing.T) {
 	for i, z := range spd.HermitianOf(minimized(t, p, train.Options{}).Point.Matrices).Data {
 		assert.Less(t, cmplx.Abs(z-target[i]), 1e-7)
 	}
+}
+
+// Below a determinant of 1 its term is bounded, so the loss gains by a collapse from which the constraint cannot pull the matrix back.
+func TestAFixedDeterminantOfAnySize(t *testing.T) {
+	for seed := range uint64(12) {
+		values := floats.Span(make([]float64, 5+seed), 1, 1+float64(seed%3))
+		d, want := float64(len(values)), stat.GeometricMean(values, nil)
+		logDet := traceAndDet(mat.NewDense(len(values), len(values), nil), -1).Full
+		det := func(x, grad tasks.Point) float64 {
+			value := math.Exp(logDet(x, grad))
+			floats.Scale(value, grad.Matrices.Data)
+			return value
+		}
+		p, o := traceAndDet(withSpectrum(seed, values...), 0), subjectTo(train.Bounded(det, 1, 1))
+		o.Start = tasks.Point{Matrices: batch.Identity(1, len(values))}
+		floats.Scale(math.Pow(10, float64(seed%4)-1), o.Start.Matrices.Data)
+		r, err := train.Minimize(t.Context(), p, o)
+		require.NoError(t, err)
+		assert.Equal(t, model.Converged, r.Stop, seed)
+		assert.InEpsilon(t, d*want, r.Loss, 1e-7, seed)
+		assert.InEpsilon(t, want, r.Multipliers[0][0], 1e-4, seed)
+	}
+}
+
+func TestASaddleOfTheConstraintsIsNoProofOfInfeasibility(t *testing.T) {
+	product := func(x *mat.SymDense) float64 { return x.At(0, 1) * x.At(1, 2) * x.At(0, 2) }
+	r, err := train.Minimize(t.Context(), traceAndDet(withSpectrum(1, 1, 2, 3), 1), subjectTo(between(0.1, product, 0.1)))
+	require.NoError(t, err)
+	assert.Less(t, r.Violation, 1e-8)
+}
+
+func TestALossThatDependsOnTheBasisIsRefusedForASpan(t *testing.T) {
+	p := tasks.Problem{Geometry: geometry.Grassmann{Rows: 3, Cols: 2}, Full: func(x, grad tasks.Point) float64 {
+		grad.SetFlat([]float64{0, 1, 0, 0, 0, 0}[:len(grad.Flat())])
+		return x.Flat()[1]
+	}}
+	_, err := train.Minimize(t.Context(), p, train.Options{Start: p.View([]float64{1, 0, 0, 1, 0, 0})})
+	assert.ErrorContains(t, err, "Stiefel")
 }

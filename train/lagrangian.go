@@ -19,6 +19,7 @@ const (
 	lagrangianSteps = 50000 // by default, over all rounds
 	met             = 1e-8  // is the miss of a demand, in its unit, that counts as none
 	astray          = 0.1   // is one so large that the round is taken again, stiffer: the penalty may have lost its hold
+	lost            = 10    // is one from which the constraint's own gradient would not lead back
 	softest         = 10    // is the first stiffness, beside the loss's slope
 	stiffest        = 1e12
 )
@@ -79,6 +80,9 @@ func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangi
 		b := newBounds(c, p)
 		if b.begin(l.x); !finite(floats.Sum(b.values) + floats.Sum(b.jacobian)) {
 			return nil, spd.Inputf("at the start, constraint %d or its gradient is not finite", k+1)
+		}
+		if i := b.wrongGradient(l.x); i >= 0 {
+			return nil, spd.Inputf("the gradient given for value %d of constraint %d is not that of its function; mend it, or leave it out", i+1, k+1)
 		}
 		for i := range b.demands {
 			l.demands = append(l.demands, &b.demands[i])
@@ -190,17 +194,23 @@ func (l *lagrangian) accept() {
 
 // enter moves x until it meets the constraints, with no call of the loss. That tells an infeasible problem from a hard one.
 func (l *lagrangian) enter(ctx context.Context) (model.Stop, error) {
-	for stuck := false; ; {
+	for stuck, shaken := false, false; ; {
 		l.stiffen(1)
 		_, before, _ := l.violation(l.p.View(l.x.Value))
 		if before <= met || stuck && before <= 100*met {
 			return "", nil
-		} else if stuck {
+		} else if stuck && shaken {
 			return model.Infeasible, nil
+		} else if away := l.x.Clone(); stuck { // a start such as I is often a saddle
+			if stuck, shaken = false, true; l.p.Space().Retract(away, l.x, anyStep(l.p.Space(), l.x)) {
+				l.x = away
+			}
+			l.measureBounds()
+			continue
 		}
 		inside, leave := context.WithCancel(ctx)
 		stop, err := l.round(inside, l.terms(false), Options{Steps: defaultSteps, OnStep: func(it *model.Iterate) {
-			if it.Loss() < met*met/100 {
+			if it.Loss() < max(met*met/100, before*before/1000) { // further on, the units may be wrong
 				leave()
 			}
 		}})
@@ -229,7 +239,7 @@ func (l *lagrangian) descend(ctx context.Context) (model.Stop, error) {
 			l.accept()
 			return stop, err
 		}
-		if _, units, _ := l.violation(l.r.Point); units > astray && l.r.Stop != model.Converged || units > 10*astray {
+		if l.strayed() {
 			stiffness *= 10
 			continue
 		}
@@ -239,7 +249,7 @@ func (l *lagrangian) descend(ctx context.Context) (model.Stop, error) {
 		}
 		miss := l.worstMiss()
 		switch {
-		case miss <= met && l.r.Stop == model.Converged:
+		case miss <= met && l.r.Stop == model.Converged && l.balanced():
 			return model.Converged, nil
 		case l.r.Stop == model.StepLimit:
 			o.Steps *= 2
@@ -254,6 +264,35 @@ func (l *lagrangian) descend(ctx context.Context) (model.Stop, error) {
 		before = miss
 	}
 	return model.Stalled, nil
+}
+
+// strayed reports whether the last round ended too far from the constraints to go on from there. The distance is also taken in the
+// units of that end, as a constraint such as det X = 1 has no pull left on a matrix that has collapsed.
+func (l *lagrangian) strayed() bool {
+	if _, units, _ := l.violation(l.r.Point); units > astray && l.r.Stop != model.Converged || units > 10*astray {
+		return true
+	}
+	from := l.x
+	l.accept()
+	wrong := l.measureBounds()
+	_, units, _ := l.violation(l.r.Point)
+	if l.x = from; wrong {
+		l.r.Stop = model.Stalled
+	}
+	if units > lost {
+		l.measureBounds()
+	}
+	return units > lost
+}
+
+// balanced reports whether the multipliers cancel the loss's gradient. The solver's own verdict is on a sum that may be far stiffer.
+func (l *lagrangian) balanced() bool {
+	if !slices.ContainsFunc(l.bounds, (*bounds).binds) {
+		return true
+	}
+	gradient := make([]float64, len(l.x.Value))
+	loss := l.terms(true)(l.p.View(l.x.Value), l.p.View(gradient))
+	return slopeAt(l.p.Space(), l.x, gradient) <= max(astray*l.slope, 1e-6*math.Abs(loss), l.o.Tolerance)
 }
 
 // worstMiss is zero where the constraints hold, the copy is the point, and no multiplier would change.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -188,7 +189,7 @@ func begin(p tasks.Problem, start tasks.Point, seed uint64) (*model.Iterate, err
 }
 
 // checkGradientIsSet refuses a loss that changes with a part of the point whose gradient stays zero. A run
-// would take that for a minimum.
+// would take that for a minimum, as it would a best span for a loss that depends on the basis.
 func checkGradientIsSet(it *model.Iterate) error {
 	p, g, x := it.Problem(), it.Geometry(), it.Here()
 	losses := []tasks.Loss{p.Full}
@@ -200,6 +201,10 @@ func checkGradientIsSet(it *model.Iterate) error {
 		loss := f(it.Point(), p.View(gradient))
 		for i, factor := range geometry.Factors(g) {
 			part := factor.Point(geometry.Point{Value: gradient, Own: x.Own}).Value
+			if span, ok := factor.Geometry.(geometry.Grassmann); ok && turns(span, factor.Point(x).Value, part) {
+				return spd.Inputf("the loss changes when the columns of part %d turn within their span, which the Grassmann geometry "+
+					"never does; use the Stiefel geometry", i+1)
+			}
 			if floats.Norm(part, 1) != 0 {
 				continue
 			}
@@ -226,6 +231,14 @@ func anyStep(g geometry.Geometry, x geometry.Point) []float64 {
 	}
 	g.Project(step, x)
 	return step
+}
+
+// turns reports whether X'G is not symmetric, by more than rounding to float32 explains.
+func turns(g geometry.Grassmann, x, gradient []float64) bool {
+	var within, skew mat.Dense
+	within.Mul(mat.NewDense(g.Rows, g.Cols, x).T(), mat.NewDense(g.Rows, g.Cols, gradient))
+	skew.Sub(&within, within.T())
+	return skew.Norm(2) > 1e-2*floats.Norm(gradient, 2) && skew.Norm(2) > 1e-6
 }
 
 func (r *Result) read(it *model.Iterate) {

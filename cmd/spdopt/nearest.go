@@ -11,8 +11,8 @@ import (
 
 type nearestCmd struct {
 	Matrix        string  `arg:"" help:"A square matrix, with or without names along its edges. One triangle may be blank."`
-	MinEigenvalue float64 `placeholder:"X" help:"The least eigenvalue, from 0 up to 1. At 0 a repaired matrix is singular; 1e-8 lets Cholesky's method succeed."`
-	Weights       string  `placeholder:"FILE" help:"A positive number for each variable, in their order. The correlations of heavy ones move least."`
+	MinEigenvalue float64 `placeholder:"X" help:"The least eigenvalue, from 0 to below 1. At 0 a repaired matrix is singular; 1e-8 lets Cholesky's method succeed."`
+	Weights       string  `placeholder:"FILE" help:"A positive number for each variable, in their order or under their names. The correlations of heavy ones move least."`
 	Covariance    bool    `help:"Keep the variances on the diagonal, and repair the correlations that the matrix implies."`
 	Out           string  `output:"array" placeholder:"FILE" help:"Save the repaired matrix; as text, with its names."`
 
@@ -51,6 +51,9 @@ func (c nearestCmd) Run(env *cli.Env) error {
 	weights, err := readWeights(env, c.Weights, a.Matrix.RawMatrix().Rows, c.Layout)
 	if err != nil {
 		return err
+	}
+	if t, err := (dataset.Reader{}).Table(c.Weights); err == nil { // one row may have names above it
+		weights = a.InOrder(weights, t.Columns)
 	}
 	near, err := spd.NearestCorrelation(env.Context, a.Matrix, spd.NearestOptions{MinEigenvalue: c.MinEigenvalue, Weights: weights, Covariance: c.Covariance})
 	if err != nil {

@@ -21,6 +21,9 @@ func TestNearestGivesTheNamesBack(t *testing.T) {
 
 	spdoptJSON(t, &r, "nearest", in, "--weights", scratchText(t, "weight\n100\n100\n1\n"))
 	assert.Contains(t, []string{r.Largest.Row, r.Largest.Column}, "gas")
+	var byName nearestResult
+	spdoptJSON(t, &byName, "nearest", in, "--weights", scratchText(t, "gas,=oil,gold\n1,100,100\n"))
+	assert.Equal(t, r, byName)
 	assert.Contains(t, spdopt(t, "nearest", scratchText(t, "4,1\n1,4\n")).Stderr, "try --covariance")
 }
 

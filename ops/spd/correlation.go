@@ -41,7 +41,7 @@ func Standardize(x batch.Matrices) (deviations []float64, err error) {
 
 // NearestOptions are the settings of [NearestCorrelation]. The zero value is ready to use.
 type NearestOptions struct {
-	// MinEigenvalue, from 0 up to 1, is the least that the correlation matrix may have. At 0 a repaired matrix is singular.
+	// MinEigenvalue, from 0 to below 1, is the least that the correlation matrix may have. At 0 a repaired matrix is singular.
 	MinEigenvalue float64
 	// Weights, if given, has a positive number for each variable. The square of an entry's move counts for the product
 	// of its two weights, so the correlations of heavy variables move least.
@@ -108,7 +108,7 @@ func (o NearestOptions) check(d, cols int) error {
 	case d != cols || d == 0:
 		return Inputf("the matrix is %d×%d, but must be square and not empty", d, cols)
 	case !(o.MinEigenvalue >= 0 && o.MinEigenvalue < 1):
-		return Inputf("the least eigenvalue is %g; it must be from 0 up to 1", o.MinEigenvalue)
+		return Inputf("the least eigenvalue is %g; it must be at least 0 and below 1", o.MinEigenvalue)
 	case o.Weights != nil && len(o.Weights) != d:
 		return Inputf("there are %d weights for %d variables; give one for each", len(o.Weights), d)
 	case slices.ContainsFunc(o.Weights, func(w float64) bool { return !(w > 0 && w <= math.MaxFloat64) }):

@@ -25,6 +25,15 @@ func (m Named) Names() []string {
 	return m.Columns
 }
 
+// InOrder returns a value for each variable, given values whose names are the variables' in any order. Other values stay as they are.
+func (m Named) InOrder(values []float64, names []string) []float64 {
+	order, _ := (&Named{Columns: m.Names(), Rows: names}).order()
+	if len(order) != len(values) {
+		return values
+	}
+	return pick(values, order)
+}
+
 // Write saves the matrix as [WriteArray] does, and in text with its names.
 func (m Named) Write(path string) error {
 	switch raw := mat.DenseCopyOf(m.Matrix).RawMatrix(); {
@@ -118,6 +127,9 @@ func (s *sheet) block() (rows []row, err error) {
 	for !hasNumber(rows[len(rows)-1]) && countFunc(rows[len(rows)-1].cells, func(cell string) bool { return cell != "" }) == 1 {
 		s.notef("left out line %d, which holds no numbers", rows[len(rows)-1].line)
 		rows = rows[:len(rows)-1]
+	}
+	if name := rows[max(first-1, 0)].cells[0]; first > 1 && name != "" && len(rows[first-2].cells) > 2 && indexFold(rows[first-2].cells, name) >= 0 {
+		return nil, fmt.Errorf("line %d has a variable's name and no numbers; fill in the diagonal", rows[first-1].line)
 	}
 	last := rows[len(rows)-1]
 	mayBeHeader := func(i int) bool {

@@ -48,6 +48,8 @@ func TestNamedMatricesThatAreRefused(t *testing.T) {
 		",a,b\n-,m,kg\na,1,.5\nb,.5,1\n":          "row of units",
 		"5,10\n1,.5\n.5,1\n":                      "if the first row is a header",
 		",a,b\na,100%,50%\nb,50%,100%\n":          "50%",
+		",a,b,c\na,,,\nb,.5,,\nc,.2,0,\n":         "fill in the diagonal",
+		",a,b,c\na,-,,\nb,.5,-,\nc,.2,0,-\n":      "fill in the diagonal",
 		"a,b\n1,.5,3\n.5,1,4\n":                   "not a square",
 	} {
 		_, err := Reader{}.NamedMatrix(saved(t, "a.csv", text))

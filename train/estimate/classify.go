@@ -199,6 +199,8 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 		return s, spd.Inputf("filters belong to the method %s for epochs; %w", EpochsXdawn, spd.Remedy{Text: "choose that", Setting: "epochs", Value: string(EpochsXdawn)})
 	case o.Weights != nil && (len(o.Weights) != x.Len() || o.Method != ClassNearestMean):
 		return s, spd.Inputf("there are %d weights for %d samples; give one for each, and only to the method %s", len(o.Weights), x.Len(), ClassNearestMean)
+	case o.Weights != nil && (o.Recenter || o.Epochs.learns()):
+		return s, spd.Inputf("weights count in the classes' means alone, and not in recentring or in the responses of epochs; leave out one or the other")
 	case len(classes.Names) > manyClasses && o.Method != ClassNearestMean:
 		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
 	}

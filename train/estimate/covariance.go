@@ -75,15 +75,18 @@ func (o CovarianceOptions) Estimate(ctx context.Context, epochs batch.Matrices) 
 }
 
 // EstimateEach is Estimate for recordings of different lengths, each one matrix. If they differ in their rows and not in their
-// columns, they are taken to be Transposed.
+// columns, and have more of those rows, they are taken to be Transposed.
 func (o CovarianceOptions) EstimateEach(ctx context.Context, recordings []batch.Matrices) (CovarianceResult, error) {
 	if len(recordings) == 0 {
 		return CovarianceResult{}, spd.Inputf("there are no recordings")
 	}
 	rows := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Rows != recordings[0].Rows })
 	cols := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Cols != recordings[0].Cols })
-	if o.Transposed = o.Transposed || rows >= 0 && cols < 0; cols >= 0 && (rows >= 0 || o.Transposed) {
-		return CovarianceResult{}, spd.Inputf("recording %d has another number of channels than the first", max(rows, cols)+1)
+	if o.Transposed = o.Transposed || rows >= 0 && cols < 0 && recordings[0].Rows > recordings[0].Cols; o.Transposed {
+		rows = cols
+	}
+	if rows >= 0 {
+		return CovarianceResult{}, spd.Inputf("recording %d has another number of channels than the first", rows+1)
 	}
 	return o.estimateAll(ctx, len(recordings), func(i int) batch.Matrices { return recordings[i] })
 }

@@ -15,7 +15,7 @@ var turnEpochs = spd.Remedy{Text: "swap the last two axes", Setting: "transpose"
 // layoutNotes doubts that the data are epochs with a row for each channel.
 func (o CovarianceOptions) layoutNotes(epochs batch.Matrices) []spd.Note {
 	switch {
-	case epochs.Rows > o.parts()*epochs.Cols:
+	case epochs.Rows > o.parts()*epochs.Cols && (o.Method != CovarianceTyler || epochs.Rows > 10*epochs.Cols):
 		note := spd.Notef(spd.Warning, "an epoch has %d channels and only %d samples, as if it lay the other way round", epochs.Rows/o.parts(), epochs.Cols)
 		note.Remedy = turnEpochs
 		return []spd.Note{note}

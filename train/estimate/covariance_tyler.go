@@ -37,8 +37,8 @@ const (
 func (o CovarianceOptions) tyler(ctx context.Context, c, epoch batch.Matrices) (repeats int, err error) {
 	x := withoutRepeats(epoch.T().Clone())
 	if x.Rows <= x.Cols && o.Shrinkage == 0 {
-		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels; %w",
-			x.Rows, x.Cols, spd.Remedy{Text: "shrink it", Setting: "shrinkage", Value: "0.1"})
+		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels, or than twice their number if complex; %w",
+			x.Rows, x.Cols/o.parts(), spd.Remedy{Text: "shrink it", Setting: "shrinkage", Value: "0.1"})
 	}
 	sum, units := centreOnBulk(x), slices.Repeat([]float64{1}, x.Cols)
 	if o.Shrinkage > 0 && o.PerChannel {

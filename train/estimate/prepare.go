@@ -58,6 +58,10 @@ func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []
 	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
 		_, err = p.reduce(ctx, p.of(epochs)) // as there may be more filters than channels
 	}
+	if rows := f.Responses.Rows + f.Filters.Rows; errors.Is(err, spd.ErrInput) && rows >= epochs.Cols {
+		return spd.Inputf("with %d classes the filtered epochs and responses have %d rows, which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
+			spd.Remedy{Text: "shrink them", Setting: "shrinkage", Value: "0.01"})
+	}
 	return err
 }
 

@@ -38,7 +38,10 @@ class Constraint:
         self.lower, self.upper = (np.broadcast_to(np.ravel(bound).astype(float), first.size) for bound in bounds)
 
     def _values(self, x: Array) -> Array:
-        values = numbers(self.fun(self.space.point(x), *self.args)).ravel()
+        given = self.fun(self.space.point(x), *self.args)
+        if isinstance(given, bool) or getattr(given, "dtype", None) == np.bool_:
+            raise ValueError("a constraint gave true or false; for a <= b, return b - a")
+        values = numbers(given).ravel()
         if np.any(np.abs(values.imag) > 1e-9 * np.abs(values.real) + 1e-12):
             raise ValueError("a constraint's values must be real; give the real and imaginary parts as two")
         return np.ascontiguousarray(values.real)

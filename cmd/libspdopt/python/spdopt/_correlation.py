@@ -1,5 +1,7 @@
 """Correlation matrices and sparse precision matrices."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.covariance import EmpiricalCovariance
@@ -9,15 +11,22 @@ from ._base import Estimator, count, whole
 from ._library import Array, call, unmasked
 
 
+def _in_order_of(frame: Any, rows: Any) -> Any:
+    """Puts pandas' rows in the order of the frame's columns, if they have those names."""
+    names = list(getattr(frame, "columns", ()))
+    return rows.loc[names] if hasattr(rows, "loc") and len(rows) == len(names) == len(set(names) & set(rows.index)) else rows
+
+
 def nearest_correlation(
     A: ArrayLike, *, min_eigenvalue: float = 0.0, weights: ArrayLike | None = None, covariance: bool = False
 ) -> Array:
     """Returns the correlation matrix that is nearest to A, by the sum of squares of the entries. Its diagonal is exactly 1.
 
-    min_eigenvalue: from 0 up to 1. At 0 a repaired matrix is singular; 1e-8 lets Cholesky's method succeed.
+    min_eigenvalue: from 0 to below 1. At 0 a repaired matrix is singular; 1e-8 lets Cholesky's method succeed.
     weights: a positive number for each variable. The correlations of heavy ones move least.
     covariance: keeps the variances on the diagonal, and repairs the correlations that A implies.
     """
+    A, weights = _in_order_of(A, A), _in_order_of(A, weights)
     settings = {"minEigenvalue": min_eigenvalue, "covariance": bool(covariance)}
     found: Array = call("nearest", settings, {"X": A, "weights": weights}, offers={"covariance": "try covariance=True"})[
         "result"

@@ -81,6 +81,7 @@ def test_a_penalty_is_the_graphical_lasso(l1: object) -> None:
         ("stochastic loss", {"l1": 1, "stochastic": True}),
         ("shape", {"l1": np.ones(3)}),
         ('"eq" or "ineq"', {"constraints": {"type": "less", "fun": np.trace}}),
+        ("true or false", {"constraints": {"type": "ineq", "fun": lambda X: np.trace(X) <= 1}}),
         ("shape of x", {"constraints": {"type": "eq", "fun": np.diag, "jac": lambda X: np.eye(3)}}),
     ],
 )
@@ -106,3 +107,8 @@ def test_a_frame_of_correlations_is_repaired() -> None:
     A = pd.DataFrame([[1, 1, 0], [1, 1, 1], [0, 1, 1]])
     assert np.linalg.norm(spdopt.nearest_correlation(A) - A) == pytest.approx(0.5277905, abs=1e-7)
     assert np.linalg.eigvalsh(spdopt.nearest_correlation(A, min_eigenvalue=0.1, weights=[1, 2, 3]))[0] == pytest.approx(0.1)
+
+def test_rows_and_weights_are_matched_by_name() -> None:
+    A = pd.DataFrame([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], list("abc"), list("abc"))
+    shuffled = spdopt.nearest_correlation(A.loc[list("cba")], weights=pd.Series({"c": 100, "b": 1, "a": 1}))
+    assert np.array_equal(shuffled, spdopt.nearest_correlation(A.to_numpy(), weights=[1, 1, 100]))

@@ -117,3 +117,19 @@ def test_the_frechet_distance_of_few_samples() -> None:
     for metric in "wasserstein", "euclid":
         assert_array_equal(spdopt.MDM(metric).fit(X, [0, 0, 1, 1]).predict(X * 1.1), [0, 0, 1, 1])
         assert_array_equal(spdopt.Kmeans(2, metric=metric).fit(X).labels_, [0, 0, 1, 1])
+
+def test_matrices_of_low_rank_are_clustered() -> None:
+    factors = np.random.default_rng(0).normal(size=(30, 6, 2))
+    factors[15:, 0, 0] += 30
+    labels = spdopt.Kmeans(2, metric="wasserstein", random_state=0).fit(factors @ factors.mT).labels_
+    assert_array_equal(labels, np.repeat([0, 1], 15))
+
+
+def test_what_would_be_misread_is_refused() -> None:
+    epochs, y = np.random.default_rng(0).normal(size=(240, 8, 30)), np.arange(240) % 12
+    with pytest.raises(ValueError, match="recording 2 has another number of channels"):
+        spdopt.Covariances().transform([epochs[0], epochs[1, :7]])
+    with pytest.raises(ValueError, match="fewer filters"):
+        spdopt.TangentLDA(epochs="xdawn").fit(epochs, y)
+    with pytest.raises(ValueError, match="means alone"):
+        spdopt.MDM(epochs="xdawn").fit(epochs, y, sample_weight=y + 1)
