@@ -28,7 +28,10 @@ func NewTile(s *work.Scratch) Tile {
 }
 
 // The largest tile stays in the processor's nearest cache.
-const MostRows, MostCols = 64, 32
+const (
+	MostRows = 64
+	MostCols = 32
+)
 
 var ones = slices.Repeat([]float64{1}, MostRows*MostCols)
 

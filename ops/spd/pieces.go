@@ -83,7 +83,8 @@ func (x Matrices) Pieces(ctx context.Context, f func(from int, piece batch.Matri
 		buffer = batch.New(length, x.forms.Rows, x.forms.Rows)
 	}
 	for from, index := 0, []int(nil); from < x.Len(); from += length {
-		to, piece := min(from+length, x.Len()), batch.Matrices{}
+		var piece batch.Matrices
+		to := min(from+length, x.Len())
 		if x.read == nil {
 			piece = x.forms.Slice(from, to)
 		} else {

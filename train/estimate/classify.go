@@ -214,15 +214,13 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	d, held := x.Forms().Rows, 8*float64(len(x.Forms().Data))
 	if o.Epochs == EpochsERP {
 		d *= 1 + len(classes.Names)
-	} else if o.Epochs == EpochsXdawn {
-		d = 2 * min(max(cmp.Or(o.Filters, 2), 1), d) * len(classes.Names)
+	}
+	if o.Epochs == EpochsXdawn { // which also lays the epochs end to end
+		d, held = 2*min(max(cmp.Or(o.Filters, 2), 1), d)*len(classes.Names), 3*held
 	}
 	s.memory = o.memory(x.Len(), min(d, 2*spd.MaxDim), len(classes.Names))
 	if o.Epochs != "" {
 		s.memory += held
-	}
-	if o.Epochs == EpochsXdawn { // which lays them end to end
-		s.memory += 2 * held
 	}
 	if err := x.CheckMemory(ctx, s.memory); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
 		return s, err

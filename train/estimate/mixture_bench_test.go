@@ -90,8 +90,8 @@ func benchmarkFit(b *testing.B, o estimate.GaussianMixture, x *mat.Dense) (m *es
 	start := cpuSeconds(b)
 	for b.Loop() {
 		var err error
-		if m, err = o.Fit(b.Context(), x); o.Solver == "rcg-plain" && errors.Is(err, estimate.ErrCollapsed) {
-			fmt.Printf("%s: after %.3g cpu-s, %v\n", b.Name(), cpuSeconds(b)-start, err) // a result, for this method
+		if m, err = o.Fit(b.Context(), x); o.Starts == 1 && errors.Is(err, estimate.ErrCollapsed) {
+			fmt.Printf("%s: after %.3g cpu-s, %v\n", b.Name(), cpuSeconds(b)-start, err) // a result, for one start
 			b.SkipNow()
 		}
 		require.NoError(b, err)

@@ -49,20 +49,20 @@ var errDoesNotRecentre = spd.Inputf("the model does not recentre, so it has no n
 
 // Next takes the next sample, or several in their order. No result depends on a later sample. A classifier's has
 // probabilities. After an error the Follower stands as it did before.
-func (f *Follower) Next(ctx context.Context, samples batch.Matrices) (Output, error) {
+func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 	p, size := f.model.prepared()
-	if err := p.checkSize(samples, size); err != nil {
+	if err := p.checkSize(x, size); err != nil {
 		return Output{}, err
 	}
 	next := *f
-	x, _, err := p.project(ctx, p.of(samples))
+	ready, _, err := p.project(ctx, p.of(x))
 	if err == nil {
-		x, err = next.recentre(ctx, x)
+		ready, err = next.recentre(ctx, ready)
 	}
 	if err != nil {
 		return Output{}, err
 	}
-	out, err := f.model.finish(ctx, x, true)
+	out, err := f.model.finish(ctx, ready, true)
 	if err == nil {
 		out.tell(f.notes()...)
 		*f = next

@@ -88,7 +88,7 @@ func apply(c *call) error {
 	return nil
 }
 
-func isComplex(c *call) error {
+func isComplex(c *call) error { //nolint:unparam // every job has this signature
 	c.out.Values["complex"] = Held.Get(c.Model).(estimate.Predictor).Takes() == estimate.DataHermitian
 	return nil
 }
