@@ -108,6 +108,7 @@ def test_a_frame_of_correlations_is_repaired() -> None:
     assert np.linalg.norm(spdopt.nearest_correlation(A) - A) == pytest.approx(0.5277905, abs=1e-7)
     assert np.linalg.eigvalsh(spdopt.nearest_correlation(A, min_eigenvalue=0.1, weights=[1, 2, 3]))[0] == pytest.approx(0.1)
 
+
 def test_rows_and_weights_are_matched_by_name() -> None:
     A = pd.DataFrame([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], list("abc"), list("abc"))
     shuffled = spdopt.nearest_correlation(A.loc[list("cba")], weights=pd.Series({"c": 100, "b": 1, "a": 1}))

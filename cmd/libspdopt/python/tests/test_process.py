@@ -158,7 +158,7 @@ for calls in 10_000, 100_000:
     assert (after - before) * os.sysconf("SC_PAGE_SIZE") < 4 << 20
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/loops.md", "docs/gaussian.md", "docs/constraints.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/loops.md", "docs/gaussian.md", "docs/constraints.md"])
 def test_the_manual(page: str, tmp_path: Path) -> None:
     shutil.copytree(DATA, tmp_path / "testdata")
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)

@@ -118,6 +118,7 @@ def test_the_frechet_distance_of_few_samples() -> None:
         assert_array_equal(spdopt.MDM(metric).fit(X, [0, 0, 1, 1]).predict(X * 1.1), [0, 0, 1, 1])
         assert_array_equal(spdopt.Kmeans(2, metric=metric).fit(X).labels_, [0, 0, 1, 1])
 
+
 def test_matrices_of_low_rank_are_clustered() -> None:
     factors = np.random.default_rng(0).normal(size=(30, 6, 2))
     factors[15:, 0, 0] += 30
