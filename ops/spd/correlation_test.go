@@ -81,7 +81,7 @@ func TestWhatRepairDoubts(t *testing.T) {
 	r := must(NearestCorrelation(t.Context(), mat.NewDense(2, 2, []float64{4, 0.2, 0.4, 1}), NearestOptions{}))
 	near(t, sym(1, 0.3, 0.3, 1), r.Matrix, 1e-14)
 	assert.Len(t, r.Notes, 2)
-	for want, o := range map[string]NearestOptions{"up to 1": {MinEigenvalue: 1}, "one for each": {Weights: []float64{1}}, "positive": {Weights: []float64{1, 0}}, "negative variance": {Covariance: true}} {
+	for want, o := range map[string]NearestOptions{"below 1": {MinEigenvalue: 1}, "one for each": {Weights: []float64{1}}, "positive": {Weights: []float64{1, 0}}, "negative variance": {Covariance: true}} {
 		_, err := NearestCorrelation(t.Context(), sym(-1, 0, 0, 1), o)
 		refused(t, err, want)
 	}
