@@ -62,6 +62,9 @@ def test_any_layout_is_read_and_left_alone(emg: Labelled) -> None:
     assert_array_equal(X, before)
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with Ctrl-C ignored
+
+
 def test_ctrl_c_from_another_thread_stops_long_work() -> None:
     many = np.broadcast_to(np.eye(100), (2000, 100, 100)) + np.random.default_rng(0).uniform(size=(2000, 1, 1))
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
