@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/alg"
@@ -54,7 +55,7 @@ func NewSpecialist(whitening batch.Matrices) (*Learned, error) {
 	}
 	whitener := whitening.Clone()
 	if whitening.N != 1 || batch.Cholesky(whitener, whitening) != nil {
-		return nil, spd.Inputf("a specialist needs one positive definite matrix for its whitener")
+		return nil, fault.Inputf("a specialist needs one positive definite matrix for its whitener")
 	}
 	if o.rule, err = o.architecture.rule(); err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // RGD is Riemannian gradient descent on the full loss. Its Wolfe line search first tries the
@@ -60,7 +60,7 @@ func (RLBFGS) Name() string { return "rlbfgs" }
 // Start implements [Optimizer].
 func (o RLBFGS) Start(it *Iterate) (Step, error) {
 	if o.Memory < 0 {
-		return nil, spd.Inputf("rlbfgs: the memory is %d, but must be a positive number of steps", o.Memory)
+		return nil, fault.Inputf("rlbfgs: the memory is %d, but must be a positive number of steps", o.Memory)
 	}
 	h := &history{memory: cmp.Or(o.Memory, 20)}
 	return newDescent(it, 0.9, h.propose), it.needsFull(o)

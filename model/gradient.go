@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -119,10 +119,10 @@ func (it *Iterate) linearized(euclidean []float64) tasks.Loss {
 // needsFull refuses a problem without a full loss to an optimizer that takes full gradients.
 func (it *Iterate) needsFull(o Optimizer) error {
 	if it.stepped {
-		return spd.Inputf("%s needs the full loss, or more than one gradient a step; use the default solver, or one such as radam", o.Name())
+		return fault.Inputf("%s needs the full loss, or more than one gradient a step; use the default solver, or one such as radam", o.Name())
 	}
 	if it.sampled {
-		return spd.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
+		return fault.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
 	}
 	return nil
 }

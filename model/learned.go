@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // The architectures of learned optimizer that come with this package.
@@ -67,7 +67,7 @@ func (a Architecture) rule() (graph.Rule, error) {
 	for _, t := range rules.All {
 		names = append(names, t.Name)
 	}
-	return graph.Rule{}, spd.Inputf("there is no architecture %q; choose one of %s", a.Name, strings.Join(names, ", "))
+	return graph.Rule{}, fault.Inputf("there is no architecture %q; choose one of %s", a.Name, strings.Join(names, ", "))
 }
 
 // Learned is an optimizer defined by a [graph.Rule] and its weights. It never changes, so one value may
@@ -95,17 +95,17 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 // of size dim, or of any size if dim is 0.
 func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	if name == "" || isBuiltIn(name) || dim < 0 || r.Update == nil && r.Move == nil {
-		return nil, spd.Inputf("a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
+		return nil, fault.Inputf("a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
 	}
 	var weights []float64
 	for _, w := range r.Weights {
 		if len(w.Data) == 0 || len(w.Data) != rules.Count(w.Shape) {
-			return nil, spd.Inputf("the weight %q has %d numbers for the shape %v", w.Name, len(w.Data), w.Shape)
+			return nil, fault.Inputf("the weight %q has %d numbers for the shape %v", w.Name, len(w.Data), w.Shape)
 		}
 		weights = append(weights, w.Data...)
 	}
 	if _, err := graph.NewStepper(r, 1, cmp.Or(dim, 2)); err != nil {
-		return nil, spd.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
+		return nil, fault.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
 	}
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
 }
@@ -128,7 +128,7 @@ func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 		want += rules.Count(w.Shape)
 	}
 	if len(weights) != want || !allFinite(weights) {
-		return nil, spd.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
+		return nil, fault.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
 	}
 	next := &Learned{architecture: o.architecture, rule: o.rule, weights: slices.Clone(weights)}
 	next.rule = next.over(next.weights)
@@ -156,10 +156,10 @@ func (o *Learned) over(weights []float64) graph.Rule {
 // Fits reports, as an input error, that the weights are for another matrix size than dim.
 func (o *Learned) Fits(dim int) error {
 	if o.isEmpty() {
-		return spd.Inputf("the learned optimizer is empty; get one from model.Load, model.Compose or train.Untrained")
+		return fault.Inputf("the learned optimizer is empty; get one from model.Load, model.Compose or train.Untrained")
 	}
 	if d := o.architecture.Dim; d != 0 && d != dim {
-		return spd.Inputf("this %s optimizer was trained on %d×%d matrices, and the problem's are %d×%d; "+
+		return fault.Inputf("this %s optimizer was trained on %d×%d matrices, and the problem's are %d×%d; "+
 			"train one at that size, or use the solver %s, which fits any", o.Name(), d, d, dim, dim, General)
 	}
 	return nil

@@ -7,10 +7,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -37,7 +37,7 @@ func (o *Learned) newMover(it *Iterate, f geometry.Factor) (*mover, error) {
 		form.d, form.vector = last.Tangent, true
 	}
 	if form.vector && o.rule.Vector == nil {
-		return nil, spd.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
+		return nil, fault.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
 	} else if !form.vector && o.Fits(form.d) != nil {
 		return nil, o.Fits(form.d)
 	}

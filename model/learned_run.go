@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -28,7 +28,7 @@ type learnedRun struct {
 // product of these.
 func (o *Learned) Start(it *Iterate) (Step, error) {
 	if !suitsLearned(it.space) {
-		return nil, spd.Inputf("the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
+		return nil, fault.Inputf("the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
 			"for this one choose a classical solver")
 	}
 	if o.isEmpty() {

@@ -16,10 +16,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
@@ -220,7 +220,7 @@ func TestWeightsSurviveAFile(t *testing.T) {
 
 		require.NoError(t, os.Truncate(path, 1500))
 		_, err = model.Load(path)
-		assert.ErrorIs(t, err, spd.ErrInput)
+		assert.ErrorIs(t, err, fault.ErrInput)
 	})
 }
 
@@ -230,7 +230,7 @@ func TestWeightsOfAnotherSizeAreRefused(t *testing.T) {
 	it, err := model.NewIterate(smallNearness(t).Problem(), tasks.Point{}, 0)
 	require.NoError(t, err)
 	_, err = o.Start(it)
-	require.ErrorIs(t, err, spd.ErrInput)
+	require.ErrorIs(t, err, fault.ErrInput)
 	assert.ErrorContains(t, err, "trained on 4×4 matrices, and the problem's are 3×3")
 }
 
@@ -241,7 +241,7 @@ func TestBadArchitecturesAreRefused(t *testing.T) {
 		{Name: model.Frame, Dim: 2, Rate: 1, Bound: -1}, {Name: model.Frame, Dim: 2, Rate: 1, Memory: 2},
 	} {
 		_, err := model.NewLearned(a, 1)
-		assert.ErrorIs(t, err, spd.ErrInput, "%+v", a)
+		assert.ErrorIs(t, err, fault.ErrInput, "%+v", a)
 	}
 }
 
@@ -255,13 +255,13 @@ func TestMistakesInARuleAreRefusedWhenItIsComposed(t *testing.T) {
 			Weights: []graph.Weight{model.GateWeights("w", 2, 1, 1)},
 			Update:  func(in graph.Inputs) (*G.Node, []*G.Node) { return update(in), nil },
 		})
-		assert.ErrorIs(t, err, spd.ErrInput, name)
+		assert.ErrorIs(t, err, fault.ErrInput, name)
 	}
 }
 
 func TestAnEmptyOptimizerIsRefused(t *testing.T) {
 	for _, o := range []*model.Learned{nil, {}} {
 		_, err := train.Minimize(t.Context(), nearnessProblem(t, 2, 1), train.Options{Optimizer: o})
-		assert.ErrorIs(t, err, spd.ErrInput)
+		assert.ErrorIs(t, err, fault.ErrInput)
 	}
 }

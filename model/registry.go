@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Default names the optimizer that [Auto] runs where passes over the data are dear.
@@ -37,7 +37,7 @@ func plain(o Optimizer) func() (Optimizer, error) {
 func New(name string) (Optimizer, error) {
 	build, ok := registry[strings.ToLower(name)]
 	if !ok {
-		return nil, spd.Inputf("there is no solver %q; choose one of %s", name, strings.Join(Names(), ", "))
+		return nil, fault.Inputf("there is no solver %q; choose one of %s", name, strings.Join(Names(), ", "))
 	}
 	return build()
 }

@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/krylov"
+	"github.com/spdopt/spdopt/internal/krylov"
 )
 
 // RTR is the Riemannian trust-region method on the full loss. Each step minimises a quadratic model within a

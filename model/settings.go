@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/internal/rules"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -65,7 +65,7 @@ func newSchedule(o Tunable) (schedule, error) {
 		{"restart", "between 0 and 1", s["restart"] >= 0 && s["restart"] < 1},
 	} {
 		if !rule.ok {
-			return schedule{}, spd.Inputf("%s: the %s is %g, but must be %s", o.Name(), rule.name, s[rule.name], rule.want)
+			return schedule{}, fault.Inputf("%s: the %s is %g, but must be %s", o.Name(), rule.name, s[rule.name], rule.want)
 		}
 	}
 	return schedule{s["rate"], s["decay"], s["bound"]}, nil
@@ -112,7 +112,7 @@ func momentumIn(field float64) float64 {
 
 // Configure returns o with the named settings, among which "average", unless it is zero, makes it [Averaged]. It notes
 // any value that stands for another.
-func Configure(o Optimizer, given Settings) (_ Optimizer, notes []spd.Note, err error) {
+func Configure(o Optimizer, given Settings) (_ Optimizer, notes []fault.Note, err error) {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if name == "average" {
 			continue
@@ -123,15 +123,15 @@ func Configure(o Optimizer, given Settings) (_ Optimizer, notes []spd.Note, err 
 			settings = tunable.Settings()
 		}
 		if _, has := settings[name]; !has {
-			return nil, nil, spd.Inputf("%s has no setting %q; remove it, or choose another solver (its own are %v)", o.Name(), name, slices.Sorted(maps.Keys(settings)))
+			return nil, nil, fault.Inputf("%s has no setting %q; remove it, or choose another solver (its own are %v)", o.Name(), name, slices.Sorted(maps.Keys(settings)))
 		}
 		settings[name] = given[name]
 		o = tunable.With(settings)
 		switch taken := o.(Tunable).Settings()[name]; {
 		case taken == 0 && (name == "rate" || name == "epoch"):
-			notes = append(notes, spd.Notef(spd.Warning, "the %s of %g is taken as none given, so the solver chooses one", name, given[name]))
+			notes = append(notes, fault.Notef(fault.Warning, "the %s of %g is taken as none given, so the solver chooses one", name, given[name]))
 		case taken != given[name] && isFinite(given[name]):
-			notes = append(notes, spd.Notef(spd.Warning, "the %s of %g is taken as %g", name, given[name], taken))
+			notes = append(notes, fault.Notef(fault.Warning, "the %s of %g is taken as %g", name, given[name], taken))
 		}
 	}
 	if _, averages := o.(RSubgradient); averages || given["average"] == 0 {
@@ -139,7 +139,7 @@ func Configure(o Optimizer, given Settings) (_ Optimizer, notes []spd.Note, err 
 	}
 	switch o.(type) {
 	case Auto, RGD, RCG, RLBFGS, RTR:
-		notes = append(notes, spd.Notef(spd.Warning, "averaging is for solvers on mini-batches, and can only hold %s back", o.Name()))
+		notes = append(notes, fault.Notef(fault.Warning, "averaging is for solvers on mini-batches, and can only hold %s back", o.Name()))
 	}
 	return Averaged(o), notes, nil
 }

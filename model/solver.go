@@ -6,7 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -68,7 +68,7 @@ func (s *Solver) each(nodes []G.ValueGrad, steps bool, move func(*Stepper, []flo
 // ready brings a stepper to where its nodes are.
 func (s *Solver) ready(i int, r geometry.Request, single bool) error {
 	if len(r.Start) == 0 {
-		return spd.Inputf("it must be a tensor of float64 or float32")
+		return fault.Inputf("it must be a tensor of float64 or float32")
 	}
 	if i < len(s.Steppers) {
 		return s.Steppers[i].Set(r.Start)

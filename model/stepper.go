@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -31,7 +31,7 @@ type Stepper struct {
 // its rate, also [Averaged]. A nil solver, or [Auto], is what that runs on mini-batches. A nil start is [geometry.NewPoint]'s.
 func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, error) {
 	if g == nil {
-		return nil, spd.Inputf("a stepper needs a geometry, such as geometry.AffineInvariant{Dim: d}")
+		return nil, fault.Inputf("a stepper needs a geometry, such as geometry.AffineInvariant{Dim: d}")
 	}
 	if err := geometry.Validate(g); err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, er
 		o = onBatches(g)
 	}
 	if t, ok := o.(Tunable); ok && t.Settings()["rate"] == 0 {
-		return nil, spd.Inputf("%s needs its rate, since there is no loss here on which to try some; give one, or use the default solver", o.Name())
+		return nil, fault.Inputf("%s needs its rate, since there is no loss here on which to try some; give one, or use the default solver", o.Name())
 	}
 	if start == nil {
 		start = geometry.NewPoint(g).Value
@@ -71,7 +71,7 @@ func (s *Stepper) begin(g geometry.Geometry, start []float64) error {
 func placed(g geometry.Geometry, value []float64, place func(geometry.Point) error) (geometry.Point, error) {
 	x := geometry.NewPoint(g)
 	if len(value) != len(x.Value) {
-		return x, spd.Inputf("the point has %d numbers, but the geometry's have %d", len(value), len(x.Value))
+		return x, fault.Inputf("the point has %d numbers, but the geometry's have %d", len(value), len(x.Value))
 	}
 	copy(x.Value, value)
 	return x, place(x)
@@ -81,12 +81,12 @@ func placed(g geometry.Geometry, value []float64, place func(geometry.Point) err
 // optimizer takes its last step again, shorter. Any other goes back to the point before, which it returns with [Diverged].
 func (s *Stepper) Step(gradient []float64) ([]float64, error) {
 	if len(gradient) != len(s.shown) {
-		return nil, spd.Inputf("the gradient has %d numbers, but the point has %d", len(gradient), len(s.shown))
+		return nil, fault.Inputf("the gradient has %d numbers, but the point has %d", len(gradient), len(s.shown))
 	}
 	s.given, s.asked = gradient, 0
 	err := s.it.Advance(s.step)
 	if s.given = nil; s.asked > 1 {
-		err = spd.Inputf("%s needs more than one gradient a step", s.optimizer.Name())
+		err = fault.Inputf("%s needs more than one gradient a step", s.optimizer.Name())
 	}
 	if errors.Is(err, Diverged) {
 		err = fmt.Errorf("%s has %w: the gradient, or the step that it led to, is not finite", s.optimizer.Name(), err)

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -46,7 +46,7 @@ func (s *Stepper) arrays() map[string][]float64 {
 
 func (s *Stepper) file() (*archive.File, error) {
 	if s.it.state == nil {
-		return nil, spd.Inputf("the state of %s cannot be saved, as it is not one of this package's solvers", s.optimizer.Name())
+		return nil, fault.Inputf("the state of %s cannot be saved, as it is not one of this package's solvers", s.optimizer.Name())
 	}
 	f, err := archive.New(stepperKind, stepperVersion, s.settings())
 	if err != nil {

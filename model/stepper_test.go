@@ -15,6 +15,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -149,7 +150,7 @@ func TestWhatAStepperRefuses(t *testing.T) {
 	}
 	s := stepperOf(t, nil, g)
 	_, err := s.Step([]float64{1})
-	assert.ErrorIs(t, err, spd.ErrInput)
+	assert.ErrorIs(t, err, fault.ErrInput)
 	assert.ErrorContains(t, s.Set([]float64{1, 2, 2, 1}), "positive definite")
 	assert.Equal(t, []float64{1, 0, 0, 1}, s.Point())
 }

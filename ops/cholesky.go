@@ -5,10 +5,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Cholesky is the lower triangular L with LL' = X, for each positive definite matrix.
@@ -71,7 +71,7 @@ func cholesky(name string, x *G.Node) *G.Node {
 			for k < s.n-1 && l.At(k)[s.d*s.d-1] > 0 {
 				k++
 			}
-			return spd.Inputf("%s needs positive definite matrices, and matrix %d is not one", name, k+1)
+			return fault.Inputf("%s needs positive definite matrices, and matrix %d is not one", name, k+1)
 		},
 		Back: func(out, grad []*G.Node) []*G.Node {
 			return []*G.Node{alg.Congruence(lowerHalf(alg.Mul(alg.Transpose(out[0]), grad[0])), invertLower(out[0]))}

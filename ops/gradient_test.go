@@ -13,10 +13,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/kernel"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 const epsilon = 0x1p-52
@@ -28,12 +28,12 @@ type stack struct{ n, d int }
 
 func stackOf(name string, x *G.Node) stack {
 	if x == nil || x.Dtype() != G.Float64 {
-		panic(spd.Inputf("%s needs a node of float64", name))
+		panic(fault.Inputf("%s needs a node of float64", name))
 	}
 	shape := x.Shape()
 	last := len(shape) - 1
 	if last < 1 || shape[last] != shape[last-1] {
-		panic(spd.Inputf("%s: shape %v is not a square matrix or a batch of them", name, shape))
+		panic(fault.Inputf("%s: shape %v is not a square matrix or a batch of them", name, shape))
 	}
 	return stack{shape.TotalSize() / (shape[last] * shape[last]), shape[last]}
 }
@@ -43,7 +43,7 @@ func (s stack) of(data []float64) batch.Matrices { return batch.Of(data, s.n, s.
 func (s stack) checkFinite(data []float64) error {
 	for i, v := range data {
 		if math.IsNaN(v) || math.IsInf(v, 0) {
-			return spd.Inputf("matrix %d has %v in row %d, column %d", i/(s.d*s.d)+1, v, i/s.d%s.d+1, i%s.d+1)
+			return fault.Inputf("matrix %d has %v in row %d, column %d", i/(s.d*s.d)+1, v, i/s.d%s.d+1, i%s.d+1)
 		}
 	}
 	return nil

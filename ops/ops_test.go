@@ -11,10 +11,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // evaluate gives f(x), and the gradient of its entries' sum under the weights, or of their plain sum.
@@ -83,7 +83,7 @@ func TestNonFiniteEntryIsNamed(t *testing.T) {
 	for _, bad := range []float64{math.NaN(), math.Inf(1)} {
 		for _, f := range []func(*G.Node) (*G.Node, error){ops.Expm, ops.Logm, ops.Sqrtm, ops.InvSqrtm, vectorsOf} {
 			_, _, err := evaluate(f, []float64{2, bad, bad, 2}, nil)
-			require.ErrorIs(t, err, spd.ErrInput)
+			require.ErrorIs(t, err, fault.ErrInput)
 			assert.ErrorContains(t, err, "row 1, column 2")
 		}
 	}

@@ -5,8 +5,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Expm is the exponential of each symmetric matrix.
@@ -72,7 +72,7 @@ type Function struct {
 // Funm applies a function of your own to the eigenvalues of each symmetric matrix.
 func Funm(x *G.Node, f Function) (*G.Node, error) {
 	if f.Value == nil || f.Derivative == nil {
-		return nil, spd.Inputf("the function %q needs a Value and a Derivative", f.Name)
+		return nil, fault.Inputf("the function %q needs a Value and a Derivative", f.Name)
 	}
 	return spectral{f.Name, f.Value, f.Second, func(low, high float64) float64 {
 		a, b := f.Value(low), f.Value(high)

@@ -5,11 +5,11 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // spectrum is a function at the matrices x. Each of its ops has the operands x, the eigenvalues and the
@@ -25,7 +25,7 @@ func (s spectrum) result() []op.Result { return []op.Result{{Shape: s.x.Shape(),
 // check tests one number derived from an eigenvalue of matrix k.
 func (s spectrum) check(v float64, what string, k int, eigenvalue float64) error {
 	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return spd.Inputf("%s has no finite %s at matrix %d, which has the eigenvalue %.3g", s.name, what, k+1, eigenvalue)
+		return fault.Inputf("%s has no finite %s at matrix %d, which has the eigenvalue %.3g", s.name, what, k+1, eigenvalue)
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func (s spectrum) derivative(e *G.Node) *G.Node {
 // (E_ik·F_kj + F_ik·E_kj) times the second divided difference at the eigenvalues i, j and k.
 func (s spectrum) curvature(e, f *G.Node) *G.Node {
 	if s.second == nil {
-		panic(spd.Inputf("the function %q needs a Second to be differentiated twice", s.name))
+		panic(fault.Inputf("the function %q needs a Second to be differentiated twice", s.name))
 	}
 	return op.Apply(op.Def{
 		Name: s.name + " curvature", Results: s.result(),

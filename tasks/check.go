@@ -8,7 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -80,7 +80,7 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	g.Gradient(gradient, at, euclidean)
 	derivative := g.Inner(at, gradient, direction)
 	if sum := loss + derivative; math.IsNaN(sum) || math.IsInf(sum, 0) {
-		return GradientCheck{}, spd.Inputf("at the point checked the loss is %g and its derivative %g; choose a point where both are finite", loss, derivative)
+		return GradientCheck{}, fault.Inputf("at the point checked the loss is %g and its derivative %g; choose a point where both are finite", loss, derivative)
 	}
 	for _, t := range c.Steps {
 		miss := math.NaN()

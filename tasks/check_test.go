@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 func TestEveryTasksGradientPassesTheCheckAndAWrongOneFails(t *testing.T) {
@@ -69,7 +69,7 @@ func TestCheckRefusesAPointThatDoesNotServe(t *testing.T) {
 	p := Func(2, func(_, _ *mat.SymDense) float64 { return math.NaN() })
 	for want, at := range map[string]batch.Matrices{"size 3×3": batch.Identity(1, 3), "loss is NaN": batch.Identity(1, 2), "matrix": batch.New(1, 2, 2)} {
 		_, err := CheckGradient(p, CheckOptions{At: Point{Matrices: at}})
-		require.ErrorIs(t, err, spd.ErrInput)
+		require.ErrorIs(t, err, fault.ErrInput)
 		require.ErrorContains(t, err, want)
 	}
 }

@@ -10,9 +10,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Clustering returns a problem for each class of the SPD matrices x: to find the centre M with the
@@ -23,14 +24,14 @@ import (
 // least one, from each class with replacement; the family's Batch is the number drawn.
 func Clustering(x batch.Matrices, class []int, batchSize int) (Family, error) {
 	if x.N == 0 {
-		return Family{}, spd.Inputf("there are no matrices to cluster")
+		return Family{}, fault.Inputf("there are no matrices to cluster")
 	}
 	if err := cmp.Or(validateDim(x.Rows), validateClasses(class, x.N, "matrices"), validateBatch(batchSize, 1, maxBatch)); err != nil {
 		return Family{}, err
 	}
 	for k, c := range slices.Compact(slices.Sorted(slices.Values(class))) {
 		if c != k {
-			return Family{}, spd.Inputf("no matrix has class %d; number the classes from 0 without gaps", k)
+			return Family{}, fault.Inputf("no matrix has class %d; number the classes from 0 without gaps", k)
 		}
 	}
 	if err := spd.Validate(x); err != nil {

@@ -3,9 +3,9 @@ package tasks
 import (
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/pairs"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/pairs"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A contrast is the contrastive loss ⟨M, scatter⟩ + Σ w_ij max(0, 1 − √s_ij)², the sum running over

@@ -7,15 +7,15 @@ import (
 	"gonum.org/v1/gonum/mat"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // Expression is the Problem of a [Formula] of one dim × dim matrix and no samples.
 func Expression(dim int, loss func(m *G.Node) (*G.Node, error)) (Problem, error) {
 	if loss == nil {
-		return Problem{}, spd.Inputf("the expression is nil")
+		return Problem{}, fault.Inputf("the expression is nil")
 	}
 	return Formula{Dim: dim, Loss: func(t Terms) (*G.Node, error) { return loss(t.Matrices) }}.Problem()
 }
@@ -59,11 +59,11 @@ func (f Formula) Problem() (Problem, error) {
 	}
 	switch {
 	case f.Loss == nil:
-		return Problem{}, spd.Inputf("the formula has no Loss")
+		return Problem{}, fault.Inputf("the formula has no Loss")
 	case rows.N != 0 && rows.N != n:
-		return Problem{}, spd.Inputf("the formula has %d rows and %d matrices; a sample is one of each", rows.N, n)
+		return Problem{}, fault.Inputf("the formula has %d rows and %d matrices; a sample is one of each", rows.N, n)
 	case f.Batch < 0 || f.Batch > 0 && n == 0:
-		return Problem{}, spd.Inputf("the formula has %d samples, and mini-batches of %d", n, f.Batch)
+		return Problem{}, fault.Inputf("the formula has %d samples, and mini-batches of %d", n, f.Batch)
 	}
 	p := Problem{Name: "expression", Dim: f.Dim, Matrices: f.Matrices, Vector: f.Vector, Geometry: f.Geometry, Samples: max(n, 1), Batch: f.Batch}
 	if f.Geometry == nil {
@@ -76,7 +76,7 @@ func (f Formula) Problem() (Problem, error) {
 	}
 	all.shape = p
 	if err := all.audit(); err != nil {
-		return Problem{}, spd.Inputf("the expression: %w", err)
+		return Problem{}, fault.Inputf("the expression: %w", err)
 	}
 	p.Hessian = all.hessian()
 	if f.Batch == 0 {
@@ -84,7 +84,7 @@ func (f Formula) Problem() (Problem, error) {
 	}
 	some := &programs{shape: p, loss: f.Loss, rows: rows, stack: all.stack, batch: f.Batch}
 	if err := some.audit(); err != nil {
-		return Problem{}, spd.Inputf("the expression, on a mini-batch: %w", err)
+		return Problem{}, fault.Inputf("the expression, on a mini-batch: %w", err)
 	}
 	p.Draw = func(key uint64) Loss {
 		index, random := make([]int, f.Batch), rand.New(rand.NewPCG(Key(key), 0))

@@ -9,10 +9,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -43,7 +43,7 @@ func (all *programs) compile(order int) (p *program, err error) {
 	}
 	p.Program, err = graph.Compile(func(g *G.ExprGraph) []*G.Node {
 		if p.loss = G.Must(all.loss(p.terms(g, all.shape))); p.loss.Shape().TotalSize() > 1 {
-			panic(spd.Inputf("the loss has shape %v; sum it to one number", p.loss.Shape()))
+			panic(fault.Inputf("the loss has shape %v; sum it to one number", p.loss.Shape()))
 		}
 		outputs := []*G.Node{p.loss}
 		if order == 0 {

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -40,6 +40,6 @@ func TestExpression(t *testing.T) {
 
 func TestExpressionMustGiveOneNumber(t *testing.T) {
 	_, err := tasks.Expression(2, ops.Logm)
-	require.ErrorIs(t, err, spd.ErrInput)
+	require.ErrorIs(t, err, fault.ErrInput)
 	assert.ErrorContains(t, err, "sum it")
 }

@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Losses evaluates matrix i of m on the problem members[i], which may repeat. It sets loss[i] and,
@@ -64,19 +64,19 @@ type Family struct {
 func (f Family) Validate() error {
 	switch {
 	case f.Members < 1:
-		return spd.Inputf("the family has %d members; set Members to 1 or more", f.Members)
+		return fault.Inputf("the family has %d members; set Members to 1 or more", f.Members)
 	case f.Problems != nil:
 		if err := validateMembers(f.Problems); err != nil {
 			return err
 		}
 		if len(f.Problems) != f.Members || f.Problems[0].Dim != f.Dim {
-			return spd.Inputf("the family's Members and Dim are not those of its Problems; make it with FamilyOf")
+			return fault.Inputf("the family's Members and Dim are not those of its Problems; make it with FamilyOf")
 		}
 	case f.Full == nil:
-		return spd.Inputf("the family has no losses; set Full")
+		return fault.Inputf("the family has no losses; set Full")
 	}
 	if math.IsNaN(f.Floor) || math.IsInf(f.Floor, 0) {
-		return spd.Inputf("the family's Floor is %g; it must be finite", f.Floor)
+		return fault.Inputf("the family's Floor is %g; it must be finite", f.Floor)
 	}
 	return validateShared(f.Dim, f.Members, f.Weights, f.Samples, f.Batch)
 }

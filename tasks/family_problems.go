@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // FamilyOf makes a Family of problems whose points all have one shape. Set its Floor if their losses can be
@@ -21,10 +21,10 @@ func FamilyOf(problems ...Problem) (Family, error) {
 			problems[k], own, err = p.inDefaultShape()
 		}
 		if err == nil && k > 0 && own != lifted {
-			err = spd.Inputf("either all of a family's members are Gaussians, or none")
+			err = fault.Inputf("either all of a family's members are Gaussians, or none")
 		}
 		if lifted = own; err != nil {
-			return Family{}, spd.Inputf("problem %d: %w", k+1, err)
+			return Family{}, fault.Inputf("problem %d: %w", k+1, err)
 		}
 	}
 	if err := validateMembers(problems); err != nil {
@@ -66,19 +66,19 @@ func FamilyOf(problems ...Problem) (Family, error) {
 
 func validateMembers(problems []Problem) error {
 	if len(problems) == 0 {
-		return spd.Inputf("a family needs at least one problem")
+		return fault.Inputf("a family needs at least one problem")
 	}
 	first := problems[0]
 	for k, p := range problems {
 		switch err := p.Validate(); {
 		case err != nil:
-			return spd.Inputf("problem %d: %w", k+1, err)
+			return fault.Inputf("problem %d: %w", k+1, err)
 		case p.Geometry != nil:
-			return spd.Inputf("problem %d names a geometry; a family's members have the default one", k+1)
+			return fault.Inputf("problem %d names a geometry; a family's members have the default one", k+1)
 		case p.Dim != first.Dim:
-			return spd.Inputf("problem %d has size %d and problem 1 has size %d; a family's members have one size", k+1, p.Dim, first.Dim)
+			return fault.Inputf("problem %d has size %d and problem 1 has size %d; a family's members have one size", k+1, p.Dim, first.Dim)
 		case cmp.Or(p.Matrices, 1) != cmp.Or(first.Matrices, 1) || p.Vector != first.Vector:
-			return spd.Inputf("problem %d has %d matrices and a Euclidean part of length %d, unlike problem 1; a family's members have one shape",
+			return fault.Inputf("problem %d has %d matrices and a Euclidean part of length %d, unlike problem 1; a family's members have one shape",
 				k+1, cmp.Or(p.Matrices, 1), p.Vector)
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 func TestAnUndefinedLossSpoilsOnlyItsOwnMatrix(t *testing.T) {
@@ -161,7 +161,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"weight 1 is 0":           Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{0}}.Validate(),
 		"2 weights for 1":         Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{1, 1}}.Validate(),
 	} {
-		assert.ErrorIs(t, err, spd.ErrInput, want)
+		assert.ErrorIs(t, err, fault.ErrInput, want)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 const maxBatch = 1 << 20
 
 func validateBatch(size, least, most int) error {
 	if size < least || size > most {
-		return spd.Inputf("the batch size is %d; it must be from %d to %d", size, least, most)
+		return fault.Inputf("the batch size is %d; it must be from %d to %d", size, least, most)
 	}
 	return nil
 }
@@ -22,10 +22,10 @@ func validateBatch(size, least, most int) error {
 // validateClasses checks that there is a class, counted from 0, for each of n samples.
 func validateClasses(class []int, n int, samples string) error {
 	if len(class) != n {
-		return spd.Inputf("there are %d labels for %d %s; give one for each", len(class), n, samples)
+		return fault.Inputf("there are %d labels for %d %s; give one for each", len(class), n, samples)
 	}
 	if i := slices.IndexFunc(class, func(c int) bool { return c < 0 }); i >= 0 {
-		return spd.Inputf("label %d is %d; classes are numbered from 0", i+1, class[i])
+		return fault.Inputf("label %d is %d; classes are numbered from 0", i+1, class[i])
 	}
 	return nil
 }

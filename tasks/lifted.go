@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -47,7 +47,7 @@ func (p Problem) inDefaultShape() (_ Problem, lifted bool, err error) {
 		}
 	}
 	if len(factors) > 1 || q.Dim == 0 {
-		return q, false, spd.Inputf("a family's members have affine-invariant matrices or Gaussians of one size, with at most one Euclidean part after them")
+		return q, false, fault.Inputf("a family's members have affine-invariant matrices or Gaussians of one size, with at most one Euclidean part after them")
 	}
 	if q.Start = func() Point { return q.View(slices.Clone(first)) }; p.Full != nil {
 		q.Full = wrap(p.Full)

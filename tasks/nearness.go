@@ -9,9 +9,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // nearnessSamples is the number of vectors x that a nearness family has.
@@ -35,11 +36,11 @@ func Nearness(o NearnessOptions) (Family, error) {
 		return Family{}, err
 	}
 	d := o.Dim
-	if most := int(spd.MaxBytes / 8 / int64(d*d)); o.Members < 1 || o.Members > most {
-		return Family{}, spd.Inputf("the number of members is %d; at size %d it must be from 1 to %d", o.Members, d, most)
+	if most := int(memory.MaxBytes / 8 / int64(d*d)); o.Members < 1 || o.Members > most {
+		return Family{}, fault.Inputf("the number of members is %d; at size %d it must be from 1 to %d", o.Members, d, most)
 	}
 	if !(o.Condition >= 1 && o.Condition <= 1e12) {
-		return Family{}, spd.Inputf("the condition number is %g; it must be from 1 to 1e12", o.Condition)
+		return Family{}, fault.Inputf("the condition number is %g; it must be from 1 to 1e12", o.Condition)
 	}
 
 	random := rand.New(rand.NewPCG(Key(o.Seed, 0), Key(o.Seed, 1)))

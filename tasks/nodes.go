@@ -4,11 +4,11 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // The built-in losses as graphs. What runs over the samples is one fused op, since their number varies from run to

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -60,18 +60,18 @@ func (p Problem) Place(x Point) (geometry.Point, error) {
 	g := p.Space()
 	at := geometry.NewPoint(g)
 	if len(x.Vector) != 0 && len(x.Vector) != p.Vector {
-		return at, spd.Inputf("the vector has %d numbers, but the problem's has %d", len(x.Vector), p.Vector)
+		return at, fault.Inputf("the vector has %d numbers, but the problem's has %d", len(x.Vector), p.Vector)
 	}
 	copy(p.View(at.Value).Vector, x.Vector)
 	given, stacks := x.Parts, geometry.Stacks(g, at.Value)
 	if given == nil {
 		given = []batch.Matrices{x.Matrices}
 	} else if len(given) != len(stacks) {
-		return at, spd.Inputf("there are %d parts, but the problem has %d", len(given), len(stacks))
+		return at, fault.Inputf("there are %d parts, but the problem has %d", len(given), len(stacks))
 	}
 	for i, m := range given {
 		if want := stacks[i]; m.Data != nil && (m.N != want.N || m.Rows != want.Rows || m.Cols != want.Cols || len(m.Data) != len(want.Data)) {
-			return at, spd.Inputf("there are %d matrices of size %d×%d, but the problem has %d of size %d×%d",
+			return at, fault.Inputf("there are %d matrices of size %d×%d, but the problem has %d of size %d×%d",
 				m.N, m.Rows, m.Cols, want.N, want.Rows, want.Cols)
 		}
 		copy(stacks[i].Data, m.Data)
@@ -130,5 +130,5 @@ func (p Problem) In(name string, rank int) (Problem, error) {
 		p.Geometry = p.Space()
 		return p, err
 	}
-	return p, cmp.Or(err, spd.Inputf("the points of the %s geometry are not the positive definite matrices; choose affine-invariant or bures-wasserstein", name))
+	return p, cmp.Or(err, fault.Inputf("the points of the %s geometry are not the positive definite matrices; choose affine-invariant or bures-wasserstein", name))
 }

@@ -15,12 +15,13 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // MaxDim is the largest matrix size that a problem may have.
-const MaxDim = spd.MaxDim
+const MaxDim = memory.MaxDim
 
 // Loss returns the loss at x and, unless grad is the zero Point, overwrites grad with its Euclidean
 // gradient, whose matrices are symmetric. Where the loss is undefined it returns NaN or +Inf.
@@ -97,9 +98,9 @@ func Func(dim int, f func(m, grad *mat.SymDense) float64) Problem {
 func (p Problem) Validate() error {
 	switch {
 	case p.Matrices < 0 || p.Vector < 0:
-		return spd.Inputf("Matrices is %d and Vector is %d; neither may be negative", p.Matrices, p.Vector)
+		return fault.Inputf("Matrices is %d and Vector is %d; neither may be negative", p.Matrices, p.Vector)
 	case p.Full == nil && p.Draw == nil:
-		return spd.Inputf("the problem has no loss; set Full, or build it with tasks.Func")
+		return fault.Inputf("the problem has no loss; set Full, or build it with tasks.Func")
 	case p.Geometry == nil:
 		return validateShared(p.Dim, cmp.Or(p.Matrices, 1), p.Weights, p.Samples, p.Batch)
 	}
@@ -113,7 +114,7 @@ func (p Problem) Validate() error {
 	plain.Geometry = nil
 	sameShape := func(a, b geometry.Part) bool { return a.N == b.N && a.Rows == b.Rows && a.Cols == b.Cols }
 	if !slices.EqualFunc(p.Geometry.Parts(), plain.Space().Parts(), sameShape) {
-		return spd.Inputf("the geometry's parts do not have the shapes that Dim, Matrices and Vector give; " +
+		return fault.Inputf("the geometry's parts do not have the shapes that Dim, Matrices and Vector give; " +
 			"leave those and Weights out to take the shape from the geometry")
 	}
 	return plain.Validate()
@@ -124,14 +125,14 @@ func validateShared(dim, matrices int, weights []float64, samples, batchSize int
 		return err
 	}
 	if samples < 0 || batchSize < 0 {
-		return spd.Inputf("Samples is %d and Batch is %d; neither may be negative", samples, batchSize)
+		return fault.Inputf("Samples is %d and Batch is %d; neither may be negative", samples, batchSize)
 	}
 	if len(weights) != 0 && len(weights) != matrices {
-		return spd.Inputf("there are %d weights for %d matrices; give one for each, or none", len(weights), matrices)
+		return fault.Inputf("there are %d weights for %d matrices; give one for each, or none", len(weights), matrices)
 	}
 	for k, w := range weights {
 		if !(w > 0) || math.IsInf(w, 0) {
-			return spd.Inputf("weight %d is %g; weights must be positive and finite", k+1, w)
+			return fault.Inputf("weight %d is %g; weights must be positive and finite", k+1, w)
 		}
 	}
 	return nil
@@ -139,7 +140,7 @@ func validateShared(dim, matrices int, weights []float64, samples, batchSize int
 
 func validateDim(dim int) error {
 	if dim < 1 || dim > MaxDim {
-		return spd.Inputf("the matrix size is %d; it must be from 1 to %d", dim, MaxDim)
+		return fault.Inputf("the matrix size is %d; it must be from 1 to %d", dim, MaxDim)
 	}
 	return nil
 }

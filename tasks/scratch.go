@@ -3,8 +3,8 @@ package tasks
 import (
 	"math"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // cacheFloats is the size of one working array of a loss, such that the few in use stay in cache.

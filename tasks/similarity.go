@@ -9,9 +9,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 const (
@@ -34,14 +34,14 @@ const (
 // rows in it.
 func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 	if x == nil || x.IsEmpty() {
-		return Family{}, spd.Inputf("the table has no rows")
+		return Family{}, fault.Inputf("the table has no rows")
 	}
 	n, d := x.Dims()
 	if err := cmp.Or(validateDim(d), validateClasses(class, n, "rows"), validateBatch(batchSize, 2, maxPairBatch), validateRows(x)); err != nil {
 		return Family{}, err
 	}
 	if slices.Min(class) == slices.Max(class) {
-		return Family{}, spd.Inputf("all %d rows have the same label; a metric is learned from two classes or more", n)
+		return Family{}, fault.Inputf("all %d rows have the same label; a metric is learned from two classes or more", n)
 	}
 	t := newPairTable(x, class)
 	batches := max(fullBatches, (n+batchSize-1)/batchSize)
@@ -76,7 +76,7 @@ func validateRows(x *mat.Dense) error {
 	for i := range n {
 		for j, v := range x.RawRowView(i) {
 			if !(math.Abs(v) < 1e150) {
-				return spd.Inputf("row %d, column %d is %g; features must be finite and below 1e150 in size", i+1, j+1, v)
+				return fault.Inputf("row %d, column %d is %g; features must be finite and below 1e150 in size", i+1, j+1, v)
 			}
 		}
 	}

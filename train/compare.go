@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -128,7 +128,7 @@ func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 		baseline, ok := solver.(model.Tunable)
 		switch {
 		case solver == nil:
-			return nil, spd.Inputf("solver %d is nil", i+1)
+			return nil, fault.Inputf("solver %d is nil", i+1)
 		case ok && baseline.Settings()["rate"] == 0:
 			for _, m := range o.Measures {
 				expected := len(arenas) * (15*len(baseline.Settings()) + 5*o.Seeds)
@@ -174,7 +174,7 @@ func arenasOf(p tasks.Problem, o CompareOptions) ([]*arena, error) {
 		return nil, err
 	}
 	if p.Full == nil {
-		return nil, spd.Inputf("a comparison needs the full loss, and the problem has only mini-batches; set Full")
+		return nil, fault.Inputf("a comparison needs the full loss, and the problem has only mini-batches; set Full")
 	}
 	own := &arena{problem: it.Problem(), identity: identify(it)}
 	if p.Geometry != nil || o.RateOnly {
@@ -191,7 +191,7 @@ func arenasOf(p tasks.Problem, o CompareOptions) ([]*arena, error) {
 func (o *CompareOptions) complete(p tasks.Problem) error {
 	o.Steps, o.Seeds = cmp.Or(o.Steps, 100), cmp.Or(o.Seeds, 5)
 	if o.Steps < 1 || o.Steps > maxCompareSteps || o.Seeds < 1 || o.Seeds > maxSeeds {
-		return spd.Inputf("there are %d steps and %d seeds; choose from 1 to %d steps and from 1 to %d seeds",
+		return fault.Inputf("there are %d steps and %d seeds; choose from 1 to %d steps and from 1 to %d seeds",
 			o.Steps, o.Seeds, maxCompareSteps, maxSeeds)
 	}
 	if o.Measures = slices.Clone(o.Measures); len(o.Measures) == 0 {
@@ -199,7 +199,7 @@ func (o *CompareOptions) complete(p tasks.Problem) error {
 	}
 	for i, m := range o.Measures {
 		if m.Step < 0 || m.Step > o.Steps {
-			return spd.Inputf("measure %d is of step %d, but a run has the steps 1 to %d", i+1, m.Step, o.Steps)
+			return fault.Inputf("measure %d is of step %d, but a run has the steps 1 to %d", i+1, m.Step, o.Steps)
 		}
 		o.Measures[i].Step = cmp.Or(m.Step, o.Steps)
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
@@ -202,7 +202,7 @@ func TestTrialsOfVersion1(t *testing.T) {
 	for content, want := range map[string]string{`{"version":2}`: "format version 2", "my notes\n": "not a file of trials"} {
 		require.NoError(t, os.WriteFile(o.Trials, []byte(content), 0o600))
 		_, err = train.Compare(t.Context(), p, o)
-		assert.ErrorIs(t, err, spd.ErrInput)
+		assert.ErrorIs(t, err, fault.ErrInput)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -242,7 +242,7 @@ func TestCompareRefusesBadInput(t *testing.T) {
 		"cannot keep the t": {Trials: t.TempDir()},
 	} {
 		_, err := train.Compare(t.Context(), rootCost(symmetric(5, 4, 4, 5)), o)
-		assert.ErrorIs(t, err, spd.ErrInput, want)
+		assert.ErrorIs(t, err, fault.ErrInput, want)
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -34,11 +34,11 @@ func Bounded(f tasks.Loss, lower, upper float64) Constraint {
 
 func (c Constraint) check(number int) error {
 	if c.Values == nil || len(c.Lower) != len(c.Upper) {
-		return spd.Inputf("constraint %d needs its Values, and as many lower bounds as upper ones", number)
+		return fault.Inputf("constraint %d needs its Values, and as many lower bounds as upper ones", number)
 	}
 	for i, lower := range c.Lower {
 		if upper := c.Upper[i]; !(lower <= upper) || math.IsInf(lower, 1) || math.IsInf(upper, -1) {
-			return spd.Inputf("constraint %d asks for a value from %g to %g, and there is none", number, lower, upper)
+			return fault.Inputf("constraint %d asks for a value from %g to %g, and there is none", number, lower, upper)
 		}
 	}
 	return nil

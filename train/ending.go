@@ -9,8 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -24,29 +24,29 @@ func (r *Result) prefer(p tasks.Problem, e evaluation) {
 	}
 }
 
-var noMinimum = spd.Notef(spd.Unsettled, "the loss kept falling as the point ran off, so it may have no minimum").Try("check its sign, or add a penalty", "", "")
+var noMinimum = fault.Notef(fault.Unsettled, "the loss kept falling as the point ran off, so it may have no minimum").Try("check its sign, or add a penalty", "", "")
 
 // diagnose says what it can of an end that is not a minimum. Undefined says that the last calls met a loss that is not finite.
 func (r *Result) diagnose(it *model.Iterate, start Result, undefined bool, o Options) {
 	note := r.shortfall(o)
 	switch {
 	case r.Stop == model.Stalled && !o.NoRemaining && gradientIsWrong(it.Problem(), start.Point):
-		note.Text, note.Remedy = "the gradient does not match the loss", spd.Remedy{Text: "check the gradient", Setting: "check-gradient"}
+		note.Text, note.Remedy = "the gradient does not match the loss", fault.Remedy{Text: "check the gradient", Setting: "check-gradient"}
 	case r.ranAway(start):
 		note.Text, note.Remedy = noMinimum.Text, noMinimum.Remedy
 	case r.Stop == model.Stalled && undefined && o.isAuto():
-		r.Stop, note.Text, note.Remedy = model.Diverged, "the loss or its gradient is not finite just beyond the result", spd.Remedy{}
+		r.Stop, note.Text, note.Remedy = model.Diverged, "the loss or its gradient is not finite just beyond the result", fault.Remedy{}
 	case r.Stop == model.Stalled && it.Kinked():
-		note.Text, note.Remedy = "the loss has a kink at the result, which may be the minimum but cannot be tested", spd.Remedy{Text: "smooth it, or square it if it is a norm"}
+		note.Text, note.Remedy = "the loss has a kink at the result, which may be the minimum but cannot be tested", fault.Remedy{Text: "smooth it, or square it if it is a norm"}
 	}
 	r.Notes = append(r.Notes, note)
 }
 
 // shortfall says how far a run may be from the minimum, and what would take it further. It gives a figure only if that is
 // large, since a small one is no sign that little is left.
-func (r *Result) shortfall(o Options) spd.Note {
+func (r *Result) shortfall(o Options) fault.Note {
 	const telling = 1e-3 // of the loss
-	note := spd.Notef(spd.Unsettled, "the result is not known to be a minimum")
+	note := fault.Notef(fault.Unsettled, "the result is not known to be a minimum")
 	switch {
 	case r.Stop == model.Diverged:
 		note.Text = "a step led to a loss that is not finite, and the result is the last finite point"
@@ -57,7 +57,7 @@ func (r *Result) shortfall(o Options) spd.Note {
 	case r.Stop == model.Stalled:
 		note.Text = "the solver finds no lower loss, but the point is not known to be a minimum"
 	case !o.isAuto() || r.Stop == model.Cancelled: // which is how a run on mini-batches usually ends
-		if note.Kind = spd.Remark; r.Remaining > 0 {
+		if note.Kind = fault.Remark; r.Remaining > 0 {
 			note.Text += ", and the loss can still fall"
 		}
 		return note

@@ -11,8 +11,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 	"github.com/spdopt/spdopt/train"
@@ -71,7 +71,7 @@ func TestAProblemOfMiniBatchesAlone(t *testing.T) {
 		assert.ErrorContains(t, err, "needs the full loss")
 	}
 	_, err := train.Compare(t.Context(), p, train.CompareOptions{})
-	assert.ErrorIs(t, err, spd.ErrInput)
+	assert.ErrorIs(t, err, fault.ErrInput)
 }
 
 func TestLimitsBoundTheDefault(t *testing.T) {

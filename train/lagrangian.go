@@ -9,8 +9,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -58,7 +59,7 @@ func (m *meter) constrained(ctx context.Context, p tasks.Problem, o Options) (Re
 
 func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangian, err error) {
 	if p.Full == nil || p.Draw != nil && !o.isAuto() {
-		return nil, spd.Inputf("constraints and an L1 penalty need the full loss; they do not work on mini-batches, or with a stochastic loss")
+		return nil, fault.Inputf("constraints and an L1 penalty need the full loss; they do not work on mini-batches, or with a stochastic loss")
 	}
 	it, err := begin(p, o.Start, o.Seed)
 	if err != nil {
@@ -74,15 +75,15 @@ func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangi
 	rows := 40.0 // for the penalty and the copies of the point
 	for k, c := range o.Constraints {
 		rows += float64(len(c.Lower))
-		if err := cmp.Or(c.check(k+1), spd.CheckMemory(ctx, 8*rows*float64(len(l.x.Value)), 0)); err != nil {
+		if err := cmp.Or(c.check(k+1), memory.Check(ctx, 8*rows*float64(len(l.x.Value)), 0)); err != nil {
 			return nil, err
 		}
 		b := newBounds(c, p)
 		if b.begin(l.x); !finite(floats.Sum(b.values) + floats.Sum(b.jacobian)) {
-			return nil, spd.Inputf("at the start, constraint %d or its gradient is not finite", k+1)
+			return nil, fault.Inputf("at the start, constraint %d or its gradient is not finite", k+1)
 		}
 		if i := b.wrongGradient(l.x); i >= 0 {
-			return nil, spd.Inputf("the gradient given for value %d of constraint %d is not that of its function; mend it, or leave it out", i+1, k+1)
+			return nil, fault.Inputf("the gradient given for value %d of constraint %d is not that of its function; mend it, or leave it out", i+1, k+1)
 		}
 		for i := range b.demands {
 			l.demands = append(l.demands, &b.demands[i])
@@ -100,7 +101,7 @@ func (l *lagrangian) measure(ctx context.Context) error {
 	gradient := make([]float64, len(l.x.Value))
 	loss := l.p.Full(l.p.View(l.x.Value), l.p.View(gradient))
 	if !finite(loss+floats.Sum(gradient)) && ctx.Err() == nil {
-		return spd.Inputf("the loss is not finite at the first point found that meets the constraints; start from one at which it is")
+		return fault.Inputf("the loss is not finite at the first point found that meets the constraints; start from one at which it is")
 	}
 	if l.measureBounds() {
 		l.r.Stop = model.Stalled
@@ -169,7 +170,7 @@ func (l *lagrangian) round(ctx context.Context, loss tasks.Loss, o Options) (mod
 	r, err := Minimize(ctx, p, o)
 	if ctx.Err() != nil && err != nil { // the first call was refused
 		return interruption(ctx), nil
-	} else if errors.Is(err, spd.ErrInput) && l.r.Steps > 0 { // the new terms overflow
+	} else if errors.Is(err, fault.ErrInput) && l.r.Steps > 0 { // the new terms overflow
 		return model.Diverged, nil
 	} else if err != nil {
 		return "", err
@@ -329,13 +330,13 @@ func (l *lagrangian) result(stop model.Stop, start Result) Result {
 	var number int
 	switch r.Violation, _, number = l.violation(r.Point); {
 	case stop == model.Infeasible:
-		r.Notes = []spd.Note{spd.Notef(spd.Unsettled, "no point was found that meets the constraints, and the result is the nearest to that; "+
+		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, "no point was found that meets the constraints, and the result is the nearest to that; "+
 			"it breaks constraint %d most", number).Try("unless they are convex, another start may do better", "", "")}
 	case stop != model.Converged && r.ranAway(start):
-		r.Notes = []spd.Note{noMinimum}
+		r.Notes = []fault.Note{noMinimum}
 	case stop != model.Converged:
-		if r.Notes = []spd.Note{(&Result{Stop: stop}).shortfall(l.o)}; stop == model.Stalled {
-			r.Notes[0].Remedy = spd.Remedy{Text: "check the gradients, and that some positive definite matrix meets the constraints with room to spare"}
+		if r.Notes = []fault.Note{(&Result{Stop: stop}).shortfall(l.o)}; stop == model.Stalled {
+			r.Notes[0].Remedy = fault.Remedy{Text: "check the gradients, and that some positive definite matrix meets the constraints with room to spare"}
 		}
 	}
 	return r

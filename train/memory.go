@@ -3,8 +3,8 @@ package train
 import (
 	"context"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -36,5 +36,5 @@ func afford(ctx context.Context, p tasks.Problem, runs int) error {
 	if err := p.Validate(); err != nil {
 		return err
 	}
-	return spd.CheckMemory(ctx, float64(runs)*RunMemory(p), 0)
+	return memory.Check(ctx, float64(runs)*RunMemory(p), 0)
 }

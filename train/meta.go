@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -112,7 +113,7 @@ func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o 
 		return MetaResult{}, err
 	}
 	smallest := slices.MinFunc(families, func(a, b tasks.Family) int { return a.Dim - b.Dim }).Dim
-	if err := spd.CheckMemory(ctx, MetaMemory(start.Architecture(), smallest, runtime.GOMAXPROCS(0), o), 0); err != nil {
+	if err := memory.Check(ctx, MetaMemory(start.Architecture(), smallest, runtime.GOMAXPROCS(0), o), 0); err != nil {
 		return MetaResult{}, err
 	}
 	saved, start, err := openCheckpoint(o.Checkpoint, start)
@@ -154,7 +155,7 @@ func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o 
 // complete checks the options and fills in the defaults.
 func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (MetaOptions, error) {
 	if start == nil || len(families) == 0 {
-		return o, spd.Inputf("meta-training needs an optimizer and at least one family of problems")
+		return o, fault.Inputf("meta-training needs an optimizer and at least one family of problems")
 	}
 	if start.Architecture().Traits().Specialises() {
 		recipe := Recipe(families[0].Name, start.Name())
@@ -168,20 +169,20 @@ func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (Me
 	o.Problems, o.Cluster = cmp.Or(o.Problems, max(12, len(families))), cmp.Or[Cluster](o.Cluster, alone{})
 	switch {
 	case o.Iters < 0 || o.CheckpointEvery < 0:
-		return o, spd.Inputf("the meta-steps (%d) and those between checkpoints (%d) must not be negative", o.Iters, o.CheckpointEvery)
+		return o, fault.Inputf("the meta-steps (%d) and those between checkpoints (%d) must not be negative", o.Iters, o.CheckpointEvery)
 	case o.Unroll < 1 || o.Unroll > min(o.Horizon, maxUnroll):
-		return o, spd.Inputf("the unroll is %d steps; it must be from 1 to %d, and at most the horizon, %d", o.Unroll, maxUnroll, o.Horizon)
+		return o, fault.Inputf("the unroll is %d steps; it must be from 1 to %d, and at most the horizon, %d", o.Unroll, maxUnroll, o.Horizon)
 	case o.Problems < len(families):
-		return o, spd.Inputf("a meta-step has %d problems; it needs at least %d, one for each family", o.Problems, len(families))
+		return o, fault.Inputf("a meta-step has %d problems; it needs at least %d, one for each family", o.Problems, len(families))
 	case !(o.Rate > 0) || math.IsInf(o.Rate, 0):
-		return o, spd.Inputf("the learning rate is %g; it must be positive and finite", o.Rate)
+		return o, fault.Inputf("the learning rate is %g; it must be positive and finite", o.Rate)
 	}
 	for _, list := range [][]tasks.Family{families, o.Validation} {
 		for _, f := range list {
 			if err := o.admit(start, f); err != nil {
 				return o, err
 			} else if f.Lifted != families[0].Lifted {
-				return o, spd.Inputf("either all of the families are of Gaussians, or none")
+				return o, fault.Inputf("either all of the families are of Gaussians, or none")
 			}
 		}
 	}
@@ -196,9 +197,9 @@ func (o MetaOptions) admit(start *model.Learned, f tasks.Family) error {
 	rule, _ := start.Rule()
 	switch _, vector := shapeOf(f); {
 	case o.FromStart && f.Start == nil:
-		return spd.Inputf("FromStart needs a Start in every family, and %q has none", f.Name)
+		return fault.Inputf("FromStart needs a Start in every family, and %q has none", f.Name)
 	case rule.Vector == nil && (vector > 0 || f.Problems != nil && len(f.Problems[0].Weights) > 0):
-		return spd.Inputf("the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s", start.Name(), model.Specialist)
+		return fault.Inputf("the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s", start.Name(), model.Specialist)
 	}
 	return nil
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -184,7 +184,7 @@ func (m *metaRun) compareRanks() error {
 	m.share(digests, o.Cluster.Size(), func(int) int { return len(names) })
 	for i, digest := range digests {
 		if digest != digests[i%len(names)] {
-			return spd.Inputf("rank %d and rank 0 differ in their %s", i/len(names), names[i%len(names)])
+			return fault.Inputf("rank %d and rank 0 differ in their %s", i/len(names), names[i%len(names)])
 		}
 	}
 	return nil

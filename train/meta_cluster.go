@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/graph"
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // A Cluster is a group of processes that meta-train together, such as the ranks of an MPI job.

@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -53,7 +54,7 @@ func (m *metaRun) prepare(ctx context.Context) error {
 			c.start, c.factor = origin(f, f.Members), origin(f, f.Members)
 			copyPoint(c.start, f.Start())
 			if copy(c.factor.Vector, c.start.Vector); batch.Cholesky(c.factor.Matrices, c.start.Matrices) != nil {
-				return spd.Inputf("the Start of %q is not positive definite", f.Name)
+				return fault.Inputf("the Start of %q is not positive definite", f.Name)
 			}
 		}
 		if o.Gap {

@@ -16,11 +16,11 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
@@ -166,7 +166,7 @@ func TestCheckpointOfOtherSettingsIsRefused(t *testing.T) {
 		other := c
 		change(&other)
 		_, err := other.try(t.Context())
-		require.ErrorIs(t, err, spd.ErrInput)
+		require.ErrorIs(t, err, fault.ErrInput)
 		assert.ErrorContains(t, err, want)
 	}
 	c.options.Iters = 33
@@ -175,7 +175,7 @@ func TestCheckpointOfOtherSettingsIsRefused(t *testing.T) {
 
 	require.NoError(t, os.Truncate(c.options.Checkpoint, 3000))
 	_, err := c.try(t.Context())
-	assert.ErrorIs(t, err, spd.ErrInput)
+	assert.ErrorIs(t, err, fault.ErrInput)
 }
 
 func TestCheckpointOfAnotherFamilyWithoutAFingerprintIsRefused(t *testing.T) {
@@ -216,7 +216,7 @@ func TestLossBelowTheFloorIsReported(t *testing.T) {
 	c := newMetaCase(t, model.Frame, 2)
 	c.family.Floor = 1e9
 	_, err := c.try(t.Context())
-	require.ErrorIs(t, err, spd.ErrInput)
+	require.ErrorIs(t, err, fault.ErrInput)
 	assert.ErrorContains(t, err, "Floor")
 }
 

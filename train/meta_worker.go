@@ -7,9 +7,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -71,7 +71,7 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 	outcome, err := u.Run()
 	if err != nil {
 		// An op refuses a point that is not finite, or not definite, where others would pass NaN on.
-		if !errors.Is(err, spd.ErrInput) {
+		if !errors.Is(err, fault.ErrInput) {
 			return outcome, err
 		}
 		outcome = graph.Outcome{Objective: math.NaN(), Losses: make([]float64, s.size)}
@@ -81,7 +81,7 @@ func (w *worker) unroll(s *shard, entries []poolEntry, batches miniBatches, forw
 		e[entryAge] += float64(o.Unroll)
 		loss := outcome.Losses[lane]
 		if loss < -graph.LossFloor && !w.run.rule.PlainLoss {
-			return outcome, spd.Inputf("%s has the loss %g, below its family's Floor of %g; set Floor to a lower bound of the losses",
+			return outcome, fault.Inputf("%s has the loss %g, below its family's Floor of %g; set Floor to a lower bound of the losses",
 				w.family.Name, loss+w.family.Floor, w.family.Floor)
 		}
 		if !(math.Abs(loss) > graph.LossFloor && math.Abs(loss+floats.Sum(e)) < math.MaxFloat64) ||

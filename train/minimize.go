@@ -10,8 +10,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -79,14 +79,14 @@ type Result struct {
 	// Multipliers has, for each function of each constraint, how fast the least loss grows as its bound is raised.
 	Multipliers [][]float64
 	// Notes say what is known of an end that is not a minimum, and what may help.
-	Notes []spd.Note
+	Notes []fault.Note
 }
 
 // Minimize runs an optimizer on p. A run that diverges, runs out of time or is cancelled is not an error:
 // its Result has the last finite point, and Stop says what happened.
 func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	if o.Steps < 0 || o.Calls < 0 || o.TimeLimit < 0 || !(o.Tolerance >= 0) {
-		return Result{}, spd.Inputf("the steps (%d), calls (%d), time limit (%v) and tolerance (%g) must not be negative",
+		return Result{}, fault.Inputf("the steps (%d), calls (%d), time limit (%v) and tolerance (%g) must not be negative",
 			o.Steps, o.Calls, o.TimeLimit, o.Tolerance)
 	}
 	if err := afford(ctx, p, 1); err != nil {
@@ -122,7 +122,7 @@ func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Resul
 		look = tasks.StandInBatches
 	}
 	if o.Calls > 0 && o.Calls < look {
-		return Result{}, spd.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)
+		return Result{}, fault.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)
 	}
 	it, err := begin(p, o.Start, o.Seed)
 	if err != nil {
@@ -170,7 +170,7 @@ func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Resul
 		r.diagnose(it, start, undefined, o)
 	}
 	if r.Singular = r.Stop == model.Converged && it.Singular(); r.Singular {
-		r.Notes = append(r.Notes, spd.Notef(spd.Remark, "the least loss lies at a singular matrix, and the result is just inside the positive definite ones"))
+		r.Notes = append(r.Notes, fault.Notef(fault.Remark, "the least loss lies at a singular matrix, and the result is just inside the positive definite ones"))
 	}
 	return r, nil
 }
@@ -182,7 +182,7 @@ func begin(p tasks.Problem, start tasks.Point, seed uint64) (*model.Iterate, err
 		return nil, err
 	}
 	if !finiteAt(it) {
-		return nil, spd.Inputf("at the start the loss is %g and its gradient has norm %g; "+
+		return nil, fault.Inputf("at the start the loss is %g and its gradient has norm %g; "+
 			"start where both are finite, or rescale the data", it.Loss(), it.GradientNorm())
 	}
 	return it, checkGradientIsSet(it)
@@ -202,7 +202,7 @@ func checkGradientIsSet(it *model.Iterate) error {
 		for i, factor := range geometry.Factors(g) {
 			part := factor.Point(geometry.Point{Value: gradient, Own: x.Own}).Value
 			if span, ok := factor.Geometry.(geometry.Grassmann); ok && turns(span, factor.Point(x).Value, part) {
-				return spd.Inputf("the loss changes when the columns of part %d turn within their span, which the Grassmann geometry "+
+				return fault.Inputf("the loss changes when the columns of part %d turn within their span, which the Grassmann geometry "+
 					"never does; use the Stiefel geometry", i+1)
 			}
 			if floats.Norm(part, 1) != 0 {
@@ -214,7 +214,7 @@ func checkGradientIsSet(it *model.Iterate) error {
 			}
 			other := f(p.View(moved.Value), p.View(gradient))
 			if math.Abs(other-loss) > 1e-9*math.Abs(loss) && floats.Norm(part, 1) == 0 {
-				return spd.Inputf("the loss changes with part %d of the point, but its gradient there stays zero; "+
+				return fault.Inputf("the loss changes with part %d of the point, but its gradient there stays zero; "+
 					"check that the loss gives its gradient; in Go, by writing into the memory that it is handed", i+1)
 			}
 		}

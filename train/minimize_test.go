@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -237,7 +238,7 @@ func TestProbeFindsTheBestStepSize(t *testing.T) {
 	assert.Equal(t, 0.5, rate)
 
 	_, err = train.Probe(t.Context(), p, train.Options{Optimizer: model.RCG{}})
-	assert.ErrorIs(t, err, spd.ErrInput)
+	assert.ErrorIs(t, err, fault.ErrInput)
 }
 
 type failing struct{ error }
@@ -262,7 +263,7 @@ func TestMinimizeRefusesBadInput(t *testing.T) {
 		"the start":            at(1, 2, 2, 1),
 	} {
 		_, err := train.Minimize(t.Context(), good, o)
-		assert.ErrorIs(t, err, spd.ErrInput, want)
+		assert.ErrorIs(t, err, fault.ErrInput, want)
 		assert.ErrorContains(t, err, want)
 	}
 	for want, p := range map[string]tasks.Problem{
@@ -270,7 +271,7 @@ func TestMinimizeRefusesBadInput(t *testing.T) {
 		"the loss is NaN": tasks.Func(2, func(_, _ *mat.SymDense) float64 { return math.NaN() }),
 	} {
 		_, err := train.Minimize(t.Context(), p, train.Options{})
-		assert.ErrorIs(t, err, spd.ErrInput, want)
+		assert.ErrorIs(t, err, fault.ErrInput, want)
 		assert.ErrorContains(t, err, want)
 	}
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -37,10 +37,10 @@ type penalty struct {
 func newPenalty(weights tasks.Point, g geometry.Geometry) (*penalty, error) {
 	l := &penalty{weights: weights.Flat()}
 	if n, _, _ := geometry.Sizes(g); len(l.weights) != n && !weights.IsZero() {
-		return nil, spd.Inputf("the L1 penalty has %d weights for the point's %d numbers", len(l.weights), n)
+		return nil, fault.Inputf("the L1 penalty has %d weights for the point's %d numbers", len(l.weights), n)
 	}
 	if slices.ContainsFunc(l.weights, func(w float64) bool { return w < 0 || !finite(w) }) {
-		return nil, spd.Inputf("the weights of the L1 penalty must be finite and not negative")
+		return nil, fault.Inputf("the weights of the L1 penalty must be finite and not negative")
 	}
 	if !weights.IsZero() {
 		geometry.Symmetrize(g, l.weights)

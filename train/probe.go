@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -27,7 +27,7 @@ type probed struct{ rate, loss, moved float64 }
 func probe(ctx context.Context, p tasks.Problem, o Options) (probed, error) {
 	solver, ok := cmp.Or[model.Optimizer](o.Optimizer, model.RSGD{}).(model.Tunable)
 	if !ok {
-		return probed{}, spd.Inputf("%s has no step size to find", o.Optimizer.Name())
+		return probed{}, fault.Inputf("%s has no step size to find", o.Optimizer.Name())
 	}
 	it, err := model.NewIterate(p, o.Start, o.Seed)
 	if err != nil {

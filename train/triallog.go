@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 const trialsVersion = 1
@@ -40,7 +40,7 @@ func openTrials(path string) (*trialLog, error) {
 	folder := os.MkdirAll(filepath.Dir(path), 0o777)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
-		return nil, spd.Inputf("cannot keep the trials: %w", cmp.Or(folder, err))
+		return nil, fault.Inputf("cannot keep the trials: %w", cmp.Or(folder, err))
 	}
 	l.file = file
 	if err := l.read(); err != nil {
@@ -55,7 +55,7 @@ func (l *trialLog) read() error {
 		return err
 	}
 	if begins := []byte(`{"version":`); !bytes.HasPrefix(data, begins) && !bytes.HasPrefix(begins, bytes.SplitN(data, []byte("\n"), 2)[0]) {
-		return spd.Inputf("%s is not a file of trials; move it, or keep the trials elsewhere", l.file.Name())
+		return fault.Inputf("%s is not a file of trials; move it, or keep the trials elsewhere", l.file.Name())
 	}
 	for text := range bytes.Lines(data) {
 		var line trialLine
@@ -63,7 +63,7 @@ func (l *trialLog) read() error {
 			continue
 		}
 		if line.Version > trialsVersion {
-			return spd.Inputf("%s has format version %d, but this program reads up to %d; upgrade it, or delete the file",
+			return fault.Inputf("%s has format version %d, but this program reads up to %d; upgrade it, or delete the file",
 				l.file.Name(), line.Version, trialsVersion)
 		}
 		l.trials[line.Key] = line.trial

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -79,7 +79,7 @@ func (c *command) openFrom() (err error) {
 		}
 		a := c.from.Architecture()
 		if cmp.Or(c.Arch, a.Name) != a.Name || c.ConventionalLSTM && !a.Conventional || c.NoSkip && !a.NoSkip {
-			return spd.Inputf("%s holds another kind of optimizer, a %s; leave out --arch and the ablation flags", c.From, a.Name)
+			return fault.Inputf("%s holds another kind of optimizer, a %s; leave out --arch and the ablation flags", c.From, a.Name)
 		}
 		c.Arch, c.ConventionalLSTM, c.NoSkip = a.Name, a.Conventional, a.NoSkip
 	}
@@ -123,20 +123,20 @@ func (c *command) options() (train.MetaOptions, error) {
 	}
 	if c.LR != nil {
 		if o.Rate = *c.LR; !(o.Rate > 0) || math.IsInf(o.Rate, 0) {
-			return o, spd.Inputf("--lr is %g; it must be positive and finite", o.Rate)
+			return o, fault.Inputf("--lr is %g; it must be positive and finite", o.Rate)
 		}
 	}
 	traits := c.architecture().Traits()
 	if traits.Adaptive && (c.ConventionalLSTM || c.NoSkip) {
-		return o, spd.Inputf("--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
+		return o, fault.Inputf("--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
 	}
 	if c.SecondOrder != nil {
 		if o.SecondOrder = *c.SecondOrder; !traits.EitherOrder {
-			return o, spd.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
+			return o, fault.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
 		}
 	}
 	if c.Precision == "float32" && (!traits.Cells || c.ConventionalLSTM) {
-		return o, spd.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
+		return o, fault.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
 	}
 	if c.saved == nil {
 		c.Retraction = cmp.Or(c.Retraction, traits.Retraction)
@@ -152,7 +152,7 @@ func (c *command) options() (train.MetaOptions, error) {
 		override(&o.Problems, c.Problems, "--problems", 1, 1_000_000),
 		override(&o.CheckpointEvery, &c.CheckpointEvery, "--checkpoint-every", 0, math.MaxInt32))
 	if err == nil && o.Unroll > o.Horizon {
-		err = spd.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
+		err = fault.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
 	}
 	return o, err
 }
@@ -173,7 +173,7 @@ func override(setting, flag *int, name string, least, most int) error {
 		return nil
 	}
 	if *setting = *flag; *flag < least || *flag > most {
-		return spd.Inputf("%s is %d; it must be from %d to %d", name, *flag, least, most)
+		return fault.Inputf("%s is %d; it must be from %d to %d", name, *flag, least, most)
 	}
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -45,7 +45,7 @@ func (c *command) Outputs() (paths []string) {
 // claim makes the folder, and keeps other runs out of it until unlock is called or this process ends.
 func claim(folder string) (unlock func(), err error) {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return nil, spd.Inputf("--out: %w", err)
+		return nil, fault.Inputf("--out: %w", err)
 	}
 	if err := dataset.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func claim(folder string) (unlock func(), err error) {
 	case locked:
 		removeUnfinished(folder)
 	case err == nil: // an error is let pass: some network file systems have no locks
-		return nil, spd.Inputf("another run is using %s; wait for it, or choose another --out", folder)
+		return nil, fault.Inputf("another run is using %s; wait for it, or choose another --out", folder)
 	}
 	return func() { _ = lock.Unlock() }, nil
 }

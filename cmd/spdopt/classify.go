@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/chart"
@@ -95,9 +96,9 @@ func (c classifyCmd) check(env *cli.Env) error {
 	s := c.Scoring
 	switch {
 	case c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()):
-		return spd.Inputf("--test-recordings needs --test-data and --recenter")
+		return fault.Inputf("--test-recordings needs --test-data and --recenter")
 	case s.NoEval && c.Predictions+c.Chances.Probabilities+c.Plot != "":
-		return spd.Inputf("--no-eval leaves nothing for --predictions, --probabilities or --plot to save; remove it or them")
+		return fault.Inputf("--no-eval leaves nothing for --predictions, --probabilities or --plot to save; remove it or them")
 	case c.Method == estimate.ClassAuto: // which has a use for them in any case
 		s.Groups = ""
 	}
@@ -118,7 +119,7 @@ func (c classifyCmd) options() estimate.Classification {
 
 func (c classifyCmd) save(e estimate.Evaluation) error {
 	if c.Chances.Probabilities != "" && e.Probabilities == nil || c.Plot != "" && e.Confusion == nil {
-		return spd.Inputf("%d classes are too many for --probabilities and --plot; leave them out", len(e.Labels.Names))
+		return fault.Inputf("%d classes are too many for --probabilities and --plot; leave them out", len(e.Labels.Names))
 	}
 	return cmp.Or(saveLabels(c.Predictions, e.Labels.Strings()), c.Chances.save(e.Output),
 		savePlot(c.Plot, chart.Confusion{Classes: e.Labels.Names, Counts: e.Confusion}))
@@ -161,7 +162,7 @@ func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string
 		return in, err
 	}
 	if in.Truth = labels.Strings(); len(in.Truth) == 0 {
-		return in, spd.Inputf("%s: the matrices have no labels; give %s", path, flag)
+		return in, fault.Inputf("%s: the matrices have no labels; give %s", path, flag)
 	}
 	in.Recordings, err = readNames(env, recordings, in.Stack.Len())
 	return in, err

@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -27,15 +27,15 @@ func (s scoringFlags) crossValidates() bool { return s.TestData == "" && !s.NoEv
 func (s scoringFlags) check(env *cli.Env) error {
 	switch {
 	case s.TestLabels != "" && s.TestData == "":
-		return spd.Inputf("--test-labels needs --test-data")
+		return fault.Inputf("--test-labels needs --test-data")
 	case s.NoEval && s.TestData != "":
-		return spd.Inputf("--no-eval leaves --test-data unused; remove one of them")
+		return fault.Inputf("--no-eval leaves --test-data unused; remove one of them")
 	case s.NoEval && (s.Folds != nil || s.Groups != ""):
 		env.Notef("--no-eval leaves --folds and --groups unused")
 	case s.TestData != "" && (s.Folds != nil || s.Groups != ""):
-		return spd.Inputf("--folds and --groups are for cross-validation, which --test-data replaces; remove them")
+		return fault.Inputf("--folds and --groups are for cross-validation, which --test-data replaces; remove them")
 	case s.Folds != nil && *s.Folds < 2:
-		return spd.Inputf("--folds is %d; give 2 or more, or --no-eval", *s.Folds)
+		return fault.Inputf("--folds is %d; give 2 or more, or --no-eval", *s.Folds)
 	}
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
@@ -38,7 +38,7 @@ Examples:
 
 func (c compareCmd) Run(env *cli.Env) error {
 	if c.Steps < 1 || c.Seeds < 1 {
-		return spd.Inputf("--steps is %d and --seeds is %d; both must be 1 or more", c.Steps, c.Seeds)
+		return fault.Inputf("--steps is %d and --seeds is %d; both must be 1 or more", c.Steps, c.Seeds)
 	}
 	solvers, err := c.solvers()
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -59,9 +60,9 @@ func (c covCmd) Run(env *cli.Env) error {
 			return err
 		}
 		if all.N > 0 && stack.Size() != kind.Size() {
-			return spd.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, stack.Size(), c.Files[0], kind.Size())
+			return fault.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, stack.Size(), c.Files[0], kind.Size())
 		} else if all.N > 0 && x.Rows != all.Rows {
-			return spd.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
+			return fault.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
 		}
 		if kind = stack; all.N+x.N > 1 {
 			if err := checkStackOutput(c.Out); err != nil {
@@ -88,7 +89,7 @@ func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
 
 func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	if c.Method != "" || c.PerChannel || c.Transpose {
-		return stack, nil, spd.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
+		return stack, nil, fault.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
 	}
 	patch := *cmp.Or(c.Patch, new(32))
 	pixels, err := env.Reader(func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }).Image(path)
@@ -110,9 +111,9 @@ func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amount
 func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	switch {
 	case c.Patch != nil:
-		return stack, nil, spd.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
+		return stack, nil, fault.Inputf("%s: --patch is for PNG and JPEG images, and this is not one", path)
 	case c.Shrinkage == nil && c.options().Method == estimate.CovarianceFixed:
-		return stack, nil, spd.Inputf("--method fixed needs --shrinkage")
+		return stack, nil, fault.Inputf("--method fixed needs --shrinkage")
 	}
 	epochs, isComplex, err := readEpochs(env, path, c.memory)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -43,14 +44,14 @@ func writeArray(path string, m mat.Matrix) error {
 // checkStackOutput refuses a path that promises text for several matrices.
 func checkStackOutput(path string) error {
 	if dataset.IsText(path) {
-		return spd.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
+		return fault.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
 	}
 	return nil
 }
 
 func checkPlot(path string) error {
 	if filepath.Ext(path) != "" && !hasExtension(path, ".svg", ".png") {
-		return spd.Inputf("%s: a plot is saved as .svg or .png", path)
+		return fault.Inputf("%s: a plot is saved as .svg or .png", path)
 	}
 	return nil
 }
@@ -99,7 +100,7 @@ func readEpochs(env *cli.Env, path string, need func(n, channels, samples int) f
 		a.Shape = append([]int{1}, a.Shape...)
 	}
 	if len(a.Shape) != 3 {
-		return batch.Matrices{}, false, spd.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
+		return batch.Matrices{}, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
 	}
 	return batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), isComplex, nil
 }
@@ -112,7 +113,7 @@ func saveStack(path string, x spd.Matrices, single bool) error {
 // checkComplexOutput refuses, before the work, a path that promises text for complex numbers.
 func checkComplexOutput(path string, x spd.Matrices) error {
 	if x.IsHermitian() && dataset.IsText(path) {
-		return spd.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
 	}
 	return nil
 }
@@ -125,7 +126,7 @@ type probabilityFlags struct {
 
 func (f probabilityFlags) check() error {
 	if f.ClassNames && !dataset.IsText(f.Probabilities) {
-		return spd.Inputf("--class-names needs --probabilities with a name that ends in .csv or .tsv")
+		return fault.Inputf("--class-names needs --probabilities with a name that ends in .csv or .tsv")
 	}
 	return nil
 }
@@ -146,7 +147,7 @@ func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Mat
 		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
 	})
 	if isComplex && err == nil {
-		err = spd.Inputf("%s: holds complex numbers; take their covariances first, with spdopt cov", path)
+		err = fault.Inputf("%s: holds complex numbers; take their covariances first, with spdopt cov", path)
 	}
 	return spd.Of(x, false), err
 }
@@ -164,7 +165,7 @@ func readWeights(env *cli.Env, path string, n int, layout cli.TableFlags) ([]flo
 	r.Note = nil // their number shows whether they were read rightly
 	a, err := r.Array(path)
 	if err == nil && len(a.Data) == n+1 && layout.Header == nil && cli.Describe(path).Format == "text" {
-		err = spd.Inputf("%s: has %d weights where %d are needed; if the first is a header, try --header", path, n+1, n)
+		err = fault.Inputf("%s: has %d weights where %d are needed; if the first is a header, try --header", path, n+1, n)
 	}
 	return a.Data, err
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/front"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -91,10 +91,10 @@ type gmmResult struct {
 
 func (c gmmCmd) Run(env *cli.Env) error {
 	if c.Starts < 1 || c.Steps < 1 {
-		return spd.Inputf("--starts (%d) and --steps (%d) must be positive", c.Starts, c.Steps)
+		return fault.Inputf("--starts (%d) and --steps (%d) must be positive", c.Starts, c.Steps)
 	}
 	if c.SampleCount < 0 || c.SampleCount > 0 && c.Samples == "" {
-		return spd.Inputf("--sample-count must be positive, and needs --samples")
+		return fault.Inputf("--sample-count must be positive, and needs --samples")
 	}
 	o := estimate.GaussianMixture{
 		Components: slices.Max(c.Components.list), Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,

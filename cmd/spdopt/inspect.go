@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -62,7 +64,7 @@ type inspectClass struct {
 
 func (c inspectCmd) Run(env *cli.Env) error {
 	if file, err := os.Stat(c.File); err == nil && !file.Mode().IsRegular() {
-		return spd.Inputf("%s: is a folder or a pipe; name a file", c.File)
+		return fault.Inputf("%s: is a folder or a pipe; name a file", c.File)
 	}
 	var found inspection
 	err := cmp.Or(checkPlot(c.Plot), c.inspect(env, c.File, &found))
@@ -127,7 +129,7 @@ func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
 	table, err := env.ReadTable(path, labelColumn, nil)
 	if err != nil {
 		labels, notLabels := env.ReadLabels(path, 0)
-		if notLabels != nil || labelColumn != "" || errors.Is(err, spd.ErrMemory) {
+		if notLabels != nil || labelColumn != "" || errors.Is(err, memory.ErrTooMuch) {
 			return err
 		}
 		in.Shape, in.Problem = []int{len(labels.Class)}, "labels only; as a table, "+env.Explain(err)
@@ -182,7 +184,7 @@ func (in *inspection) judge(env *cli.Env, matrices batch.Matrices, err error) {
 	if err == nil {
 		err = spd.Validate(matrices)
 	}
-	if !errors.Is(err, spd.ErrMemory) {
+	if !errors.Is(err, memory.ErrTooMuch) {
 		in.SPD = new(err == nil)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"math/cmplx"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/chart"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -17,7 +18,7 @@ func (c inspectCmd) savePatterns() error {
 	}
 	classifier, ok := model.(*estimate.Classifier)
 	if !ok {
-		return spd.Inputf("%s: --patterns and --plot need a model saved by classify --method lda", c.File)
+		return fault.Inputf("%s: --patterns and --plot need a model saved by classify --method lda", c.File)
 	}
 	linear, err := classifier.Linear()
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -38,7 +38,7 @@ type kmeansResult struct {
 
 func (c kmeansCmd) Run(env *cli.Env) error {
 	if c.Restarts < 1 || c.Steps < 1 {
-		return spd.Inputf("--restarts (%d) and --steps (%d) must be positive", c.Restarts, c.Steps)
+		return fault.Inputf("--restarts (%d) and --steps (%d) must be positive", c.Restarts, c.Steps)
 	}
 	if err := checkStackOutput(c.Centers); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -101,7 +102,7 @@ func (r meanResult) text(what string) string {
 // checkSteps refuses a number that the library would take for its default.
 func checkSteps(steps int) error {
 	if steps < 1 {
-		return spd.Inputf("--steps is %d; it must be 1 or more", steps)
+		return fault.Inputf("--steps is %d; it must be 1 or more", steps)
 	}
 	return nil
 }

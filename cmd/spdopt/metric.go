@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -106,7 +106,7 @@ func (c metricCmd) learner(env *cli.Env, rows int) (o estimate.MetricLearner, er
 		T: c.T, Shrinkage: c.Shrinkage, Steps: c.Steps, Rank: c.Rank,
 	}
 	if c.Neighbors < 1 {
-		return o, spd.Inputf("--neighbors is %d; it must be 1 or more", c.Neighbors)
+		return o, fault.Inputf("--neighbors is %d; it must be 1 or more", c.Neighbors)
 	}
 	if c.Solver != "" {
 		if o.Optimizer, err = model.Find(c.Solver); err != nil {
@@ -126,7 +126,7 @@ func (c metricCmd) readTest(env *cli.Env, train dataset.Table) (test dataset.Tab
 		return test, err
 	}
 	if len(test.Labels.Class) == 0 || len(train.Labels.Class) == 0 {
-		return test, spd.Inputf("--test-data needs labels for both tables; give --labels and --test-labels")
+		return test, fault.Inputf("--test-data needs labels for both tables; give --labels and --test-labels")
 	}
 	_, errLabels := test.Labels.In(train.Labels.Names)
 	test, err = cli.MatchColumns(test, train)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -24,7 +24,7 @@ func (f pairFlags) read(env *cli.Env, n int) (similar, dissimilar [][2]int, err 
 		return nil, nil, nil
 	}
 	if f.Similar == "" || f.Dissimilar == "" {
-		return nil, nil, spd.Inputf("learning from pairs needs both --similar and --dissimilar")
+		return nil, nil, fault.Inputf("learning from pairs needs both --similar and --dissimilar")
 	}
 	near, far, err := f.rowNumbers(env)
 	if err != nil {
@@ -34,13 +34,13 @@ func (f pairFlags) read(env *cli.Env, n int) (similar, dissimilar [][2]int, err 
 	switch all := slices.Concat(near, far); {
 	case f.FirstRow != nil:
 		if first = *f.FirstRow; first != 0 && first != 1 {
-			return nil, nil, spd.Inputf("--first-row is %d; it must be 0 or 1", first)
+			return nil, nil, fault.Inputf("--first-row is %d; it must be 0 or 1", first)
 		}
 	case slices.Contains(all, 0):
 	case slices.Max(all) >= float64(n):
 		first = 1
 	default:
-		return nil, nil, spd.Inputf("the pairs do not show whether rows are counted from 0 or from 1; give --first-row 0 or --first-row 1")
+		return nil, nil, fault.Inputf("the pairs do not show whether rows are counted from 0 or from 1; give --first-row 0 or --first-row 1")
 	}
 	similar, errNear := pairsOf(f.Similar, near, first, n)
 	dissimilar, errFar := pairsOf(f.Dissimilar, far, first, n)
@@ -55,16 +55,16 @@ func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
 	var doubtful [2]bool
 	for i, path := range paths {
 		r := env.Reader(func(shape []int) float64 { return 64 * float64(shape[0]) })
-		t, err := dataset.Reader{Admit: r.Admit}.Table(path)       // the other settings are for the table
-		if _, advised := errors.AsType[spd.Remedy](err); advised { // to use one of those settings
+		t, err := dataset.Reader{Admit: r.Admit}.Table(path)         // the other settings are for the table
+		if _, advised := errors.AsType[fault.Remedy](err); advised { // to use one of those settings
 			cause, _, _ := strings.Cut(err.Error(), "; ")
-			err = spd.Inputf("%s; pairs need two columns of row numbers between commas", cause)
+			err = fault.Inputf("%s; pairs need two columns of row numbers between commas", cause)
 		}
 		if err != nil {
 			return nil, nil, err
 		}
 		if n, d := t.Rows.Dims(); d != 2 {
-			return nil, nil, spd.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
+			return nil, nil, fault.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
 		}
 		numbers[i] = t.Rows.RawMatrix().Data
 		format := cli.Describe(path).Format
@@ -87,7 +87,7 @@ func pairsOf(path string, numbers []float64, first, n int) ([][2]int, error) {
 	pairs := make([][2]int, len(numbers)/2)
 	for i, v := range numbers {
 		if v != math.Trunc(v) || v < float64(first) || v >= float64(first+n) {
-			return nil, spd.Inputf("%s: pair %d names row %g, but the rows are numbered %d to %d", path, i/2+1, v, first, first+n-1)
+			return nil, fault.Inputf("%s: pair %d names row %g, but the rows are numbered %d to %d", path, i/2+1, v, first, first+n-1)
 		}
 		pairs[i/2][i%2] = int(v) - first
 	}

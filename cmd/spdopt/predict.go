@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -116,7 +117,7 @@ func (c predictCmd) refuse(flags ...string) error {
 	}
 	for _, flag := range flags {
 		if given[flag] {
-			return spd.Inputf("--%s does not apply to this use of %s; remove it", flag, c.Model)
+			return fault.Inputf("--%s does not apply to this use of %s; remove it", flag, c.Model)
 		}
 	}
 	return nil
@@ -152,7 +153,7 @@ func (c predictCmd) readMatrices(env *cli.Env, m estimate.Predictor) (in estimat
 func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	t, ok := model.(*estimate.Tangent)
 	if !ok || c.Out == "" {
-		return spd.Inputf("--inverse needs a model saved by tangent, and --out")
+		return fault.Inputf("--inverse needs a model saved by tangent, and --out")
 	}
 	err := c.refuse("labels", "label-column", "recordings", "follow", "transform", "probabilities")
 	if err == nil && c.Calibration != "" {
@@ -169,7 +170,7 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	if err != nil {
 		return err
 	} else if len(a.Shape) != 1 && len(a.Shape) != 2 {
-		return spd.Inputf("%s: has shape %v, but features need a row for each matrix", c.Data, a.Shape)
+		return fault.Inputf("%s: has shape %v, but features need a row for each matrix", c.Data, a.Shape)
 	}
 	width := a.Shape[len(a.Shape)-1]
 	x, err := t.Inverse(env.Context, mat.NewDense(len(a.Data)/width, width, a.Data))

@@ -12,7 +12,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -44,7 +44,7 @@ func (c predictCmd) report(env *cli.Env, out estimate.Output, truth []string) er
 
 func (c predictCmd) checkFeatures() error {
 	if c.Out == "" {
-		return spd.Inputf("the result is a table of features; give --out to save it")
+		return fault.Inputf("the result is a table of features; give --out to save it")
 	}
 	return c.refuse("labels", "probabilities")
 }

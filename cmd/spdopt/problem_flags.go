@@ -1,8 +1,8 @@
 package main
 
 import (
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
@@ -35,11 +35,11 @@ func (g spaceFlags) apply(p tasks.Problem) (tasks.Problem, error) {
 	case g.Rank == nil:
 		return p.In(*g.Geometry, 0)
 	case g.Geometry != nil && *g.Geometry != train.BuresWasserstein:
-		return p, spd.Inputf("--rank needs the bures-wasserstein geometry; leave out --geometry")
+		return p, fault.Inputf("--rank needs the bures-wasserstein geometry; leave out --geometry")
 	case *g.Rank < 1 || *g.Rank > p.Dim:
-		return p, spd.Inputf("--rank is %d; it must be from 1 to the matrices' size, %d", *g.Rank, p.Dim)
+		return p, fault.Inputf("--rank is %d; it must be from 1 to the matrices' size, %d", *g.Rank, p.Dim)
 	case *g.Rank < p.Dim && p.Name == "clustering":
-		return p, spd.Inputf("a singular centre is infinitely far from the data; leave out --rank")
+		return p, fault.Inputf("a singular centre is infinitely far from the data; leave out --rank")
 	}
 	return p.BuresWasserstein(*g.Rank), nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train"
@@ -99,7 +100,7 @@ func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 	}
 	solver, notes, err := model.Configure(solver, given)
 	if err != nil {
-		return nil, spd.Inputf("%s", settingName.ReplaceAllString(strings.ReplaceAll(err.Error(), "rate", "lr"), "--$1"))
+		return nil, fault.Inputf("%s", settingName.ReplaceAllString(strings.ReplaceAll(err.Error(), "rate", "lr"), "--$1"))
 	}
 	env.Tell("", notes...)
 	return solver, nil

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -79,5 +79,5 @@ func (f *File) Errorf(format string, args ...any) error {
 	if f.path != "" {
 		name = f.path + ":"
 	}
-	return spd.Inputf("%s %w", name, fmt.Errorf(format, args...))
+	return fault.Inputf("%s %w", name, fmt.Errorf(format, args...))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 type settings struct {
@@ -81,7 +81,7 @@ func TestRefusalsGiveTheReason(t *testing.T) {
 		`cannot save array "bad"`:                         second(misshapen.Bytes()),
 		"needs a kind":                                    second(new(File).Bytes()),
 	} {
-		assert.ErrorIs(t, err, spd.ErrInput, says)
+		assert.ErrorIs(t, err, fault.ErrInput, says)
 		assert.ErrorContains(t, err, says)
 	}
 	assert.ErrorIs(t, second(Read("absent")), fs.ErrNotExist)
@@ -95,7 +95,7 @@ func TestEveryCutAndEveryChangedByteIsNoticed(t *testing.T) {
 		changed := bytes.Clone(data)
 		changed[i] ^= 1
 		_, err = Parse(changed)
-		assert.ErrorIs(t, err, spd.ErrInput, "byte %d", i)
+		assert.ErrorIs(t, err, fault.ErrInput, "byte %d", i)
 	}
 }
 
@@ -132,7 +132,7 @@ func FuzzParse(f *testing.F) {
 			runtime.ReadMemStats(&after)
 			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<22+200*len(data)))
 			if err != nil {
-				require.ErrorIs(t, err, spd.ErrInput)
+				require.ErrorIs(t, err, fault.ErrInput)
 				continue
 			}
 			_, err = file.Bytes()

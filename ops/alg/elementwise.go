@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
+	"github.com/spdopt/spdopt/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
 )
 

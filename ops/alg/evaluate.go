@@ -5,9 +5,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // PointFunc is a [LossFunc] for problems that may each have several matrices, which are consecutive in m,

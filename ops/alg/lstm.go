@@ -6,9 +6,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
+	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // LSTM is the elementwise part of an LSTM cell of any shape. The gates' pre-activations are

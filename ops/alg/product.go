@@ -3,10 +3,10 @@ package alg
 import (
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/internal/kernel"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 const transposeName = "transpose"

@@ -8,7 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
+	"github.com/spdopt/spdopt/internal/kernel"
 )
 
 // SymEig decomposes each symmetric matrix of a, given by its lower triangle. Eigenvalues ascend, and

@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
+	"github.com/spdopt/spdopt/internal/kernel"
 )
 
 // Expm sets dst to the matrix exponentials of the symmetric x, by products alone.

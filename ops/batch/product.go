@@ -3,7 +3,7 @@ package batch
 import (
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
+	"github.com/spdopt/spdopt/internal/kernel"
 )
 
 // Mul sets each matrix of dst to the product of the matching matrices of a and b. An operand with

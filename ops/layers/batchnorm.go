@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
@@ -64,7 +65,7 @@ func (b *BatchNorm) Apply(x, bias *G.Node) *G.Node {
 			b.lock.Lock()
 			defer b.lock.Unlock()
 			if b.Mean == nil || b.Mean.SymmetricDim() != d {
-				return spd.Inputf("the batch normalisation has no running mean of size %d; train it first, or set Mean", d)
+				return fault.Inputf("the batch normalisation has no running mean of size %d; train it first, or set Mean", d)
 			}
 			mat.NewDense(d, d, out[0]).Copy(b.Mean)
 			return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -23,7 +24,7 @@ type Centres struct {
 	Matrices Matrices
 	Results  []MeanResult // whose own Matrix is a form
 	Sizes    []int
-	Notes    []Note
+	Notes    []fault.Note
 }
 
 // Centres is [Mean] or [Median] for each class. An error counts matrices in the whole stack.
@@ -33,7 +34,7 @@ func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err 
 		return c, err
 	}
 	if o.Class != nil && (len(o.Class) != x.Len() || slices.Min(o.Class) < 0 || slices.Max(o.Class) >= len(o.Names)) {
-		return c, Inputf("there are %d labels of %d classes for %d matrices; give one for each", len(o.Class), len(o.Names), x.Len())
+		return c, fault.Inputf("there are %d labels of %d classes for %d matrices; give one for each", len(o.Class), len(o.Names), x.Len())
 	}
 	if o.Class != nil { // a null space must be that of every class
 		some, _, renumber := x.weighed(weights)
@@ -54,7 +55,7 @@ func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err 
 		}
 		r, space, err := part.centre(ctx, options, o.Median)
 		if o.Class != nil {
-			err = Renumber(err, func(i int) int { return index[i] })
+			err = fault.Renumber(err, func(i int) int { return index[i] })
 		}
 		if o.Class != nil && err != nil {
 			err = fmt.Errorf("the %s of %.40q: %w", what, o.Names[k], err)

@@ -10,6 +10,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -25,7 +27,7 @@ func Standardize(x batch.Matrices) (deviations []float64, err error) {
 		a, own := x.At(k), deviations[k*d:][:d]
 		for i := range d {
 			if own[i] = math.Sqrt(a[i*(d+1)]); a[i*(d+1)] < 0 {
-				return nil, &MatrixError{k, Inputf("has the negative variance %g in row %d", a[i*(d+1)], i+1)}
+				return nil, &fault.MatrixError{Index: k, Err: fault.Inputf("has the negative variance %g in row %d", a[i*(d+1)], i+1)}
 			}
 		}
 		for i := range a {
@@ -58,7 +60,7 @@ type Nearest struct {
 	Row, Column    int
 	Decompositions int // into eigenvalues, which are most of the work
 	Converged      bool
-	Notes          []Note
+	Notes          []fault.Note
 }
 
 // NearestMemory estimates the bytes that [NearestCorrelation] needs for a matrix of size d, that included.
@@ -69,7 +71,7 @@ func NearestMemory(d int) float64 { return stackBytes(14, d) }
 // "A quadratically convergent Newton method for computing the nearest correlation matrix", 2006).
 func NearestCorrelation(ctx context.Context, a mat.Matrix, o NearestOptions) (Nearest, error) {
 	d, cols := a.Dims()
-	if err := cmp.Or(o.check(d, cols), CheckMemory(ctx, NearestMemory(d), 0)); err != nil {
+	if err := cmp.Or(o.check(d, cols), memory.Check(ctx, NearestMemory(d), 0)); err != nil {
 		return Nearest{}, err
 	}
 	given := batch.Of(mat.DenseCopyOf(a).RawMatrix().Data, 1, d, d)
@@ -83,7 +85,7 @@ func NearestCorrelation(ctx context.Context, a mat.Matrix, o NearestOptions) (Ne
 		return r, err
 	}
 	if !r.Converged {
-		r.Notes = append(r.Notes, Notef(Unsettled, "the result is a correlation matrix, but may not be the nearest; the weights or the entries differ too much in size"))
+		r.Notes = append(r.Notes, fault.Notef(fault.Unsettled, "the result is a correlation matrix, but may not be the nearest; the weights or the entries differ too much in size"))
 	}
 	x := given.Clone()
 	if batch.Symmetrize(x, x); dual.decompositions > 1 || !dual.inside || !o.Covariance && !unitDiagonal(x, 0) {
@@ -106,13 +108,13 @@ func NearestCorrelation(ctx context.Context, a mat.Matrix, o NearestOptions) (Ne
 func (o NearestOptions) check(d, cols int) error {
 	switch {
 	case d != cols || d == 0:
-		return Inputf("the matrix is %d×%d, but must be square and not empty", d, cols)
+		return fault.Inputf("the matrix is %d×%d, but must be square and not empty", d, cols)
 	case !(o.MinEigenvalue >= 0 && o.MinEigenvalue < 1):
-		return Inputf("the least eigenvalue is %g; it must be at least 0 and below 1", o.MinEigenvalue)
+		return fault.Inputf("the least eigenvalue is %g; it must be at least 0 and below 1", o.MinEigenvalue)
 	case o.Weights != nil && len(o.Weights) != d:
-		return Inputf("there are %d weights for %d variables; give one for each", len(o.Weights), d)
+		return fault.Inputf("there are %d weights for %d variables; give one for each", len(o.Weights), d)
 	case slices.ContainsFunc(o.Weights, func(w float64) bool { return !(w > 0 && w <= math.MaxFloat64) }):
-		return Inputf("the weights must be positive and finite")
+		return fault.Inputf("the weights must be positive and finite")
 	}
 	return checkSize(d)
 }
@@ -128,18 +130,18 @@ func unitDiagonal(x batch.Matrices, slack float64) bool {
 
 // prepare makes c the symmetric matrix of correlations that is to be repaired, and returns the units of its variables.
 func (r *Nearest) prepare(c batch.Matrices, o NearestOptions) (deviations []float64, err error) {
-	if fault, ok := errors.AsType[*MatrixError](Symmetrize(c)); ok {
+	if flaw, ok := errors.AsType[*fault.MatrixError](Symmetrize(c)); ok {
 		if sum := floats.Sum(c.Data); sum-sum != 0 {
-			return nil, Inputf("the matrix %w", fault.Err)
+			return nil, fault.Inputf("the matrix %w", flaw.Err)
 		}
 		batch.Symmetrize(c, c)
-		r.Notes = append(r.Notes, Notef(Warning, "the matrix is not symmetric, so each entry is averaged with its mirror image"))
+		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the matrix is not symmetric, so each entry is averaged with its mirror image"))
 	}
 	if o.Covariance {
 		return Standardize(c)
 	}
 	if !unitDiagonal(c, 0.01) {
-		r.Notes = append(r.Notes, Notef(Warning, "the diagonal is not 1, and is made so, as if this were no covariance").Try("if it is one, say so", "covariance", ""))
+		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the diagonal is not 1, and is made so, as if this were no covariance").Try("if it is one, say so", "covariance", ""))
 	}
 	return slices.Repeat([]float64{1}, c.Rows), nil
 }

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -26,7 +27,7 @@ func Geodesic(x, y mat.Symmetric, t float64) (*mat.SymDense, error) {
 
 func geodesic(ctx context.Context, pair batch.Matrices, t float64) (*mat.SymDense, Subspace, error) {
 	if t-t != 0 {
-		return nil, Subspace{}, Inputf("t is %g; it must be finite", t)
+		return nil, Subspace{}, fault.Inputf("t is %g; it must be finite", t)
 	}
 	pair, space, err := Reduce(ctx, pair)
 	if err != nil {
@@ -118,13 +119,13 @@ func Inner(x, u, v mat.Symmetric) (float64, error) {
 func (f frame) see(v mat.Symmetric) (batch.Matrices, error) {
 	s, err := Stack(v)
 	if err != nil {
-		return s, Inputf("the tangent vector: %w", err)
+		return s, fault.Inputf("the tangent vector: %w", err)
 	}
 	if err := checkSameSize(f.a, s); err != nil {
 		return s, err
 	}
 	if err := checkEntries(s.Data, make([]float64, s.Rows)); err != nil {
-		return s, Inputf("the tangent vector %w", err)
+		return s, fault.Inputf("the tangent vector %w", err)
 	}
 	return congruence(f.w, s), nil
 }
@@ -151,13 +152,13 @@ func relative(ctx context.Context, x, y batch.Matrices) (frame, eigen, error) {
 	}
 	lx, ly := like(x), like(x)
 	if err := cmp.Or(batch.Cholesky(lx, congruence(p, x)), batch.Cholesky(ly, congruence(p, y))); err != nil {
-		return frame{}, eigen{}, Inputf("the matrices are too near to singular for float64")
+		return frame{}, eigen{}, fault.Inputf("the matrices are too near to singular for float64")
 	}
 	w := frameOf(lx).w
 	return frame{product(p.T(), lx), product(w, p)}, logOfGram(ctx, product(w, ly)), ctx.Err()
 }
 
-var errRange = Inputf("the result is out of float64's range; take a shorter step, or rescale the matrices")
+var errRange = fault.Inputf("the result is out of float64's range; take a shorter step, or rescale the matrices")
 
 func finite(m batch.Matrices) (*mat.SymDense, error) {
 	if slices.ContainsFunc(m.Data, func(v float64) bool { return v-v != 0 }) {

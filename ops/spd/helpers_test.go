@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -157,7 +158,7 @@ func near(t *testing.T, want, got mat.Matrix, tolerance float64, context ...any)
 
 func refused(t *testing.T, err error, words ...string) {
 	t.Helper()
-	require.ErrorIs(t, err, ErrInput)
+	require.ErrorIs(t, err, fault.ErrInput)
 	for _, w := range words {
 		assert.ErrorContains(t, err, w)
 	}

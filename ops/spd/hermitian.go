@@ -9,6 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -26,14 +28,14 @@ type Hermitian struct {
 func (h Hermitian) Real() (batch.Matrices, error) {
 	d := h.Dim
 	if h.N < 1 || d < 1 || len(h.Data) != h.N*d*d {
-		return batch.Matrices{}, Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
+		return batch.Matrices{}, fault.Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
 	}
-	if err := cmp.Or(checkSize(d), CheckMemory(context.Background(), stackBytes(h.N, 2*d), 0)); err != nil {
+	if err := cmp.Or(checkSize(d), memory.Check(context.Background(), stackBytes(h.N, 2*d), 0)); err != nil {
 		return batch.Matrices{}, err
 	}
 	for i := range h.N {
 		if err := checkHermitian(h.Data[i*d*d:][:d*d], d); err != nil {
-			return batch.Matrices{}, &MatrixError{i, err}
+			return batch.Matrices{}, &fault.MatrixError{Index: i, Err: err}
 		}
 	}
 	return h.forms(1), nil

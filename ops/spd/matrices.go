@@ -13,6 +13,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -91,7 +93,7 @@ func (x Matrices) checkShape() error {
 // alike makes two stacks complex if either is, and checks that their matrices have one size.
 func alike(x, y Matrices) (_, _ Matrices, err error) {
 	if x.Size() != y.Size() {
-		return x, y, Inputf("the matrices differ in size: %d×%[1]d and %d×%[2]d", x.Size(), y.Size())
+		return x, y, fault.Inputf("the matrices differ in size: %d×%[1]d and %d×%[2]d", x.Size(), y.Size())
 	}
 	if x.hermitian != y.hermitian {
 		x, y = x.Complex(), y.Complex()
@@ -100,7 +102,7 @@ func alike(x, y Matrices) (_, _ Matrices, err error) {
 }
 
 // Shrink is the function [Shrink]. It warns if that drowns a channel.
-func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []Note, error) {
+func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []fault.Note, error) {
 	need := stackBytes(x.Len()+InHand(x.Len(), x.forms.Rows), x.forms.Rows)
 	if amount == 0 {
 		return x, nil, x.checkShape()
@@ -119,21 +121,22 @@ func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []Note,
 		variances[x.Own(j)] = first.Data[j*(first.Rows+1)]
 	}
 	shrunk, err := x.Map(first.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return Shrink(piece, amount) })
-	return shrunk, Swamping(variances, amount, Remedy{"leave out the shrinkage", "shrinkage", "0"}), err
+	return shrunk, Swamping(variances, amount, fault.Remedy{Text: "leave out the shrinkage", Setting: "shrinkage", Value: "0"}), err
 }
 
 // Swamping warns of a channel that varies, and to which a shrinkage would add over 100 times its variance.
-func Swamping(variances []float64, amount float64, r Remedy) []Note {
+func Swamping(variances []float64, amount float64, r fault.Remedy) []fault.Note {
 	added := amount * stat.Mean(variances, nil)
 	j := slices.IndexFunc(variances, func(v float64) bool { return v > 0 && 100*v < added })
 	if j < 0 {
 		return nil
 	}
-	return []Note{{Warning, fmt.Sprintf("shrinkage swamps channel %d, which is far weaker than the rest, as if it had other units", j+1), r}}
+	text := fmt.Sprintf("shrinkage swamps channel %d, which is far weaker than the rest, as if it had other units", j+1)
+	return []fault.Note{{Kind: fault.Warning, Text: text, Remedy: r}}
 }
 
 // Removal tells that a subspace of the forms leaves something out, if it does.
-func (x Matrices) Removal(s Subspace) []Note {
+func (x Matrices) Removal(s Subspace) []fault.Note {
 	n, unit := x.Own(s.Removed()), "dimensions"
 	switch n {
 	case 0:
@@ -141,11 +144,11 @@ func (x Matrices) Removal(s Subspace) []Note {
 	case 1:
 		unit = "dimension"
 	}
-	return []Note{Notef(Remark, "the matrices share a null space of %d %s, as after an average reference; it is projected out", n, unit)}
+	return []fault.Note{fault.Notef(fault.Remark, "the matrices share a null space of %d %s, as after an average reference; it is projected out", n, unit)}
 }
 
 // Distances is the function [Distances].
-func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []Note, error) {
+func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []fault.Note, error) {
 	x, y, err := alike(x, y)
 	if err != nil {
 		return nil, nil, err
@@ -160,7 +163,7 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 		return nil, nil, err
 	}
 	all, space, err := distances(ctx, metric, x.forms, y.forms)
-	if _, numbered := errors.AsType[*MatrixError](err); numbered && !sameStack(x.forms.Data, y.forms.Data) {
+	if _, numbered := errors.AsType[*fault.MatrixError](err); numbered && !sameStack(x.forms.Data, y.forms.Data) {
 		if _, _, first := factorsUnder(ctx, metric, []batch.Matrices{x.forms}); first == nil || first.Error() != err.Error() && validate(ctx, y.forms) != nil {
 			err = fmt.Errorf("of the second stack, %w", err)
 		}
@@ -172,18 +175,18 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	return all, x.Removal(space), nil
 }
 
-func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []Note, error) {
-	if err := CheckMemory(ctx, 8*float64(x.Len())*float64(y.Len()), 0); err != nil {
+func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []fault.Note, error) {
+	if err := memory.Check(ctx, 8*float64(x.Len())*float64(y.Len()), 0); err != nil {
 		return nil, nil, err
 	}
-	all, notes := mat.NewDense(x.Len(), y.Len(), nil), []Note(nil)
+	all, notes := mat.NewDense(x.Len(), y.Len(), nil), []fault.Note(nil)
 	err := x.Pieces(ctx, func(from int, piece batch.Matrices) error {
 		some, space, err := distances(ctx, metric, piece, y.forms)
 		if err == nil {
 			floats.ScaleTo(all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()], x.OwnDistance(1), some.RawMatrix().Data)
 			notes = Distinct(notes, x.Removal(space))
 		} else if _, _, second := factorsUnder(ctx, metric, []batch.Matrices{y.forms}); second != nil && second.Error() == err.Error() {
-			err = Inputf("of the second stack, %v", err)
+			err = fault.Inputf("of the second stack, %v", err)
 		}
 		return err
 	})
@@ -191,16 +194,16 @@ func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matric
 }
 
 // Settling says that an iteration ran out of steps, unless it converged.
-func Settling(converged bool, steps int) []Note {
+func Settling(converged bool, steps int) []fault.Note {
 	if converged {
 		return nil
 	}
-	return []Note{Notef(Unsettled, "the iteration did not converge in %d steps, and the result is its last point", steps).
+	return []fault.Note{fault.Notef(fault.Unsettled, "the iteration did not converge in %d steps, and the result is its last point", steps).
 		Try("allow it more steps", "steps", strconv.Itoa(max(1000, 10*steps)))}
 }
 
 // Distinct joins lists of notes, and keeps the first of any that are the same.
-func Distinct(lists ...[]Note) (notes []Note) {
+func Distinct(lists ...[]fault.Note) (notes []fault.Note) {
 	for _, note := range slices.Concat(lists...) {
 		if !slices.Contains(notes, note) {
 			notes = append(notes, note)

@@ -11,8 +11,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // each runs f for each matrix, on all cores, once it has checked that there is room for the results and the work.
@@ -35,10 +36,10 @@ func (x Matrices) mapped(ctx context.Context, f func(a batch.Matrices) (*mat.Sym
 		m, err := f(x.forms.Slice(i, i+1))
 		if err == nil {
 			copy(results().At(i), m.RawSymmetric().Data)
-		} else if _, numbered := errors.AsType[*MatrixError](err); !numbered && x.Len() > 1 {
+		} else if _, numbered := errors.AsType[*fault.MatrixError](err); !numbered && x.Len() > 1 {
 			err = fmt.Errorf("matrix %d: %w", i+1, err)
 		}
-		return Renumber(err, func(int) int { return i })
+		return fault.Renumber(err, func(int) int { return i })
 	})
 	if err != nil {
 		return Matrices{}, err
@@ -47,7 +48,7 @@ func (x Matrices) mapped(ctx context.Context, f func(a batch.Matrices) (*mat.Sym
 }
 
 // Sqrt is the function [Sqrt] for each matrix. The SqrtResult has the worst of their figures, and no Matrix.
-func (x Matrices) Sqrt(ctx context.Context, o SqrtOptions) (Matrices, SqrtResult, []Note, error) {
+func (x Matrices) Sqrt(ctx context.Context, o SqrtOptions) (Matrices, SqrtResult, []fault.Note, error) {
 	var mutex sync.Mutex
 	worst := SqrtResult{Converged: true}
 	roots, err := x.mapped(ctx, func(a batch.Matrices) (*mat.SymDense, error) {
@@ -92,15 +93,15 @@ func (x Matrices) Expm(ctx context.Context) (Matrices, error) {
 }
 
 // eachPair runs f on each matrix with the same one of y, and notes the null spaces that f projected out.
-func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair batch.Matrices) (Subspace, error)) (notes []Note, err error) {
+func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair batch.Matrices) (Subspace, error)) (notes []fault.Note, err error) {
 	if x.Len() != y.Len() {
-		return nil, Inputf("there are %d matrices to pair with %d", x.Len(), y.Len())
+		return nil, fault.Inputf("there are %d matrices to pair with %d", x.Len(), y.Len())
 	}
 	x, errX := x.Whole(ctx)
 	if y, err = y.Whole(ctx); errX != nil || err != nil {
 		return nil, cmp.Or(errX, err)
 	}
-	each := make([][]Note, x.Len())
+	each := make([][]fault.Note, x.Len())
 	err = x.each(ctx, func(i int) error {
 		space, err := f(i, joined(x.forms.Slice(i, i+1), y.forms.Slice(i, i+1)))
 		if err != nil && x.Len() > 1 {
@@ -113,7 +114,7 @@ func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair b
 }
 
 // PairDistances returns the distance from each matrix to the same one of y.
-func (x Matrices) PairDistances(ctx context.Context, metric Metric, y Matrices) ([]float64, []Note, error) {
+func (x Matrices) PairDistances(ctx context.Context, metric Metric, y Matrices) ([]float64, []fault.Note, error) {
 	x, y, err := alike(x, y)
 	if err != nil {
 		return nil, nil, err
@@ -129,13 +130,13 @@ func (x Matrices) PairDistances(ctx context.Context, metric Metric, y Matrices) 
 
 // Geodesics returns the point a fraction t of the way from each matrix to the same one of y, with a t for each. Only
 // the affine-invariant metric extrapolates.
-func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []float64) (Matrices, []Note, error) {
+func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []float64) (Matrices, []fault.Note, error) {
 	x, y, err := alike(x, y)
 	if err = cmp.Or(err, x.admit(ctx, stackBytes(3*x.Len(), x.forms.Rows))); err != nil {
 		return x, nil, err
 	}
 	if len(t) != x.Len() {
-		return x, nil, Inputf("there are %d fractions for %d pairs", len(t), x.Len())
+		return x, nil, fault.Inputf("there are %d fractions for %d pairs", len(t), x.Len())
 	}
 	points := like(x.forms)
 	notes, err := x.eachPair(ctx, y, func(i int, pair batch.Matrices) (space Subspace, err error) {
@@ -146,7 +147,7 @@ func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []
 		case t[i] >= 0 && t[i] <= 1:
 			r, space, err = Of(pair, false).centre(ctx, MeanOptions{Metric: metric, Weights: []float64{1 - t[i], t[i]}}, false)
 		default:
-			err = Inputf("the fraction is %g; under the %v metric it must be from 0 to 1", t[i], metric)
+			err = fault.Inputf("the fraction is %g; under the %v metric it must be from 0 to 1", t[i], metric)
 		}
 		if err == nil {
 			copy(points.At(i), r.Matrix.RawSymmetric().Data)

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -62,7 +63,7 @@ func (x Matrices) centre(ctx context.Context, o MeanOptions, isMedian bool) (r M
 		return r, space, err
 	}
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return r, space, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
+		return r, space, fault.Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
 	x, weights, renumber := x.weighed(o.Weights)
@@ -92,7 +93,7 @@ func (x Matrices) weighed(weights []float64) (Matrices, []float64, func(error) e
 			places = append(places, i)
 		}
 	}
-	return x.Select(places), at(weights, places), func(err error) error { return Renumber(err, func(i int) int { return places[i] }) }
+	return x.Select(places), at(weights, places), func(err error) error { return fault.Renumber(err, func(i int) int { return places[i] }) }
 }
 
 func mean(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
@@ -122,17 +123,17 @@ func normalizeWeights(weights []float64, n int) ([]float64, error) {
 		return nil, nil
 	}
 	if len(weights) != n {
-		return nil, Inputf("there are %d weights for %d matrices", len(weights), n)
+		return nil, fault.Inputf("there are %d weights for %d matrices", len(weights), n)
 	}
 	w, largest := make([]float64, n), floats.Max(weights)
 	for i, v := range weights {
 		if !(v >= 0) || math.IsInf(v, 0) {
-			return nil, Inputf("weight %d is %g; weights must be finite and not negative", i+1, v)
+			return nil, fault.Inputf("weight %d is %g; weights must be finite and not negative", i+1, v)
 		}
 		w[i] = v / largest
 	}
 	if largest == 0 {
-		return nil, Inputf("all the weights are zero")
+		return nil, fault.Inputf("all the weights are zero")
 	}
 	floats.Scale(1/floats.Sum(w), w)
 	return w, nil
@@ -219,7 +220,7 @@ func logarithms(ctx context.Context, l batch.Matrices) (batch.Matrices, error) {
 }
 
 // errStart keeps only the text of an error, so that the start is not taken for a matrix of the stack.
-func errStart(err error) error { return Inputf("the start: %v", err) }
+func errStart(err error) error { return fault.Inputf("the start: %v", err) }
 
 // startOfMean returns the Cholesky factor of the first iterate.
 func startOfMean(p pile, o MeanOptions) (batch.Matrices, error) {

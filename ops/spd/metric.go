@@ -3,6 +3,8 @@ package spd
 import (
 	"fmt"
 	"strings"
+
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // A Metric is a way to measure distance between positive definite matrices, and so to average them.
@@ -53,12 +55,12 @@ func (m *Metric) UnmarshalText(text []byte) error {
 		}
 		known = append(known, names[0])
 	}
-	return Inputf("unknown metric %q; choose from %s", text, strings.Join(known, ", "))
+	return fault.Inputf("unknown metric %q; choose from %s", text, strings.Join(known, ", "))
 }
 
 func (m Metric) check() error {
 	if m < 0 || int(m) >= len(metricNames) {
-		return Inputf("unknown metric %d", int(m))
+		return fault.Inputf("unknown metric %d", int(m))
 	}
 	return nil
 }

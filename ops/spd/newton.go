@@ -7,8 +7,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/krylov"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/krylov"
 )
 
 // newton holds the cost of an affine-invariant or Stein mean, Σ w_i Σ_j φ(l_ij), where l_ij are the
@@ -82,7 +83,7 @@ func newtonMean(ctx context.Context, p pile, start batch.Matrices, o MeanOptions
 	return r, nil
 }
 
-var errTooFar = Inputf("the matrices are too far apart for float64; check that they are in the same units")
+var errTooFar = fault.Inputf("the matrices are too far apart for float64; check that they are in the same units")
 
 // evaluateAll is evaluate, and returns the cost. For a sample, the cost and the gradient are those of the whole pile. The
 // Hessian of a few hundred matrices is near enough to that of all for each step to gain two digits.

@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -75,13 +76,13 @@ func typicalDeviations(all pass, d int) ([]float64, error) {
 	err := all(func(x batch.Matrices) error {
 		for i := range x.N {
 			if err := checkEntries(x.At(i), scratch); err != nil {
-				return &MatrixError{i, err}
+				return &fault.MatrixError{Index: i, Err: err}
 			}
 			for j := range d {
 				if v := x.At(i)[j*d+j]; v > 0 {
 					deviation[j], counts[j] = deviation[j]+math.Log(v)/2, counts[j]+1
 				} else if v < 0 {
-					return &MatrixError{i, whyNotDefinite(x, i, d)}
+					return &fault.MatrixError{Index: i, Err: whyNotDefinite(x, i, d)}
 				}
 			}
 		}

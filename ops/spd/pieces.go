@@ -5,6 +5,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -58,7 +60,7 @@ func (x Matrices) CheckMemory(ctx context.Context, need float64) error {
 	if x.read != nil {
 		need -= stackBytes(x.Len(), x.forms.Rows)
 	}
-	return CheckMemory(ctx, need, 8*float64(len(x.forms.Data)))
+	return memory.Check(ctx, need, 8*float64(len(x.forms.Data)))
 }
 
 func (x Matrices) readInto(dst batch.Matrices, index []int) error {
@@ -97,7 +99,7 @@ func (x Matrices) Pieces(ctx context.Context, f func(from int, piece batch.Matri
 			}
 		}
 		if err := cmp.Or(ctx.Err(), f(from, piece)); err != nil {
-			return Renumber(err, func(i int) int { return from + i })
+			return fault.Renumber(err, func(i int) int { return from + i })
 		}
 	}
 	return nil
@@ -108,7 +110,7 @@ func (x Matrices) Whole(ctx context.Context) (Matrices, error) {
 	if x.read == nil {
 		return x, nil
 	}
-	if err := CheckMemory(ctx, stackBytes(x.Len(), x.forms.Rows), 0); err != nil {
+	if err := memory.Check(ctx, stackBytes(x.Len(), x.forms.Rows), 0); err != nil {
 		return x, err
 	}
 	forms := batch.New(x.Len(), x.forms.Rows, x.forms.Rows)
@@ -144,7 +146,7 @@ func (x Matrices) Map(d int, f func(piece batch.Matrices, index []int) (batch.Ma
 		}
 		piece, err := f(piece, index)
 		copy(dst.Data, piece.Data)
-		return Renumber(err, func(i int) int { return index[i] })
+		return fault.Renumber(err, func(i int) int { return index[i] })
 	})
 	mapped.hermitian = x.hermitian
 	return mapped, nil

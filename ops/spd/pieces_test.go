@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -47,7 +48,7 @@ func TestTheMeanOfALargeStackIsThatOfItsDistinctMatrices(t *testing.T) {
 				counts[i] *= 2
 			}
 		}
-		got, want := must(large.Centres(WithMaxMemory(t.Context(), 20<<20), CentreOptions{MeanOptions: o})).Results[0], must(Mean(t.Context(), distinct, MeanOptions{Metric: metric, Weights: counts}))
+		got, want := must(large.Centres(memory.WithLimit(t.Context(), 20<<20), CentreOptions{MeanOptions: o})).Results[0], must(Mean(t.Context(), distinct, MeanOptions{Metric: metric, Weights: counts}))
 		require.True(t, large.isLarge() && got.Converged, metric)
 		near(t, want.Matrix, got.Matrix, 1e-9, metric)
 		assert.InEpsilon(t, want.Variance, got.Variance, 1e-9, metric)
@@ -76,6 +77,6 @@ func TestTheFaultsOfALargeStack(t *testing.T) {
 	gone := errors.New("gone")
 	_, err = Outside(300, 48, func(batch.Matrices, []int) error { return gone }).Centres(t.Context(), CentreOptions{})
 	assert.ErrorIs(t, err, gone)
-	_, err = sound.Centres(WithMaxMemory(t.Context(), 20<<20), CentreOptions{Median: true})
-	assert.ErrorIs(t, err, ErrMemory)
+	_, err = sound.Centres(memory.WithLimit(t.Context(), 20<<20), CentreOptions{Median: true})
+	assert.ErrorIs(t, err, memory.ErrTooMuch)
 }

@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -32,7 +33,7 @@ func newPile(ctx context.Context, x Matrices, weights []float64, metric Metric, 
 		}
 		index := sampled(sampleLength(x.Len(), x.forms.Rows), x.Len(), weights)
 		p.all, p.allWeights, p.weights, x = x, weights, nil, x.Select(index)
-		defer func() { err = Renumber(err, func(i int) int { return index[i] }) }()
+		defer func() { err = fault.Renumber(err, func(i int) int { return index[i] }) }()
 	}
 	if x, err = x.Whole(ctx); err != nil {
 		return p, space, err

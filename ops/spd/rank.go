@@ -10,6 +10,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -46,15 +47,15 @@ func diagnose(x batch.Matrices, i, want int) error {
 	case rank == 0:
 		return fmt.Errorf("is all zeros (rank 0 of %d); remove it", d/twice)
 	}
-	fault := fmt.Sprintf("has rank %d of %d%s", min(rank, want-1)/twice, d/twice, dead)
+	flaw := fmt.Sprintf("has rank %d of %d%s", min(rank, want-1)/twice, d/twice, dead)
 	if want < d {
-		fault += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/twice)
+		flaw += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/twice)
 	}
 	if amount := gentleShrinkage(x, i); amount >= 1e-6 {
 		value := strconv.FormatFloat(amount, 'f', -1, 64)
-		return fmt.Errorf("%s; %w, or remove it", fault, Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value})
+		return fmt.Errorf("%s; %w, or remove it", flaw, fault.Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value})
 	}
-	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units", fault)
+	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units", flaw)
 }
 
 // rankOf counts the eigenvalues of a, scaled to a unit diagonal, that stand clear of rounding error.

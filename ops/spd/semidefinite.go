@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -57,14 +58,14 @@ func anyFactors(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
 		for i := c.lo; i < c.hi; i++ {
 			a, factor := x.Slice(i, i+1), l.Slice(i, i+1)
 			if err := checkEntries(a.Data, c.values[:d]); err != nil {
-				return &MatrixError{i, err}
+				return &fault.MatrixError{Index: i, Err: err}
 			}
 			batch.Symmetrize(factor, a)
 			if lowerDiagonal(factor.Data, d, noiseFloor(a.Data, d)); batch.Cholesky(factor, factor) == nil {
 				batch.Symmetrize(factor, a)
 				_ = batch.Cholesky(factor, factor) // which has just succeeded with less
 			} else if !singularFactor(factor, a) {
-				return &MatrixError{i, whyNotDefinite(x, i, d)}
+				return &fault.MatrixError{Index: i, Err: whyNotDefinite(x, i, d)}
 			}
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -59,12 +60,12 @@ func Sqrt(ctx context.Context, a mat.Symmetric, o SqrtOptions) (SqrtResult, erro
 // sqrt may overwrite x.
 func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, error) {
 	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return SqrtResult{}, Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
+		return SqrtResult{}, fault.Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
 	}
 	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-12), cmp.Or(o.MaxSteps, 10_000)
 	method, known := rootMethods[SqrtMethod(strings.ToLower(string(cmp.Or(o.Method, SqrtEigen))))]
 	if !known {
-		return SqrtResult{}, Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
+		return SqrtResult{}, fault.Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
 	}
 	if err := admit(ctx, x, SqrtMemory(x.Rows)); err != nil {
 		return SqrtResult{}, err
@@ -199,7 +200,7 @@ func iterateRoot(ctx context.Context, l batch.Matrices, o SqrtOptions, method ro
 			return SqrtResult{}, err
 		}
 		if r.Residual-r.Residual != 0 || step() != nil {
-			return SqrtResult{}, Inputf("the matrix is too ill-conditioned for method %s; use %s", o.Method, SqrtEigen)
+			return SqrtResult{}, fault.Inputf("the matrix is too ill-conditioned for method %s; use %s", o.Method, SqrtEigen)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -46,11 +47,11 @@ func (x Matrices) Reduce(ctx context.Context) (s Subspace, err error) {
 		_, err := s.Project(ctx, piece)
 		return err
 	}
-	fault := all(project)
-	if _, ofMatrix := errors.AsType[*MatrixError](fault); !ofMatrix {
-		return s, fault
+	flaw := all(project)
+	if _, ofMatrix := errors.AsType[*fault.MatrixError](flaw); !ofMatrix {
+		return s, flaw
 	}
-	if s, err = sharedSubspace(all, x.forms.Rows, fault); err == nil {
+	if s, err = sharedSubspace(all, x.forms.Rows, flaw); err == nil {
 		err = all(project)
 	}
 	if err != nil {
@@ -63,19 +64,19 @@ func (x Matrices) Reduce(ctx context.Context) (s Subspace, err error) {
 type pass func(visit func(batch.Matrices) error) error
 
 // sharedSubspace returns fault if the matrices share no null space.
-func sharedSubspace(all pass, d int, fault error) (Subspace, error) {
+func sharedSubspace(all pass, d int, flaw error) (Subspace, error) {
 	null, deviation, err := sharedNullSpace(all, d)
 	if null == nil {
-		return Subspace{}, cmp.Or(err, fault)
+		return Subspace{}, cmp.Or(err, flaw)
 	}
 	return Subspace{complement(null, deviation)}, nil
 }
 
 // reduceAfter is Reduce for stacks that together failed validation with the error fault.
-func reduceAfter(ctx context.Context, fault error, stacks ...batch.Matrices) ([]batch.Matrices, Subspace, error) {
+func reduceAfter(ctx context.Context, flaw error, stacks ...batch.Matrices) ([]batch.Matrices, Subspace, error) {
 	for _, x := range stacks {
 		if checkShape(x) != nil || checkSameSize(x, stacks[0]) != nil || ctx.Err() != nil {
-			return nil, Subspace{}, fault
+			return nil, Subspace{}, flaw
 		}
 	}
 	s, err := sharedSubspace(func(visit func(batch.Matrices) error) (err error) {
@@ -83,7 +84,7 @@ func reduceAfter(ctx context.Context, fault error, stacks ...batch.Matrices) ([]
 			err = visit(stacks[i])
 		}
 		return err
-	}, stacks[0].Rows, fault)
+	}, stacks[0].Rows, flaw)
 	if err != nil {
 		return nil, s, err
 	}
@@ -137,13 +138,13 @@ func (s Subspace) Project(ctx context.Context, x batch.Matrices) (batch.Matrices
 		batch.Congruence(c.of(y), c.a, s.Basis)
 		for i := c.lo; i < c.hi; i++ {
 			if err := checkEntries(x.At(i), c.values[:d]); err != nil {
-				return &MatrixError{i, err}
+				return &fault.MatrixError{Index: i, Err: err}
 			}
 			trial := batch.Of(c.b.Data[:r*r], 1, r, r)
 			copy(trial.Data, y.At(i))
 			lowerDiagonal(trial.Data, r, max(noiseFloor(x.At(i), d), noiseFloor(y.At(i), r)))
 			if batch.Cholesky(trial, trial) != nil {
-				return &MatrixError{i, whyNotDefinite(x, i, r)}
+				return &fault.MatrixError{Index: i, Err: whyNotDefinite(x, i, r)}
 			}
 		}
 		return nil

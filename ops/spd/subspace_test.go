@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // embedded places points of size d in d+extra channels, by a map with orthonormal columns.
@@ -98,7 +100,7 @@ func TestAnOddMatrixIsRefusedBesideASharedNullSpace(t *testing.T) {
 func TestTheAdvisedShrinkageSwampsNoEigenvalue(t *testing.T) {
 	refused(t, Validate(stack(averageReference(4))), "shrinkage of 0.1")
 	refused(t, Validate(stack(diag(1, 1, 2e-3), diag(1, 0, 0))), "shrinkage of 0.001")
-	assert.NotErrorAs(t, Validate(stack(diag(1, 1e-16, 0))), new(Remedy))
+	assert.NotErrorAs(t, Validate(stack(diag(1, 1e-16, 0))), new(fault.Remedy))
 }
 
 func TestSqrtOfASingularMatrix(t *testing.T) {

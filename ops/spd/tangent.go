@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -62,7 +63,7 @@ func TangentMatrices(features *mat.Dense) (batch.Matrices, error) {
 	n, width := features.Dims()
 	d := int(math.Sqrt(float64(2 * width)))
 	if d*(d+1)/2 != width || n == 0 {
-		return batch.Matrices{}, Inputf("%d rows of %d features are not the triangles of matrices", n, width)
+		return batch.Matrices{}, fault.Inputf("%d rows of %d features are not the triangles of matrices", n, width)
 	}
 	x := batch.New(n, d, d)
 	for i := range n {
@@ -91,7 +92,7 @@ func FromTangent(ctx context.Context, features *mat.Dense, reference mat.Symmetr
 		batch.Mul(c.a, root, c.b)
 		batch.MulSym(c.of(x), c.a, c.a.T())
 		if k := slices.IndexFunc(c.of(x).Data, func(v float64) bool { return v-v != 0 }); k >= 0 {
-			return Inputf("row %d of the features is not finite, or so large that its matrix is not", c.lo+k/len(l.Data)+1)
+			return fault.Inputf("row %d of the features is not finite, or so large that its matrix is not", c.lo+k/len(l.Data)+1)
 		}
 		return nil
 	})
@@ -108,7 +109,7 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 	}
 	factors, s, err := reducedFactors(ctx, []batch.Matrices{r, x})
 	if err != nil {
-		if fault := Validate(r); fault != nil && fault.Error() == err.Error() {
+		if flaw := Validate(r); flaw != nil && flaw.Error() == err.Error() {
 			err = fmt.Errorf("the reference: %w", err)
 		}
 		return l, w, s, err

@@ -8,6 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -57,12 +59,12 @@ func factorize(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
 func checkShape(m batch.Matrices) error {
 	switch {
 	case m.N < 1 || m.Rows < 1:
-		return Inputf("there are no matrices")
+		return fault.Inputf("there are no matrices")
 	case m.Rows != m.Cols:
-		return Inputf("the matrices are %d×%d, which is not square", m.Rows, m.Cols)
+		return fault.Inputf("the matrices are %d×%d, which is not square", m.Rows, m.Cols)
 	case len(m.Data) != m.N*m.Rows*m.Cols:
-		return Inputf("%d numbers do not make %d matrices of %d×%d", len(m.Data), m.N, m.Rows, m.Cols)
-	case m.Rows > 2*MaxDim || m.Rows > MaxDim && !hasBlocks(m.At(0), m.Rows):
+		return fault.Inputf("%d numbers do not make %d matrices of %d×%d", len(m.Data), m.N, m.Rows, m.Cols)
+	case m.Rows > 2*memory.MaxDim || m.Rows > memory.MaxDim && !hasBlocks(m.At(0), m.Rows):
 		return checkSize(m.Rows)
 	}
 	return nil
@@ -76,7 +78,7 @@ func Symmetrize(x batch.Matrices) error {
 	root := make([]float64, x.Rows)
 	for i := range x.N {
 		if err := checkEntries(x.At(i), root); err != nil {
-			return &MatrixError{i, err}
+			return &fault.MatrixError{Index: i, Err: err}
 		}
 	}
 	batch.Symmetrize(x, x)
@@ -85,7 +87,7 @@ func Symmetrize(x batch.Matrices) error {
 
 func checkSameSize(a, b batch.Matrices) error {
 	if a.Rows != b.Rows {
-		return Inputf("the matrices differ in size: %d×%[1]d and %d×%[2]d", a.Rows, b.Rows)
+		return fault.Inputf("the matrices differ in size: %d×%[1]d and %d×%[2]d", a.Rows, b.Rows)
 	}
 	return nil
 }
@@ -109,7 +111,7 @@ func (c *chunk) validate(m batch.Matrices) error {
 			err = whyNotDefinite(m, c.lo+i, d)
 		}
 		if err != nil {
-			return &MatrixError{c.lo + i, err}
+			return &fault.MatrixError{Index: c.lo + i, Err: err}
 		}
 	}
 	return nil
@@ -168,17 +170,17 @@ func Stack(matrices ...mat.Matrix) (batch.Matrices, error) {
 	var x batch.Matrices
 	for i, m := range matrices {
 		if m == nil {
-			return batch.Matrices{}, Inputf("matrix %d is nil", i+1)
+			return batch.Matrices{}, fault.Inputf("matrix %d is nil", i+1)
 		}
 		r, c := m.Dims()
 		if r != c || r == 0 {
-			return batch.Matrices{}, Inputf("matrix %d is %d×%d; it must be square and not empty", i+1, r, c)
+			return batch.Matrices{}, fault.Inputf("matrix %d is %d×%d; it must be square and not empty", i+1, r, c)
 		}
 		if i == 0 {
 			x = batch.New(len(matrices), r, r)
 		}
 		if r != x.Rows {
-			return batch.Matrices{}, Inputf("matrix %d is %d×%[2]d, but matrix 1 is %d×%[3]d", i+1, r, x.Rows)
+			return batch.Matrices{}, fault.Inputf("matrix %d is %d×%[2]d, but matrix 1 is %d×%[3]d", i+1, r, x.Rows)
 		}
 		mat.NewDense(r, r, x.At(i)).Copy(m)
 	}
@@ -189,7 +191,7 @@ func Stack(matrices ...mat.Matrix) (batch.Matrices, error) {
 // positive definite and keeps its trace. The amount is from 0 to 1; at 0 the result is x itself.
 func Shrink(x batch.Matrices, amount float64) (batch.Matrices, error) {
 	if !(amount >= 0 && amount <= 1) {
-		return x, Inputf("shrinkage must be from 0 to 1, not %g", amount)
+		return x, fault.Inputf("shrinkage must be from 0 to 1, not %g", amount)
 	}
 	if err := checkShape(x); err != nil || amount == 0 {
 		return x, err
@@ -199,7 +201,7 @@ func Shrink(x batch.Matrices, amount float64) (batch.Matrices, error) {
 	for i := range out.N {
 		a, level := out.At(i), 0.0
 		if err := checkEntries(a, root); err != nil {
-			return x, &MatrixError{i, err}
+			return x, &fault.MatrixError{Index: i, Err: err}
 		}
 		for j := range d {
 			level += a[j*d+j] / float64(d)

@@ -13,15 +13,17 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
 const (
 	// MaxDim is the most rows of a matrix, and the most columns of a table, that the readers accept.
-	MaxDim = spd.MaxDim
+	MaxDim = memory.MaxDim
 	// MaxBytes is the most that one file may decode to, at eight bytes a number.
-	MaxBytes = spd.MaxBytes
+	MaxBytes = memory.MaxBytes
 )
 
 // Array is an n-dimensional array of numbers in row-major order.
@@ -94,7 +96,7 @@ func squareShape(shape []int) error {
 // Check reports an error unless Data has as many values as Shape calls for.
 func (a Array) Check() error {
 	if n, err := count(a.Shape, 8); err != nil || n != len(a.Data) {
-		return spd.Inputf("an array of shape %s cannot hold %d values", tuple(a.Shape), len(a.Data))
+		return fault.Inputf("an array of shape %s cannot hold %d values", tuple(a.Shape), len(a.Data))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -86,10 +87,10 @@ func (r Reader) Parts(path string) (a Array, isComplex bool, err error) {
 // WriteComplex saves an array as complex128, in the way of [WriteNPY].
 func WriteComplex(path string, data []complex128, shape ...int) error {
 	if n, err := count(shape, 16); err != nil || n != len(data) {
-		return spd.Inputf("an array of shape %s cannot hold %d values", tuple(shape), len(data))
+		return fault.Inputf("an array of shape %s cannot hold %d values", tuple(shape), len(data))
 	}
 	if err := CheckArrayName(path); err != nil || IsText(path) {
-		return spd.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
 	}
 	return writeItems(path, "<c16", shape, data, func(to []byte, v complex128) []byte {
 		return little.AppendUint64(little.AppendUint64(to, math.Float64bits(real(v))), math.Float64bits(imag(v)))

@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // This file changes no result. It tells the user where a table could have been read in another way.
@@ -29,7 +29,7 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 			s.notef("took line %d for data, though it is unlike the other rows; if it is a header, %w, and if not, %w", l.start, sayHeader, sayNoHeader)
 		}
 		if s.Separator == 0 && s.width() == 2 && s.mayBeOneColumn() {
-			s.notef("took the commas to part two columns; if they are decimal marks, %w", spd.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
+			s.notef("took the commas to part two columns; if they are decimal marks, %w", fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
 		}
 	}
 	if !labelled {

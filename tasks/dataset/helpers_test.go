@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 func fixture(name string) string { return filepath.Join("..", "..", "testdata", name) }
@@ -54,7 +54,7 @@ func gzipped(content string) string {
 // refused checks for an input error that says each of the given things.
 func refused(t *testing.T, err error, says ...string) {
 	t.Helper()
-	if assert.ErrorIs(t, err, spd.ErrInput, "want %q", says) {
+	if assert.ErrorIs(t, err, fault.ErrInput, "want %q", says) {
 		for _, text := range says {
 			assert.ErrorContains(t, err, text)
 		}

@@ -14,8 +14,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 const (
@@ -75,14 +75,14 @@ func bytesPerPixel(format string, model color.Model) float64 {
 // A patch size of 0 gives one descriptor for the whole image. That of a flat patch is singular.
 func PatchDescriptors(pixels *mat.Dense, patch int) (batch.Matrices, error) {
 	if patch != 0 && patch < minPatch {
-		return batch.Matrices{}, spd.Inputf("the patch size is %d; give %d or more, or 0 for the whole image", patch, minPatch)
+		return batch.Matrices{}, fault.Inputf("the patch size is %d; give %d or more, or 0 for the whole image", patch, minPatch)
 	}
 	var height, width int
 	if pixels != nil {
 		height, width = pixels.Dims()
 	}
 	if side := max(patch, minPatch); min(height, width)-2 < side {
-		return batch.Matrices{}, spd.Inputf("an image of %d x %d pixels has no room for a patch of %d x %[3]d with a margin of one pixel; use a smaller patch or a larger image", width, height, side)
+		return batch.Matrices{}, fault.Inputf("an image of %d x %d pixels has no room for a patch of %d x %[3]d with a margin of one pixel; use a smaller patch or a larger image", width, height, side)
 	}
 	size := image.Pt(patch, patch)
 	if patch == 0 {
@@ -95,7 +95,7 @@ func PatchDescriptors(pixels *mat.Dense, patch int) (batch.Matrices, error) {
 		describePatch(descriptors.At(i), pixels, image.Rectangle{corner, corner.Add(size)})
 	}
 	if i := firstNonFinite(descriptors.Data); i >= 0 {
-		return batch.Matrices{}, spd.Inputf("patch %d has a pixel that is too large or not a number", i/(textureFeatures*textureFeatures)+1)
+		return batch.Matrices{}, fault.Inputf("patch %d has a pixel that is too large or not a number", i/(textureFeatures*textureFeatures)+1)
 	}
 	return descriptors, nil
 }

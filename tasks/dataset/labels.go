@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Labels gives each sample a class.
@@ -64,7 +64,7 @@ func (l Labels) In(names []string) (Labels, error) {
 	for i, label := range l.Strings() {
 		var ok bool
 		if in.Class[i], ok = known[norm.NFC.String(label)]; !ok {
-			return Labels{}, spd.Inputf("label %d is %.40q, which is not among the training labels (%.200s); remove that sample or train on its class",
+			return Labels{}, fault.Inputf("label %d is %.40q, which is not among the training labels (%.200s); remove that sample or train on its class",
 				i+1, label, strings.Join(names, ", "))
 		}
 	}
@@ -77,14 +77,14 @@ func (l Labels) CheckLen(n int) error {
 	case len(l.Class) == n:
 		return nil
 	case len(l.Class) > n && !slices.Contains(l.Class[1:], l.Class[0]):
-		return spd.Inputf(`there are %d labels for %d samples; if %.40q is a header or a title, put a header "label" right above the labels`,
+		return fault.Inputf(`there are %d labels for %d samples; if %.40q is a header or a title, put a header "label" right above the labels`,
 			len(l.Class), n, l.Names[l.Class[0]])
 	}
 	return wrongCount(len(l.Class), n)
 }
 
 func wrongCount(labels, samples int) error {
-	return spd.Inputf("there are %d labels for %d samples; give one label for each", labels, samples)
+	return fault.Inputf("there are %d labels for %d samples; give one label for each", labels, samples)
 }
 
 // Notes points out, for the user to see, labels that look like slips of typing: two that differ only

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 var (
@@ -170,7 +170,7 @@ func (s *sheet) noNumbers() error {
 		return fmt.Errorf("has no column of numbers between the separators %q: line %d reads %.60q", s.Separator, last.line, text)
 	}
 	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q; if another sign parts the cells, %w",
-		last.line, text, spd.Remedy{Text: "give it as the separator", Setting: "separator"})
+		last.line, text, fault.Remedy{Text: "give it as the separator", Setting: "separator"})
 }
 
 // isIndex recognises a column of row names, which pandas and R put first and leave unnamed, or of row numbers.

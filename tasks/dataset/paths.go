@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // CheckPaths refuses an output that would replace an input or another output. It compares the files
@@ -19,12 +19,12 @@ func CheckPaths(inputs, outputs []string) error {
 		}
 		for _, input := range inputs {
 			if file, _ := splitKey(input); input != "" && (sameFile(output, file) || sameFile(output, input)) {
-				return spd.Inputf("%s: would overwrite the input %s; choose another path", output, input)
+				return fault.Inputf("%s: would overwrite the input %s; choose another path", output, input)
 			}
 		}
 		for _, other := range outputs[:i] {
 			if other != "" && (sameFile(output, other) || within(output, other) || within(other, output)) {
-				return spd.Inputf("%s: would overwrite the other output %s; choose another path", output, other)
+				return fault.Inputf("%s: would overwrite the other output %s; choose another path", output, other)
 			}
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // PCA projects rows onto the principal components of the rows that it was fitted on. It does not
@@ -25,11 +25,11 @@ type PCA struct {
 // transform test rows with the result. The result does not depend on the number of threads.
 func FitPCA(ctx context.Context, rows *mat.Dense, k int) (PCA, error) {
 	if rows == nil || rows.IsEmpty() {
-		return PCA{}, spd.Inputf("there are no rows to find principal components of")
+		return PCA{}, fault.Inputf("there are no rows to find principal components of")
 	}
 	n, d := rows.Dims()
 	if k < 1 || k > min(n, d) {
-		return PCA{}, spd.Inputf("%d principal components were asked of %d rows with %d columns; ask for 1 to %d", k, n, d, min(n, d))
+		return PCA{}, fault.Inputf("%d principal components were asked of %d rows with %d columns; ask for 1 to %d", k, n, d, min(n, d))
 	}
 	mean, spread, err := center(rows)
 	if err != nil {
@@ -66,13 +66,13 @@ func center(rows *mat.Dense) (mean []float64, spread float64, err error) {
 			mean[j] += share * gap
 			if size := math.Abs(gap); !(size <= spread) {
 				if spread = size; !(size <= math.MaxFloat64) {
-					return nil, 0, spd.Inputf("row %d, column %d: %v is too large or not a number; fill in a value or remove the row", i+1, j+1, v)
+					return nil, 0, fault.Inputf("row %d, column %d: %v is too large or not a number; fill in a value or remove the row", i+1, j+1, v)
 				}
 			}
 		}
 	}
 	if spread == 0 {
-		return nil, 0, spd.Inputf("all %d rows are the same, so they have no principal components", n)
+		return nil, 0, fault.Inputf("all %d rows are the same, so they have no principal components", n)
 	}
 	floats.Add(mean, first)
 	return mean, spread, nil
@@ -116,12 +116,12 @@ func centeredBlock(buffer []float64, rows *mat.Dense, block int, mean []float64)
 // Transform gives the coordinates of each row along the components.
 func (p PCA) Transform(rows *mat.Dense) (*mat.Dense, error) {
 	if p.Components == nil || rows == nil || rows.IsEmpty() {
-		return nil, spd.Inputf("a projection needs a fitted PCA and at least one row")
+		return nil, fault.Inputf("a projection needs a fitted PCA and at least one row")
 	}
 	n, columns := rows.Dims()
 	k, d := p.Components.Dims()
 	if columns != d || len(p.Mean) != d {
-		return nil, spd.Inputf("the rows have %d columns, but the principal components were fitted on %d", columns, d)
+		return nil, fault.Inputf("the rows have %d columns, but the principal components were fitted on %d", columns, d)
 	}
 	axes := batch.Of(mat.DenseCopyOf(p.Components.T()).RawMatrix().Data, 1, d, k)
 	out := make([]float64, n*k)

@@ -12,6 +12,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -48,7 +49,7 @@ func openLarge(path string, size int64) (x spd.Matrices, ok bool) {
 				to++
 			}
 			if err := readFloats(f, dst.Slice(from, to).Data, start+int64(index[from])*int64(each*h.size), h.size); errors.Is(err, io.EOF) {
-				return spd.Inputf("the file has become shorter since it was opened")
+				return fault.Inputf("the file has become shorter since it was opened")
 			} else if err != nil {
 				return err
 			}
@@ -81,7 +82,7 @@ func WriteRows(path string, n, width int, isComplex bool, rows func(emit func(*m
 	if err := CheckArrayName(path); err != nil {
 		return err
 	} else if isComplex && IsText(path) {
-		return spd.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
 	}
 	var failure, unwritten error
 	err := writePacked(path, func(w io.Writer) error {

@@ -7,8 +7,9 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Header says whether a text table's first row, below any title and comments, names its columns.
@@ -43,16 +44,16 @@ type Reader struct {
 
 // The remedies that the settings of a Reader offer.
 var (
-	sayHeader   = spd.Remedy{Text: "say that there is one", Setting: "header"}
-	sayNoHeader = spd.Remedy{Text: "say that there is no header", Setting: "no-header"}
+	sayHeader   = fault.Remedy{Text: "say that there is one", Setting: "header"}
+	sayNoHeader = fault.Remedy{Text: "say that there is no header", Setting: "no-header"}
 )
 
-func dropColumns(names string) spd.Remedy {
-	return spd.Remedy{Text: "have the reader drop " + names, Setting: "drop", Value: names}
+func dropColumns(names string) fault.Remedy {
+	return fault.Remedy{Text: "have the reader drop " + names, Setting: "drop", Value: names}
 }
 
-func takeLabelsFrom(name string) spd.Remedy {
-	return spd.Remedy{Text: "make it the label column", Setting: "label-column", Value: name}
+func takeLabelsFrom(name string) fault.Remedy {
+	return fault.Remedy{Text: "make it the label column", Setting: "label-column", Value: name}
 }
 
 // Array is [ReadArray].
@@ -103,7 +104,7 @@ func (r Reader) notef(format string, args ...any) {
 
 func (r Reader) admit(bytes float64, shape ...int) error {
 	if r.Admit == nil {
-		return spd.CheckMemory(context.Background(), bytes, 0)
+		return memory.Check(context.Background(), bytes, 0)
 	}
 	return r.Admit(shape, bytes)
 }

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // WriteFile replaces the file at path, creating its folder. It writes a hidden temporary file beside
@@ -30,7 +30,7 @@ func CheckWritable(path string) error {
 	}
 	f, err := create(path)
 	if err != nil {
-		return spd.Inputf("%w; choose another path", writeError(path, err))
+		return fault.Inputf("%w; choose another path", writeError(path, err))
 	}
 	return f.Cleanup()
 }

@@ -16,7 +16,7 @@ import (
 
 	"codeberg.org/sbinet/npyio/npy"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // The arrays taken from a .npz file of several when the path names none.
@@ -83,7 +83,7 @@ func named(path string, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		err = errors.New("is cut off; copy or save it again")
 	}
-	return spd.Inputf("%s: %w", path, err)
+	return fault.Inputf("%s: %w", path, err)
 }
 
 type file interface {

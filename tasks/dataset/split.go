@@ -5,14 +5,14 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Split holds out a fraction of each class, chosen by the seed, and gives the indices of both parts
 // in ascending order. Every class keeps at least one training sample.
 func Split(class []int, heldOut float64, seed uint64) (train, test []int, err error) {
 	if !(heldOut > 0 && heldOut < 1) {
-		return nil, nil, spd.Inputf("the fraction to hold out is %v; it must lie between 0 and 1", heldOut)
+		return nil, nil, fault.Inputf("the fraction to hold out is %v; it must lie between 0 and 1", heldOut)
 	}
 	order := rand.New(rand.NewPCG(seed, 0)).Perm(len(class))
 	slices.SortStableFunc(order, func(a, b int) int { return class[a] - class[b] })
@@ -25,7 +25,7 @@ func Split(class []int, heldOut float64, seed uint64) (train, test []int, err er
 		test, train = append(test, order[start:start+n]...), append(train, order[start+n:end]...)
 	}
 	if len(test) == 0 {
-		return nil, nil, spd.Inputf("%d samples are too few to hold out %.3g of each class; give separate test data", len(class), heldOut)
+		return nil, nil, fault.Inputf("%d samples are too few to hold out %.3g of each class; give separate test data", len(class), heldOut)
 	}
 	slices.Sort(train)
 	slices.Sort(test)

@@ -9,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 const defaultLabel = "label"
@@ -205,7 +205,7 @@ func (t Table) Reorder(columns []string) (Table, error) {
 		return t, nil
 	}
 	if len(t.Columns) != len(columns) {
-		err := spd.Inputf("the table has %d columns, but %d are expected: %.300s", len(t.Columns), len(columns), strings.Join(columns, ", "))
+		err := fault.Inputf("the table has %d columns, but %d are expected: %.300s", len(t.Columns), len(columns), strings.Join(columns, ", "))
 		extra := slices.DeleteFunc(slices.Clone(t.Columns), func(name string) bool { return indexFold(columns, name) >= 0 })
 		if len(t.Columns)-len(extra) == len(columns) && !slices.ContainsFunc(extra, func(name string) bool { return name == "" || strings.Contains(name, ",") }) {
 			err = fmt.Errorf("%w; to leave out the others, %w", err, dropColumns(strings.Join(extra, ",")))
@@ -222,7 +222,7 @@ func (t Table) Reorder(columns []string) (Table, error) {
 			})
 		}
 		if from < 0 {
-			return Table{}, spd.Inputf("the table %w", noColumn(name, t.Columns))
+			return Table{}, fault.Inputf("the table %w", noColumn(name, t.Columns))
 		}
 		unused[from] = "\x00" // so that a repeated name takes the next such column
 		ordered.SetCol(to, mat.Col(nil, from, t.Rows))

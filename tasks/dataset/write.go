@@ -17,7 +17,7 @@ import (
 	"codeberg.org/sbinet/npyio/npy"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // extension gives that of a file's content, in lower case: .csv for M.csv and M.CSV.gz alike.
@@ -37,7 +37,7 @@ func IsText(path string) bool { return separators[extension(path)] != "" }
 // CheckArrayName refuses a name that promises a format other than those of [WriteArray].
 func CheckArrayName(path string) error {
 	if slices.Contains(unwritten, extension(path)) {
-		return spd.Inputf("%s: cannot be saved as %s; end the name in .npy, .npz or .csv", path, extension(path))
+		return fault.Inputf("%s: cannot be saved as %s; end the name in .npy, .npz or .csv", path, extension(path))
 	}
 	return nil
 }
@@ -54,7 +54,7 @@ func WriteArray(path string, a Array) error {
 	width := 1
 	switch n := len(a.Shape); {
 	case n > 3 || n == 3 && a.Shape[0] != 1:
-		return spd.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
+		return fault.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
 	case n > 1:
 		width = max(1, a.Shape[n-1])
 	}
@@ -66,7 +66,7 @@ func WriteArray(path string, a Array) error {
 func WriteTable(path string, m *mat.Dense, header, rows []string) error {
 	raw := mat.DenseCopyOf(m).RawMatrix()
 	if len(header) != raw.Cols+min(1, len(rows)) || rows != nil && len(rows) != raw.Rows {
-		return spd.Inputf("%s: %d names above and %d beside do not fit a table of %d×%d", path, len(header), len(rows), raw.Rows, raw.Cols)
+		return fault.Inputf("%s: %d names above and %d beside do not fit a table of %d×%d", path, len(header), len(rows), raw.Rows, raw.Cols)
 	}
 	return writeTable(path, raw.Data, raw.Cols, header, rows)
 }

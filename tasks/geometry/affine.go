@@ -6,9 +6,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // AffineInvariant is the positive definite matrices under the metric that no change of units or basis
@@ -71,7 +72,7 @@ func factorize(factor, m batch.Matrices) error {
 	}
 	batch.Symmetrize(m, m)
 	if err := batch.Cholesky(factor, m); err != nil {
-		return spd.Inputf("%w", err)
+		return fault.Inputf("%w", err)
 	}
 	return nil
 }

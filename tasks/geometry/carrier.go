@@ -3,8 +3,8 @@ package geometry
 import (
 	"math"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A Carrier transports tangent vectors from one point of a run to a later one, many steps on.

@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -32,7 +33,7 @@ func (g Correlation) Parts() []Part {
 
 func (g Correlation) validate() error {
 	if g.Rank < 0 || g.Rank > g.Dim || g.Rank == 1 && g.Dim > 1 {
-		return spd.Inputf("the rank is %d; it must be from 2 to the matrix's size, %d, as at rank 1 no entry can move", g.Rank, g.Dim)
+		return fault.Inputf("the rank is %d; it must be from 2 to the matrix's size, %d, as at rank 1 no entry can move", g.Rank, g.Dim)
 	}
 	return nil
 }

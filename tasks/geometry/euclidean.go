@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Euclidean is the space of all matrices of one shape, or of all vectors.
@@ -27,9 +27,9 @@ func (g Euclidean) Parts() []Part {
 func (g Euclidean) Place(x Point) error {
 	switch {
 	case g.Scale < 0 || !finite([]float64{g.Scale}):
-		return spd.Inputf("the Euclidean geometry's scale is %g; it must be positive and finite", g.Scale)
+		return fault.Inputf("the Euclidean geometry's scale is %g; it must be positive and finite", g.Scale)
 	case !finite(x.Value):
-		return spd.Inputf("the vector is not finite")
+		return fault.Inputf("the vector is not finite")
 	}
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Gaussian is the pairs of a mean and a covariance, under Fisher's metric: a mean moves in the standard deviations of its
@@ -52,7 +52,7 @@ func (g Gaussian) Guarded(x Point) bool { return g.covariances().Guarded(x) }
 // Place implements [Geometry].
 func (g Gaussian) Place(x Point) error {
 	if means, _ := g.split(x.Value); !finite(means.Data) {
-		return spd.Inputf("the mean is not finite")
+		return fault.Inputf("the mean is not finite")
 	}
 	return g.covariances().Place(g.covariance(x))
 }

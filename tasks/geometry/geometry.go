@@ -14,8 +14,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // A Geometry is a space with a metric. It holds settings only, and is safe for concurrent use.
@@ -134,10 +135,10 @@ func Symmetrize(g Geometry, gradient []float64) {
 // Validate reports whether g's sizes are positive and within the limits.
 func Validate(g Geometry) error {
 	if p, ok := g.(product); ok && slices.ContainsFunc(p, func(f Factor) bool { return f.Geometry == nil }) {
-		return spd.Inputf("a factor of the product is nil")
+		return fault.Inputf("a factor of the product is nil")
 	}
 	if len(g.Parts()) == 0 {
-		return spd.Inputf("the geometry has no parts")
+		return fault.Inputf("the geometry has no parts")
 	}
 	for _, f := range Factors(g) {
 		if own, ok := f.Geometry.(interface{ validate() error }); ok {
@@ -149,11 +150,11 @@ func Validate(g Geometry) error {
 	for i, p := range g.Parts() {
 		switch {
 		case min(p.N, p.Rows, p.Cols, p.Tangent) < 1 || p.Own < 0:
-			return spd.Inputf("part %d of the geometry has %d matrices of %d×%d, and steps of %d numbers; all must be 1 or more",
+			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d, and steps of %d numbers; all must be 1 or more",
 				i+1, p.N, p.Rows, p.Cols, p.Tangent)
-		case min(p.Rows, p.Cols) > spd.MaxDim || float64(p.N)*float64(p.Rows)*float64(p.Cols) > float64(spd.MaxBytes/8):
-			return spd.Inputf("part %d of the geometry has %d matrices of %d×%d; the limits are a size of %d and %d GiB",
-				i+1, p.N, p.Rows, p.Cols, spd.MaxDim, spd.MaxBytes>>30)
+		case min(p.Rows, p.Cols) > memory.MaxDim || float64(p.N)*float64(p.Rows)*float64(p.Cols) > float64(memory.MaxBytes/8):
+			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d; the limits are a size of %d and %d GiB",
+				i+1, p.N, p.Rows, p.Cols, memory.MaxDim, memory.MaxBytes>>30)
 		}
 	}
 	return nil

@@ -3,8 +3,8 @@ package geometry
 import (
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Grassmann is the subspaces of dimension Cols, each given by a matrix whose orthonormal columns span it. The loss must be the

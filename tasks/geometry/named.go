@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -63,7 +64,7 @@ func Named(requests ...Request) (Geometry, error) {
 	ranked := slices.ContainsFunc(requests, func(r Request) bool { return registry[strings.ToLower(r.Name)].rank })
 	for _, r := range requests {
 		if r.Rank != 0 && !ranked {
-			return nil, spd.Inputf("a rank needs a geometry that has one, bures-wasserstein or correlation")
+			return nil, fault.Inputf("a rank needs a geometry that has one, bures-wasserstein or correlation")
 		}
 		g, err := r.geometry()
 		if err != nil {
@@ -83,13 +84,13 @@ func (r Request) geometry() (Geometry, error) {
 	e, ok := registry[name]
 	switch {
 	case !ok:
-		return nil, spd.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
+		return nil, fault.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
 	case r.Complex && (r.Rank != 0 || name != "affine-invariant" && name != "bures-wasserstein"):
-		return nil, spd.Inputf("the start is complex, which only the affine-invariant and bures-wasserstein geometries take, and with no rank")
+		return nil, fault.Inputf("the start is complex, which only the affine-invariant and bures-wasserstein geometries take, and with no rank")
 	case name == "gaussian" && (len(r.Shapes) != 2 || len(r.Shapes[1]) < 2 || !slices.Equal(r.Shapes[0], r.Shapes[1][:len(r.Shapes[1])-1])):
-		return nil, spd.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, or stacks of both, not the shapes %v", r.Shapes)
+		return nil, fault.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, or stacks of both, not the shapes %v", r.Shapes)
 	case name != "gaussian" && len(r.Shapes) != 1:
-		return nil, spd.Inputf("the %s geometry takes one array, not %d", name, len(r.Shapes))
+		return nil, fault.Inputf("the %s geometry takes one array, not %d", name, len(r.Shapes))
 	}
 	shape, n := r.Shapes[len(r.Shapes)-1], 1
 	sizes := append([]int{1, 1}, shape...)
@@ -99,7 +100,7 @@ func (r Request) geometry() (Geometry, error) {
 		if e.square {
 			what = "a square matrix"
 		}
-		return nil, spd.Inputf("the start has shape %v, but in the %s geometry it must be %s, or a stack of them", shape, name, what)
+		return nil, fault.Inputf("the start has shape %v, but in the %s geometry it must be %s, or a stack of them", shape, name, what)
 	}
 	for _, size := range shape[:len(shape)-e.axes] {
 		n *= size

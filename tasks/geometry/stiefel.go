@@ -5,9 +5,9 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // Stiefel is the matrices with orthonormal columns, under the Frobenius product. A step is added, and the
@@ -32,7 +32,7 @@ func (g Stiefel) Parts() []Part {
 
 func (g Stiefel) validate() error {
 	if g.Cols > g.Rows {
-		return spd.Inputf("%d columns of %d numbers cannot be orthonormal; swap Rows and Cols", g.Cols, g.Rows)
+		return fault.Inputf("%d columns of %d numbers cannot be orthonormal; swap Rows and Cols", g.Cols, g.Rows)
 	}
 	return nil
 }
@@ -40,7 +40,7 @@ func (g Stiefel) validate() error {
 // Place implements [Geometry].
 func (g Stiefel) Place(x Point) error {
 	if floats.Scale(1/floats.Norm(x.Value, 2), x.Value); !g.orthonormalize(x.Value) {
-		return spd.Inputf("the columns are not finite and independent, so they cannot be made orthonormal")
+		return fault.Inputf("the columns are not finite and independent, so they cannot be made orthonormal")
 	}
 	return nil
 }

@@ -6,9 +6,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // BuresWasserstein is the positive definite matrices under a metric in which singular matrices are near. It
@@ -58,10 +59,10 @@ func (g BuresWasserstein) Parts() []Part {
 
 func (g BuresWasserstein) validate() error {
 	if err := spd.Validate(g.Reference); err != nil {
-		return spd.Inputf("the Bures-Wasserstein reference: %w", err)
+		return fault.Inputf("the Bures-Wasserstein reference: %w", err)
 	}
 	if g.Rank < 0 || g.Rank > g.Reference.Rows {
-		return spd.Inputf("the rank is %d; it must be from 1 to the matrices' size, %d", g.Rank, g.Reference.Rows)
+		return fault.Inputf("the rank is %d; it must be from 1 to the matrices' size, %d", g.Rank, g.Reference.Rows)
 	}
 	return weights(g.Weights).check(g.Reference.N)
 }
@@ -94,12 +95,12 @@ func (g BuresWasserstein) Place(x Point) error {
 func largest(dst, m batch.Matrices) error {
 	d, rank, values := m.Rows, dst.Cols, make([]float64, m.N*m.Rows)
 	if err := batch.SymEig(values, m, m); err != nil {
-		return spd.Inputf("%w", err)
+		return fault.Inputf("%w", err)
 	}
 	for k := range m.N {
 		values := values[k*d:][:d]
 		if values[0] < -1e-6*values[d-1] || values[d-1] <= 0 {
-			return spd.Inputf("matrix %d is zero or has a negative eigenvalue", k+1)
+			return fault.Inputf("matrix %d is zero or has a negative eigenvalue", k+1)
 		}
 		for i := range d * rank {
 			row, kept := i/rank, d-1-i%rank

@@ -5,8 +5,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // weights are the shares of a stack's matrices in the metric, or nil for 1 each. Their methods take the
@@ -15,11 +15,11 @@ type weights []float64
 
 func (w weights) check(matrices int) error {
 	if len(w) != 0 && len(w) != matrices {
-		return spd.Inputf("there are %d weights for %d matrices; give one for each, or none", len(w), matrices)
+		return fault.Inputf("there are %d weights for %d matrices; give one for each, or none", len(w), matrices)
 	}
 	for k, weight := range w {
 		if !(weight > 0) || math.IsInf(weight, 0) {
-			return spd.Inputf("weight %d is %g; weights must be positive and finite", k+1, weight)
+			return fault.Inputf("weight %d is %g; weights must be positive and finite", k+1, weight)
 		}
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -73,7 +75,7 @@ type trainingSet struct {
 	class    []int
 	weights  []float64 // nil if they are equal
 	settings classifierSettings
-	notes    []spd.Note
+	notes    []fault.Note
 
 	tangentMap tangentMap
 	features   batch.Matrices
@@ -178,7 +180,7 @@ type study struct {
 	x      spd.Matrices // prepared, unless that needs the labels
 	labels []string
 	p      preparation
-	notes  []spd.Note
+	notes  []fault.Note
 	memory float64 // the bytes of a fit
 }
 
@@ -190,19 +192,19 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	case err != nil:
 		return s, err
 	case !known && o.Method != ClassAuto:
-		return s, spd.Inputf("unknown method %q; choose from %v", o.Method, ClassMethods())
+		return s, fault.Inputf("unknown method %q; choose from %v", o.Method, ClassMethods())
 	case len(classes.Names) == 1:
-		return s, spd.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
+		return s, fault.Inputf("every matrix has the label %.40q; a classifier needs two classes or more", labels[0])
 	case o.Groups != nil && len(o.Groups) != x.Len():
-		return s, spd.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.Len())
+		return s, fault.Inputf("there are %d group names for %d samples; give one for each", len(o.Groups), x.Len())
 	case o.Filters != 0 && o.Epochs != EpochsXdawn:
-		return s, spd.Inputf("filters belong to the method %s for epochs; %w", EpochsXdawn, spd.Remedy{Text: "choose that", Setting: "epochs", Value: string(EpochsXdawn)})
+		return s, fault.Inputf("filters belong to the method %s for epochs; %w", EpochsXdawn, fault.Remedy{Text: "choose that", Setting: "epochs", Value: string(EpochsXdawn)})
 	case o.Weights != nil && (len(o.Weights) != x.Len() || o.Method != ClassNearestMean):
-		return s, spd.Inputf("there are %d weights for %d samples; give one for each, and only to the method %s", len(o.Weights), x.Len(), ClassNearestMean)
+		return s, fault.Inputf("there are %d weights for %d samples; give one for each, and only to the method %s", len(o.Weights), x.Len(), ClassNearestMean)
 	case o.Weights != nil && (o.Recenter || o.Epochs.learns()):
-		return s, spd.Inputf("weights count in the classes' means alone, and not in recentring or in the responses of epochs; leave out one or the other")
+		return s, fault.Inputf("weights count in the classes' means alone, and not in recentring or in the responses of epochs; leave out one or the other")
 	case len(classes.Names) > manyClasses && o.Method != ClassNearestMean:
-		return s, spd.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
+		return s, fault.Inputf("there are %d classes, and only %s takes more than %d; check that the labels are classes", len(classes.Names), ClassNearestMean, manyClasses)
 	}
 	s.labels = classes.Strings() // each in one spelling
 	if o.Epochs != "" {
@@ -218,20 +220,20 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 	if o.Epochs == EpochsXdawn { // which also lays the epochs end to end
 		d, held = 2*min(max(cmp.Or(o.Filters, 2), 1), d)*len(classes.Names), 3*held
 	}
-	s.memory = o.memory(x.Len(), min(d, 2*spd.MaxDim), len(classes.Names))
+	s.memory = o.memory(x.Len(), min(d, 2*memory.MaxDim), len(classes.Names))
 	if o.Epochs != "" {
 		s.memory += held
 	}
-	if err := x.CheckMemory(ctx, s.memory); err != nil && d <= spd.MaxDim { // a size past the limit is the better message
+	if err := x.CheckMemory(ctx, s.memory); err != nil && d <= memory.MaxDim { // a size past the limit is the better message
 		return s, err
 	}
-	var removal []spd.Note
+	var removal []fault.Note
 	s.p, removal, err = o.preparation().fitted(ctx, x, o.Recordings)
 	if err == nil && !o.Epochs.learns() {
 		s.x, s.notes, err = s.p.apply(ctx, s.x, o.Recordings)
 	}
 	if s.notes = append(s.notes, removal...); o.Epochs == EpochsERP && s.x.Size() > manyChannels {
-		s.notes = append(s.notes, spd.Notef(spd.Remark, "with %d channels, a few filters usually do better than all of them", s.x.Size()).
+		s.notes = append(s.notes, fault.Notef(fault.Remark, "with %d channels, a few filters usually do better than all of them", s.x.Size()).
 			Try("fit those by xDAWN", "epochs", string(EpochsXdawn)))
 	}
 	return s, err
@@ -240,7 +242,7 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 // trainingSet returns that of the listed samples, and all the samples prepared in its way.
 func (s study) trainingSet(ctx context.Context, index []int) (l *trainingSet, prepared spd.Matrices, err error) {
 	classes, p, prepared := dataset.NewLabels(pick.From(s.labels, index)), s.p, s.x
-	var notes []spd.Note
+	var notes []fault.Note
 	if p.Epochs.learns() {
 		if err = p.learn(ctx, s.x.Forms(), index, classes, s.Filters); err == nil {
 			prepared, notes, err = p.apply(ctx, s.x, s.Recordings)

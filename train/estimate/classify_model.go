@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -19,7 +20,7 @@ type Classifier struct {
 	settings  classifierSettings
 	rule      rule
 	reference *mat.SymDense // set by Calibrate
-	notes     []spd.Note
+	notes     []fault.Note
 }
 
 type classifierSettings struct {
@@ -38,7 +39,7 @@ type rule interface {
 }
 
 // Advice returns the notes of the fit. They are not saved.
-func (c *Classifier) Advice() []spd.Note { return slices.Clone(c.notes) }
+func (c *Classifier) Advice() []fault.Note { return slices.Clone(c.notes) }
 
 // Method returns the method that was fitted, which is never [ClassAuto].
 func (c *Classifier) Method() ClassMethod { return c.method }
@@ -69,7 +70,7 @@ type Linear struct {
 func (c *Classifier) Linear() (Linear, error) {
 	r, ok := c.rule.(linear)
 	if !ok {
-		return Linear{}, spd.Inputf("the method %s has no weights; only %s has", c.method, ClassLDA)
+		return Linear{}, fault.Inputf("the method %s has no weights; only %s has", c.method, ClassLDA)
 	}
 	weights, offsets := r.weights.Clone(), slices.Clone(r.offsets)
 	if weights.Rows == 2 {

@@ -5,7 +5,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -22,7 +22,7 @@ func sharesOf(class []int, classes int) []float64 {
 }
 
 // imbalance warns of a recording that holds the classes in unusual shares, since recentring then moves them onto each other.
-func (s classifierSettings) imbalance(labels, recordings []string) []spd.Note {
+func (s classifierSettings) imbalance(labels, recordings []string) []fault.Note {
 	truth, err := dataset.NewLabels(labels).In(s.Classes)
 	if err != nil || len(labels) == 0 { // these are not the model's classes
 		return nil
@@ -36,7 +36,7 @@ func (s classifierSettings) imbalance(labels, recordings []string) []spd.Note {
 	}
 	for _, members := range pick.Members(ids.Class, len(ids.Names)) {
 		if floats.Distance(usual, sharesOf(pick.From(truth.Class, members), len(usual)), 1)/2 > mostImbalance {
-			return []spd.Note{spd.Notef(spd.Warning, "a recording holds the classes in very different shares from the rest, "+
+			return []fault.Note{fault.Notef(fault.Warning, "a recording holds the classes in very different shares from the rest, "+
 				"and recentring then removes much of what tells them apart").Try("leave it out, or calibrate on a balanced stretch", "", "")}
 		}
 	}
@@ -44,13 +44,13 @@ func (s classifierSettings) imbalance(labels, recordings []string) []spd.Note {
 }
 
 // loneClass names a class that lies in one group, since it is never on both sides of a fold.
-func loneClass(labels dataset.Labels, groups []string) []spd.Note {
+func loneClass(labels dataset.Labels, groups []string) []fault.Note {
 	if groups == nil {
 		return nil
 	}
 	for k, members := range pick.Members(labels.Class, len(labels.Names)) {
 		if len(slices.Compact(pick.From(groups, members))) == 1 {
-			return []spd.Note{spd.Notef(spd.Warning, "the class %.40q lies in one group, so cross-validation always misses it", labels.Names[k])}
+			return []fault.Note{fault.Notef(fault.Warning, "the class %.40q lies in one group, so cross-validation always misses it", labels.Names[k])}
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -33,7 +33,7 @@ type Evaluation struct {
 func Evaluate(out Output, truth []string) (Evaluation, error) {
 	names, predicted := out.Labels.Names, out.Labels.Class
 	if len(truth) == 0 || len(truth) != len(predicted) {
-		return Evaluation{}, spd.Inputf("there are %d true labels for %d predicted ones; give one for each", len(truth), len(predicted))
+		return Evaluation{}, fault.Inputf("there are %d true labels for %d predicted ones; give one for each", len(truth), len(predicted))
 	}
 	e := Evaluation{Score: Score{Total: len(truth)}, Output: out, AUC: math.NaN()}
 	for k := 0; k < len(names) && len(names) <= manyClasses; k++ {

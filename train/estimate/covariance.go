@@ -5,9 +5,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 )
 
 // A CovarianceMethod is a rule for the amount s by which the sample covariance C of an epoch is shrunk, to
@@ -63,7 +65,7 @@ func Covariances(ctx context.Context, epochs batch.Matrices, o CovarianceOptions
 type CovarianceResult struct {
 	Matrices batch.Matrices
 	Amounts  []float64
-	Notes    []spd.Note
+	Notes    []fault.Note
 }
 
 // Estimate is [Covariances], with its notes.
@@ -78,7 +80,7 @@ func (o CovarianceOptions) Estimate(ctx context.Context, epochs batch.Matrices) 
 // columns, and have more of those rows, they are taken to be Transposed.
 func (o CovarianceOptions) EstimateEach(ctx context.Context, recordings []batch.Matrices) (CovarianceResult, error) {
 	if len(recordings) == 0 {
-		return CovarianceResult{}, spd.Inputf("there are no recordings")
+		return CovarianceResult{}, fault.Inputf("there are no recordings")
 	}
 	rows := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Rows != recordings[0].Rows })
 	cols := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Cols != recordings[0].Cols })
@@ -86,7 +88,7 @@ func (o CovarianceOptions) EstimateEach(ctx context.Context, recordings []batch.
 		rows = cols
 	}
 	if rows >= 0 {
-		return CovarianceResult{}, spd.Inputf("recording %d has another number of channels than the first", rows+1)
+		return CovarianceResult{}, fault.Inputf("recording %d has another number of channels than the first", rows+1)
 	}
 	return o.estimateAll(ctx, len(recordings), func(i int) batch.Matrices { return recordings[i] })
 }
@@ -113,18 +115,18 @@ func (o CovarianceOptions) laidOut(epoch batch.Matrices) batch.Matrices {
 func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i int) batch.Matrices) (CovarianceResult, error) {
 	o, first := o.complete(), given(0)
 	if o.Complex && (first.Cols%2 != 0 || o.Responses.Rows+o.Filters.Rows > 0) {
-		return CovarianceResult{}, spd.Inputf("complex epochs need two columns for each sample, and take no responses or filters")
+		return CovarianceResult{}, fault.Inputf("complex epochs need two columns for each sample, and take no responses or filters")
 	}
 	first = o.laidOut(first)
 	d, held := o.Responses.Rows+cmp.Or(o.Filters.Rows, first.Rows), 8*float64(n)*float64(len(first.Data))
-	if err := cmp.Or(o.check(first), spd.CheckMemory(ctx, o.Memory(n, first.Rows, first.Cols), held)); err != nil {
+	if err := cmp.Or(o.check(first), memory.Check(ctx, o.Memory(n, first.Rows, first.Cols), held)); err != nil {
 		return CovarianceResult{}, err
 	}
 	r, found := CovarianceResult{Matrices: batch.New(n, d, d), Amounts: make([]float64, n)}, make([]epochFacts, n)
 	err := work.Each(ctx, (n+epochChunk-1)/epochChunk, func(c int) (err error) {
 		for i := c * epochChunk; i < min((c+1)*epochChunk, n); i++ {
 			if found[i], err = o.estimateOne(ctx, r.Matrices.Slice(i, i+1), o.laidOut(given(i))); err != nil {
-				return spd.Inputf("epoch %d: %w", i+1, err)
+				return fault.Inputf("epoch %d: %w", i+1, err)
 			}
 			r.Amounts[i] = found[i].amount
 		}
@@ -138,7 +140,7 @@ func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i 
 		if ctx.Err() != nil || o.Method != CovarianceUnbiased && o.Method != CovarianceCorrelation {
 			return CovarianceResult{}, err
 		}
-		r.Notes = []spd.Note{spd.Notef(spd.Warning, "some covariances are singular, and only the Bures-Wasserstein and Euclidean metrics take those").
+		r.Notes = []fault.Note{fault.Notef(fault.Warning, "some covariances are singular, and only the Bures-Wasserstein and Euclidean metrics take those").
 			Try("shrink them", "shrinkage", "0.1")}
 	}
 	r.Notes = slices.Concat(o.layoutNotes(first), r.Notes, o.shrinkageNotes(first, r, found), repeatNotes(found))
@@ -162,21 +164,21 @@ func (o CovarianceOptions) complete() CovarianceOptions {
 func (o CovarianceOptions) check(epochs batch.Matrices) error {
 	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample, CovarianceUnbiased, CovarianceCorrelation, CovarianceTyler}; {
 	case !slices.Contains(methods, o.Method):
-		return spd.Inputf("unknown method %q; choose from %v", o.Method, methods)
+		return fault.Inputf("unknown method %q; choose from %v", o.Method, methods)
 	case !(o.Shrinkage >= 0 && o.Shrinkage <= 1):
-		return spd.Inputf("shrinkage must be from 0 to 1, not %g", o.Shrinkage)
+		return fault.Inputf("shrinkage must be from 0 to 1, not %g", o.Shrinkage)
 	case o.Shrinkage != 0 && (o.Method == CovarianceOAS || o.Method == CovarianceLedoitWolf):
-		return spd.Inputf("a shrinkage goes with the method %s, not %s, which finds its own; leave one of them out", CovarianceFixed, o.Method)
+		return fault.Inputf("a shrinkage goes with the method %s, not %s, which finds its own; leave one of them out", CovarianceFixed, o.Method)
 	case epochs.N < 1 || epochs.Rows < 1 || epochs.Cols < 2 || len(epochs.Data) != epochs.N*epochs.Rows*epochs.Cols:
-		return spd.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
+		return fault.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
 	case len(o.Responses.Data) != o.Responses.Rows*epochs.Cols:
-		return spd.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
+		return fault.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
 	case o.Filters.Rows > 0 && o.Filters.Cols != epochs.Rows:
-		return spd.Inputf("the epochs have %d channels, but the filters were fitted to %d", epochs.Rows, o.Filters.Cols)
-	case epochs.Rows > spd.MaxDim:
-		return spd.Inputf("an epoch has %d channels, and the limit is %d; %w", epochs.Rows, spd.MaxDim, turnEpochs)
-	case o.Responses.Rows+epochs.Rows > spd.MaxDim:
-		return spd.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, spd.MaxDim)
+		return fault.Inputf("the epochs have %d channels, but the filters were fitted to %d", epochs.Rows, o.Filters.Cols)
+	case epochs.Rows > memory.MaxDim:
+		return fault.Inputf("an epoch has %d channels, and the limit is %d; %w", epochs.Rows, memory.MaxDim, turnEpochs)
+	case o.Responses.Rows+epochs.Rows > memory.MaxDim:
+		return fault.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, memory.MaxDim)
 	}
 	return nil
 }

@@ -3,8 +3,8 @@ package estimate
 import (
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -63,7 +63,7 @@ func checkEpochs(epochs batch.Matrices) error {
 	scratch := batch.New(1, epochs.Rows, epochs.Cols)
 	for i := range epochs.N {
 		if _, err := centre(scratch, epochs.At(i), 1); err != nil {
-			return spd.Inputf("epoch %d: %w", i+1, err)
+			return fault.Inputf("epoch %d: %w", i+1, err)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
@@ -38,7 +39,7 @@ func (o CovarianceOptions) tyler(ctx context.Context, c, epoch batch.Matrices) (
 	x := withoutRepeats(epoch.T().Clone())
 	if x.Rows <= x.Cols && o.Shrinkage == 0 {
 		return 0, fmt.Errorf("has %d samples for %d channels, and Tyler's estimator needs more samples than channels, or than twice their number if complex; %w",
-			x.Rows, x.Cols/o.parts(), spd.Remedy{Text: "shrink it", Setting: "shrinkage", Value: "0.1"})
+			x.Rows, x.Cols/o.parts(), fault.Remedy{Text: "shrink it", Setting: "shrinkage", Value: "0.1"})
 	}
 	sum, units := centreOnBulk(x), slices.Repeat([]float64{1}, x.Cols)
 	if o.Shrinkage > 0 && o.PerChannel {

@@ -9,6 +9,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -35,7 +37,7 @@ type XdawnFilters struct {
 // Fit learns from a label for each epoch.
 func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) (XdawnFilters, error) {
 	classes, err := namesFor(epochs.N, labels, "labels")
-	if err = cmp.Or(err, checkEpochs(epochs), spd.CheckMemory(ctx, 3*tableBytes(len(epochs.Data), 1), 0)); err != nil {
+	if err = cmp.Or(err, checkEpochs(epochs), memory.Check(ctx, 3*tableBytes(len(epochs.Data), 1), 0)); err != nil {
 		return XdawnFilters{}, err
 	}
 	return o.fit(ctx, epochs, pick.UpTo(epochs.N), classes)
@@ -43,7 +45,7 @@ func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) 
 
 func (o Xdawn) fit(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels) (f XdawnFilters, err error) {
 	if o.Filters < 0 {
-		return f, spd.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
+		return f, fault.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
 	}
 	signal, err := o.signal(ctx, epochs, index)
 	if err != nil {
@@ -61,12 +63,12 @@ func (o Xdawn) fit(ctx context.Context, epochs batch.Matrices, index []int, clas
 	for _, name := range o.Classes {
 		k := slices.Index(classes.Names, name)
 		if k < 0 {
-			return f, spd.Inputf("no epoch has the class %.40q", name)
+			return f, fault.Inputf("no epoch has the class %.40q", name)
 		}
 		mean := dense.Range(means, k*d, (k+1)*d)
 		response, err := o.covariance(ctx, mean)
 		if err != nil {
-			return f, spd.Inputf("the mean response of %.40q: %w", name, err)
+			return f, fault.Inputf("the mean response of %.40q: %w", name, err)
 		}
 		vectors, strengths := batch.New(1, r, r), make([]float64, r)
 		batch.Congruence(vectors, response, whiten.T())
@@ -84,7 +86,7 @@ func (o Xdawn) fit(ctx context.Context, epochs batch.Matrices, index []int, clas
 	}
 	n := len(filters) / d
 	if n == 0 {
-		return f, spd.Inputf("no classes are named for the filters")
+		return f, fault.Inputf("no classes are named for the filters")
 	}
 	return XdawnFilters{batch.Of(filters, 1, n, d), batch.Of(responses, 1, n, epochs.Cols), batch.Of(patterns, 1, n, d)}, nil
 }
@@ -99,7 +101,7 @@ func (o Xdawn) covariance(ctx context.Context, epoch batch.Matrices) (batch.Matr
 func (o Xdawn) signal(ctx context.Context, epochs batch.Matrices, index []int) (batch.Matrices, error) {
 	if o.Baseline != nil {
 		if rows, _ := o.Baseline.Dims(); rows != epochs.Rows {
-			return batch.Matrices{}, spd.Inputf("the baseline covariance has %d rows for %d channels", rows, epochs.Rows)
+			return batch.Matrices{}, fault.Inputf("the baseline covariance has %d rows for %d channels", rows, epochs.Rows)
 		}
 		return spd.Stack(o.Baseline)
 	}
@@ -126,7 +128,7 @@ func whitener(c batch.Matrices) (batch.Matrices, error) {
 		}
 	}
 	if err := batch.SymEig(values, vectors, vectors); err != nil || values[c.Rows-1] == 0 {
-		return c, spd.Inputf("the signal's covariance is zero or not finite")
+		return c, fault.Inputf("the signal's covariance is zero or not finite")
 	}
 	first, _ := slices.BinarySearch(values, 1e-10)
 	for i := first; i < c.Rows; i++ {

@@ -13,8 +13,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
@@ -63,8 +64,8 @@ func (q Gaussian) Covariance() *mat.SymDense {
 // Sample returns n draws, as rows.
 func (q Gaussian) Sample(ctx context.Context, n int, seed uint64) (*mat.Dense, error) {
 	if n < 1 {
-		return nil, spd.Inputf("the number of draws is %d; it must be 1 or more", n)
-	} else if err := spd.CheckMemory(ctx, 24*float64(n)*float64(len(q.Mean)), 0); err != nil {
+		return nil, fault.Inputf("the number of draws is %d; it must be 1 or more", n)
+	} else if err := memory.Check(ctx, 24*float64(n)*float64(len(q.Mean)), 0); err != nil {
 		return nil, err
 	}
 	return dense.Mat(q.inner().At(vi.Noise(n, len(q.Mean), rand.New(rand.NewPCG(seed, 0))))), nil
@@ -73,7 +74,7 @@ func (q Gaussian) Sample(ctx context.Context, n int, seed uint64) (*mat.Dense, e
 // LogDensities returns the logarithm of the density at each row.
 func (q Gaussian) LogDensities(points *mat.Dense) ([]float64, error) {
 	if _, d := points.Dims(); d != len(q.Mean) {
-		return nil, spd.Inputf("the points have %d coordinates, but the Gaussian has %d", d, len(q.Mean))
+		return nil, fault.Inputf("the points have %d coordinates, but the Gaussian has %d", d, len(q.Mean))
 	}
 	var logs []float64
 	inner := q.inner()
@@ -101,8 +102,8 @@ type GaussianFit struct {
 	LogRatios       []float64 // log p − log q, at new draws of q
 	KHat            float64   // their [ParetoShape]
 	Calls           int
-	Settled         bool       // more steps would hardly change it
-	Notes           []spd.Note // on why it should not be trusted
+	Settled         bool         // more steps would hardly change it
+	Notes           []fault.Note // on why it should not be trusted
 }
 
 // FitGaussian finds the Gaussian q with the least KL(q, p) for a density p over all vectors of x0's length, which is variational
@@ -112,14 +113,14 @@ func FitGaussian(ctx context.Context, p Density, x0 []float64, o GaussianOptions
 	d := len(x0)
 	limit := cmp.Or(o.Calls, max(10_000, 300*d))
 	switch sum := floats.Sum(x0); {
-	case p == nil || d == 0 || d >= spd.MaxDim:
-		return nil, spd.Inputf("a fit needs a density, and an x0 of 1 to %d numbers", spd.MaxDim-1)
+	case p == nil || d == 0 || d >= memory.MaxDim:
+		return nil, fault.Inputf("a fit needs a density, and an x0 of 1 to %d numbers", memory.MaxDim-1)
 	case sum-sum != 0:
-		return nil, spd.Inputf("x0 is not finite")
+		return nil, fault.Inputf("x0 is not finite")
 	case limit < leastCalls:
-		return nil, spd.Inputf("the limit of calls is %d; it must be %d or more", limit, leastCalls)
+		return nil, fault.Inputf("the limit of calls is %d; it must be %d or more", limit, leastCalls)
 	}
-	if err := spd.CheckMemory(ctx, 8*150*float64(d)*float64(d), 0); err != nil {
+	if err := memory.Check(ctx, 8*150*float64(d)*float64(d), 0); err != nil {
 		return nil, err
 	}
 	r, err := vi.Fit(ctx, func(logs []float64, gradients, points batch.Matrices) {
@@ -137,18 +138,18 @@ func FitGaussian(ctx context.Context, p Density, x0 []float64, o GaussianOptions
 	f.ELBO, f.ELBOError = mean+math.Log(share), stat.StdErr(spread, float64(len(defined)))
 	switch {
 	case r.Improper:
-		f.Notes = append(f.Notes, spd.Notef(spd.Unsettled, "the density cannot be normalised, it seems: in some direction it does not fall away; "+
+		f.Notes = append(f.Notes, fault.Notef(fault.Unsettled, "the density cannot be normalised, it seems: in some direction it does not fall away; "+
 			"check its sign, and give every parameter a proper prior"))
 		return f, nil
 	case !r.Settled:
-		f.Notes = append(f.Notes, spd.Notef(spd.Unsettled, "the fit has not settled in %d calls", r.Calls).Try("allow it more calls", "max-calls", strconv.Itoa(10*limit)))
+		f.Notes = append(f.Notes, fault.Notef(fault.Unsettled, "the fit has not settled in %d calls", r.Calls).Try("allow it more calls", "max-calls", strconv.Itoa(10*limit)))
 	}
 	if share < 1 {
-		f.Notes = append(f.Notes, spd.Notef(spd.Warning, "the density is not finite at %.2g%% of the fit's draws; "+
+		f.Notes = append(f.Notes, fault.Notef(fault.Warning, "the density is not finite at %.2g%% of the fit's draws; "+
 			"if a parameter is bounded, transform it so that it is not", 100*(1-share)))
 	}
 	if f.KHat > 0.7 {
-		f.Notes = append(f.Notes, spd.Notef(spd.Warning, "khat is %.2f, above 0.7: the density has mass where the Gaussian has next to none, "+
+		f.Notes = append(f.Notes, fault.Notef(fault.Warning, "khat is %.2f, above 0.7: the density has mass where the Gaussian has next to none, "+
 			"so its spread may be too small; try other parameters, or a sampler", f.KHat))
 	}
 	return f, nil

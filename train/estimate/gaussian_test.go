@@ -16,8 +16,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/alg"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -167,7 +167,7 @@ func TestWhatAFitRefuses(t *testing.T) {
 		"not finite at x0":      func(u float64) (_, _ float64) { return math.Log(u), 1 / u },
 	} {
 		_, err := estimate.FitGaussian(t.Context(), independent(f), make([]float64, 4), estimate.GaussianOptions{})
-		require.ErrorIs(t, err, spd.ErrInput)
+		require.ErrorIs(t, err, fault.ErrInput)
 		assert.ErrorContains(t, err, want)
 	}
 	single := func(u float64) (_, _ float64) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -28,7 +29,7 @@ func errOf[T any](_ T, err error) error { return err }
 
 func refused(t *testing.T, err error, words ...string) {
 	t.Helper()
-	require.ErrorIs(t, err, spd.ErrInput)
+	require.ErrorIs(t, err, fault.ErrInput)
 	for _, w := range words {
 		assert.ErrorContains(t, err, w)
 	}

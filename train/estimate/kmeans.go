@@ -12,9 +12,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
@@ -71,9 +72,9 @@ func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error
 	case err != nil:
 		return nil, err
 	case o.Restarts < 0 || o.MaxSteps < 0:
-		return nil, spd.Inputf("the restarts (%d) and the step limit (%d) must not be negative", o.Restarts, o.MaxSteps)
+		return nil, fault.Inputf("the restarts (%d) and the step limit (%d) must not be negative", o.Restarts, o.MaxSteps)
 	case o.Clusters < 1 || o.Clusters > distinct:
-		return nil, spd.Inputf("cannot make %d clusters of %d different matrices; ask for 1 to %[2]d", o.Clusters, distinct)
+		return nil, fault.Inputf("cannot make %d clusters of %d different matrices; ask for 1 to %[2]d", o.Clusters, distinct)
 	}
 	var best partition
 	for start := range cmp.Or(o.Restarts, 5) {
@@ -191,7 +192,7 @@ func (p *partition) assign(distances *mat.Dense) {
 	}
 }
 
-func (o KMeans) result(p partition, prepared preparation, notes []spd.Note) *Clusters {
+func (o KMeans) result(p partition, prepared preparation, notes []fault.Note) *Clusters {
 	var order []int
 	var names []string
 	labels := make([]string, len(p.cluster))

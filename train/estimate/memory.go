@@ -5,8 +5,9 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -99,7 +100,7 @@ func (m *Mixture) Memory(n int) float64 {
 
 // afford refuses to apply a model to n samples, with so many numbers of results for each, unless there is room.
 func afford(ctx context.Context, m Predictor, n, results int) error {
-	return spd.CheckMemory(ctx, m.Memory(n)+tableBytes(n, results), 0)
+	return memory.Check(ctx, m.Memory(n)+tableBytes(n, results), 0)
 }
 
 // afford is the function afford for the matrices of an Input.

@@ -9,9 +9,9 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/metric"
@@ -55,16 +55,16 @@ func (m *Mahalanobis) Info() MetricInfo {
 }
 
 // Advice returns the notes of the fit.
-func (m *Mahalanobis) Advice() (notes []spd.Note) {
+func (m *Mahalanobis) Advice() (notes []fault.Note) {
 	if len(m.info.Constant) > 0 {
-		notes = append(notes, spd.Notef(spd.Remark, "what is constant plays no part in choosing neighbours: %s", listColumns(m.info.Constant, m.info.Columns)))
+		notes = append(notes, fault.Notef(fault.Remark, "what is constant plays no part in choosing neighbours: %s", listColumns(m.info.Constant, m.info.Columns)))
 	}
 	if n := len(m.info.Outliers); n > 0 {
-		notes = append(notes, spd.Notef(spd.Remark,
+		notes = append(notes, fault.Notef(fault.Remark,
 			"values far from the rest of their columns, which set no scale, are in %d of the rows; the first is row %d", n, m.info.Outliers[0]+1))
 	}
 	if n := len(m.known.Class); n > 0 && m.info.Neighbors > max(n, defaultNeighbors) {
-		notes = append(notes, spd.Notef(spd.Warning, "%d neighbours are more than the %d rows, so all vote on every label", m.info.Neighbors, n).
+		notes = append(notes, fault.Notef(fault.Warning, "%d neighbours are more than the %d rows, so all vote on every label", m.info.Neighbors, n).
 			Try("ask for fewer", "neighbors", strconv.Itoa(defaultNeighbors)))
 	}
 	return notes
@@ -92,7 +92,7 @@ func (m *Mahalanobis) Transform(t dataset.Table) (*mat.Dense, error) {
 // the nearest. Where both tables have headers, columns are matched by name.
 func (m *Mahalanobis) Predict(ctx context.Context, t dataset.Table) ([]string, error) {
 	if m.info.Classes == nil {
-		return nil, spd.Inputf("the metric was learned from pairs alone and knows no labels; use Transform")
+		return nil, fault.Inputf("the metric was learned from pairs alone and knows no labels; use Transform")
 	}
 	out, err := m.Apply(ctx, Input{Table: t})
 	if err != nil {
@@ -136,7 +136,7 @@ func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
 		return x, err
 	}
 	if x.Cols != m.learned.Factor.Cols {
-		return x, spd.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.learned.Factor.Cols)
+		return x, fault.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.learned.Factor.Cols)
 	}
 	return dense.Of(t.Rows)
 }

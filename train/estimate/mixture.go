@@ -12,6 +12,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -62,7 +64,7 @@ type Mixture struct {
 
 	settings mixtureSettings
 	model    gmm.Model
-	notes    []spd.Note
+	notes    []fault.Note
 }
 
 // Fit fits a mixture to the rows of x.
@@ -72,7 +74,7 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 		return nil, err
 	}
 	n, d := x.Dims()
-	if err := spd.CheckMemory(ctx, o.MemoryFor(n, d), tableBytes(n, d)); err != nil {
+	if err := memory.Check(ctx, o.MemoryFor(n, d), tableBytes(n, d)); err != nil {
 		return nil, err
 	}
 	r, err := gmm.Fit(ctx, x, settings)
@@ -86,25 +88,25 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 		model:    gmm.NewModel(r.Weights, means, roots), // as Load will make it
 	}
 	if len(r.Constant) > 0 {
-		m.tell(spd.Notef(spd.Warning, "left out what is constant: %s", listColumns(r.Constant, o.Columns)))
+		m.tell(fault.Notef(fault.Warning, "left out what is constant: %s", listColumns(r.Constant, o.Columns)))
 		m.settings.Constant = map[int]float64{}
 		for _, j := range r.Constant {
 			m.settings.Constant[j] = x.At(0, j)
 		}
 	}
 	if len(r.Dependent) > 0 {
-		m.tell(spd.Notef(spd.Warning, "left out what is a linear combination of earlier columns: %s", listColumns(r.Dependent, o.Columns)))
+		m.tell(fault.Notef(fault.Warning, "left out what is a linear combination of earlier columns: %s", listColumns(r.Dependent, o.Columns)))
 		m.settings.Dependent = combinations(x, r.Kept, r.Dependent)
 	}
 	if r.Collapsed > 0 {
-		m.tell(spd.Notef(spd.Warning, "a component collapsed in %d of the starts, which were given up", r.Collapsed).Try(penalise, "penalty", "0.01"))
+		m.tell(fault.Notef(fault.Warning, "a component collapsed in %d of the starts, which were given up", r.Collapsed).Try(penalise, "penalty", "0.01"))
 	}
 	if last := len(r.Weights) - 1; last > 0 && r.Weights[last]*float64(n) < 2*float64(len(r.Kept)) {
-		m.tell(spd.Notef(spd.Warning, "component %d rests on %.3g rows, which is few for a covariance of size %d",
+		m.tell(fault.Notef(fault.Warning, "component %d rests on %.3g rows, which is few for a covariance of size %d",
 			last, r.Weights[last]*float64(n), len(r.Kept)).Try("consider fewer components", "", ""))
 	}
 	if !r.Converged && r.Steps < settings.Steps {
-		m.notes = append(m.notes, spd.Notef(spd.Unsettled, "the solver stalled before it converged").Try("try the solver em", "solver", "em"))
+		m.notes = append(m.notes, fault.Notef(fault.Unsettled, "the solver stalled before it converged").Try("try the solver em", "solver", "em"))
 	} else {
 		m.notes = append(m.notes, spd.Settling(r.Converged, r.Steps)...)
 	}
@@ -113,33 +115,33 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 
 const penalise = "a penalty such as 0.01 prevents that"
 
-func (m *Mixture) tell(note spd.Note) {
+func (m *Mixture) tell(note fault.Note) {
 	m.notes, m.Notes = append(m.notes, note), append(m.Notes, note.Error())
 }
 
 // Advice returns the notes of the fit: those of Notes, and any that say how it ended. They are not saved.
-func (m *Mixture) Advice() []spd.Note { return slices.Clone(m.notes) }
+func (m *Mixture) Advice() []fault.Note { return slices.Clone(m.notes) }
 
 // settings checks o and fills in its defaults.
 func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
 	if x == nil || x.IsEmpty() {
-		return s, spd.Inputf("there are no rows to fit a mixture to")
+		return s, fault.Inputf("there are no rows to fit a mixture to")
 	}
 	switch n, d := x.Dims(); {
 	case o.Components < 1 || o.Components > n:
-		err = spd.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
+		err = fault.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
 	case d >= tasks.MaxDim:
-		err = spd.Inputf("there are %d columns; the limit for a mixture is %d", d, tasks.MaxDim-1)
+		err = fault.Inputf("there are %d columns; the limit for a mixture is %d", d, tasks.MaxDim-1)
 	case o.Columns != nil && len(o.Columns) != d:
-		err = spd.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
+		err = fault.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
 	case !(o.Penalty == 0 || o.Penalty >= 1e-9 && o.Penalty <= 1e9):
-		err = spd.Inputf("the penalty is %g; it must be from 1e-9 to 1e9, or 0 for none", o.Penalty)
+		err = fault.Inputf("the penalty is %g; it must be from 1e-9 to 1e9, or 0 for none", o.Penalty)
 	case !(o.Tolerance >= 0 && o.Tolerance <= 1):
-		err = spd.Inputf("the tolerance is %g; it must lie between 0 and 1", o.Tolerance)
+		err = fault.Inputf("the tolerance is %g; it must lie between 0 and 1", o.Tolerance)
 	case o.Starts < 0 || o.Starts > 10000:
-		err = spd.Inputf("the number of starts is %d; it must be from 1 to 10000", o.Starts)
+		err = fault.Inputf("the number of starts is %d; it must be from 1 to 10000", o.Starts)
 	case o.MaxSteps < 0:
-		err = spd.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
+		err = fault.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
 	}
 	return gmm.Options{
 		Components: o.Components, Starts: cmp.Or(o.Starts, 8), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
@@ -194,7 +196,7 @@ func (m *Mixture) Criteria(logLikelihood float64, rows int) (bic, aic float64) {
 // That of one that collapsed is NaN; it is an error only if all did.
 func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []int) (best *Mixture, bic []float64, err error) {
 	if len(components) == 0 {
-		return nil, nil, spd.Inputf("there are no numbers of components to choose from")
+		return nil, nil, fault.Inputf("there are no numbers of components to choose from")
 	}
 	for _, o.Components = range components {
 		if _, err := o.settings(x); err != nil {
@@ -219,7 +221,7 @@ func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []
 	}
 	for i, k := range components {
 		if math.IsNaN(bic[i]) {
-			best.notes = append(best.notes, spd.Notef(spd.Warning, "with %d components, one collapsed from every start", k).Try(penalise, "penalty", "0.01"))
+			best.notes = append(best.notes, fault.Notef(fault.Warning, "with %d components, one collapsed from every start", k).Try(penalise, "penalty", "0.01"))
 		}
 	}
 	return best, bic, nil

@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -221,13 +222,13 @@ func TestMixtureRefusesBadInput(t *testing.T) {
 		"2 names for 1 columns":           {estimate.GaussianMixture{Components: 1, Columns: []string{"a", "b"}}, good},
 	} {
 		_, err := c.o.Fit(t.Context(), c.x)
-		assert.ErrorIs(t, err, spd.ErrInput, message)
+		assert.ErrorIs(t, err, fault.ErrInput, message)
 		assert.ErrorContains(t, err, message)
 	}
 	m := fitMixture(t, estimate.GaussianMixture{Components: 1}, good)
 	for _, x := range []*mat.Dense{nil, mat.NewDense(1, 2, nil), oneColumn(1, math.NaN()), oneColumn(1e300), oneColumn(math.Inf(1))} {
 		_, _, err := m.Predict(t.Context(), x)
-		assert.ErrorIs(t, err, spd.ErrInput)
+		assert.ErrorIs(t, err, fault.ErrInput)
 	}
 }
 
@@ -241,7 +242,7 @@ func TestDegenerateTablesGiveAFitOrAReason(t *testing.T) {
 		m, err := o.Fit(t.Context(), x)
 		if err != nil {
 			if o.Penalty > 0 || !errors.Is(err, estimate.ErrCollapsed) {
-				require.ErrorIs(t, err, spd.ErrInput, "trial %d", trial)
+				require.ErrorIs(t, err, fault.ErrInput, "trial %d", trial)
 			}
 			continue
 		}
@@ -298,7 +299,7 @@ func TestSavedMixtures(t *testing.T) {
 		f.Arrays[array].Data[0] = value
 		require.NoError(t, f.Write(path+".bad"))
 		_, err = estimate.Load(path + ".bad")
-		assert.ErrorIs(t, err, spd.ErrInput, array)
+		assert.ErrorIs(t, err, fault.ErrInput, array)
 	}
 
 	loaded, err = estimate.Load(filepath.Join("..", "..", "testdata", "mixture.safetensors"))

@@ -11,8 +11,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
@@ -33,7 +34,7 @@ func (*Mixture) Takes() Data { return DataRows }
 // responsibilities. Where both tables have headers, columns are matched by name.
 func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 	if in.Table.Rows == nil || in.Table.Rows.IsEmpty() {
-		return out, spd.Inputf("there are no rows to score")
+		return out, fault.Inputf("there are no rows to score")
 	}
 	table, err := in.Table.Reorder(m.settings.Columns)
 	if err != nil {
@@ -41,7 +42,7 @@ func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 	}
 	n, d := table.Rows.Dims()
 	if d != m.settings.Width {
-		return out, spd.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
+		return out, fault.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
 	}
 	if err := afford(ctx, m, n, in.results(len(m.model.Weights))); err != nil {
 		return out, err
@@ -56,13 +57,13 @@ func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 		return Output{}, err
 	}
 	if i := slices.IndexFunc(out.LogDensities, notFinite); i >= 0 {
-		return Output{}, spd.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
+		return Output{}, fault.Inputf("row %d has a value that is not finite, or is too far from every component to have a density; repair or remove it", i+1)
 	}
 	if unused := d - len(m.settings.Kept); unused > 0 {
-		out.tell(spd.Notef(spd.Warning, "the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused))
+		out.tell(fault.Notef(fault.Warning, "the mixture ignores %d of the columns, which were constant or dependent when it was fitted", unused))
 	}
 	if i, j := m.stray(table.Rows); i >= 0 {
-		out.tell(spd.Notef(spd.Warning, "row %d has %g in column %d, which was constant when the mixture was fitted; its density does not show that",
+		out.tell(fault.Notef(fault.Warning, "row %d has %g in column %d, which was constant when the mixture was fitted; its density does not show that",
 			i+1, table.Rows.At(i, j), j+1))
 	}
 	return out, nil
@@ -87,10 +88,10 @@ func (m *Mixture) stray(x *mat.Dense) (row, column int) {
 func (m *Mixture) Sample(n int, seed uint64) (rows *mat.Dense, component []int, err error) {
 	means, roots := m.model.Gaussians()
 	d := roots.Rows
-	if most := int(min(spd.MaxBytes, math.MaxInt)/8) / d; n < 1 || n > most {
-		return nil, nil, spd.Inputf("cannot draw %d rows; ask for 1 to %d", n, most)
+	if most := int(min(memory.MaxBytes, math.MaxInt)/8) / d; n < 1 || n > most {
+		return nil, nil, fault.Inputf("cannot draw %d rows; ask for 1 to %d", n, most)
 	}
-	if err := spd.CheckMemory(context.Background(), tableBytes(n, d+m.settings.Width+1), 0); err != nil {
+	if err := memory.Check(context.Background(), tableBytes(n, d+m.settings.Width+1), 0); err != nil {
 		return nil, nil, err
 	}
 	random, noise := rand.New(rand.NewPCG(seed, 0)), batch.New(1, 1, d)

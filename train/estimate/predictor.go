@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -78,17 +79,17 @@ type Output struct {
 	Features *mat.Dense
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
-	Advice []spd.Note // what the user should know
-	Notes  []string   // the same as text
+	Advice []fault.Note // what the user should know
+	Notes  []string     // the same as text
 
 	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
 }
 
-func (o *Output) tell(notes ...spd.Note) {
+func (o *Output) tell(notes ...fault.Note) {
 	o.Advice, o.Notes = append(o.Advice, notes...), append(o.Notes, texts(notes)...)
 }
 
-func texts(notes []spd.Note) (lines []string) {
+func texts(notes []fault.Note) (lines []string) {
 	for _, note := range notes {
 		lines = append(lines, note.Error())
 	}

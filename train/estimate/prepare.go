@@ -10,6 +10,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -32,17 +33,17 @@ type preparation struct {
 }
 
 // fitted finds the null space that the matrices of x share, once they are shrunk, and tells of it.
-func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []string) (preparation, []spd.Note, error) {
+func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []string) (preparation, []fault.Note, error) {
 	p.Hermitian, p.Recordings = x.IsHermitian(), len(dataset.NewLabels(recordings).Names)
 	switch {
 	case p.Hermitian && (p.Epochs != "" || x.Forms().Rows%2 != 0):
-		return p, nil, spd.Inputf("complex data must be Hermitian matrices, given as their real forms")
+		return p, nil, fault.Inputf("complex data must be Hermitian matrices, given as their real forms")
 	case p.Epochs.shrinks() || p.Epochs.learns():
 		return p, nil, checkEpochs(x.Forms())
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
-		return p, nil, spd.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
+		return p, nil, fault.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
-		return p, nil, spd.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
+		return p, nil, fault.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
 	}
 	notes, err := p.reduce(ctx, x)
 	return p, notes, err
@@ -58,15 +59,15 @@ func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []
 	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
 		_, err = p.reduce(ctx, p.of(epochs)) // as there may be more filters than channels
 	}
-	if rows := f.Responses.Rows + f.Filters.Rows; errors.Is(err, spd.ErrInput) && rows >= epochs.Cols {
-		return spd.Inputf("with %d classes the filtered epochs and responses have %d rows, which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
-			spd.Remedy{Text: "shrink them", Setting: "shrinkage", Value: "0.01"})
+	if rows := f.Responses.Rows + f.Filters.Rows; errors.Is(err, fault.ErrInput) && rows >= epochs.Cols {
+		return fault.Inputf("with %d classes the filtered epochs and responses have %d rows, which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
+			fault.Remedy{Text: "shrink them", Setting: "shrinkage", Value: "0.01"})
 	}
 	return err
 }
 
 // reduce finds the null space.
-func (p *preparation) reduce(ctx context.Context, x spd.Matrices) ([]spd.Note, error) {
+func (p *preparation) reduce(ctx context.Context, x spd.Matrices) ([]fault.Note, error) {
 	shrunk, _, err := p.shrunk(ctx, x)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func (p preparation) stackOf(ctx context.Context, x spd.Matrices, given batch.Ma
 	case p.Hermitian:
 		return x.Complex(), nil
 	case x.IsHermitian():
-		return p.of(given), spd.Inputf("the matrices are complex, but those that the model is fitted to are real")
+		return p.of(given), fault.Inputf("the matrices are complex, but those that the model is fitted to are real")
 	case p.Epochs != "":
 		return x.Whole(ctx)
 	}
@@ -113,7 +114,7 @@ func (p preparation) removed() int { return p.own(p.space.Removed()) }
 func (p preparation) packs() bool { return p.Hermitian && !p.unpacked }
 
 // shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
-func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matrices, []spd.Note, error) {
+func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matrices, []fault.Note, error) {
 	if p.Epochs == "" {
 		return stack.Shrink(ctx, p.Shrinkage)
 	}
@@ -123,16 +124,16 @@ func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matric
 		o.Method = CovarianceSample
 	}
 	r, err := o.Estimate(ctx, x)
-	if remedy, _ := errors.AsType[spd.Remedy](err); remedy.Setting == "shrinkage" && p.Epochs == EpochsSample {
+	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" && p.Epochs == EpochsSample {
 		cause, _, _ := strings.Cut(err.Error(), remedy.Text)
-		err = spd.Inputf("%s%w", cause, spd.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
+		err = fault.Inputf("%s%w", cause, fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
 	}
 	// A model has neither of these settings, but long epochs of its own can do without shrinkage.
 	for i, note := range r.Notes {
 		if slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
 			r.Notes[i].Remedy.Setting = ""
 			if p.Epochs == EpochsPlain && p.Shrinkage == 0 && x.Cols > x.Rows {
-				r.Notes[i].Remedy = spd.Remedy{Text: "take the sample covariance", Setting: "epochs", Value: string(EpochsSample)}
+				r.Notes[i].Remedy = fault.Remedy{Text: "take the sample covariance", Setting: "epochs", Value: string(EpochsSample)}
 			}
 		}
 	}
@@ -140,7 +141,7 @@ func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matric
 }
 
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
-func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices, []spd.Note, error) {
+func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices, []fault.Note, error) {
 	x, notes, err := p.shrunk(ctx, x)
 	if err != nil || p.Epochs.shrinks() {
 		return x, notes, err
@@ -165,15 +166,15 @@ func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices,
 func (p preparation) checkSize(x batch.Matrices, d int) error {
 	switch d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows); {
 	case p.Epochs != "" && x.Rows != d:
-		return spd.Inputf("the epochs have %d channels, but the model was fitted to %d", x.Rows, d)
+		return fault.Inputf("the epochs have %d channels, but the model was fitted to %d", x.Rows, d)
 	case p.Epochs == "" && (x.Rows != d || x.Cols != d):
-		return spd.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", p.own(x.Rows), p.own(x.Cols), p.own(d))
+		return fault.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", p.own(x.Rows), p.own(x.Cols), p.own(d))
 	}
 	return nil
 }
 
 // ready prepares the samples of a model whose matrices have size d. It may have been given their mean before.
-func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x spd.Matrices, notes []spd.Note, err error) {
+func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x spd.Matrices, notes []fault.Note, err error) {
 	x, err = p.stackOf(ctx, in.Stack, in.Matrices)
 	if err = cmp.Or(err, p.checkSize(x.Forms(), d)); err != nil {
 		return x, nil, err
@@ -188,16 +189,16 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	case in.Follow && !p.Recenter:
 		return x, nil, errDoesNotRecentre
 	case (mean != nil || in.Follow) && in.Recordings != nil:
-		return x, nil, spd.Inputf("a calibration, like following, is for one recording; give either it or the recordings")
+		return x, nil, fault.Inputf("a calibration, like following, is for one recording; give either it or the recordings")
 	}
 	recentres := p.Recenter && mean == nil && !in.Follow
 	p.Recenter = recentres
 	x, notes, err = p.apply(ctx, x, in.Recordings)
-	if remedy, _ := errors.AsType[spd.Remedy](err); remedy.Setting == "shrinkage" || remedy.Setting == "epochs" {
+	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" || remedy.Setting == "epochs" {
 		err = fmt.Errorf("%w; that is chosen when the model is fitted", err)
 	}
 	// The fit has told of its own settings.
-	notes = slices.DeleteFunc(notes, func(n spd.Note) bool { return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs" })
+	notes = slices.DeleteFunc(notes, func(n fault.Note) bool { return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs" })
 	switch {
 	case err != nil:
 	case in.Follow:
@@ -207,14 +208,14 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	case mean != nil:
 		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return spd.Recenter(ctx, piece, mean) })
 	case recentres && in.Recordings == nil && p.Recordings > 1:
-		notes = append(notes, spd.Notef(spd.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
+		notes = append(notes, fault.Notef(fault.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
 			Try("name the recording of each", "recordings", ""))
 	}
 	return x, notes, err
 }
 
 // apply projects x, and recentres it.
-func (p preparation) apply(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, []spd.Note, error) {
+func (p preparation) apply(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, []fault.Note, error) {
 	x, notes, err := p.project(ctx, x)
 	if err == nil {
 		x, err = p.recentre(ctx, x, recordings)

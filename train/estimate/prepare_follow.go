@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -45,7 +46,7 @@ func Follow(ctx context.Context, m Predictor, earlier batch.Matrices) (*Follower
 	return &Follower{model, mean, earlier.N}, nil
 }
 
-var errDoesNotRecentre = spd.Inputf("the model does not recentre, so it has no need to follow a recording; apply it as it is")
+var errDoesNotRecentre = fault.Inputf("the model does not recentre, so it has no need to follow a recording; apply it as it is")
 
 // Next takes the next sample, or several in their order. No result depends on a later sample. A classifier's has
 // probabilities. After an error the Follower stands as it did before.
@@ -94,10 +95,10 @@ func (f *Follower) recentre(ctx context.Context, stack spd.Matrices) (spd.Matric
 }
 
 // notes are those of the next sample.
-func (f *Follower) notes() []spd.Note {
+func (f *Follower) notes() []fault.Note {
 	if f.count > 0 {
 		return nil
 	}
-	return []spd.Note{spd.Notef(spd.Warning, "the first sample is its own mean, so its result ignores it, and the next few are little better").
+	return []fault.Note{fault.Notef(fault.Warning, "the first sample is its own mean, so its result ignores it, and the next few are little better").
 		Try("begin with earlier samples of the recording", "calibration", "")}
 }

@@ -5,9 +5,10 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
@@ -15,12 +16,12 @@ import (
 func (p preparation) recentre(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, error) {
 	switch {
 	case !p.Recenter && recordings != nil:
-		return x, spd.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
+		return x, fault.Inputf("recordings are given, but the model does not recentre; leave them out, or fit one that does")
 	case !p.Recenter:
 		return x, nil
 	case recordings == nil && x.Len() == 1:
-		return x, spd.Inputf("the matrix is alone, so recentring would leave nothing of it; give the whole recording, or with its earlier matrices %w",
-			spd.Remedy{Text: "calibrate the model", Setting: "calibration"})
+		return x, fault.Inputf("the matrix is alone, so recentring would leave nothing of it; give the whole recording, or with its earlier matrices %w",
+			fault.Remedy{Text: "calibrate the model", Setting: "calibration"})
 	case recordings == nil:
 		recordings = make([]string, x.Len())
 	}
@@ -31,7 +32,7 @@ func (p preparation) recentre(ctx context.Context, x spd.Matrices, recordings []
 	members := pick.Members(ids.Class, len(ids.Names))
 	for _, index := range members {
 		if len(index) == 1 {
-			return x, spd.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; give the whole recording", index[0]+1)
+			return x, fault.Inputf("matrix %d is alone in its recording, so recentring would leave nothing of it; give the whole recording", index[0]+1)
 		}
 	}
 	means := make([]batch.Matrices, len(members))
@@ -60,7 +61,7 @@ func (p preparation) recentre(ctx context.Context, x spd.Matrices, recordings []
 // calibration returns the mean by which to recentre further matrices of the recording that x comes from.
 func (p preparation) calibration(ctx context.Context, x spd.Matrices, d int) (*mat.SymDense, error) {
 	if !p.Recenter {
-		return nil, spd.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
+		return nil, fault.Inputf("the model does not recentre, so it takes no calibration; fit one that does")
 	}
 	err := p.checkSize(x.Forms(), d)
 	if err == nil {

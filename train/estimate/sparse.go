@@ -10,9 +10,11 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/glasso"
 )
@@ -45,7 +47,7 @@ type SparsePrecision struct {
 	Loss, Gap    float64
 	Losses, Gaps []float64
 	Converged    bool
-	Notes        []spd.Note
+	Notes        []fault.Note
 }
 
 const sparseFolds = 5
@@ -61,7 +63,7 @@ func (o GraphicalLasso) Memory(n, d int) float64 {
 // Fit estimates the precision of some rows, which may be fewer than their columns.
 func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecision, error) {
 	x, err := dense.Of(rows)
-	if err = cmp.Or(err, spd.CheckMemory(ctx, o.Memory(x.Rows, x.Cols), 0)); err != nil {
+	if err = cmp.Or(err, memory.Check(ctx, o.Memory(x.Rows, x.Cols), 0)); err != nil {
 		return nil, err
 	}
 	location := o.location(x)
@@ -76,7 +78,7 @@ func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecis
 	}
 	r, err := o.solve(ctx, s, location)
 	if err == nil && x.Rows == x.Cols && x.Rows > 2 && mat.EqualApprox(rows, rows.T(), 1e-9) {
-		r.Notes = append(r.Notes, spd.Notef(spd.Warning, "the table is symmetric, but is taken for rows of data").Try("if it is a covariance, say so", "covariance", ""))
+		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the table is symmetric, but is taken for rows of data").Try("if it is a covariance, say so", "covariance", ""))
 	}
 	return r, err
 }
@@ -84,11 +86,11 @@ func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecis
 // FitCovariance is Fit given S, which may be singular.
 func (o GraphicalLasso) FitCovariance(ctx context.Context, covariance mat.Matrix) (*SparsePrecision, error) {
 	if o.ChooseAlpha {
-		return nil, spd.Inputf("choosing alpha needs the rows, and not only their covariance; %w", spd.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
+		return nil, fault.Inputf("choosing alpha needs the rows, and not only their covariance; %w", fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
 	}
 	s, err := spd.Stack(covariance)
 	if err == nil {
-		err = cmp.Or(spd.CheckMemory(ctx, o.Memory(0, s.Rows), 0), spd.Symmetrize(s), o.check(s))
+		err = cmp.Or(memory.Check(ctx, o.Memory(0, s.Rows), 0), spd.Symmetrize(s), o.check(s))
 	}
 	if err != nil {
 		return nil, err
@@ -114,7 +116,7 @@ func scatterAbout(x batch.Matrices, location []float64) batch.Matrices {
 
 func (o GraphicalLasso) check(s batch.Matrices) error {
 	if !(o.Alpha >= 0 && o.Alpha <= math.MaxFloat64 && o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return spd.Inputf("alpha (%g), the tolerance (%g) and the steps (%d) must be finite and not negative", o.Alpha, o.Tolerance, o.MaxSteps)
+		return fault.Inputf("alpha (%g), the tolerance (%g) and the steps (%d) must be finite and not negative", o.Alpha, o.Tolerance, o.MaxSteps)
 	}
 	for j := range s.Rows {
 		name := fmt.Sprint(j + 1)
@@ -122,9 +124,9 @@ func (o GraphicalLasso) check(s batch.Matrices) error {
 			name = o.Columns[j]
 		}
 		if v := s.Data[j*(s.Rows+1)]; v == 0 {
-			return spd.Inputf("column %.40q does not vary, so its precision is infinite; %w", name, spd.Remedy{Text: "leave it out", Setting: "drop", Value: name})
+			return fault.Inputf("column %.40q does not vary, so its precision is infinite; %w", name, fault.Remedy{Text: "leave it out", Setting: "drop", Value: name})
 		} else if !(v > 1e-300 && v < 1e300) {
-			return spd.Inputf("column %.40q has the variance %g; it must be positive, and well within the range of float64", name, v)
+			return fault.Inputf("column %.40q has the variance %g; it must be positive, and well within the range of float64", name, v)
 		}
 	}
 	return nil
@@ -140,7 +142,7 @@ func (o GraphicalLasso) solve(ctx context.Context, s batch.Matrices, location []
 	if err != nil {
 		return nil, err
 	} else if !ok {
-		return nil, spd.Inputf("the covariance is singular or has a negative eigenvalue, and an alpha of %g is too small to make up for that; raise it", o.Alpha)
+		return nil, fault.Inputf("the covariance is singular or has a negative eigenvalue, and an alpha of %g is too small to make up for that; raise it", o.Alpha)
 	}
 	precision, covariance := solver.Answer()
 	r := &SparsePrecision{Precision: precision.Sym(0), Covariance: covariance.Sym(0), Location: location, Alpha: o.Alpha}
@@ -151,7 +153,7 @@ func (o GraphicalLasso) solve(ctx context.Context, s batch.Matrices, location []
 	if r.Converged = r.Gap <= tolerance; len(sweeps) == most {
 		r.Notes = spd.Settling(r.Converged, most)
 	} else if !r.Converged {
-		r.Notes = []spd.Note{spd.Notef(spd.Unsettled, "rounding keeps the duality gap at %.1e, above the tolerance", r.Gap)}
+		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, "rounding keeps the duality gap at %.1e, above the tolerance", r.Gap)}
 	}
 	return r, nil
 }
@@ -165,7 +167,7 @@ type sparseFold struct {
 func (o GraphicalLasso) folds(x batch.Matrices) (folds []sparseFold, err error) {
 	n, d := x.Rows, x.Cols
 	if n < sparseFolds {
-		return nil, spd.Inputf("choosing alpha takes %d rows or more; %w", sparseFolds, spd.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
+		return nil, fault.Inputf("choosing alpha takes %d rows or more; %w", sparseFolds, fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
 	}
 	for k := range sparseFolds {
 		from, to := k*n/sparseFolds, (k+1)*n/sparseFolds

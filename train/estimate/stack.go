@@ -4,16 +4,17 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
 // namesFor turns a name for each of n matrices into classes.
 func namesFor(n int, names []string, what string) (dataset.Labels, error) {
 	if len(names) != n {
-		return dataset.Labels{}, spd.Inputf("there are %d %s for %d matrices; give one for each", len(names), what, n)
+		return dataset.Labels{}, fault.Inputf("there are %d %s for %d matrices; give one for each", len(names), what, n)
 	}
 	return dataset.NewLabels(names), nil
 }
@@ -28,7 +29,7 @@ func meanOf(ctx context.Context, x spd.Matrices, o spd.MeanOptions) (batch.Matri
 	// Among matrices of low rank the Bures-Wasserstein iteration creeps, by steps that no label or cluster would notice.
 	if !r.Converged && (o.Metric != spd.BuresWasserstein || o.MaxSteps != 0 || r.Residual > 1e-3) {
 		return batch.Matrices{}, fmt.Errorf("the %v mean did not converge: its residual is %.2g after %d steps; %w", o.Metric, r.Residual, r.Steps,
-			spd.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
+			fault.Remedy{Text: "try a shrinkage of 0.01", Setting: "shrinkage", Value: "0.01"})
 	}
 	return c.Matrices.Forms(), nil
 }

@@ -7,6 +7,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -32,7 +34,7 @@ type TangentSpace struct {
 type Tangent struct {
 	settings   preparation
 	tangentMap tangentMap
-	notes      []spd.Note
+	notes      []fault.Note
 }
 
 // Fit takes the mean of x for the reference.
@@ -43,7 +45,7 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 // FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's recording,
 // and then warns if it is later given none.
 func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
-	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil && stack.Size() <= spd.MaxDim {
+	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil && stack.Size() <= memory.MaxDim {
 		return nil, err
 	}
 	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
@@ -55,14 +57,14 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 		return nil, err
 	}
 	if x.Len() == 1 {
-		notes = append(notes, spd.Notef(spd.Warning, "the one matrix is its own reference, so its features are zero").
+		notes = append(notes, fault.Notef(fault.Warning, "the one matrix is its own reference, so its features are zero").
 			Try("map it with a model of other matrices", "", ""))
 	}
 	t := &Tangent{p, tangentMap{batch.Identity(1, x.Forms().Rows), p.Hermitian}, append(notes, removal...)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
-		return nil, spd.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
+		return nil, fault.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
 	} else if o.Recenter && o.Weights != nil {
-		return nil, spd.Inputf("a model that recentres takes its reference anew from what it maps, so weights would have no effect; leave them out")
+		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, so weights would have no effect; leave them out")
 	} else if o.Recenter {
 		return t, nil
 	}
@@ -73,7 +75,7 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 }
 
 // Advice returns the notes of the fit. They are not saved.
-func (t *Tangent) Advice() []spd.Note { return slices.Clone(t.notes) }
+func (t *Tangent) Advice() []fault.Note { return slices.Clone(t.notes) }
 
 // Width returns the number of features, in which a complex one counts once.
 func (t *Tangent) Width() int {
@@ -133,14 +135,14 @@ func (t *Tangent) Inverse(ctx context.Context, features *mat.Dense) (spd.Matrice
 	n, width := features.Dims()
 	switch {
 	case t.settings.Recenter:
-		return spd.Matrices{}, spd.Inputf("the model recentres, so features have lost their recording's mean; %w",
-			spd.Remedy{Text: "calibrate it with that recording's matrices", Setting: "calibration"})
+		return spd.Matrices{}, fault.Inputf("the model recentres, so features have lost their recording's mean; %w",
+			fault.Remedy{Text: "calibrate it with that recording's matrices", Setting: "calibration"})
 	case width != t.tangentMap.width():
-		return spd.Matrices{}, spd.Inputf("the rows do not have the model's %d features", t.Width())
+		return spd.Matrices{}, fault.Inputf("the rows do not have the model's %d features", t.Width())
 	case t.settings.Shrinkage == 1:
-		return spd.Matrices{}, spd.Inputf("a shrinkage of 1 leaves nothing to go back from")
+		return spd.Matrices{}, fault.Inputf("a shrinkage of 1 leaves nothing to go back from")
 	}
-	if err := spd.CheckMemory(ctx, 3*stackBytes(n, t.tangentMap.size()+t.settings.space.Removed()), 0); err != nil {
+	if err := memory.Check(ctx, 3*stackBytes(n, t.tangentMap.size()+t.settings.space.Removed()), 0); err != nil {
 		return spd.Matrices{}, err
 	}
 	x, err := spd.FromTangent(ctx, t.tangentMap.unpack(features), t.tangentMap.reference.Sym(0))

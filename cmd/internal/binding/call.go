@@ -13,6 +13,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -24,7 +26,7 @@ type request struct {
 	Arrays    []array
 	Model     int64
 	Path      []byte // as the file system spells it, which need not be UTF-8
-	MaxMemory spd.Bytes
+	MaxMemory memory.Bytes
 	Pieces    bool // the work passes over a large stack in pieces
 	// Offers has the caller's words for each setting that it has, with {} for the value.
 	Offers map[string]string
@@ -71,7 +73,7 @@ type call struct {
 
 func (c *call) refuse(format string, args ...any) {
 	if c.err == nil {
-		c.err = spd.Inputf(format, args...)
+		c.err = fault.Inputf(format, args...)
 	}
 }
 
@@ -127,7 +129,7 @@ func outside[T float32 | float64](data []T, a array) spd.Matrices {
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		defer func() {
 			if recover() != nil {
-				err = spd.Inputf("the array cannot be read; its file may have become shorter")
+				err = fault.Inputf("the array cannot be read; its file may have become shorter")
 			}
 		}()
 		for i, from := range index {
@@ -196,7 +198,7 @@ func flat(name string, data []float64) array {
 	return array{Name: name, Shape: []int{len(data)}, data: data}
 }
 
-func (c *call) tell(notes ...spd.Note) {
+func (c *call) tell(notes ...fault.Note) {
 	for _, n := range notes {
 		c.out.Notes = append(c.out.Notes, note{n.Kind, c.explain(n)})
 	}
@@ -204,7 +206,7 @@ func (c *call) tell(notes ...spd.Note) {
 
 // explain words the remedies in the caller's way.
 func (c *call) explain(err error) string {
-	return spd.Explain(err, func(r spd.Remedy) string { return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value) })
+	return fault.Explain(err, func(r fault.Remedy) string { return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value) })
 }
 
 func stackOf(m *mat.SymDense) batch.Matrices {

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -25,7 +26,7 @@ func covariances(c *call) (err error) {
 			a.Shape = append([]int{1}, a.Shape...)
 		}
 		if len(a.Shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != o.Complex {
-			return spd.Inputf("%s has shape %v; give epochs with three axes, a table, or a list of recordings that have two and are all real or all complex", a.Name, c.array(a.Name).Shape)
+			return fault.Inputf("%s has shape %v; give epochs with three axes, a table, or a list of recordings that have two and are all real or all complex", a.Name, c.array(a.Name).Shape)
 		}
 		o.Complex, given = a.Complex, append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
 	}
@@ -69,7 +70,7 @@ func responses(c *call) error {
 // fit reads the settings into o, and keeps the model that f then makes.
 func fit[M interface {
 	estimate.Predictor
-	Advice() []spd.Note
+	Advice() []fault.Note
 }](c *call, o any, f func() (M, error)) error {
 	if c.settings(o); c.err != nil {
 		return c.err

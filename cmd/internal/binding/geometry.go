@@ -2,6 +2,7 @@ package binding
 
 import (
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
@@ -15,7 +16,7 @@ func centre(c *call) error {
 	return c.result(found.Matrices, found.Notes, err)
 }
 
-func (c *call) result(x spd.Matrices, notes []spd.Note, err error) error {
+func (c *call) result(x spd.Matrices, notes []fault.Note, err error) error {
 	if err == nil {
 		c.putStack("result", x)
 		c.tell(notes...)
@@ -75,7 +76,7 @@ func function(c *call) (err error) {
 	if c.settings(&o); c.err != nil {
 		return c.err
 	}
-	var notes []spd.Note
+	var notes []fault.Note
 	switch o.Name {
 	case "expm":
 		x, err = x.Expm(c.ctx)

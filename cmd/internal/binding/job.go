@@ -15,7 +15,8 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/front"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -50,8 +51,8 @@ type message struct {
 }
 
 type note struct {
-	Kind spd.NoteKind `json:"kind"`
-	Text string       `json:"text"`
+	Kind fault.NoteKind `json:"kind"`
+	Text string         `json:"text"`
 }
 
 // NewJob returns a job that has yet to start.
@@ -83,12 +84,12 @@ func (j *Job) Start(request []byte, data func(i, length int) []float64) {
 
 func (c *call) run() (err error) {
 	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("a fault in spdopt: %v", fault)
+		if flaw := recover(); flaw != nil {
+			err = fmt.Errorf("a fault in spdopt: %v", flaw)
 		}
 	}()
 	if c.MaxMemory > 0 {
-		c.ctx = spd.WithMaxMemory(c.ctx, c.MaxMemory)
+		c.ctx = memory.WithLimit(c.ctx, c.MaxMemory)
 	}
 	if slices.ContainsFunc(c.Arrays, func(a array) bool { return len(a.data) > 1<<17 }) { // it takes too long for small calls
 		front.Collect(c.ctx)
@@ -97,7 +98,7 @@ func (c *call) run() (err error) {
 }
 
 func failure(err error) message {
-	return message{Error: err.Error(), Memory: errors.Is(err, spd.ErrMemory), Input: errors.Is(err, spd.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
+	return message{Error: err.Error(), Memory: errors.Is(err, memory.ErrTooMuch), Input: errors.Is(err, fault.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
 }
 
 func (j *Job) send(m message) bool {
@@ -139,5 +140,5 @@ func (j *Job) Close() {
 func afford(c *call) error {
 	var o struct{ Bytes float64 }
 	c.settings(&o)
-	return cmp.Or(c.err, spd.CheckMemory(c.ctx, o.Bytes, 0))
+	return cmp.Or(c.err, memory.Check(c.ctx, o.Bytes, 0))
 }

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -115,7 +116,7 @@ func sample(c *call) error {
 	}
 	c.settings(&o)
 	m := Held.Get(c.Model).(*estimate.Mixture)
-	if err := cmp.Or(c.err, spd.CheckMemory(c.ctx, m.Memory(o.Rows), 0)); err != nil {
+	if err := cmp.Or(c.err, memory.Check(c.ctx, m.Memory(o.Rows), 0)); err != nil {
 		return err
 	}
 	rows, components, err := m.Sample(o.Rows, o.Seed)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -50,12 +51,12 @@ func (c *call) anySpace(requests []geometry.Request) (geometry.Geometry, []float
 		return c.space(requests)
 	}
 	if len(requests) != 1 || len(requests[0].Shapes) != 1 {
-		return nil, nil, spd.Inputf("x0 is complex, which it may be neither in a product of geometries nor in the gaussian one")
+		return nil, nil, fault.Inputf("x0 is complex, which it may be neither in a product of geometries nor in the gaussian one")
 	}
 	shape := requests[0].Shapes[0]
 	d := len(shape)
 	if requests[0].Complex = true; d < 2 || shape[d-1] != shape[d-2] || len(x0.data) == 0 {
-		return nil, nil, spd.Inputf("x0 is complex, so it must be a Hermitian matrix or a stack of them, and not of shape %v", shape)
+		return nil, nil, fault.Inputf("x0 is complex, so it must be a Hermitian matrix or a stack of them, and not of shape %v", shape)
 	}
 	c.hermitian = shape[d-1]
 	start, err := c.complexOf(x0.data).Real()

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 	"github.com/spdopt/spdopt/train"
@@ -32,7 +32,7 @@ func newRun(c *call) error {
 	solver, unknown := c.solver(o.Tuning)
 	g, start, err := c.space(o.Space)
 	if err = cmp.Or(unknown, err); err == nil {
-		err = spd.CheckMemory(c.ctx, train.RunMemory(tasks.Problem{Geometry: g}), 0)
+		err = memory.Check(c.ctx, train.RunMemory(tasks.Problem{Geometry: g}), 0)
 	}
 	if err != nil {
 		return err

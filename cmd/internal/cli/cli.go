@@ -24,7 +24,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/cmd/internal/front"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -42,7 +43,7 @@ type Common struct {
 	Seed      uint64           `group:"Common flags:" default:"1" help:"Seed of every random choice."`
 	Threads   int              `group:"Common flags:" placeholder:"N" help:"Threads to use (default: all cores). Results do not depend on it."`
 	JSON      bool             `group:"Common flags:" name:"json" help:"Print the result as one JSON value."`
-	MaxMemory spd.Bytes        `group:"Common flags:" default:"16GiB" help:"Refuse a run that is estimated to need more memory."`
+	MaxMemory memory.Bytes     `group:"Common flags:" default:"16GiB" help:"Refuse a run that is estimated to need more memory."`
 	Version   kong.VersionFlag `group:"Common flags:" help:"Print the version."`
 }
 
@@ -109,7 +110,7 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 		return ExitInput
 	}
 	e.Common = *grammar.common()
-	e.flags, e.Context = command.Flags(), spd.WithMaxMemory(e.Context, e.MaxMemory)
+	e.flags, e.Context = command.Flags(), memory.WithLimit(e.Context, e.MaxMemory)
 	if e.ownsProcess {
 		front.Collect(e.Context)
 	}
@@ -123,7 +124,7 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 	switch {
 	case err == nil:
 		return ExitDone
-	case errors.Is(err, spd.ErrInput):
+	case errors.Is(err, fault.ErrInput):
 		e.logf("error: %v", err)
 		return ExitInput
 	case errors.Is(err, context.Canceled):
@@ -187,8 +188,8 @@ func decimal(ctx *kong.DecodeContext, target reflect.Value) error {
 
 // commandPath names the command whose arguments could not be parsed.
 func commandPath(name string, err error) string {
-	if fault, ok := errors.AsType[*kong.ParseError](err); ok && fault.Context != nil && fault.Context.Selected() != nil {
-		return fault.Context.Selected().FullPath()
+	if flaw, ok := errors.AsType[*kong.ParseError](err); ok && flaw.Context != nil && flaw.Context.Selected() != nil {
+		return flaw.Context.Selected().FullPath()
 	}
 	return name
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 type toolGrammar struct {
@@ -39,10 +39,10 @@ func tool(t *testing.T, run func(*Env) error, args ...string) Output {
 
 func TestExitCodes(t *testing.T) {
 	for err, want := range map[error]Output{
-		nil:                                     {},
-		errors.New("diverged"):                  {Stderr: "tool: error: diverged\n", Code: ExitFailed},
-		fmt.Errorf("f: %w", spd.Inputf("bad")):  {Stderr: "tool: error: f: bad\n", Code: ExitInput},
-		fmt.Errorf("fit: %w", context.Canceled): {Stderr: "tool: fit: interrupted\n", Code: ExitFailed},
+		nil:                                      {},
+		errors.New("diverged"):                   {Stderr: "tool: error: diverged\n", Code: ExitFailed},
+		fmt.Errorf("f: %w", fault.Inputf("bad")): {Stderr: "tool: error: f: bad\n", Code: ExitInput},
+		fmt.Errorf("fit: %w", context.Canceled):  {Stderr: "tool: fit: interrupted\n", Code: ExitFailed},
 	} {
 		assert.Equal(t, want, tool(t, func(*Env) error { return err }, "average"))
 	}
@@ -50,8 +50,8 @@ func TestExitCodes(t *testing.T) {
 }
 
 func TestARemedyBecomesAFlagOnlyIfTheCommandHasIt(t *testing.T) {
-	err := spd.Inputf("too far; %w, or %w",
-		spd.Remedy{Text: "take another metric", Setting: "metric", Value: "log euclidean"}, spd.Remedy{Text: "shrink it", Setting: "shrinkage"})
+	err := fault.Inputf("too far; %w, or %w",
+		fault.Remedy{Text: "take another metric", Setting: "metric", Value: "log euclidean"}, fault.Remedy{Text: "shrink it", Setting: "shrinkage"})
 	out := tool(t, func(env *Env) error {
 		env.Warnf("%v", err)
 		return About("f", err)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -62,14 +62,14 @@ func (e *Env) Warnf(format string, args ...any) { e.logf("warning: "+format, arg
 func (e *Env) Notef(format string, args ...any) { e.logf("note: "+format, args...) }
 
 // Tell prints the library's notes about the named data, which may be "". It leaves out any that it has printed before.
-func (e *Env) Tell(name string, notes ...spd.Note) {
+func (e *Env) Tell(name string, notes ...fault.Note) {
 	for _, note := range notes {
 		text := e.Explain(About(name, note))
 		if slices.Contains(e.told, text) {
 			continue
 		}
 		e.told = append(e.told, text)
-		if note.Kind == spd.Remark {
+		if note.Kind == fault.Remark {
 			e.Notef("%s", text)
 		} else {
 			e.Warnf("%s", text)

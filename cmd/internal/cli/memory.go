@@ -4,12 +4,12 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/memory"
 )
 
 // CheckMemory refuses a run that needs more bytes than --max-memory or the process allows.
 func (e *Env) CheckMemory(estimate float64) error {
-	if err := spd.CheckMemory(e.Context, estimate, e.held); err != nil {
+	if err := memory.Check(e.Context, estimate, e.held); err != nil {
 		return err
 	}
 	// By default Go lets the heap grow to twice what is in use. Ours is mostly numbers, which cost the

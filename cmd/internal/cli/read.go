@@ -10,6 +10,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -163,9 +164,9 @@ func Describe(path string) (info dataset.Info) {
 // MatchColumns gives a test table the columns of the training table, in the same order.
 func MatchColumns(test, train dataset.Table) (dataset.Table, error) {
 	matched, err := test.Reorder(train.Columns)
-	_, mendable := errors.AsType[spd.Remedy](err)
+	_, mendable := errors.AsType[fault.Remedy](err)
 	if got, want := test.Rows.RawMatrix().Cols, train.Rows.RawMatrix().Cols; got != want && !mendable {
-		return test, spd.Inputf("the table has %d features, but the training table has %d", got, want)
+		return test, fault.Inputf("the table has %d features, but the training table has %d", got, want)
 	}
 	return matched, err
 }

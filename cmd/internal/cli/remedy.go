@@ -10,14 +10,14 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Explain gives the text of an error or a warning, in which each [spd.Remedy] has become advice to try
 // the flag of that name. Where this command has no such flag, the library's words stay.
 // [Env.Warnf] and [Env.Notef] do this to each error among their arguments.
 func (e *Env) Explain(err error) string {
-	return spd.Explain(err, func(r spd.Remedy) string {
+	return fault.Explain(err, func(r fault.Remedy) string {
 		name := cmp.Or(e.Rename[r.Setting], r.Setting)
 		switch i := slices.IndexFunc(e.flags, func(f *kong.Flag) bool { return f.Name == name || f.Tag.Negatable != "" && "no-"+f.Name == name }); {
 		case i < 0:

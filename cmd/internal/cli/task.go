@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
@@ -97,18 +98,18 @@ func (t Task) check() error {
 		switch {
 		case !flag.given:
 		case !slices.Contains(flag.tasks, t.Name):
-			return spd.Inputf("--%s does not apply to the %s task; remove it, or choose --task %s", flag.name, t.Name, flag.tasks[0])
+			return fault.Inputf("--%s does not apply to the %s task; remove it, or choose --task %s", flag.name, t.Name, flag.tasks[0])
 		case flag.needs != "":
-			return spd.Inputf("--%s needs --%s", flag.name, flag.needs)
+			return fault.Inputf("--%s needs --%s", flag.name, flag.needs)
 		}
 	}
 	switch {
 	case t.Dim != nil && (*t.Dim < 1 || *t.Dim > tasks.MaxDim):
-		return spd.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, tasks.MaxDim)
+		return fault.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, tasks.MaxDim)
 	case t.Batch != nil && *t.Batch < 1:
-		return spd.Inputf("--batch is %d; it must be 1 or more", *t.Batch)
+		return fault.Inputf("--batch is %d; it must be 1 or more", *t.Batch)
 	case t.Kappa != nil && !(*t.Kappa >= 1 && *t.Kappa <= 1e12):
-		return spd.Inputf("--kappa is %g; it must be from 1 to 1e12", *t.Kappa)
+		return fault.Inputf("--kappa is %g; it must be from 1 to 1e12", *t.Kappa)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -43,14 +44,14 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 
 	if d := train.Matrices.Rows; test.Matrices.Rows != d {
-		return data, spd.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, d)
+		return data, fault.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, d)
 	}
 	if test.Matrices, err = space.Project(env.Context, test.Matrices); err != nil {
 		return data, About(testName, err)
 	}
 	labels := dataset.NewLabels(test.Labels.Strings())
 	if !o.HoldOut && !slices.Equal(labels.Names, data.Classes) {
-		return data, spd.Inputf("%s: the classes are %.200s, but those of %s are %.200s; each centre needs matrices in both",
+		return data, fault.Inputf("%s: the classes are %.200s, but those of %s are %.200s; each centre needs matrices in both",
 			testName, strings.Join(labels.Names, ", "), name, strings.Join(data.Classes, ", "))
 	}
 	heldOut, err := tasks.Clustering(test.Matrices, labels.Class, size)
@@ -86,7 +87,7 @@ func readStack(env *Env, path, labels, flag string, shrinkage float64) (s datase
 	if err != nil {
 		return s, err
 	} else if x.IsHermitian() {
-		return s, spd.Inputf("%s: holds complex numbers; only real ones can be used here", path)
+		return s, fault.Inputf("%s: holds complex numbers; only real ones can be used here", path)
 	}
 	s.Matrices = x.Forms()
 	if s.Labels, err = env.LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
@@ -186,7 +187,7 @@ func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, err
 		env.Notef("%s: the labels of %s are used, not the table's own", path, labels)
 	}
 	if table.Labels, err = env.LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
-		err = spd.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
+		err = fault.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
 }

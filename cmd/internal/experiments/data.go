@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
@@ -105,7 +106,7 @@ func kylberg(ctx context.Context, s source, batchSize int) (problems, error) {
 		}
 	}
 	if !slices.Equal(labels[0].Names, labels[1].Names) || families[0].Dim != families[1].Dim {
-		return problems{}, spd.Inputf("%s: the training and test sets differ in their classes or in the matrix size", s.folder)
+		return problems{}, fault.Inputf("%s: the training and test sets differ in their classes or in the matrix size", s.folder)
 	}
 	correct := func(centres batch.Matrices) (int, error) {
 		distances, err := spd.Distances(ctx, spd.AffineInvariant, x, centres)
@@ -162,7 +163,7 @@ func cub(ctx context.Context, s source, dim, batchSize int) (problems, error) {
 	}
 	n := len(t.Labels.Class)
 	if n < 2 {
-		return problems{}, spd.Inputf("%s has one row, too few to split", s.path(0))
+		return problems{}, fault.Inputf("%s has one row, too few to split", s.path(0))
 	}
 	p, err := similarity(ctx, [2]dataset.Table{t.Take(every(0, 2, n)), t.Take(every(1, 2, n))}, dim, batchSize)
 	return p, cli.About(s.folder, err)

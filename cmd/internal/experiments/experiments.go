@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 	"github.com/spdopt/spdopt/train/chart"
@@ -103,14 +103,14 @@ func quickOr[T any](l *lab, quick, full T) T {
 
 func (l *lab) check() error {
 	if i := slices.IndexFunc(l.Figures, func(n int) bool { return n < 5 || n > 11 }); i >= 0 {
-		return spd.Inputf("there is no Figure %d; choose --figures from 5 to 11", l.Figures[i])
+		return fault.Inputf("there is no Figure %d; choose --figures from 5 to 11", l.Figures[i])
 	}
 	if l.Effort < 1 || l.Effort > 10_000 {
-		return spd.Inputf("--effort is %d; it must be from 1 to 10000", l.Effort)
+		return fault.Inputf("--effort is %d; it must be from 1 to 10000", l.Effort)
 	}
 	for _, folder := range []string{l.Data, l.MNIST} {
 		if info, err := os.Stat(folder); folder != "" && (err != nil || !info.IsDir()) {
-			return spd.Inputf("%s is not a folder; correct it, or leave the flag out to skip its figures", folder)
+			return fault.Inputf("%s is not a folder; correct it, or leave the flag out to skip its figures", folder)
 		}
 	}
 	return dataset.CheckWritable(filepath.Join(l.Out, "report.md"))

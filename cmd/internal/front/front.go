@@ -10,7 +10,7 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/memory"
 )
 
 // The wheel's build reads this file too.
@@ -28,7 +28,7 @@ func Collect(ctx context.Context) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		var held runtime.MemStats
 		runtime.ReadMemStats(&held)
-		debug.SetMemoryLimit(int64(min(float64(spd.MaxMemory(ctx)), 1<<62)) + int64(held.HeapInuse) + runtimeItself)
+		debug.SetMemoryLimit(int64(min(float64(memory.Limit(ctx)), 1<<62)) + int64(held.HeapInuse) + runtimeItself)
 	}
 }
 

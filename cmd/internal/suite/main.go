@@ -19,8 +19,8 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/experiments"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )

@@ -6,7 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/krylov"
+	"github.com/spdopt/spdopt/internal/krylov"
 )
 
 // signal returns the gradient in scaled coordinates, less the entries that are noise.

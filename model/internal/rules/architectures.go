@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/graph"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Settings are the fields of a model.Architecture.
@@ -117,7 +117,7 @@ func (t Traits) Specialises() bool { return t.Cells && t.Adaptive }
 
 func checkedGeneralRule(s Settings) (graph.Rule, error) {
 	if s != (Settings{Name: s.Name, FrameOnly: s.FrameOnly}) {
-		return graph.Rule{}, spd.Inputf("the general optimizer has no size, rate or ablation to set")
+		return graph.Rule{}, fault.Inputf("the general optimizer has no size, rate or ablation to set")
 	}
 	return generalRule(s.FrameOnly), nil
 }

@@ -7,10 +7,11 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // fadeAge is the number of noisy steps after which the matrix cells have half their influence.
@@ -26,8 +27,8 @@ const fadeAge = 8
 // early steps. Left on, they would hold a run away from the optimum of new data.
 func specialistRule(s Settings) (graph.Rule, error) {
 	r, d := generalRule(false), s.Dim
-	if s != (Settings{Name: s.Name, Dim: d}) || d < 1 || d > spd.MaxDim {
-		return r, spd.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", spd.MaxDim)
+	if s != (Settings{Name: s.Name, Dim: d}) || d < 1 || d > memory.MaxDim {
+		return r, fault.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", memory.MaxDim)
 	}
 	r.Weights = slices.Concat(r.Weights, mlstmShapes(d, d),
 		[]graph.Weight{{Name: "whitener", Shape: []int{d, d}}, {Name: "whitener.inverse", Shape: []int{d, d}}})

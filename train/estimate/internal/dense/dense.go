@@ -8,14 +8,14 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Of checks a table and returns it as a stack of one matrix, which may share its memory.
 func Of(x *mat.Dense) (batch.Matrices, error) {
 	if x == nil || x.IsEmpty() {
-		return batch.Matrices{}, spd.Inputf("the table has no rows")
+		return batch.Matrices{}, fault.Inputf("the table has no rows")
 	}
 	raw := x.RawMatrix()
 	if raw.Stride != raw.Cols {
@@ -23,7 +23,7 @@ func Of(x *mat.Dense) (batch.Matrices, error) {
 	}
 	rows := batch.Of(raw.Data[:raw.Rows*raw.Cols], 1, raw.Rows, raw.Cols)
 	if k := slices.IndexFunc(rows.Data, func(v float64) bool { return !(math.Abs(v) < 1e140) }); k >= 0 {
-		return rows, spd.Inputf("row %d, column %d is %g; values must be finite and below 1e140 in size", k/raw.Cols+1, k%raw.Cols+1, rows.Data[k])
+		return rows, fault.Inputf("row %d, column %d is %g; values must be finite and below 1e140 in size", k/raw.Cols+1, k%raw.Cols+1, rows.Data[k])
 	}
 	return rows, nil
 }

@@ -9,8 +9,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
 )
 
@@ -49,7 +49,7 @@ func scan(x *mat.Dense) ([]column, error) {
 			c := &columns[j]
 			if !(v >= c.low && v <= c.high) {
 				if !(math.Abs(v) < largest) {
-					return nil, spd.Inputf("row %d, column %d is %g; values must be finite and below %g in size", i+1, j+1, v, largest)
+					return nil, fault.Inputf("row %d, column %d is %g; values must be finite and below %g in size", i+1, j+1, v, largest)
 				}
 				c.low, c.high = min(c.low, v), max(c.high, v)
 			}
@@ -101,13 +101,13 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 		case width == 0:
 			s.constant = append(s.constant, j)
 		case width < 1/largest:
-			return nil, spd.Inputf("column %d varies by only %g, too little for a variance; give it in smaller units", j+1, width)
+			return nil, fault.Inputf("column %d varies by only %g, too little for a variance; give it in smaller units", j+1, width)
 		default:
 			s.kept = append(s.kept, j)
 		}
 	}
 	if len(s.kept) == 0 {
-		return nil, spd.Inputf("all rows are the same; a Gaussian needs rows that differ")
+		return nil, fault.Inputf("all rows are the same; a Gaussian needs rows that differ")
 	}
 	if err := s.fit(ctx, x, columns); err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 		return s, nil
 	}
 	if rows := distinctRows(x, len(independent)+2); rows <= len(independent)+1 {
-		return nil, spd.Inputf("%d distinct rows are too few for a covariance of %d columns; give more rows, or fewer columns such as principal components", rows, len(s.kept))
+		return nil, fault.Inputf("%d distinct rows are too few for a covariance of %d columns; give more rows, or fewer columns such as principal components", rows, len(s.kept))
 	}
 	s.kept = independent
 	return s, s.fit(ctx, x, columns)

@@ -12,8 +12,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // finalists is the number of starts that the solver runs to the end on a large table. A sample tells
@@ -53,14 +53,14 @@ type Result struct {
 // Fit fits a mixture to the rows of x.
 func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	if _, ok := solvers[o.Solver]; !ok && o.Solver != "em" {
-		return Result{}, spd.Inputf("there is no mixture solver %q; choose rlbfgs, rcg, em, rcg-plain or cg-cholesky", o.Solver)
+		return Result{}, fault.Inputf("there is no mixture solver %q; choose rlbfgs, rcg, em, rcg-plain or cg-cholesky", o.Solver)
 	}
 	s, err := newSurvey(ctx, x)
 	if err != nil {
 		return Result{}, err
 	}
 	if rows := distinctRows(s.x, o.Components); rows < o.Components {
-		return Result{}, spd.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
+		return Result{}, fault.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
 	}
 	starts, err := s.starts(ctx, o)
 	if err != nil {
@@ -102,7 +102,7 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 	if r.Collapsed == len(starts) {
 		first.column = s.kept[first.column]
 		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; use fewer components, or %w",
-			first, spd.Remedy{Text: "a penalty", Setting: "penalty", Value: "0.01"})
+			first, fault.Remedy{Text: "a penalty", Setting: "penalty", Value: "0.01"})
 	}
 	return r, nil
 }

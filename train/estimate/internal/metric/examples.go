@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -22,7 +22,7 @@ type Examples struct {
 	Similar, Dissimilar [][2]int
 }
 
-var skipFolds = spd.Remedy{Text: "fit without cross-validation", Setting: "no-eval"}
+var skipFolds = fault.Remedy{Text: "fit without cross-validation", Setting: "no-eval"}
 
 // oneClass reports whether there are no dissimilar pairs to learn from.
 func (e Examples) oneClass() bool { return !e.Paired && slices.Min(e.Class) == slices.Max(e.Class) }
@@ -129,7 +129,7 @@ func byNeighbors(known, truth []int, k int) func(context.Context, batch.Matrices
 
 func (e Examples) pairTrials(folds pick.Folds, limit int) ([]func() trial, error) {
 	if folds.Groups != nil {
-		return nil, spd.Inputf("cross-validation by group needs labels; with pairs alone, leave the groups out")
+		return nil, fault.Inputf("cross-validation by group needs labels; with pairs alone, leave the groups out")
 	}
 	if folds.Count == 0 {
 		folds.Count = max(2, min(5, len(e.Similar), len(e.Dissimilar)))
@@ -137,7 +137,7 @@ func (e Examples) pairTrials(folds pick.Folds, limit int) ([]func() trial, error
 	similar, errS := folds.Split(make([]int, len(e.Similar)))
 	dissimilar, errD := folds.Split(make([]int, len(e.Dissimilar)))
 	if errS != nil || errD != nil {
-		return nil, spd.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or %w",
+		return nil, fault.Inputf("cannot make %d folds of %d similar and %d dissimilar pairs; give more pairs, or %w",
 			folds.Count, len(e.Similar), len(e.Dissimilar), skipFolds)
 	}
 	trials := make([]func() trial, len(similar))

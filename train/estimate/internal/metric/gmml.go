@@ -9,9 +9,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
@@ -69,7 +70,7 @@ func regularize(s, d batch.Matrices, shrinkage float64) (regular, error) {
 		}
 	}
 	if err := spd.Validate(pair); err != nil {
-		return r, spd.Inputf("of the two scatter matrices, %w", err)
+		return r, fault.Inputf("of the two scatter matrices, %w", err)
 	}
 	return r, batch.Cholesky(r.factor, s)
 }

@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
@@ -42,7 +42,7 @@ func (o Options) fitLMNN(ctx context.Context, e Examples, info *Choices) (*mat.S
 	}
 	pairs := pairsOf(l.targets)
 	if len(pairs) == 0 {
-		return nil, spd.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", "lmnn")
+		return nil, fault.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", "lmnn")
 	}
 	_, d := e.scatters()
 	z, back, err := whitened(e.X, pairScatter(e.X, pairs), d)

@@ -7,8 +7,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
 
@@ -20,7 +20,7 @@ func (o Options) fitMMC(ctx context.Context, e Examples, info *Choices) (*mat.Sy
 	s, d := e.scatters()
 	pairs := apart(e.X, e.drawPairs(false, mostMMCPairs, o.Seed))
 	if len(pairs) == 0 {
-		return nil, spd.Inputf("every dissimilar pair is of equal rows, so there is nothing to learn from")
+		return nil, fault.Inputf("every dissimilar pair is of equal rows, so there is nothing to learn from")
 	}
 	z, back, err := whitened(e.X, s, d)
 	if err != nil {

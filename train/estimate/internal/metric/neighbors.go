@@ -8,9 +8,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/ops/work"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
@@ -60,7 +60,7 @@ func (n Neighbors) Vote(ctx context.Context, queries batch.Matrices, shares *mat
 		}
 		for i := range q.Rows {
 			if class[first+i] = commonest(nearest[i*n.k : (i+1)*n.k]); class[first+i] < 0 {
-				return spd.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
+				return fault.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
 			}
 			if shares != nil {
 				share(shares.RawRowView(first+i), nearest[i*n.k:(i+1)*n.k], class[first+i])

@@ -6,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
@@ -60,10 +60,10 @@ func (s scaling) apply(x batch.Matrices) batch.Matrices {
 func CheckScales(x batch.Matrices) error {
 	scale := scalingOf(x)
 	if len(scale.constant) == x.Cols {
-		return spd.Inputf("all %d rows are the same, so there is nothing to learn from", x.Rows)
+		return fault.Inputf("all %d rows are the same, so there is nothing to learn from", x.Rows)
 	}
 	if j := slices.IndexFunc(scale.weight, func(w float64) bool { return w > 1e140 }); j >= 0 {
-		return spd.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; rescale it", j+1)
+		return fault.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; rescale it", j+1)
 	}
 	return nil
 }

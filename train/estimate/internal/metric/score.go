@@ -8,8 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -27,7 +27,7 @@ func (o Options) CrossValidate(ctx context.Context, e Examples, folds pick.Folds
 	for k := 0; k < len(trials) && err == nil; k++ {
 		trial := trials[k]()
 		if o.iterates() && trial.train.oneClass() {
-			return nil, spd.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
+			return nil, fault.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
 				k+1, names[trial.train.Class[0]], skipFolds)
 		}
 		var m *Result

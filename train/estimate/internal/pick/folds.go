@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -25,14 +25,14 @@ func (f Folds) Split(class []int) ([]Split, error) {
 	unit, what := UpTo(len(class)), "samples" // the first sample of each one's group
 	if f.Groups != nil {
 		if len(f.Groups) != len(class) {
-			return nil, spd.Inputf("there are %d group names for %d samples; give one for each", len(f.Groups), len(class))
+			return nil, fault.Inputf("there are %d group names for %d samples; give one for each", len(f.Groups), len(class))
 		}
 		unit, what = FirstOf(dataset.NewLabels(f.Groups).Class), "groups"
 	}
 	units := slices.Compact(slices.Sorted(slices.Values(unit)))
 	count := cmp.Or(f.Count, max(2, min(5, len(units))))
 	if count < 2 || count > len(units) {
-		return nil, spd.Inputf("cannot make %d folds of %d %s; cross-validation takes from 2 folds to one for each of the %[3]s, or give test data", count, len(units), what)
+		return nil, fault.Inputf("cannot make %d folds of %d %s; cross-validation takes from 2 folds to one for each of the %[3]s, or give test data", count, len(units), what)
 	}
 	rand.New(rand.NewPCG(f.Seed, 0)).Shuffle(len(units), func(i, j int) { units[i], units[j] = units[j], units[i] })
 	class = FirstOf(class)

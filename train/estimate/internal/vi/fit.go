@@ -8,8 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // A Result is the end of a fit.
@@ -39,7 +39,7 @@ func Fit(ctx context.Context, density Density, x0 []float64, limit int, seed uin
 	kept := side * side // for which every version of ParetoShape's rule takes the same tail
 	t := &target{ctx: ctx, density: density, limit: limit - kept - 4, random: rand.New(rand.NewPCG(seed, 23))}
 	if log, _ := t.one(x0); math.IsNaN(log) && ctx.Err() == nil {
-		return Result{}, spd.Inputf("the log density or its gradient is not finite at x0; start inside the support, " +
+		return Result{}, fault.Inputf("the log density or its gradient is not finite at x0; start inside the support, " +
 			"and give a parameter that must be positive by its logarithm")
 	}
 	if err := t.check(standard(x0)); err != nil {

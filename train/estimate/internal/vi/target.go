@@ -8,8 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // A Density sets the logarithm of a density at each row of points, and its gradient.
@@ -83,7 +83,7 @@ func (t *target) check(q Gaussian) error {
 			return nil
 		}
 		if last := found[max(0, len(found)-3):]; len(last) == 3 && difference != 0 && slices.Max(last)-slices.Min(last) < miss/10 {
-			return spd.Inputf("the gradient is wrong: along a random direction it gives the slope %.4g, and the log density has %.4g; "+
+			return fault.Inputf("the gradient is wrong: along a random direction it gives the slope %.4g, and the log density has %.4g; "+
 				"check that it is the gradient of the logarithm, with its sign", slope, difference)
 		}
 	}

@@ -1,4 +1,4 @@
-module github.com/spdopt/spdopt/ops/internal/kernel/_asm
+module github.com/spdopt/spdopt/internal/kernel/_asm
 
 go 1.26.8
 

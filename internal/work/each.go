@@ -1,6 +1,4 @@
 // Package work shares out threads and working memory for this module's other packages.
-//
-// It is plumbing, not for users: it is exported only because packages in several folders need it.
 package work
 
 import (

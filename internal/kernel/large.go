@@ -3,7 +3,7 @@ package kernel
 import (
 	"context"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 const (

@@ -1,6 +1,4 @@
 // Package pairs has the inner loop of the contrastive loss.
-//
-// It is plumbing, not for users: it is exported only because the loss lies in another folder than the kernels.
 package pairs
 
 import (
@@ -8,8 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/ops/internal/kernel"
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // A Tile has at most MostRows × MostCols pairs (j, i), whose squared distances are s = n_j + n_i − 2p.

@@ -3,7 +3,7 @@ package kernel
 import (
 	"unsafe"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // A SingleCell is the matrix LSTM of N symmetric matrices of size Dim, computed in single precision. Gate k is driven by

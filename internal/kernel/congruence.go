@@ -1,6 +1,6 @@
 package kernel
 
-import "github.com/spdopt/spdopt/ops/work"
+import "github.com/spdopt/spdopt/internal/work"
 
 // Congruence computes Aᵀ X A as C, for symmetric Inner×Inner matrices X, where p describes the last
 // product: Aᵀ is its first operand, and SharedB says that X is shared.

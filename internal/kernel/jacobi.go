@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // Jacobi's method works on as many matrices at once as four registers have lanes. An entry is one

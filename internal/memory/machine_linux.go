@@ -1,4 +1,4 @@
-package spd
+package memory
 
 import (
 	"math"
@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// machineMemory is that of the machine with its swap, or the limit of a control group that the process is in.
-var machineMemory = sync.OnceValue(func() Bytes {
+// machine is that of the machine with its swap, or the limit of a control group that the process is in.
+var machine = sync.OnceValue(func() Bytes {
 	limit := Bytes(math.MaxInt)
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
@@ -33,8 +33,8 @@ var machineMemory = sync.OnceValue(func() Bytes {
 	return limit
 })
 
-// memoryLeft is what can still be allocated under the limits on address space and on data.
-func memoryLeft() Bytes {
+// allocatable is what can still be allocated under the limits on address space and on data.
+func allocatable() Bytes {
 	const reserve = 64 << 20 // Go maps its heap in pieces of this size
 	left := math.Inf(1)
 	for resource, field := range map[int]int{unix.RLIMIT_AS: 0, unix.RLIMIT_DATA: 5} {

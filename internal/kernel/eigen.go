@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 const (

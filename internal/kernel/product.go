@@ -1,6 +1,6 @@
 package kernel
 
-import "github.com/spdopt/spdopt/ops/work"
+import "github.com/spdopt/spdopt/internal/work"
 
 // Product describes N matrix products C = A B, where C is Rows×Cols and A is Rows×Inner.
 type Product struct {

@@ -1,6 +1,6 @@
 package kernel
 
-import "github.com/spdopt/spdopt/ops/work"
+import "github.com/spdopt/spdopt/internal/work"
 
 // Transpose transposes each of the n rows×cols matrices of x into dst, which is other memory.
 func Transpose(dst, x []float64, n, rows, cols int) {

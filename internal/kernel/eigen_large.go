@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // Above blockedLimit, most of the work is in products: the reflections are gathered in blocks, and the tridiagonal

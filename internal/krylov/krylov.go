@@ -1,6 +1,4 @@
 // Package krylov solves for Newton's step from products with the Hessian.
-//
-// It is plumbing, not for users: it is exported only because packages in several folders need it.
 package krylov
 
 import (

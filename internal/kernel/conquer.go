@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 const leafSize = 32

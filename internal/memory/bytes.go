@@ -1,4 +1,4 @@
-package spd
+package memory
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/spdopt/spdopt/internal/fault"
 )
 
 // Bytes is an amount of memory. It is a float, so that no product of sizes wraps round.
@@ -31,7 +33,7 @@ func (s *Bytes) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
-	return Inputf("%q is not a size, such as 512MiB or 8GiB", text)
+	return fault.Inputf("%q is not a size, such as 512MiB or 8GiB", text)
 }
 
 func (s Bytes) String() string {

@@ -3,7 +3,7 @@ package kernel
 import (
 	"math"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // A series is the powers and the factors of the polynomial, or their derivatives, for a few matrices.

@@ -5,7 +5,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/spdopt/spdopt/ops/work"
+	"github.com/spdopt/spdopt/internal/work"
 )
 
 // Larger matrices are reduced to tridiagonal form by Householder reflections, and diagonalized by the
