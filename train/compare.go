@@ -15,6 +15,7 @@ import (
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // CompareOptions are the settings of [Compare]. The zero value compares all solvers over 100 steps.
@@ -141,7 +142,7 @@ func newContest(p tasks.Problem, o CompareOptions) (*contest, error) {
 			c.entries = append(c.entries, &entrant{solver: solver, measure: o.Measures[0], arenas: arenas[:1], expected: o.Seeds})
 		}
 		// Weights of another size, or bad settings, are refused before the work.
-		if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
+		if _, err := loop.Start(p, solver, o.Start, o.Seed); err != nil {
 			return nil, err
 		}
 	}
@@ -212,7 +213,7 @@ func (o *CompareOptions) complete(p tasks.Problem) error {
 			return err
 		}
 		if _, learned := solver.(*model.Learned); learned && p.Geometry != nil {
-			if _, err := newRun(p, solver, o.Start, o.Seed); err != nil {
+			if _, err := loop.Start(p, solver, o.Start, o.Seed); err != nil {
 				continue
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // A Comparison is the result of [Compare]. It prints as a table, encodes as JSON, and shows in a notebook
@@ -31,7 +32,7 @@ const BuresWasserstein = "bures-wasserstein"
 
 // WorkLimit ends a run in a comparison that has taken ten passes over the data for each step allowed, and a
 // thousand at least. One step of Newton's method can take hundreds.
-const WorkLimit model.Stop = "work limit"
+const WorkLimit = loop.WorkLimit
 
 // A Curve is one solver's course, as medians over the seeds. Its lists have an entry for each recorded
 // step, from 0 to the last. A run that ended early keeps the figures of its last finite point.

@@ -14,6 +14,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 const (
@@ -169,7 +170,7 @@ func (l *lagrangian) round(ctx context.Context, loss tasks.Loss, o Options) (mod
 	o.Start, o.NoRemaining, o.Steps = p.View(l.x.Value), true, min(o.Steps, l.o.Steps-l.r.Steps)
 	r, err := Minimize(ctx, p, o)
 	if ctx.Err() != nil && err != nil { // the first call was refused
-		return interruption(ctx), nil
+		return loop.Interruption(ctx), nil
 	} else if errors.Is(err, fault.ErrInput) && l.r.Steps > 0 { // the new terms overflow
 		return model.Diverged, nil
 	} else if err != nil {
@@ -179,7 +180,7 @@ func (l *lagrangian) round(ctx context.Context, loss tasks.Loss, o Options) (mod
 	l.r.Steps, l.r.Evaluations, l.r.Elapsed = before.Steps+r.Steps, before.Evaluations+r.Evaluations, before.Elapsed+r.Elapsed
 	switch {
 	case ctx.Err() != nil:
-		return interruption(ctx), nil
+		return loop.Interruption(ctx), nil
 	case l.r.Steps >= l.o.Steps:
 		return model.StepLimit, nil
 	}
@@ -246,7 +247,7 @@ func (l *lagrangian) descend(ctx context.Context) (model.Stop, error) {
 		}
 		l.accept()
 		if err := l.measure(ctx); err != nil || ctx.Err() != nil {
-			return interruption(ctx), err
+			return loop.Interruption(ctx), err
 		}
 		miss := l.worstMiss()
 		switch {

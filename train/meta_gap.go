@@ -10,6 +10,7 @@ import (
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // A goal is where a long run of the general optimizer ends on each member of a family.
@@ -32,17 +33,17 @@ func goalOf(ctx context.Context, f tasks.Family, start tasks.Point, steps int, s
 	groups := cohorts(f, all)
 	err = work.Each(ctx, len(groups), func(i int) error {
 		members := groups[i]
-		r, err := newRun(posed(f, members), general, gather(f, start, members), seed)
+		r, err := loop.Start(posed(f, members), general, gather(f, start, members), seed)
 		stop := model.StepLimit
 		for half, x := range []tasks.Point{halfway, g.point} {
 			if err == nil && stop == model.StepLimit {
-				stop, err = r.until(ctx, (half+1)*steps/2, nil)
+				stop, err = r.Until(ctx, (half+1)*steps/2, nil)
 			}
 			if err != nil {
 				return err
 			}
 			for i, k := range members {
-				copyPoint(x.Share(k, f.Members), r.it.Answer().Share(i, len(members)))
+				copyPoint(x.Share(k, f.Members), r.Iterate.Answer().Share(i, len(members)))
 			}
 		}
 		return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 const (
@@ -95,14 +96,14 @@ func scoreGap(optimizer model.Optimizer, p tasks.Problem, steps int, seed uint64
 // lookAtRun scores a run at evenly spaced steps.
 func lookAtRun(optimizer model.Optimizer, p tasks.Problem, start tasks.Point, steps int, seed uint64, score func(*model.Iterate) float64) ([]float64, error) {
 	scores := slices.Repeat([]float64{failedScore}, validationLooks)
-	r, err := newRun(p, optimizer, start, seed)
+	r, err := loop.Start(p, optimizer, start, seed)
 	stop := model.StepLimit
 	for look := 0; look < len(scores) && err == nil && stop != model.Diverged; look++ {
 		if stop == model.StepLimit {
 			// A validation is part of a meta-step, and is not cut short.
-			stop, err = r.until(context.Background(), (look+1)*steps/len(scores), nil)
+			stop, err = r.Until(context.Background(), (look+1)*steps/len(scores), nil)
 		}
-		if v := score(r.it); stop != model.Diverged && v < failedScore {
+		if v := score(r.Iterate); stop != model.Diverged && v < failedScore {
 			scores[look] = v
 		}
 	}

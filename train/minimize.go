@@ -14,6 +14,7 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // Options are the settings of [Minimize]. The zero value is ready to use.
@@ -140,20 +141,20 @@ func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Resul
 	if converged {
 		o.Steps = 1 // of the probe, which can learn nothing here
 	}
-	run := run{it: it}
+	run := loop.Run{Iterate: it}
 	if r.Optimizer, err = withRate(ctx, p, o); err != nil && ctx.Err() != nil {
-		r.Optimizer, r.Stop = o.Optimizer, interruption(ctx)
+		r.Optimizer, r.Stop = o.Optimizer, loop.Interruption(ctx)
 	} else if err != nil {
 		return Result{}, err
-	} else if run.step, err = r.Optimizer.Start(it); err != nil {
+	} else if run.Step, err = r.Optimizer.Start(it); err != nil {
 		return Result{}, err
 	} else if r.Stop = model.Converged; !converged {
-		if r.Stop, err = run.until(ctx, o.Steps, o.OnStep); err != nil {
+		if r.Stop, err = run.Until(ctx, o.Steps, o.OnStep); err != nil {
 			return Result{}, err
 		}
 	}
-	r.Steps, r.Evaluations, r.Elapsed, m.limit = it.Steps(), it.Evaluations(), run.elapsed, o.Calls
-	finite := r.finish(it, run.step, o)
+	r.Steps, r.Evaluations, r.Elapsed, m.limit = it.Steps(), it.Evaluations(), run.Elapsed, o.Calls
+	finite := r.finish(it, run.Step, o)
 	if o.isAuto() && r.Stop != model.Converged {
 		r.prefer(it.Problem(), m.best)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 const probeSteps = 50
@@ -45,17 +46,17 @@ func probe(ctx context.Context, p tasks.Problem, o Options) (probed, error) {
 }
 
 func tryRate(ctx context.Context, p tasks.Problem, o Options, solver model.Tunable, rate float64) (probed, error) {
-	r, err := newRun(p, setRate(solver, rate), o.Start, o.Seed)
+	r, err := loop.Start(p, setRate(solver, rate), o.Start, o.Seed)
 	if err != nil {
 		return probed{}, err
 	}
 	// A run that swings to and fro can end well by luck, so the worst of its last few points counts.
 	steps, worst, stop := cmp.Or(o.Steps, probeSteps), math.Inf(-1), model.StepLimit
 	for step := steps - min(2, steps/10); step <= steps && stop == model.StepLimit && err == nil; step++ {
-		stop, err = r.until(ctx, step, nil)
-		worst = max(worst, r.loss(stop))
+		stop, err = r.Until(ctx, step, nil)
+		worst = max(worst, r.Loss(stop))
 	}
-	return probed{rate, worst, r.it.Moved()}, cmp.Or(err, ctx.Err())
+	return probed{rate, worst, r.Iterate.Moved()}, cmp.Or(err, ctx.Err())
 }
 
 // guessRate returns a power of two near the step size whose first step has length one.

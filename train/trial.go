@@ -12,6 +12,7 @@ import (
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // gapFloor is the least gap that counts: below it, differences are rounding.
@@ -73,28 +74,28 @@ func (c *contest) trial(ctx context.Context, a *arena, solver model.Optimizer, s
 }
 
 func (c *contest) record(ctx context.Context, p tasks.Problem, solver model.Optimizer, seed uint64, steps []int) (trial, error) {
-	r, err := newRun(p, solver, c.Start, seed)
+	r, err := loop.Start(p, solver, c.Start, seed)
 	if err != nil {
 		return trial{}, err
 	}
-	r.budget = 10 * float64(max(c.Steps, 100)) * float64(p.Samples)
+	r.Budget = 10 * float64(max(c.Steps, 100)) * float64(p.Samples)
 	t := trial{Stop: model.StepLimit}
 	loss := math.MaxFloat64
 	for _, step := range steps {
 		if t.Stop == model.StepLimit {
-			if t.Stop, err = r.until(ctx, step, nil); cmp.Or(err, ctx.Err()) != nil {
+			if t.Stop, err = r.Until(ctx, step, nil); cmp.Or(err, ctx.Err()) != nil {
 				return trial{}, cmp.Or(err, ctx.Err())
 			}
-			if now := r.it.Loss(); finite(now) {
+			if now := r.Iterate.Loss(); finite(now) {
 				loss = now
 			} else if step == steps[len(steps)-1] { // before that, the optimizer may yet back off
 				t.Stop = model.Diverged
 			}
 		}
-		t.Loss, t.Evaluations = append(t.Loss, loss), append(t.Evaluations, r.it.Evaluations())
-		t.Seconds = append(t.Seconds, r.elapsed.Seconds())
+		t.Loss, t.Evaluations = append(t.Loss, loss), append(t.Evaluations, r.Iterate.Evaluations())
+		t.Seconds = append(t.Seconds, r.Elapsed.Seconds())
 	}
-	t.Taken = r.it.Steps()
+	t.Taken = r.Iterate.Steps()
 	return t, nil
 }
 
