@@ -2,7 +2,6 @@ package train
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -10,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/train/internal/loop"
+	"github.com/spdopt/spdopt/train/internal/tune"
 )
 
 // A Comparison is the result of [Compare]. It prints as a table, encodes as JSON, and shows in a notebook
@@ -24,15 +23,11 @@ type Comparison struct {
 	Seeds   int     `json:"seeds"`
 	Solvers []Curve `json:"solvers"`
 
-	measures []Measure
+	measures []tune.Measure
 }
 
 // BuresWasserstein is the [Curve.Geometry] of a solver that ran on [tasks.Problem.BuresWasserstein].
-const BuresWasserstein = "bures-wasserstein"
-
-// WorkLimit ends a run in a comparison that has taken ten passes over the data for each step allowed, and a
-// thousand at least. One step of Newton's method can take hundreds.
-const WorkLimit = loop.WorkLimit
+const BuresWasserstein = tune.BuresWasserstein
 
 // A Curve is one solver's course, as medians over the seeds. Its lists have an entry for each recorded
 // step, from 0 to the last. A run that ended early keeps the figures of its last finite point.
@@ -52,7 +47,8 @@ type Curve struct {
 	// MeanLogGap is the mean over all steps of log10(max(loss − optimum, 1e-14)). Between recorded steps
 	// the logarithm is taken to be linear.
 	MeanLogGap float64 `json:"mean_log_gap"`
-	// Stop is why the runs ended: [model.Diverged] if any did so, and otherwise the median run's reason.
+	// Stop is why the runs ended: [model.Diverged] if any did so, and otherwise the median run's reason. That is
+	// "work limit" after ten passes over the data for each step allowed, and a thousand at least.
 	Stop model.Stop `json:"stop"`
 }
 
@@ -63,30 +59,6 @@ func (c Curve) LossAt(step int) float64 {
 		return c.Loss[i]
 	}
 	return math.NaN()
-}
-
-func (c *contest) summarise(e *entrant, steps []int) Curve {
-	runs := e.runs
-	curve := Curve{Name: e.solver.Name(), Settings: model.Settings{}, Geometry: e.chosen.geometry, Steps: steps}
-	if t, ok := e.solver.(model.Tunable); ok {
-		curve.Settings = t.Settings()
-		maps.DeleteFunc(curve.Settings, func(_ string, v float64) bool { return !finite(v) })
-	}
-	if e.tuned {
-		curve.TunedFor = e.measure.String()
-	}
-	for i := range steps {
-		curve.Loss = append(curve.Loss, median(runs, func(t trial) float64 { return t.Loss[i] }))
-		curve.Seconds = append(curve.Seconds, median(runs, func(t trial) float64 { return t.Seconds[i] }))
-		curve.Evaluations = append(curve.Evaluations, int(median(runs, func(t trial) float64 { return float64(t.Evaluations[i]) })))
-	}
-	curve.MeanLogGap = median(runs, func(t trial) float64 { return meanLogGap(steps, t.Loss, c.optimum) })
-	slices.SortStableFunc(runs, func(a, b trial) int { return a.Taken - b.Taken })
-	curve.Stop = runs[len(runs)/2].Stop
-	if slices.ContainsFunc(runs, func(t trial) bool { return t.Stop == model.Diverged }) {
-		curve.Stop = model.Diverged
-	}
-	return curve
 }
 
 // label tells apart the curves of a baseline that was tuned for several measures.
@@ -102,28 +74,44 @@ func (c *Comparison) table() [][]string {
 	if len(c.Solvers) == 0 {
 		return nil
 	}
+
 	last := slices.Max(c.Solvers[0].Steps)
 	shown := []int{min(10, last), last}
 	for _, m := range c.measures {
 		shown = append(shown, m.Step)
 	}
-	shown = slices.Compact(slices.Sorted(slices.Values(shown)))
+	slices.Sort(shown)
+	shown = slices.Compact(shown)
 
 	header := []string{"solver"}
 	for _, step := range shown {
 		header = append(header, fmt.Sprint("gap@", step))
 	}
-	rows := [][]string{append(header, fmt.Sprint("loss@", last), "mean log gap", "gradients", "seconds", "stop", "settings")}
-	for _, s := range c.Solvers {
-		row, end := []string{c.label(s)}, len(s.Steps)-1
-		for _, step := range shown {
-			row = append(row, fmt.Sprintf("%.2e", gap(s.LossAt(step), c.Optimum)))
-		}
-		rows = append(rows, append(row, fmt.Sprintf("%.6g", s.Loss[end]), fmt.Sprintf("%.2f", s.MeanLogGap),
-			strconv.Itoa(s.Evaluations[end]), fmt.Sprintf("%.3g", s.Seconds[end]), string(s.Stop),
-			strings.Trim(s.Settings.String()+", "+s.Geometry, ", ")))
+	header = append(header, fmt.Sprint("loss@", last), "mean log gap", "gradients", "seconds", "stop", "settings")
+
+	rows := [][]string{header}
+	for _, curve := range c.Solvers {
+		rows = append(rows, c.row(curve, shown))
 	}
 	return rows
+}
+
+// row has a solver's gaps at the steps shown, and then the figures of its end.
+func (c *Comparison) row(curve Curve, shown []int) []string {
+	row := []string{c.label(curve)}
+	for _, step := range shown {
+		row = append(row, fmt.Sprintf("%.2e", tune.Gap(curve.LossAt(step), c.Optimum)))
+	}
+
+	end := len(curve.Steps) - 1
+	return append(row,
+		fmt.Sprintf("%.6g", curve.Loss[end]),
+		fmt.Sprintf("%.2f", curve.MeanLogGap),
+		strconv.Itoa(curve.Evaluations[end]),
+		fmt.Sprintf("%.3g", curve.Seconds[end]),
+		string(curve.Stop),
+		strings.Trim(curve.Settings.String()+", "+curve.Geometry, ", "),
+	)
 }
 
 func (c *Comparison) caption() string {
@@ -131,21 +119,26 @@ func (c *Comparison) caption() string {
 	if c.Exact {
 		source = "exact"
 	}
-	text := fmt.Sprintf("Optimum %.6g (%s). Gaps are floored at %g. Seeds: %d (medians shown).", c.Optimum, source, gapFloor, c.Seeds)
-	if i := slices.IndexFunc(c.Solvers, func(s Curve) bool { return s.TunedFor != "" }); i >= 0 && len(c.measures) == 1 {
-		text += " Baselines are tuned for the " + c.Solvers[i].TunedFor + "."
+	text := fmt.Sprintf("Optimum %.6g (%s). Gaps are floored at %g. Seeds: %d (medians shown).",
+		c.Optimum, source, tune.GapFloor, c.Seeds)
+
+	tuned := slices.IndexFunc(c.Solvers, func(curve Curve) bool { return curve.TunedFor != "" })
+	if tuned >= 0 && len(c.measures) == 1 {
+		text += " Baselines are tuned for the " + c.Solvers[tuned].TunedFor + "."
 	}
 	return text
 }
 
 // String returns the table of results, and a line that says how to read it.
 func (c *Comparison) String() string {
-	var table, text strings.Builder
+	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range c.table() {
 		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // a Builder never fails
 	}
 	_ = w.Flush()
+
+	var text strings.Builder
 	for line := range strings.Lines(table.String()) {
 		text.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}

@@ -10,20 +10,31 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/train/chart"
+	"github.com/spdopt/spdopt/train/internal/tune"
 )
 
 // Charts returns the plots of the gap against steps, against gradient evaluations and against seconds.
 func (c *Comparison) Charts() chart.Row {
-	row := chart.Row{{XLabel: "steps"}, {XLabel: "per-sample gradient evaluations", LogX: true}, {XLabel: "seconds", LogX: true}}
-	for _, s := range c.Solvers {
+	row := chart.Row{
+		{XLabel: "steps"},
+		{XLabel: "per-sample gradient evaluations", LogX: true},
+		{XLabel: "seconds", LogX: true},
+	}
+	for i := range row {
+		row[i].Title = c.Problem
+		row[i].YLabel = "gap to the optimum"
+		row[i].LogY = true
+	}
+
+	for _, curve := range c.Solvers {
 		var steps, evaluations, gaps []float64
-		for i, loss := range s.Loss {
-			steps, evaluations = append(steps, float64(s.Steps[i])), append(evaluations, float64(s.Evaluations[i]))
-			gaps = append(gaps, gap(loss, c.Optimum))
+		for i, loss := range curve.Loss {
+			steps = append(steps, float64(curve.Steps[i]))
+			evaluations = append(evaluations, float64(curve.Evaluations[i]))
+			gaps = append(gaps, tune.Gap(loss, c.Optimum))
 		}
-		for i, x := range [][]float64{steps, evaluations, s.Seconds} {
-			row[i].Title, row[i].YLabel, row[i].LogY = c.Problem, "gap to the optimum", true
-			row[i].Lines = append(row[i].Lines, chart.Line{Name: c.label(s), X: x, Y: gaps})
+		for i, x := range [][]float64{steps, evaluations, curve.Seconds} {
+			row[i].Lines = append(row[i].Lines, chart.Line{Name: c.label(curve), X: x, Y: gaps})
 		}
 	}
 	return row

@@ -1,20 +1,15 @@
 package train
 
 import (
-	"cmp"
 	"context"
-	"math"
-	"slices"
 	"time"
-
-	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
-	"github.com/spdopt/spdopt/tasks/geometry"
+	"github.com/spdopt/spdopt/train/internal/constrain"
 	"github.com/spdopt/spdopt/train/internal/loop"
+	"github.com/spdopt/spdopt/train/internal/tune"
 )
 
 // Options are the settings of [Minimize]. The zero value is ready to use.
@@ -41,15 +36,14 @@ type Options struct {
 	// NoRemaining saves the passes over the data that [Result.Remaining] takes, and leaves that zero.
 	NoRemaining bool
 
-	// Constraints hold at the result of a run that has converged. The solver then runs in rounds, on the full loss with terms added
-	// for them. That is the loss that OnStep's Iterate has, and its count of steps begins again with each round.
+	// Constraints hold at the result of a run that has converged. The solver then runs in rounds, on the full loss
+	// with terms added for them. That is the loss that OnStep's Iterate has, and its count of steps begins again with
+	// each round.
 	Constraints []Constraint
-	// L1, unless it is the zero Point, adds Σ w|x| to the loss, with a weight w for each entry x of the point: see [L1]. It is met
-	// in rounds as Constraints are, and a run that has converged has exact zeros.
+	// L1, unless it is the zero Point, adds Σ w|x| to the loss, with a weight w for each entry x of the point: see
+	// [L1]. It is met in rounds as Constraints are, and a run that has converged has exact zeros.
 	L1 tasks.Point
 }
-
-const defaultSteps = 1000
 
 // A Result is the end of a run.
 type Result struct {
@@ -87,165 +81,72 @@ type Result struct {
 // its Result has the last finite point, and Stop says what happened.
 func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	if o.Steps < 0 || o.Calls < 0 || o.TimeLimit < 0 || !(o.Tolerance >= 0) {
-		return Result{}, fault.Inputf("the steps (%d), calls (%d), time limit (%v) and tolerance (%g) must not be negative",
+		return Result{}, fault.Inputf(
+			"the steps (%d), calls (%d), time limit (%v) and tolerance (%g) must not be negative",
 			o.Steps, o.Calls, o.TimeLimit, o.Tolerance)
 	}
 	if err := afford(ctx, p, 1); err != nil {
 		return Result{}, err
 	}
-	m, steps := &meter{limit: o.Calls}, defaultSteps
-	solve := m.minimize
+
 	if len(o.Constraints) > 0 || !o.L1.IsZero() {
-		solve, steps = m.constrained, lagrangianSteps
+		return minimizeConstrained(ctx, p, o)
 	}
-	o.Steps, o.Optimizer = cmp.Or(o.Steps, steps), cmp.Or[model.Optimizer](o.Optimizer, model.Auto{})
-	if o.isAuto() && o.Start.IsZero() && p.Start != nil {
-		o.Start = p.Start()
+	r, err := loop.Minimize(ctx, p, o.ofLoop())
+	return resultOf(r), err
+}
+
+func minimizeConstrained(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
+	options := constrain.Options{Options: o.ofLoop(), L1: o.L1}
+	for _, c := range o.Constraints {
+		options.Constraints = append(options.Constraints, constrain.Constraint(c))
 	}
-	if o.TimeLimit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, o.TimeLimit)
-		defer cancel()
-	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	m.spent = func() { stop(model.CallLimit) }
-	r, err := solve(ctx, m.watch(p), o)
-	r.Calls = m.calls
+
+	end, err := constrain.Minimize(ctx, p, options)
+	r := resultOf(end.Result)
+	r.Violation = end.Violation
+	r.Multipliers = end.Multipliers
 	return r, err
 }
 
-func (o Options) isAuto() bool { return o.Optimizer == model.Optimizer(model.Auto{}) }
-
-func (m *meter) minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
-	look := 1 // the calls for one value of the full loss, or of what stands in for it
-	if p.Full == nil {
-		look = tasks.StandInBatches
-	}
-	if o.Calls > 0 && o.Calls < look {
-		return Result{}, fault.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)
-	}
-	it, err := begin(p, o.Start, o.Seed)
-	if err != nil {
-		return Result{}, err
-	}
-	it.Tolerance, it.Limit, it.Interrupted = o.Tolerance, o.Steps, func() bool { return ctx.Err() != nil }
-	r := Result{StartLoss: it.Loss(), Optimizer: o.Optimizer}
-	r.read(it)
-	start := r
-	if o.Calls > 0 {
-		m.limit, it.Limit = max(look, o.Calls-look), min(o.Steps, o.Calls)
-	}
-	// Auto holds a tolerance to more than the others do, and tests for itself.
-	converged := !(o.isAuto() && o.Tolerance > 0) && it.Converged()
-	if converged {
-		o.Steps = 1 // of the probe, which can learn nothing here
-	}
-	run := loop.Run{Iterate: it}
-	if r.Optimizer, err = withRate(ctx, p, o); err != nil && ctx.Err() != nil {
-		r.Optimizer, r.Stop = o.Optimizer, loop.Interruption(ctx)
-	} else if err != nil {
-		return Result{}, err
-	} else if run.Step, err = r.Optimizer.Start(it); err != nil {
-		return Result{}, err
-	} else if r.Stop = model.Converged; !converged {
-		if r.Stop, err = run.Until(ctx, o.Steps, o.OnStep); err != nil {
-			return Result{}, err
-		}
-	}
-	r.Steps, r.Evaluations, r.Elapsed, m.limit = it.Steps(), it.Evaluations(), run.Elapsed, o.Calls
-	finite := r.finish(it, run.Step, o)
-	if o.isAuto() && r.Stop != model.Converged {
-		r.prefer(it.Problem(), m.best)
-	}
-	if p.Full != nil {
-		r.Gradient = r.Point.Clone()
-		r.Gradient.SetFlat(slices.Repeat([]float64{math.NaN()}, len(r.Point.Flat()))) // which stay if no call is left
-		p.Full(r.Point, r.Gradient)
-	}
-	undefined := m.undefined > 0
-	if finite && r.Stop != model.Converged && !o.NoRemaining && !o.isAuto() {
-		r.estimate(ctx, it)
-	}
-	if r.Stop != model.Converged {
-		r.diagnose(it, start, undefined, o)
-	}
-	if r.Singular = r.Stop == model.Converged && it.Singular(); r.Singular {
-		r.Notes = append(r.Notes, fault.Notef(fault.Remark, "the least loss lies at a singular matrix, and the result is just inside the positive definite ones"))
-	}
-	return r, nil
+// Probe returns the step size, to within a factor of two, with which a short run ends at the lowest full
+// loss. It reads four of the options: Optimizer, a [model.Tunable] whose other settings are kept (nil
+// means bounded RSGD with a fixed step); Steps (zero means 50); Seed; and Start.
+func Probe(ctx context.Context, p tasks.Problem, o Options) (float64, error) {
+	return tune.Probe(ctx, p, o.ofLoop())
 }
 
-// begin returns an Iterate at start, where it has checked that the loss is defined.
-func begin(p tasks.Problem, start tasks.Point, seed uint64) (*model.Iterate, error) {
-	it, err := model.NewIterate(p, start, seed)
-	if err != nil {
-		return nil, err
+func (o Options) ofLoop() loop.Options {
+	return loop.Options{
+		Optimizer:   o.Optimizer,
+		Steps:       o.Steps,
+		Calls:       o.Calls,
+		TimeLimit:   o.TimeLimit,
+		Tolerance:   o.Tolerance,
+		Seed:        o.Seed,
+		Start:       o.Start,
+		OnStep:      o.OnStep,
+		NoRemaining: o.NoRemaining,
+		WithRate:    tune.WithRate,
 	}
-	if !finiteAt(it) {
-		return nil, fault.Inputf("at the start the loss is %g and its gradient has norm %g; "+
-			"start where both are finite, or rescale the data", it.Loss(), it.GradientNorm())
-	}
-	return it, checkGradientIsSet(it)
 }
 
-// checkGradientIsSet refuses a loss that changes with a part of the point whose gradient stays zero. A run
-// would take that for a minimum, as it would a best span for a loss that depends on the basis.
-func checkGradientIsSet(it *model.Iterate) error {
-	p, g, x := it.Problem(), it.Geometry(), it.Here()
-	losses := []tasks.Loss{p.Full}
-	if p.Draw != nil {
-		losses = append(losses, p.Draw(0))
+func resultOf(r loop.Result) Result {
+	return Result{
+		Point:        r.Point,
+		Loss:         r.Loss,
+		StartLoss:    r.StartLoss,
+		GradientNorm: r.GradientNorm,
+		Gradient:     r.Gradient,
+		Stop:         r.Stop,
+		Steps:        r.Steps,
+		Evaluations:  r.Evaluations,
+		Elapsed:      r.Elapsed,
+		Calls:        r.Calls,
+		Optimizer:    r.Optimizer,
+		Guarded:      r.Guarded,
+		Singular:     r.Singular,
+		Remaining:    r.Remaining,
+		Notes:        r.Notes,
 	}
-	for _, f := range losses {
-		gradient := make([]float64, len(x.Value))
-		loss := f(it.Point(), p.View(gradient))
-		for i, factor := range geometry.Factors(g) {
-			part := factor.Point(geometry.Point{Value: gradient, Own: x.Own}).Value
-			if span, ok := factor.Geometry.(geometry.Grassmann); ok && turns(span, factor.Point(x).Value, part) {
-				return fault.Inputf("the loss changes when the columns of part %d turn within their span, which the Grassmann geometry "+
-					"never does; use the Stiefel geometry", i+1)
-			}
-			if floats.Norm(part, 1) != 0 {
-				continue
-			}
-			step, moved := it.NewTangent(), x.Clone()
-			if copy(factor.Tangent(step), anyStep(factor.Geometry, factor.Point(x))); !g.Retract(moved, x, step) {
-				continue
-			}
-			other := f(p.View(moved.Value), p.View(gradient))
-			if math.Abs(other-loss) > 1e-9*math.Abs(loss) && floats.Norm(part, 1) == 0 {
-				return fault.Inputf("the loss changes with part %d of the point, but its gradient there stays zero; "+
-					"check that the loss gives its gradient; in Go, by writing into the memory that it is handed", i+1)
-			}
-		}
-	}
-	return nil
 }
-
-// anyStep returns a step from x that is not short, and in no special direction.
-func anyStep(g geometry.Geometry, x geometry.Point) []float64 {
-	_, _, n := geometry.Sizes(g)
-	step := make([]float64, n)
-	for k := range step {
-		step[k] = 0.1 * math.Sin(float64(k+1))
-	}
-	g.Project(step, x)
-	return step
-}
-
-// turns reports whether X'G is not symmetric, by more than rounding to float32 explains.
-func turns(g geometry.Grassmann, x, gradient []float64) bool {
-	var within, skew mat.Dense
-	within.Mul(mat.NewDense(g.Rows, g.Cols, x).T(), mat.NewDense(g.Rows, g.Cols, gradient))
-	skew.Sub(&within, within.T())
-	return skew.Norm(2) > 1e-2*floats.Norm(gradient, 2) && skew.Norm(2) > 1e-6
-}
-
-func (r *Result) read(it *model.Iterate) {
-	r.Point = it.Point().Clone()
-	r.GradientNorm, r.Loss, r.Guarded = it.GradientNorm(), it.Loss(), it.Guarded()
-}
-
-// finiteAt asks for the gradient first, as the loss then comes with it.
-func finiteAt(it *model.Iterate) bool { return finite(it.GradientNorm() + it.Loss()) }

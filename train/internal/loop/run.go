@@ -1,4 +1,5 @@
-// Package loop has the loop that every optimizer runs in.
+// Package loop has the loop that every optimizer runs in: [Run] takes the steps, and [Minimize] adds the limits, the
+// checks of the start and the account of the ending.
 package loop
 
 import (

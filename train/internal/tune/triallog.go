@@ -1,4 +1,4 @@
-package train
+package tune
 
 import (
 	"bytes"
@@ -37,11 +37,13 @@ func openTrials(path string) (*trialLog, error) {
 	if path == "" {
 		return l, nil
 	}
+
 	folder := os.MkdirAll(filepath.Dir(path), 0o777)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, fault.Inputf("cannot keep the trials: %w", cmp.Or(folder, err))
 	}
+
 	l.file = file
 	if err := l.read(); err != nil {
 		return nil, errors.Join(err, l.close())
@@ -54,30 +56,41 @@ func (l *trialLog) read() error {
 	if err != nil {
 		return err
 	}
-	if begins := []byte(`{"version":`); !bytes.HasPrefix(data, begins) && !bytes.HasPrefix(begins, bytes.SplitN(data, []byte("\n"), 2)[0]) {
+	if !looksLikeTrials(data) {
 		return fault.Inputf("%s is not a file of trials; move it, or keep the trials elsewhere", l.file.Name())
 	}
+
 	for text := range bytes.Lines(data) {
 		var line trialLine
 		if json.Unmarshal(text, &line) != nil {
 			continue
 		}
 		if line.Version > trialsVersion {
-			return fault.Inputf("%s has format version %d, but this program reads up to %d; upgrade it, or delete the file",
-				l.file.Name(), line.Version, trialsVersion)
+			return fault.Inputf("%s has format version %d, but this program reads up to %d; "+
+				"upgrade it, or delete the file", l.file.Name(), line.Version, trialsVersion)
 		}
 		l.trials[line.Key] = line.trial
 	}
+
+	// Half a line must not spoil the next one too.
 	if len(data) > 0 && data[len(data)-1] != '\n' {
 		_, err = l.file.WriteString("\n")
 	}
 	return err
 }
 
+// looksLikeTrials reports whether the first line begins as a trial does, even if it was cut short.
+func looksLikeTrials(data []byte) bool {
+	opening := []byte(`{"version":`)
+	first := bytes.SplitN(data, []byte("\n"), 2)[0]
+	return bytes.HasPrefix(first, opening) || bytes.HasPrefix(opening, first)
+}
+
 // find returns the trial of a key, which must have n records.
 func (l *trialLog) find(key string, n int) (trial, bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+
 	t := l.trials[digest(key)]
 	return t, len(t.Loss) == n && len(t.Evaluations) == n && len(t.Seconds) == n
 }
@@ -85,7 +98,9 @@ func (l *trialLog) find(key string, n int) (trial, bool) {
 func (l *trialLog) add(key string, t trial) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.trials[digest(key)] = t; l.file == nil {
+
+	l.trials[digest(key)] = t
+	if l.file == nil {
 		return nil
 	}
 	if err := json.NewEncoder(l.file).Encode(trialLine{trialsVersion, digest(key), t}); err != nil {

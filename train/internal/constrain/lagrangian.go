@@ -1,4 +1,5 @@
-package train
+// Package constrain minimises a loss under constraints and an L1 penalty.
+package constrain
 
 import (
 	"cmp"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -36,37 +38,57 @@ type lagrangian struct {
 	demands []*demand // of both
 
 	x     geometry.Point
-	slope float64 // of the loss at x
-	r     Result  // of the last round, with the work of all
+	slope float64     // of the loss at x
+	r     loop.Result // of the last round, with the work of all
 }
 
-func (m *meter) constrained(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
+// Options are those of train.Minimize.
+type Options struct {
+	loop.Options
+	Constraints []Constraint
+	L1          tasks.Point
+}
+
+// A Result is the end of a run. Its fields are described at train.Result.
+type Result struct {
+	loop.Result
+	Violation   float64
+	Multipliers [][]float64
+}
+
+// Minimize runs the method on a valid problem.
+func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
+	o.Options = o.Complete(p, lagrangianSteps)
+	ctx, m := loop.NewMeter(ctx, o.Options)
+	defer m.Close()
+	p = m.Watch(p)
 	l, err := newLagrangian(ctx, p, o)
 	if err != nil {
 		return Result{}, err
 	}
-	start := Result{Point: p.View(l.x.Value), Loss: p.Full(p.View(l.x.Value), tasks.Point{}) + l.penalty.exact(l.x.Value)}
-	if m.limit = max(0, o.Calls-1); o.Calls > 0 && m.calls >= o.Calls {
-		m.limit = o.Calls
-		return l.result(model.CallLimit, start), nil
+	start := loop.Result{Point: p.View(l.x.Value), Loss: p.Full(p.View(l.x.Value), tasks.Point{}) + l.penalty.exact(l.x.Value)}
+	stop := model.CallLimit
+	if o.Calls == 0 || m.Calls() < o.Calls {
+		m.Reserve(1)
+		if stop, err = l.enter(ctx); err == nil && stop == "" {
+			stop, err = l.descend(ctx)
+		}
+		m.Reserve(0)
 	}
-	stop, err := l.enter(ctx)
-	if err == nil && stop == "" {
-		stop, err = l.descend(ctx)
-	}
-	m.limit = o.Calls
-	return l.result(stop, start), err
+	r := l.result(stop, start)
+	r.Calls = m.Calls()
+	return r, err
 }
 
 func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangian, err error) {
-	if p.Full == nil || p.Draw != nil && !o.isAuto() {
+	if p.Full == nil || p.Draw != nil && !o.IsAuto() {
 		return nil, fault.Inputf("constraints and an L1 penalty need the full loss; they do not work on mini-batches, or with a stochastic loss")
 	}
-	it, err := begin(p, o.Start, o.Seed)
+	it, err := loop.Begin(p, o.Start, o.Seed)
 	if err != nil {
 		return nil, err
 	}
-	l = &lagrangian{p: p, o: o, x: it.Here().Clone(), r: Result{Optimizer: o.Optimizer}}
+	l = &lagrangian{p: p, o: o, x: it.Here().Clone(), r: loop.Result{Optimizer: o.Optimizer}}
 	if p.Start == nil { // the solver takes its units from that, and a round's own start may be singular
 		l.p.Start = it.Point().Clone
 	}
@@ -80,7 +102,7 @@ func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangi
 			return nil, err
 		}
 		b := newBounds(c, p)
-		if b.begin(l.x); !finite(floats.Sum(b.values) + floats.Sum(b.jacobian)) {
+		if b.begin(l.x); !num.Finite(floats.Sum(b.values) + floats.Sum(b.jacobian)) {
 			return nil, fault.Inputf("at the start, constraint %d or its gradient is not finite", k+1)
 		}
 		if i := b.wrongGradient(l.x); i >= 0 {
@@ -101,7 +123,7 @@ func newLagrangian(ctx context.Context, p tasks.Problem, o Options) (l *lagrangi
 func (l *lagrangian) measure(ctx context.Context) error {
 	gradient := make([]float64, len(l.x.Value))
 	loss := l.p.Full(l.p.View(l.x.Value), l.p.View(gradient))
-	if !finite(loss+floats.Sum(gradient)) && ctx.Err() == nil {
+	if !num.Finite(loss+floats.Sum(gradient)) && ctx.Err() == nil {
 		return fault.Inputf("the loss is not finite at the first point found that meets the constraints; start from one at which it is")
 	}
 	if l.measureBounds() {
@@ -151,7 +173,7 @@ func (l *lagrangian) terms(whole bool) tasks.Loss {
 			gradient = grad.Flat()
 			sum += l.penalty.add(x.Flat(), gradient)
 		}
-		for i := 0; i < len(l.bounds) && finite(sum); i++ {
+		for i := 0; i < len(l.bounds) && num.Finite(sum); i++ {
 			sum += l.bounds[i].add(x, gradient)
 		}
 		if gradient != nil {
@@ -163,12 +185,12 @@ func (l *lagrangian) terms(whole bool) tasks.Loss {
 }
 
 // round runs the solver from x. It also returns why the whole run must end, if it must.
-func (l *lagrangian) round(ctx context.Context, loss tasks.Loss, o Options) (model.Stop, error) {
+func (l *lagrangian) round(ctx context.Context, loss tasks.Loss, o loop.Options) (model.Stop, error) {
 	p, before := l.p, l.r
 	p.Full, p.Draw, p.Hessian, p.Batch = loss, nil, nil, 0
 	p.Geometry = cmp.Or(l.penalty.scaled(p.Space(), l.x), p.Geometry)
 	o.Start, o.NoRemaining, o.Steps = p.View(l.x.Value), true, min(o.Steps, l.o.Steps-l.r.Steps)
-	r, err := Minimize(ctx, p, o)
+	r, err := loop.Minimize(ctx, p, o)
 	if ctx.Err() != nil && err != nil { // the first call was refused
 		return loop.Interruption(ctx), nil
 	} else if errors.Is(err, fault.ErrInput) && l.r.Steps > 0 { // the new terms overflow
@@ -204,14 +226,14 @@ func (l *lagrangian) enter(ctx context.Context) (model.Stop, error) {
 		} else if stuck && shaken {
 			return model.Infeasible, nil
 		} else if away := l.x.Clone(); stuck { // a start such as I is often a saddle
-			if stuck, shaken = false, true; l.p.Space().Retract(away, l.x, anyStep(l.p.Space(), l.x)) {
+			if stuck, shaken = false, true; l.p.Space().Retract(away, l.x, loop.AnyStep(l.p.Space(), l.x)) {
 				l.x = away
 			}
 			l.measureBounds()
 			continue
 		}
 		inside, leave := context.WithCancel(ctx)
-		stop, err := l.round(inside, l.terms(false), Options{Steps: defaultSteps, OnStep: func(it *model.Iterate) {
+		stop, err := l.round(inside, l.terms(false), loop.Options{Steps: loop.DefaultSteps, OnStep: func(it *model.Iterate) {
 			if it.Loss() < max(met*met/100, before*before/1000) { // further on, the units may be wrong
 				leave()
 			}
@@ -229,7 +251,7 @@ func (l *lagrangian) enter(ctx context.Context) (model.Stop, error) {
 }
 
 func (l *lagrangian) descend(ctx context.Context) (model.Stop, error) {
-	o := Options{Optimizer: l.o.Optimizer, Tolerance: l.o.Tolerance, Seed: l.o.Seed, OnStep: l.o.OnStep, Steps: 40}
+	o := loop.Options{WithRate: l.o.WithRate, Optimizer: l.o.Optimizer, Tolerance: l.o.Tolerance, Seed: l.o.Seed, OnStep: l.o.OnStep, Steps: 40}
 	if err := l.measure(ctx); err != nil {
 		return "", err
 	}
@@ -311,8 +333,8 @@ func (l *lagrangian) worstMiss() (worst float64) {
 	return worst
 }
 
-func (l *lagrangian) result(stop model.Stop, start Result) Result {
-	r, value := l.r, l.x.Value
+func (l *lagrangian) result(stop model.Stop, start loop.Result) Result {
+	r, value := Result{Result: l.r}, l.x.Value
 	if miss := l.worstMiss(); miss <= 100*met && l.slope > 0 {
 		value = l.penalty.sparse(value)
 	}
@@ -333,10 +355,10 @@ func (l *lagrangian) result(stop model.Stop, start Result) Result {
 	case stop == model.Infeasible:
 		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, "no point was found that meets the constraints, and the result is the nearest to that; "+
 			"it breaks constraint %d most", number).Try("unless they are convex, another start may do better", "", "")}
-	case stop != model.Converged && r.ranAway(start):
-		r.Notes = []fault.Note{noMinimum}
+	case stop != model.Converged && r.RanAway(start):
+		r.Notes = []fault.Note{loop.NoMinimum}
 	case stop != model.Converged:
-		if r.Notes = []fault.Note{(&Result{Stop: stop}).shortfall(l.o)}; stop == model.Stalled {
+		if r.Notes = []fault.Note{(&loop.Result{Stop: stop}).Shortfall(l.o.Options)}; stop == model.Stalled {
 			r.Notes[0].Remedy = fault.Remedy{Text: "check the gradients, and that some positive definite matrix meets the constraints with room to spare"}
 		}
 	}

@@ -1,28 +1,14 @@
-package train
+package constrain
 
 import (
 	"math"
 	"slices"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
-
-// L1 returns the weights for [Options.L1] that put one number on every entry off the diagonals of p's symmetric matrices or, if it
-// has none, on every entry.
-func L1(p tasks.Problem, weight float64) tasks.Point {
-	g := p.Space()
-	value, symmetric := geometry.NewPoint(g).Value, geometry.Symmetric(g)
-	for i, stack := range geometry.Stacks(g, value) {
-		for j := range stack.Data {
-			if stack.Data[j] = 0; symmetric[i] && j/stack.Cols%stack.Rows != j%stack.Cols || !slices.Contains(symmetric, true) {
-				stack.Data[j] = weight
-			}
-		}
-	}
-	return p.View(value)
-}
 
 // A penalty is Σ w|x| in a run. It falls on a copy z of the point, which a demand for each entry ties to x. The best z has a closed
 // form with exact zeros, and leaves a loss of x that is smooth.
@@ -39,7 +25,7 @@ func newPenalty(weights tasks.Point, g geometry.Geometry) (*penalty, error) {
 	if n, _, _ := geometry.Sizes(g); len(l.weights) != n && !weights.IsZero() {
 		return nil, fault.Inputf("the L1 penalty has %d weights for the point's %d numbers", len(l.weights), n)
 	}
-	if slices.ContainsFunc(l.weights, func(w float64) bool { return w < 0 || !finite(w) }) {
+	if slices.ContainsFunc(l.weights, func(w float64) bool { return w < 0 || !num.Finite(w) }) {
 		return nil, fault.Inputf("the weights of the L1 penalty must be finite and not negative")
 	}
 	if !weights.IsZero() {
