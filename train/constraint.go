@@ -14,8 +14,12 @@ type Constraint struct {
 	// Values sets the functions' values at x.
 	Values func(x tasks.Point, values []float64)
 	// Gradients sets the Euclidean gradient of each, which arrives zeroed. If it is nil, they are found by
-	// differences, with two calls of Values for each free number of the point.
+	// differences: once if the functions are linear, and otherwise at every point, with two calls of Values for each
+	// free number of the point.
 	Gradients func(x tasks.Point, gradients []tasks.Point)
+	// Batch, if it is not nil, is called in place of Values. It sets the values at several points, one point's after
+	// another's. Give it if a call has a cost of its own, as one into another language has.
+	Batch func(points []tasks.Point, values []float64)
 }
 
 // Bounded returns the Constraint that lower ≤ f ≤ upper.

@@ -117,6 +117,24 @@ func TestABudgetBoundsEveryCall(t *testing.T) {
 	}
 }
 
+// A line search may pass a low point, overshoot, and be cut short there.
+func TestAtALimitTheDefaultReturnsItsBestPoint(t *testing.T) {
+	for _, d := range []int{2, 3} {
+		for budget := 3; budget < 60; budget++ {
+			p, _ := softWall(diagonal(floats.Span(make([]float64, d), 1, 5)...), 1e4)
+			full, least := p.Full, math.Inf(1)
+			p.Full = func(x, grad tasks.Point) float64 {
+				loss := full(x, grad)
+				least = min(least, loss)
+				return loss
+			}
+
+			r := solved(t, p, train.Options{Calls: budget})
+			assert.InDelta(t, least, r.Loss, 1e-12, "d = %d, %d calls", d, budget)
+		}
+	}
+}
+
 func TestOneStepOfTheDefaultHidesNoWork(t *testing.T) {
 	r := solved(t, nearness(t, 8, 1e4), train.Options{Steps: 1})
 	assert.Less(t, r.Calls, 8)

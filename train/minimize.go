@@ -20,6 +20,7 @@ type Options struct {
 	// Steps is the most steps to take; zero means 1000, and 50,000 with Constraints or L1.
 	Steps int
 	// Calls, if it is not zero, is the most calls of the loss, on all the data or on a mini-batch, for any purpose.
+	// It is also the most of each constraint's, where a Jacobian by differences counts as one.
 	Calls int
 	// TimeLimit, if it is not zero, ends the run after the first step that passes it.
 	TimeLimit time.Duration
@@ -37,8 +38,7 @@ type Options struct {
 	NoRemaining bool
 
 	// Constraints hold at the result of a run that has converged. The solver then runs in rounds, on the full loss
-	// with terms added for them. That is the loss that OnStep's Iterate has, and its count of steps begins again with
-	// each round.
+	// with terms added for them. OnStep's Iterate has the point, the loss without those terms, and the count of steps.
 	Constraints []Constraint
 	// L1, unless it is the zero Point, adds Σ w|x| to the loss, with a weight w for each entry x of the point: see
 	// [L1]. It is met in rounds as Constraints are, and a run that has converged has exact zeros.

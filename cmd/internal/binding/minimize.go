@@ -14,60 +14,85 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
+// minimizing has the settings of minimize.
+type minimizing struct {
+	posing
+	Tuning             []string
+	Watch, WatchLoss   bool // the caller is shown each step, and its loss
+	Steps, Calls       int
+	Tolerance, Seconds float64
+	Constraints        []bounded
+}
+
 func minimize(c *call) error {
-	var o struct {
-		posing
-		Tuning             []string
-		Watch, WatchLoss   bool
-		Steps, Calls       int
-		Tolerance, Seconds float64
-		Constraints        []bounded
-	}
+	var o minimizing
 	c.settings(&o)
 	solver, unknown := c.solver(o.Tuning)
 	g, start, err := c.anySpace(o.Space)
 	if err = cmp.Or(unknown, err); err != nil {
 		return err
 	}
+
 	p := c.problem(o.posing, g, start, 0)
 	options := train.Options{
-		Optimizer: solver, Steps: o.Steps, Calls: o.Calls, Tolerance: o.Tolerance, Seed: o.Seed, Start: p.Start(),
-		TimeLimit: time.Duration(o.Seconds * float64(time.Second)), Constraints: c.constraints(o.Constraints, g), L1: c.l1(p),
+		Optimizer:   solver,
+		Steps:       o.Steps,
+		Calls:       o.Calls,
+		TimeLimit:   time.Duration(o.Seconds * float64(time.Second)),
+		Tolerance:   o.Tolerance,
+		Seed:        o.Seed,
+		Start:       p.Start(),
+		Constraints: c.constraints(o.Constraints, g),
+		L1:          c.l1(p),
 	}
 	if c.err != nil {
 		return c.err
 	}
+
 	ctx, stop := context.WithCancel(c.ctx)
 	defer stop()
 	if o.Watch {
-		steps := 0
-		options.OnStep = func(it *model.Iterate) {
-			arrays := []array{c.shown("x", it.Point())}
-			if steps++; o.WatchLoss {
-				arrays = []array{c.shown("x", it.Answer()), flat("loss", []float64{it.Loss()})}
-			}
-			if c.ask(map[string]any{"step": steps}, arrays, nil) != 0 {
-				stop()
-			}
-		}
+		options.OnStep = c.watcher(o.WatchLoss, stop)
 	}
+
 	r, err := train.Minimize(ctx, p, options)
 	if err != nil {
 		return err
 	}
+	c.putResult(r)
+	return nil
+}
+
+// watcher shows the caller each step, and stops the run if the answer is not zero.
+func (c *call) watcher(withLoss bool, stop func()) func(*model.Iterate) {
+	return func(it *model.Iterate) {
+		arrays := []array{c.shown("x", it.Point())}
+		if withLoss {
+			arrays = []array{c.shown("x", it.Answer()), flat("loss", []float64{it.Loss()})}
+		}
+		if c.ask(map[string]any{"step": it.Steps()}, arrays, nil) != 0 {
+			stop()
+		}
+	}
+}
+
+func (c *call) putResult(r train.Result) {
 	message := string(r.Stop)
 	for _, n := range r.Notes {
 		message += "; " + c.explain(n)
 	}
 	c.out.Values = map[string]any{"stop": r.Stop, "steps": r.Steps, "message": message}
+
 	if c.hermitian > 0 {
 		floats.Scale(2, r.Gradient.Matrices.Data) // undoes RealGradient
 	}
 	c.out.Arrays = []array{
-		c.shown("x", r.Point), c.shown("gradient", r.Gradient), flat("loss", []float64{r.Loss}),
-		flat("violation", []float64{r.Violation}), flat("multipliers", slices.Concat(r.Multipliers...)),
+		c.shown("x", r.Point),
+		c.shown("gradient", r.Gradient),
+		flat("loss", []float64{r.Loss}),
+		flat("violation", []float64{r.Violation}),
+		flat("multipliers", slices.Concat(r.Multipliers...)),
 	}
-	return nil
 }
 
 // A bounded describes one of the caller's constraints. The arrays "lower" and "upper" have the bounds of all.
@@ -79,25 +104,39 @@ type bounded struct {
 func (c *call) constraints(all []bounded, g geometry.Geometry) (constraints []train.Constraint) {
 	lower, upper := c.array("lower").data, c.array("upper").data
 	for k, b := range all {
-		ask := func(x tasks.Point, gradient bool, take func([]float64)) {
-			c.ask(map[string]any{"constraint": k, "gradient": gradient}, []array{c.shown("x", x)}, take)
-		}
-		next := train.Constraint{Lower: lower[:b.Size], Upper: upper[:b.Size], Values: func(x tasks.Point, values []float64) {
-			ask(x, false, func(given []float64) { copy(values, given) })
-		}}
+		next := train.Constraint{Lower: lower[:b.Size], Upper: upper[:b.Size], Batch: c.constraintValues(k)}
 		if b.Gradients {
-			next.Gradients = func(x tasks.Point, gradients []tasks.Point) {
-				ask(x, true, func(given []float64) {
-					for i, grad := range gradients {
-						n := len(given) / b.Size
-						c.takeGradient(g, grad, given[i*n:][:n])
-					}
-				})
-			}
+			next.Gradients = c.constraintGradients(k, g)
 		}
-		constraints, lower, upper = append(constraints, next), lower[b.Size:], upper[b.Size:]
+		constraints = append(constraints, next)
+		lower, upper = lower[b.Size:], upper[b.Size:]
 	}
 	return constraints
+}
+
+// constraintValues asks about all the points at once. A question takes far longer than most constraints do.
+func (c *call) constraintValues(k int) func([]tasks.Point, []float64) {
+	return func(points []tasks.Point, values []float64) {
+		shown := make([][]float64, len(points))
+		for i, x := range points {
+			shown[i] = c.shown("x", x).data
+		}
+
+		question := map[string]any{"constraint": k, "gradient": false}
+		c.ask(question, []array{flat("x", slices.Concat(shown...))}, func(given []float64) { copy(values, given) })
+	}
+}
+
+func (c *call) constraintGradients(k int, g geometry.Geometry) func(tasks.Point, []tasks.Point) {
+	return func(x tasks.Point, gradients []tasks.Point) {
+		question := map[string]any{"constraint": k, "gradient": true}
+		c.ask(question, []array{c.shown("x", x)}, func(given []float64) {
+			n := len(given) / len(gradients)
+			for i, grad := range gradients {
+				c.takeGradient(g, grad, given[i*n:][:n])
+			}
+		})
+	}
 }
 
 // l1 reads one weight, or one for each entry.

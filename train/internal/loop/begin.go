@@ -68,9 +68,8 @@ func changesWithoutGradient(it *model.Iterate, f tasks.Loss, loss float64, facto
 	const rounding = 1e-9 // of the loss: a smaller change may be that of a loss that ignores the factor
 
 	p, x := it.Problem(), it.Here()
-	step, moved := it.NewTangent(), x.Clone()
-	copy(factor.Tangent(step), AnyStep(factor.Geometry, factor.Point(x)))
-	if !it.Geometry().Retract(moved, x, step) {
+	moved := x.Clone()
+	if !factor.Retract(factor.Point(moved), factor.Point(x), anyStep(factor.Geometry, factor.Point(x))) {
 		return false
 	}
 
@@ -79,21 +78,15 @@ func changesWithoutGradient(it *model.Iterate, f tasks.Loss, loss float64, facto
 	return math.Abs(other-loss) > rounding*math.Abs(loss) && num.AllZero(partOf(factor, gradient, x))
 }
 
-// AnyStep returns a step from x that is not short, and in no special direction.
-func AnyStep(g geometry.Geometry, x geometry.Point) []float64 {
-	step := make([]float64, tangentSize(g))
+// anyStep returns a step from x that is not short, and in no special direction.
+func anyStep(g geometry.Geometry, x geometry.Point) []float64 {
+	_, _, n := geometry.Sizes(g)
+	step := make([]float64, n)
 	for k := range step {
 		step[k] = 0.1 * math.Sin(float64(k+1))
 	}
 	g.Project(step, x)
 	return step
-}
-
-func tangentSize(g geometry.Geometry) (n int) {
-	for _, part := range g.Parts() {
-		n += part.Tangent
-	}
-	return n
 }
 
 // dependsOnBasis reports whether X'G is not symmetric, as it is for a loss of the span alone.

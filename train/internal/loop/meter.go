@@ -58,6 +58,9 @@ func (m *Meter) Calls() int { return m.calls }
 // Reserve holds back so many calls of the limit, until it is called again.
 func (m *Meter) Reserve(calls int) { m.reserved = calls }
 
+// Exhaust ends the run, as if its calls were used up.
+func (m *Meter) Exhaust() { m.cancel(model.CallLimit) }
+
 // Watch returns p with its losses metered. They are NaN once no call is left, and are no longer safe for concurrent
 // use.
 func (m *Meter) Watch(p tasks.Problem) tasks.Problem {
@@ -75,7 +78,7 @@ func (m *Meter) Watch(p tasks.Problem) tasks.Problem {
 
 func (m *Meter) call(f tasks.Loss, x, grad tasks.Point) float64 {
 	if m.limit > 0 && m.calls >= m.limit-m.reserved {
-		m.cancel(model.CallLimit)
+		m.Exhaust()
 		return math.NaN()
 	}
 

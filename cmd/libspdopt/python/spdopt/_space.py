@@ -1,7 +1,7 @@
 """Turns a caller's arrays, and tuples of them, into the library's flat points and back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,3 +68,9 @@ class Space:
                 flat = flat[math.prod(shape) :]
             parts.append(group[0] if len(group) == 1 else tuple(group))
         return tuple(parts) if self.product else parts[0]
+
+    def points(self, flat: Array) -> Iterable[Point]:
+        """Returns views of the points that lie one after another in flat."""
+        if self.product or len(self.shapes[0]) > 1 or not self.shapes[0][0]:
+            return map(self.point, flat.reshape(-1, self.start.view(float).size))
+        return flat.view(self.start.dtype).reshape(-1, *self.shapes[0][0])
