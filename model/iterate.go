@@ -66,7 +66,7 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
 	sampled := p.Full == nil
 	if sampled {
-		p.Full, p.Samples = p.Whole(), tasks.StandInBatches*p.Batch
+		p.Full, p.Samples = p.Whole(), cmp.Or(p.StandIn, tasks.StandInBatches)*p.Batch
 	}
 	if p.Dim > 0 {
 		p.Matrices = cmp.Or(p.Matrices, 1)

@@ -46,8 +46,11 @@ type Problem struct {
 	Weights []float64
 
 	// Full is the loss on all the data. A problem that has only mini-batches may leave it out: its runs then
-	// report the mean over 16 fixed ones, and the solvers that need full gradients refuse it.
+	// report the mean over some fixed ones, and the solvers that need full gradients refuse it.
 	Full Loss
+
+	// StandIn is the number of those mini-batches. Zero means [StandInBatches], and fewer in a short run.
+	StandIn int
 
 	// Hessian, if given, sets product to the derivative of Full's Euclidean gradient at x along direction.
 	// The trust-region solver then uses it in place of differences. It is safe for concurrent use.
@@ -99,6 +102,8 @@ func (p Problem) Validate() error {
 	switch {
 	case p.Matrices < 0 || p.Vector < 0:
 		return fault.Inputf("Matrices is %d and Vector is %d; neither may be negative", p.Matrices, p.Vector)
+	case p.StandIn < 0:
+		return fault.Inputf("StandIn is %d; it may not be negative", p.StandIn)
 	case p.Full == nil && p.Draw == nil:
 		return fault.Inputf("the problem has no loss; set Full, or build it with tasks.Func")
 	case p.Geometry == nil:
@@ -155,9 +160,10 @@ func (p Problem) Whole() Loss {
 	}
 	return func(x, grad Point) (loss float64) {
 		sum := make([]float64, len(grad.Flat()))
-		for key := range uint64(StandInBatches) {
-			loss += p.Draw(Key(key))(x, grad) / StandInBatches
-			floats.AddScaled(sum, 1.0/StandInBatches, grad.Flat())
+		n := cmp.Or(p.StandIn, StandInBatches)
+		for key := range uint64(n) {
+			loss += p.Draw(Key(key))(x, grad) / float64(n)
+			floats.AddScaled(sum, 1/float64(n), grad.Flat())
 		}
 		grad.SetFlat(sum)
 		return loss
