@@ -135,6 +135,41 @@ func TestAtALimitTheDefaultReturnsItsBestPoint(t *testing.T) {
 	}
 }
 
+func TestARunOnMiniBatchesTakesAboutACallAStep(t *testing.T) {
+	general, err := model.Pretrained()
+	require.NoError(t, err)
+	withFull := meanOf(t, scattered(40, 3, 1, 0.5, 1), 4)
+	p := withFull
+	p.Full = nil
+
+	for _, solver := range []model.Optimizer{nil, general, model.RAdam{Rate: 0.1}} {
+		for _, n := range []int{10, 50, 1000} {
+			r := solved(t, p, train.Options{Optimizer: solver, Steps: n})
+			assert.Equal(t, n, r.Steps)
+			assert.LessOrEqual(t, r.Calls, n+n/10+3, "%T", solver)
+
+			r = solved(t, p, train.Options{Optimizer: solver, Calls: n})
+			assert.GreaterOrEqual(t, r.Steps, n-n/10-3, "%T", solver)
+			assert.LessOrEqual(t, r.Calls, n)
+		}
+
+		r := solved(t, p, train.Options{Optimizer: solver, Calls: 50, Tolerance: 1e-3})
+		assert.Greater(t, r.Steps, 40, "%T with a tolerance", solver)
+	}
+
+	assert.Less(t, solved(t, withFull, train.Options{Optimizer: general, Steps: 10}).Calls, 25)
+}
+
+func TestTheSearchForAStepSizeLeavesCallsForTheRun(t *testing.T) {
+	p := meanOf(t, scattered(40, 3, 1, 0.5, 1), 4)
+	p.Full = nil
+	for _, calls := range []int{50, 300} {
+		r := solved(t, p, train.Options{Optimizer: model.RSGD{}, Calls: calls})
+		assert.Greater(t, r.Steps, calls/3)
+		assert.Less(t, r.Loss, r.StartLoss)
+	}
+}
+
 func TestOneStepOfTheDefaultHidesNoWork(t *testing.T) {
 	r := solved(t, nearness(t, 8, 1e4), train.Options{Steps: 1})
 	assert.Less(t, r.Calls, 8)

@@ -67,7 +67,7 @@ type Result struct {
 	Singular bool
 	// Remaining estimates how far Loss is above the least, unless the run converged. It is the decrease that a
 	// short run of [model.Auto] from Point finds, so the truth is no smaller.
-	// It is zero for model.Auto itself, which has used all that it found.
+	// It is zero for model.Auto itself, which has used all that it found, and for a problem with no full loss.
 	Remaining float64
 	// Violation is the most by which a constraint's value lies outside its bounds.
 	Violation float64

@@ -25,8 +25,10 @@ func Begin(p tasks.Problem, start tasks.Point, seed uint64) (*model.Iterate, err
 			"start where both are finite, or rescale the data", it.Loss(), it.GradientNorm())
 	}
 
-	if err := checkGradient(it, it.Problem().Full); err != nil {
-		return nil, err
+	if p.Full != nil {
+		if err := checkGradient(it, p.Full); err != nil {
+			return nil, err
+		}
 	}
 	if p.Draw != nil {
 		return it, checkGradient(it, p.Draw(0))

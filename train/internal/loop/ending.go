@@ -11,7 +11,7 @@ import (
 const (
 	interruptedPasses = 3   // after a limit or Ctrl-C, when the caller is waiting
 	fewestPasses      = 6   // with fewer, L-BFGS has not learned the loss's scale
-	cheapPasses       = 40  // the fewest where a pass is affordable, which leaves room for a step of Newton's
+	cheapPasses       = 40  // where a pass is affordable and the run was not short, which leaves room for Newton's step
 	mostPasses        = 200 // however long the run was
 )
 
@@ -35,7 +35,7 @@ func (m *minimization) conclude(ctx context.Context, stop model.Stop) {
 	}
 
 	atEdge := m.meter.recentlyUndefined()
-	if finite && r.Stop != model.Converged && !m.options.NoRemaining && !m.options.IsAuto() {
+	if finite && r.Stop != model.Converged && m.wantsRemaining() {
 		m.estimateRemaining(ctx)
 	}
 
@@ -92,6 +92,12 @@ func (m *minimization) preferBestPoint() {
 	r.GradientNorm = it.GradientNorm()
 }
 
+// wantsRemaining is false where the figure would say nothing: Auto has used all that it could find, and what stands in
+// for a full loss can be lowered by fitting its noise.
+func (m *minimization) wantsRemaining() bool {
+	return !m.options.NoRemaining && !m.options.IsAuto() && m.problem.Full != nil
+}
+
 // estimateRemaining finds how far the loss can still fall, with work in proportion to the run's own. If that is next
 // to nothing, the run may have converged after all.
 func (m *minimization) estimateRemaining(ctx context.Context) {
@@ -100,7 +106,7 @@ func (m *minimization) estimateRemaining(ctx context.Context) {
 
 	passes := min(max(r.Evaluations/p.Samples/2, fewestPasses), mostPasses)
 	if model.Affordable(p) {
-		passes = max(passes, cheapPasses)
+		passes = max(passes, min(cheapPasses, r.Steps/2))
 	}
 	if ctx.Err() != nil {
 		passes = interruptedPasses

@@ -78,6 +78,12 @@ type minimization struct {
 // ends them, judges the last point by the full loss, and says what it can of the ending.
 func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	o = o.Complete(p, DefaultSteps)
+	if p.Full == nil && p.StandIn == 0 {
+		p.StandIn = o.standIn()
+		if p.StandIn < tasks.StandInBatches {
+			o.Tolerance = 0 // the gradient of so few mini-batches could pass it by luck
+		}
+	}
 	ctx, meter := NewMeter(ctx, o)
 	defer meter.Close()
 
@@ -86,7 +92,7 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 		return Result{}, err
 	}
 
-	meter.Reserve(m.callsPerLook())
+	meter.Reserve(CallsPerLook(m.problem)) // for the last point
 	stop, err := m.iterate(ctx)
 	if err != nil {
 		return Result{}, err
@@ -98,17 +104,29 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	return m.result, nil
 }
 
-// callsPerLook is the cost of one value of the full loss, or of what stands in for it.
-func (m *minimization) callsPerLook() int {
-	if m.problem.Full == nil {
-		return tasks.StandInBatches
+// standIn is the number of mini-batches that stand in for a full loss. A run looks at that twice, and the two looks
+// take a tenth of its calls at most. A tolerance is worth all of them, as far as a limit on the calls allows.
+func (o Options) standIn() int {
+	const stepsPerBatch = 20
+
+	calls := cmp.Or(o.Calls, math.MaxInt)
+	if o.Tolerance == 0 {
+		calls = min(calls, o.Steps)
+	}
+	return min(max(calls/stepsPerBatch, 1), tasks.StandInBatches)
+}
+
+// CallsPerLook is the cost of one value of the full loss, or of what stands in for it.
+func CallsPerLook(p tasks.Problem) int {
+	if p.Full == nil {
+		return cmp.Or(p.StandIn, tasks.StandInBatches)
 	}
 	return 1
 }
 
 func (m *minimization) begin(ctx context.Context) error {
 	o := m.options
-	if look := m.callsPerLook(); o.Calls > 0 && o.Calls < look {
+	if look := CallsPerLook(m.problem); o.Calls > 0 && o.Calls < look {
 		return fault.Inputf("with no full loss, judging a point takes %d calls; allow more than %d", look, o.Calls)
 	}
 	it, err := Begin(m.problem, o.Start, o.Seed)
@@ -163,6 +181,9 @@ func (m *minimization) iterate(ctx context.Context) (model.Stop, error) {
 func (m *minimization) converged() bool {
 	if m.options.IsAuto() && m.options.Tolerance > 0 {
 		return false // Auto asks more of a tolerance than this test does
+	}
+	if m.problem.Full == nil && m.options.Tolerance == 0 {
+		return false // a few mini-batches cannot show a minimum
 	}
 	return m.run.Iterate.Converged()
 }
