@@ -32,6 +32,7 @@ class Loss:
     hessp: Function | None = None
     calls: int = 0
     gradients: int = 0
+    latest: float = np.nan  # the value of the last call
 
     def __post_init__(self) -> None:
         if not self.jac or isinstance(self.jac, str):
@@ -79,5 +80,5 @@ class Loss:
             loss, gradient = both
         else:
             raise ValueError("with jac=True, fun must return the loss and its gradient")
-        loss = float(loss.item() if hasattr(loss, "item") else loss)
-        return loss, self.space.flat(gradient, "the gradient") if question["gradient"] else np.empty(0)
+        self.latest = float(loss.item() if hasattr(loss, "item") else loss)
+        return self.latest, self.space.flat(gradient, "the gradient") if question["gradient"] else np.empty(0)
