@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -50,7 +51,7 @@ func Audit(y *G.Node, targets ...*G.Node) error {
 func auditOp(x *G.Node, moving []bool) error {
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func(like *G.Node) []float64 {
-		data := make([]float64, length(like.Shape()))
+		data := make([]float64, num.Count(like.Shape()))
 		for i := range data {
 			data[i] = 0.2 + 0.6*random.Float64()
 		}

@@ -1,14 +1,13 @@
-// Package graph builds, differentiates and runs Gorgonia graphs so that they cannot go wrong in
-// silence, and unrolls a learned optimizer into one.
+// Package graph builds, differentiates and runs Gorgonia graphs so that they cannot go wrong in silence.
 //
-// [Compile] and [Grad] are general. A [Rule] defines an optimizer's update; [NewUnroll] chains it
-// with a [Retraction] and the losses for several steps, and differentiates the whole.
+// [Compile] and [Grad] serve any graph. A [Rule] defines a learned optimizer, which train.Meta chains with a
+// [Retraction] and the losses for several steps, and differentiates as a whole.
 package graph
 
 import (
 	"cmp"
+	"os"
 	"reflect"
-	"sync"
 
 	G "gorgonia.org/gorgonia"
 
@@ -23,25 +22,27 @@ type Program struct {
 	run     func() error
 }
 
-// building guards state that Gorgonia shares between all the graphs under construction.
-var building sync.Mutex
-
 // Compile calls build on a new graph and compiles the nodes that it returns. Make inputs with
 // op.Input and gradients with [Grad]; Gorgonia's own ops may be mixed in. A panic in build, such
 // as that of mismatched shapes, is returned as the error.
+//
+// The machine gets runs of small ops as single nodes, which is faster and gives the same bits. With SPDOPT_UNFUSED set
+// in the environment it gets every op as a node of its own.
 func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
-	lowered, err := lower(build)
+	lowered, err := op.Build(build)
 	if err != nil {
 		return nil, err
 	}
-	building.Lock()
-	defer building.Unlock()
-	fused, err := lowered.Fused()
-	if err != nil {
-		return nil, err
+
+	g := lowered.Graph
+	if os.Getenv("SPDOPT_UNFUSED") == "" {
+		if g, err = lowered.Fused(); err != nil {
+			return nil, err
+		}
 	}
-	machine := G.NewTapeMachine(fused)
-	return &Program{lowered, machine, onThisGoroutine(machine.Run, machine.Prog())}, nil
+
+	machine := G.NewTapeMachine(g)
+	return &Program{lowered, machine, onThisGoroutine(machine.Run, machine.RunAll, machine.Prog())}, nil
 }
 
 // CompileNodes is [Compile] for notebooks, whose interpreter often mistypes a function that returns []*G.Node.
@@ -49,12 +50,8 @@ func CompileNodes(build func(g *G.ExprGraph) G.Nodes) (*Program, error) {
 	return Compile(func(g *G.ExprGraph) []*G.Node { return build(g) })
 }
 
-func lower(build func(g *G.ExprGraph) []*G.Node) (_ *op.Lowered, err error) {
-	building.Lock()
-	defer building.Unlock()
-	defer op.Recover(&err)
-	return op.Lower(build(G.NewGraph()))
-}
+// Ops lists the names of the program's ops, each once and in alphabetical order.
+func (p *Program) Ops() []string { return p.lowered.Ops() }
 
 // Run evaluates the outputs at the present contents of the inputs. The slices belong to the
 // program, and are good until the next run.
@@ -66,9 +63,15 @@ func (p *Program) Run() ([][]float64, error) {
 	return p.lowered.Outputs, nil
 }
 
-// onThisGoroutine returns the machine's RunAll in a form that stays on the caller's goroutine. RunAll itself locks its thread and hands the
-// tape to another, which leaves two cores no faster than one on small matrices. Run does not, but Gorgonia hides the tape that it takes.
-func onThisGoroutine[Tape any](run func(Tape) error, program any) func() error {
-	tape := *(*Tape)(reflect.ValueOf(program).Elem().FieldByName("instructions").Addr().UnsafePointer())
+// onThisGoroutine returns the machine's RunAll in a form that stays on the caller's goroutine. RunAll itself locks its
+// thread and hands the tape to another, which leaves two cores no faster than one on small matrices. Run does not, but
+// Gorgonia hides the tape that it takes. Should a later Gorgonia keep that elsewhere, RunAll serves.
+func onThisGoroutine[Tape any](run func(Tape) error, runAll func() error, program any) func() error {
+	field := reflect.ValueOf(program).Elem().FieldByName("instructions")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[Tape]() {
+		return runAll
+	}
+
+	tape := *(*Tape)(field.Addr().UnsafePointer())
 	return func() error { return run(tape) }
 }

@@ -1,13 +1,8 @@
 package graph
 
 import (
-	"fmt"
-	"slices"
-
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/alg"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
@@ -71,113 +66,4 @@ type Inputs struct {
 	FactorGradient *G.Node // GA, half the gradient with respect to A
 
 	Float32 bool // asks for matrix cells in single precision
-}
-
-// StateSizes returns the length of each part of the state of one problem of size d.
-func (r Rule) StateSizes(d int) []int {
-	var sizes []int
-	for _, part := range r.state(1, d) {
-		sizes = append(sizes, length(part.Shape))
-	}
-	return sizes
-}
-
-func (r Rule) state(n, d int) []op.Result {
-	if r.State == nil {
-		return nil
-	}
-	parts := slices.Clone(r.State(d))
-	for i := range parts {
-		parts[i].Shape = append([]int{n}, parts[i].Shape...)
-	}
-	return parts
-}
-
-// bind adds the weights to g.
-func (r Rule) bind(g *G.ExprGraph) map[string]*G.Node {
-	weights := map[string]*G.Node{}
-	for _, w := range r.Weights {
-		if weights[w.Name] != nil {
-			panic(fmt.Errorf("the rule has two weights named %q", w.Name))
-		}
-		weights[w.Name] = op.Input(g, w.Data, w.Shape...)
-	}
-	return weights
-}
-
-// zeros adds an input of zeros for each part, and returns their memory too.
-func zeros(g *G.ExprGraph, parts []op.Result) (nodes []*G.Node, memory [][]float64) {
-	for _, part := range parts {
-		data := make([]float64, length(part.Shape))
-		nodes, memory = append(nodes, input(g, data, part)), append(memory, data)
-	}
-	return nodes, memory
-}
-
-// move calls Move or Update, and holds what it returns to the shapes that the rule declared.
-func (r Rule) move(in Inputs) (m Move) {
-	if r.Move != nil {
-		m = r.Move(in)
-	} else {
-		m.Step, m.State = r.Update(in)
-	}
-	for _, step := range []*G.Node{m.Step, m.Shift} {
-		if step != nil && !slices.Equal(step.Shape(), in.Factor.Shape()) {
-			panic(fmt.Errorf("the rule gave a step of shape %v, not %v", step.Shape(), in.Factor.Shape()))
-		}
-	}
-	if len(m.State) != len(in.State) {
-		panic(fmt.Errorf("the rule gave %d parts of state, not %d", len(m.State), len(in.State)))
-	}
-	m.State = slices.Clone(m.State)
-	for i, old := range in.State {
-		if m.State[i] = alg.Reshape(m.State[i], old.Shape()...); op.Symmetric(old) {
-			m.State[i] = alg.Sym(m.State[i])
-		}
-	}
-	if m.Step != nil {
-		m.Step = alg.Sym(m.Step)
-	}
-	return m
-}
-
-func input(g *G.ExprGraph, data []float64, r op.Result) *G.Node {
-	return op.View(op.Input(g, data, r.Shape...), 0, r)
-}
-
-// detached copies those of the nodes that only view an input, so that a run's results can be written
-// back over its inputs in any order.
-func detached(nodes ...*G.Node) []*G.Node {
-	nodes = slices.Clone(nodes)
-	for i, x := range nodes {
-		if op.IsInput(x) {
-			nodes[i] = alg.Scale(1, x)
-		}
-	}
-	return nodes
-}
-
-func length(shape []int) int {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	return n
-}
-
-// InFrame returns the rule for a point that has a frame but no factor to show. The rule sees the identity for its factor at
-// every step, and a Shift becomes part of the Step.
-func (r Rule) InFrame() Rule {
-	inner := r
-	r.Update, r.Move = nil, func(in Inputs) Move {
-		shape := in.Frame.Shape()
-		in.Factor = op.Input(in.Frame.Graph(), batch.Identity(shape[0], shape[1]).Data, shape...)
-		in.Gradient, in.FactorGradient = op.Stop(in.Frame), in.Frame
-		m := inner.move(in)
-		if m.Shift != nil {
-			m.Step, m.Shift = alg.Add(m.Step, alg.Scale(2, alg.Sym(m.Shift))), nil
-		}
-		return m
-	}
-	return r
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/model/archive"
-	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"

@@ -7,7 +7,9 @@ import (
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/model/internal/rules"
+	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/internal/rules"
+	"github.com/spdopt/spdopt/internal/unroll"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -54,13 +56,9 @@ type Architecture struct {
 	FrameOnly bool `json:"frame_only,omitempty"`
 }
 
-// Traits returns the architecture's line in the module's table of them. It serves package train and the
-// commands, and its fields may change.
-func (a Architecture) Traits() rules.Traits { return rules.Of(a.Name) }
-
 // rule returns the definition of a built-in architecture, without data in its weights.
 func (a Architecture) rule() (graph.Rule, error) {
-	if define := a.Traits().Rule; define != nil {
+	if define := rules.Of(a.Name).Rule; define != nil {
 		return define(rules.Settings(a))
 	}
 	var names []string
@@ -85,10 +83,10 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.Traits().Specialises() {
+	if rules.Of(a.Name).Specialises() {
 		return NewSpecialist(batch.Identity(1, a.Dim))
 	}
-	return (&Learned{architecture: a, rule: rule}).WithWeights(a.Traits().Weights(rules.Settings(a), seed))
+	return (&Learned{architecture: a, rule: rule}).WithWeights(rules.Of(a.Name).Weights(rules.Settings(a), seed))
 }
 
 // Compose makes an optimizer of a rule of your own, with a copy of its weights. The weights fit matrices
@@ -99,12 +97,12 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	}
 	var weights []float64
 	for _, w := range r.Weights {
-		if len(w.Data) == 0 || len(w.Data) != rules.Count(w.Shape) {
+		if len(w.Data) == 0 || len(w.Data) != num.Count(w.Shape) {
 			return nil, fault.Inputf("the weight %q has %d numbers for the shape %v", w.Name, len(w.Data), w.Shape)
 		}
 		weights = append(weights, w.Data...)
 	}
-	if _, err := graph.NewStepper(r, 1, cmp.Or(dim, 2)); err != nil {
+	if _, err := unroll.NewStepper(r, 1, cmp.Or(dim, 2)); err != nil {
 		return nil, fault.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
 	}
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
@@ -125,7 +123,7 @@ func (o *Learned) Weights() []float64 { return slices.Clone(o.weights) }
 func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 	want := 0
 	for _, w := range o.rule.Weights {
-		want += rules.Count(w.Shape)
+		want += num.Count(w.Shape)
 	}
 	if len(weights) != want || !allFinite(weights) {
 		return nil, fault.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
@@ -147,7 +145,7 @@ func (o *Learned) over(weights []float64) graph.Rule {
 	r := o.rule
 	r.Weights = slices.Clone(r.Weights)
 	for i, w := range r.Weights {
-		n := rules.Count(w.Shape)
+		n := num.Count(w.Shape)
 		r.Weights[i].Data, weights = weights[:n:n], weights[n:]
 	}
 	return r
@@ -166,9 +164,3 @@ func (o *Learned) Fits(dim int) error {
 }
 
 func (o *Learned) isEmpty() bool { return o == nil || o.rule.Update == nil && o.rule.Move == nil }
-
-// InFrame returns the optimizer as it steps a Gaussian: see [graph.Rule.InFrame]. It serves meta-training.
-func (o *Learned) InFrame() *Learned {
-	next, _ := (&Learned{architecture: o.architecture, rule: o.rule.InFrame()}).WithWeights(o.weights) // they fit
-	return next
-}

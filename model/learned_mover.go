@@ -8,8 +8,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/internal/work"
-	"github.com/spdopt/spdopt/model/internal/rules"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -63,7 +64,7 @@ func (o *Learned) newMover(it *Iterate, f geometry.Factor) (*mover, error) {
 		m.lift = &lift{g, batch.Identity(form.n, form.d), batch.Identity(form.n, form.d), make([]float64, 2*form.n)}
 		it.keep(&m.lift.turn.Data, &m.lift.turnBefore.Data, &m.lift.sizes)
 	}
-	if o.architecture.Traits().Adaptive && !o.architecture.FrameOnly {
+	if rules.Of(o.architecture.Name).Adaptive && !o.architecture.FrameOnly {
 		m.watch = rules.NewWatch(form.n, len(m.step.At(0)))
 		it.keep(&m.watch.Memory)
 	}
@@ -111,7 +112,7 @@ func (m *mover) propose(x geometry.Point, g *Gradient, careful bool) error {
 	copy(m.share, s.Share)
 	m.mean, m.meanBefore = m.meanBefore, m.mean
 	for k := range frame.N {
-		rests := careful && rules.IsZero(frame.At(k))
+		rests := careful && num.AllZero(frame.At(k))
 		overflowed := careful && !isFinite(floats.Sum(m.step.At(k))+floats.Sum(m.shift.At(k))+m.share[k])
 		if rests || overflowed {
 			clear(m.step.At(k))

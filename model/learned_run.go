@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -34,7 +35,7 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	if o.isEmpty() {
 		return nil, o.Fits(0)
 	}
-	r := &learnedRun{it: it, careful: o.rule.Move != nil || o.architecture.FrameOnly, slow: o.architecture.Traits().Slow,
+	r := &learnedRun{it: it, careful: o.rule.Move != nil || o.architecture.FrameOnly, slow: rules.Of(o.architecture.Name).Slow,
 		retreats: []float64{0}, result: slices.Clone(it.Here().Value)}
 	it.keep(&r.retreats)
 	for _, f := range geometry.Factors(it.space) {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/unroll"
 )
 
 // A ruleForm says on what a rule is compiled: n matrices of size d, or one vector of that length.
@@ -21,9 +22,9 @@ type shelves struct {
 }
 
 type shelf struct {
-	compile func() (*graph.Stepper, error)
+	compile func() (*unroll.Stepper, error)
 	sync.Mutex
-	idle []*graph.Stepper
+	idle []*unroll.Stepper
 }
 
 func (all *shelves) of(form ruleForm) *shelf {
@@ -33,13 +34,13 @@ func (all *shelves) of(form ruleForm) *shelf {
 	if s := all.kept[form]; s != nil {
 		return s
 	}
-	s := &shelf{compile: func() (*graph.Stepper, error) {
+	s := &shelf{compile: func() (*unroll.Stepper, error) {
 		if form.vector {
-			return graph.NewVectorStepper(all.rule, form.d)
+			return unroll.NewVectorStepper(all.rule, form.d)
 		} else if form.inFrame {
-			return graph.NewStepper(all.rule.InFrame(), form.n, form.d)
+			return unroll.NewStepper(unroll.InFrame(all.rule), form.n, form.d)
 		}
-		return graph.NewStepper(all.rule, form.n, form.d)
+		return unroll.NewStepper(all.rule, form.n, form.d)
 	}}
 	if all.kept == nil || len(all.kept) == mostForms {
 		all.kept = map[ruleForm]*shelf{}
@@ -50,7 +51,7 @@ func (all *shelves) of(form ruleForm) *shelf {
 	return s
 }
 
-func (s *shelf) borrow() (*graph.Stepper, error) {
+func (s *shelf) borrow() (*unroll.Stepper, error) {
 	s.Lock()
 	last := len(s.idle) - 1
 	if last < 0 {
@@ -63,7 +64,7 @@ func (s *shelf) borrow() (*graph.Stepper, error) {
 	return stepper, nil
 }
 
-func (s *shelf) putBack(stepper *graph.Stepper) {
+func (s *shelf) putBack(stepper *unroll.Stepper) {
 	s.Lock()
 	defer s.Unlock()
 	s.idle = append(s.idle, stepper)

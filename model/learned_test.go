@@ -17,6 +17,7 @@ import (
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/unroll"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -52,27 +53,26 @@ func smallNearness(t *testing.T) tasks.Family {
 }
 
 // unrollFromI takes six steps on the mini-batches that a run with seed 0 sees.
-func unrollFromI(t *testing.T, rule graph.Rule, f tasks.Family) func() (*graph.Unroll, graph.Outcome) {
+func unrollFromI(t *testing.T, rule graph.Rule, f tasks.Family) func() (*unroll.Unroll, unroll.Outcome) {
 	return unrollFrom(t, rule, f, 6, nil)
 }
 
 // unrollFrom takes steps from where another unroll stands, or else from I.
-func unrollFrom(t *testing.T, rule graph.Rule, f tasks.Family, steps int, from *graph.Unroll) func() (*graph.Unroll, graph.Outcome) {
-	o := graph.UnrollOptions{Problems: 2, Dim: 3, Steps: steps, Loss: func(t int) alg.LossFunc {
-		return func(loss []float64, grad, m batch.Matrices) {
-			f.Draw(tasks.Key(0, uint64(t)))(loss, grad, m, []int{0, 1})
-		}
+func unrollFrom(t *testing.T, rule graph.Rule, f tasks.Family, steps int, from *unroll.Unroll) func() (*unroll.Unroll, unroll.Outcome) {
+	o := unroll.Options{Problems: 2, Dim: 3, Matrices: 1, Steps: steps, Loss: func(t int, at unroll.Point) unroll.Evaluation {
+		return unroll.Called(at, f.Draw(tasks.Key(0, uint64(t))).Losses)
 	}}
-	u, err := graph.NewUnroll(rule, o)
+	u, err := unroll.New(rule, o)
 	require.NoError(t, err)
+	copy(u.Members, []float64{0, 1})
 	if from == nil {
-		from, err = graph.NewUnroll(rule, o)
+		from, err = unroll.New(rule, o)
 		require.NoError(t, err)
+		copy(from.Parts[0], batch.Identity(2, 3).Data)
 	}
-	return func() (*graph.Unroll, graph.Outcome) {
-		copy(u.Factor.Data, from.Factor.Data)
-		for i, part := range u.State {
-			copy(part, from.State[i])
+	return func() (*unroll.Unroll, unroll.Outcome) {
+		for i, part := range u.Parts {
+			copy(part, from.Parts[i])
 		}
 		outcome, err := u.Run()
 		require.NoError(t, err)
@@ -82,25 +82,25 @@ func unrollFrom(t *testing.T, rule graph.Rule, f tasks.Family, steps int, from *
 
 // linear has a gradient that does not depend on the point, so that holding it constant is exact.
 func linear(f tasks.Family) tasks.Family {
-	f.Draw = func(key uint64) tasks.Losses {
-		return func(loss []float64, grad, m batch.Matrices, members []int) {
+	f.Draw = func(key uint64) tasks.Sample {
+		return tasks.Losses(func(loss []float64, grad, x tasks.Point, members []int) {
 			for i, k := range members {
 				v := float64(tasks.Key(key, uint64(k))%7) / 7
-				copy(grad.At(i), []float64{3, v, 0, v, 2, -1, 0, -1, 1 + v})
-				loss[i] = floats.Dot(grad.At(i), m.At(i))
+				copy(grad.Matrices.At(i), []float64{3, v, 0, v, 2, -1, 0, -1, 1 + v})
+				loss[i] = floats.Dot(grad.Matrices.At(i), x.Matrices.At(i))
 			}
-		}
+		})
 	}
 	return f
 }
 
 func raised(f tasks.Family, by float64) tasks.Family {
 	draw := f.Draw
-	f.Draw = func(key uint64) tasks.Losses {
-		return func(loss []float64, grad, m batch.Matrices, members []int) {
-			draw(key)(loss, grad, m, members)
+	f.Draw = func(key uint64) tasks.Sample {
+		return tasks.Losses(func(loss []float64, grad, x tasks.Point, members []int) {
+			draw(key).Losses(loss, grad, x, members)
 			floats.AddConst(by, loss)
-		}
+		})
 	}
 	return f
 }
@@ -190,8 +190,9 @@ func TestRunningAnOptimizerTakesTheStepsThatItWasTrainedOn(t *testing.T) {
 		f := smallNearness(t)
 		rule, _ := o.Rule()
 		u, _ := unrollFromI(t, rule, f)()
-		want := u.Factor.Clone()
-		batch.MulSym(want, u.Factor, u.Factor.T())
+		factor := batch.Of(u.Parts[0], 2, 3, 3)
+		want := factor.Clone()
+		batch.MulSym(want, factor, factor.T())
 		assert.InDeltaSlice(t, want.Data, pointAfter(t, o, f.Problem(), 6), 1e-11)
 
 		// On noise the result is a mean, which the unroll must score as the run reports it.
@@ -204,7 +205,7 @@ func TestRunningAnOptimizerTakesTheStepsThatItWasTrainedOn(t *testing.T) {
 		r, err := train.Minimize(t.Context(), means.Problem(), train.Options{Optimizer: o, Steps: 15, NoRemaining: true})
 		require.NoError(t, err)
 		losses := make([]float64, 2)
-		means.Draw(tasks.Key(0, 15))(losses, batch.Matrices{}, r.Point.Matrices, []int{0, 1})
+		means.Draw(tasks.Key(0, 15)).Losses(losses, tasks.Point{}, tasks.Point{Matrices: r.Point.Matrices}, []int{0, 1})
 		assert.InEpsilonSlice(t, outcome.Losses, losses, 1e-7)
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/model/internal/rules"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 

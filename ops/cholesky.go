@@ -6,6 +6,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
@@ -43,6 +44,7 @@ func LogDet(x *G.Node) (_ *G.Node, err error) {
 			}
 			return nil
 		},
+		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix { return emit.Sum(emit.Log(in[1].Diagonal())).Scale(2) }),
 		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{alg.ScaleEach(grad[0], inverse("LogDet", x))} },
 	}, x, cholesky("LogDet", x))[0], nil
 }
@@ -64,17 +66,21 @@ func cholesky(name string, x *G.Node) *G.Node {
 				return err
 			}
 			l := s.of(out[0])
-			if batch.Symmetrize(l, s.of(in[0])); batch.Cholesky(l, l) == nil {
+			batch.Symmetrize(l, s.of(in[0]))
+			if batch.Cholesky(l, l) == nil {
 				return nil
 			}
+
 			k := 0
 			for k < s.n-1 && l.At(k)[s.d*s.d-1] > 0 {
 				k++
 			}
 			return fault.Inputf("%s needs positive definite matrices, and matrix %d is not one", name, k+1)
 		},
+		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix { return emit.Cholesky(emit.Sym(in[0])) }),
 		Back: func(out, grad []*G.Node) []*G.Node {
-			return []*G.Node{alg.Congruence(lowerHalf(alg.Mul(alg.Transpose(out[0]), grad[0])), invertLower(out[0]))}
+			inner := lowerHalf(alg.Mul(alg.Transpose(out[0]), grad[0]))
+			return []*G.Node{alg.Congruence(inner, invertLower(out[0]))}
 		},
 	}, x)[0]
 }
@@ -87,7 +93,8 @@ func invertLower(l *G.Node) *G.Node {
 	s := stackOf(name, l)
 	return op.Apply(op.Def{
 		Name: name, Results: []op.Result{{Shape: l.Shape()}},
-		Run: func(out, in [][]float64) error { batch.InvertLower(s.of(out[0]), s.of(in[0])); return nil },
+		Run:  func(out, in [][]float64) error { batch.InvertLower(s.of(out[0]), s.of(in[0])); return nil },
+		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix { return emit.InvertLower(in[0]) }),
 		Back: func(out, grad []*G.Node) []*G.Node {
 			w := alg.Transpose(out[0])
 			return []*G.Node{alg.Scale(-1, alg.Mul(w, alg.Mul(grad[0], w)))}
@@ -97,7 +104,8 @@ func invertLower(l *G.Node) *G.Node {
 
 // lowerHalf keeps what is below each diagonal, and half of the diagonal.
 func lowerHalf(x *G.Node) *G.Node {
-	d := stackOf("lower half", x).d
+	s := stackOf("lower half", x)
+	d := s.d
 	return op.Apply(op.Def{
 		Name: "lower half", Results: []op.Result{{Shape: x.Shape()}},
 		Run: func(out, in [][]float64) error {
@@ -109,6 +117,10 @@ func lowerHalf(x *G.Node) *G.Node {
 			}
 			return nil
 		},
+		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix {
+			b := in[0].Builder()
+			return emit.Mul(in[0], emit.Add(emit.Less(b.Count(d).T(), b.Count(d)), b.Identity(d).Scale(0.5)))
+		}),
 		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{lowerHalf(grad[0])} },
 	}, x)[0]
 }

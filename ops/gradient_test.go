@@ -76,15 +76,6 @@ func (o *operands) spd(values ...float64) *G.Node {
 	return o.input(m.Data, o.n, o.d, o.d)
 }
 
-// quartic is the loss |M|⁴/4.
-func quartic(loss []float64, grad, m batch.Matrices) {
-	for i := range loss {
-		square := floats.Dot(m.At(i), m.At(i))
-		loss[i] = square * square / 4
-		floats.ScaleTo(grad.At(i), square, m.At(i))
-	}
-}
-
 func gradientCases() map[string]func(o *operands) *G.Node {
 	cases := map[string]func(o *operands) *G.Node{
 		"SymEig values": func(o *operands) *G.Node {
@@ -99,16 +90,21 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 			x := o.spd()
 			return alg.Mul(must(ops.Logm(x)), must(ops.InvSqrtm(x)))
 		},
-		"Add":        func(o *operands) *G.Node { x := o.square(); return alg.Add(x, o.square(), x) },
-		"Index":      func(o *operands) *G.Node { return alg.Index(o.square(), o.n-1) },
-		"Reshape":    func(o *operands) *G.Node { return alg.Tanh(alg.Reshape(o.square(), o.n*o.d, o.d)) },
-		"Scale":      func(o *operands) *G.Node { return alg.Shift(2, alg.Scale(-3, o.square())) },
-		"Hadamard":   func(o *operands) *G.Node { return alg.Hadamard(o.square(), o.square()) },
-		"Divide":     func(o *operands) *G.Node { return alg.Divide(o.square(), alg.Exp(o.square())) },
-		"ScaleEach":  func(o *operands) *G.Node { return alg.ScaleEach(o.any(o.n), o.square()) },
-		"Mix":        func(o *operands) *G.Node { return alg.Mix(o.any(o.n), o.square(), o.any(o.n), o.square()) },
-		"Trace":      func(o *operands) *G.Node { return alg.Trace(o.square()) },
-		"ScaleTrace": func(o *operands) *G.Node { return alg.ScaleTrace(o.any(o.n), o.square()) },
+		"Add":         func(o *operands) *G.Node { x := o.square(); return alg.Add(x, o.square(), x) },
+		"Index":       func(o *operands) *G.Node { return alg.Index(o.square(), o.n-1) },
+		"Reshape":     func(o *operands) *G.Node { return alg.Tanh(alg.Reshape(o.square(), o.n*o.d, o.d)) },
+		"Scale":       func(o *operands) *G.Node { return alg.Shift(2, alg.Scale(-3, o.square())) },
+		"Hadamard":    func(o *operands) *G.Node { return alg.Hadamard(o.square(), o.square()) },
+		"Divide":      func(o *operands) *G.Node { return alg.Divide(o.square(), alg.Exp(o.square())) },
+		"ScaleEach":   func(o *operands) *G.Node { return alg.ScaleEach(o.any(o.n), o.square()) },
+		"Mix":         func(o *operands) *G.Node { return alg.Mix(o.any(o.n), o.square(), o.any(o.n), o.square()) },
+		"Trace":       func(o *operands) *G.Node { return alg.Trace(o.square()) },
+		"AddIdentity": func(o *operands) *G.Node { return alg.AddIdentity(o.any(o.n), o.square()) },
+		"Norm":        func(o *operands) *G.Node { return alg.Norm(o.square()) },
+		"Choose": func(o *operands) *G.Node {
+			flags := op.Input(o.g, slices.Repeat([]float64{2, 0}, o.n)[:o.n], o.n)
+			return alg.Add(alg.Choose(flags, o.square(), o.square()), alg.Choose(flags, nil, o.square()))
+		},
 		"Dot":        func(o *operands) *G.Node { return alg.Dot(o.square(), o.square()) },
 		"Log":        func(o *operands) *G.Node { return alg.Log(alg.Sigmoid(o.square())) },
 		"Sym":        func(o *operands) *G.Node { return alg.Sym(o.square()) },
@@ -133,8 +129,10 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 			c, _ := alg.LSTM(o.any(4, o.n, o.d, o.d), o.any(4, o.n, o.d, o.d), o.square())
 			return c
 		},
-		"Loss":          func(o *operands) *G.Node { loss, _ := alg.Loss(o.square(), quartic); return loss },
-		"FrameGradient": func(o *operands) *G.Node { return alg.FrameGradient(o.square(), quartic) },
+		"Expm of a bounded step": func(o *operands) *G.Node { return alg.Expm(alg.Bound(alg.Scale(3, o.square()), 4)) },
+		"MatrixLSTM": func(o *operands) *G.Node {
+			return alg.Hadamard(alg.MatrixLSTM(o.any(4, o.d, o.d), o.any(4, o.d, o.d), o.square(), o.square(), o.square()))
+		},
 		"one node feeding two built-in ops": func(o *operands) *G.Node {
 			x := o.square()
 			h := must(G.Add(x, x))
@@ -165,7 +163,7 @@ var moreFunctions = map[string]func(*G.Node) (*G.Node, error){
 }
 
 // once lists the cases that can be differentiated only once: the fused ops of the learned optimizers.
-var once = []string{"Bound", "Expm by products", "LSTM", "LSTM cell alone", "FrameGradient", "Loss"}
+var once = []string{"Bound", "Expm by products", "LSTM", "LSTM cell alone", "Expm of a bounded step", "MatrixLSTM"}
 
 // Each case's gradient, along a random functional, is itself a case.
 func TestSecondDerivativesAgainstFiniteDifferences(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -56,6 +57,31 @@ type eigensystem struct {
 	values, rows *G.Node // row k is eigenvector k
 }
 
+func (s stack) emitDecomposition(in []emit.Matrix) []emit.Matrix {
+	values, rows := make([]emit.Matrix, s.n), make([]emit.Matrix, s.n)
+	for k, m := range in[0].Split(s.n) {
+		unsorted, vectors := emit.Eigen(m)
+		order := emit.Ascending(unsorted)
+		values[k] = emit.Product(order, unsorted).T()
+		rows[k] = emit.Product(order, vectors.T())
+	}
+	return []emit.Matrix{emit.Stack(values...), emit.Stack(rows...)}
+}
+
+// emitEach is the stack of what f makes of each matrix of the operands. An operand with a row for each matrix gives that
+// row as a column.
+func (s stack) emitEach(f func(in []emit.Matrix) emit.Matrix) func(in []emit.Matrix) []emit.Matrix {
+	return func(in []emit.Matrix) []emit.Matrix {
+		return []emit.Matrix{emit.Map(s.n, func(k int) emit.Matrix {
+			own := make([]emit.Matrix, len(in))
+			for i, m := range in {
+				own[i] = m.Reshape(s.n*s.d, m.Size()/(s.n*s.d)).Batch(s.n).At(k)
+			}
+			return f(own)
+		})}
+	}
+}
+
 func decompose(name string, x *G.Node) eigensystem {
 	e := eigensystem{stack: stackOf(name, x)}
 	shape := x.Shape()
@@ -72,6 +98,7 @@ func decompose(name string, x *G.Node) eigensystem {
 				batch.Symmetrize(symmetric, e.of(in[0]))
 				return batch.SymEig(out[0], e.of(out[1]), symmetric)
 			},
+			Emit: e.emitDecomposition,
 		}, x)
 	}
 	e.values, e.rows = results[0], results[1]

@@ -6,6 +6,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -57,7 +58,8 @@ func (s spectrum) slopes(m, values []float64, k int) error {
 			if !(32*math.Abs(rise) > math.Abs(mapped[i])+math.Abs(mapped[j])) { // it has cancelled
 				slope = s.slope(low, high)
 			}
-			if m[i*s.d+j], m[j*s.d+i] = slope, slope; !(math.Abs(slope) <= math.MaxFloat64) {
+			m[i*s.d+j], m[j*s.d+i] = slope, slope
+			if !(math.Abs(slope) <= math.MaxFloat64) {
 				return s.check(slope, "derivative", k, low)
 			}
 		}
@@ -86,6 +88,10 @@ func (s spectrum) derivative(e *G.Node) *G.Node {
 			batch.Congruence(s.of(out[0]), inner, s.of(in[2]))
 			return nil
 		},
+		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix {
+			u := in[2].T()
+			return emit.Product(u, emit.Mul(s.emitSlopes(in[1]), emit.Product(u.T(), in[3], u)), u.T())
+		}),
 		Back: func(_, grad []*G.Node) []*G.Node {
 			return []*G.Node{s.curvature(e, alg.Sym(grad[0])), nil, nil, s.derivative(grad[0])}
 		},

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -36,6 +37,7 @@ func SymEig(x *G.Node) (values, vectors *G.Node, err error) {
 			}
 			return nil
 		},
+		Emit: func(in []emit.Matrix) []emit.Matrix { return append(in[1:2], e.emitEach(emitSigned)(in[2:])...) },
 		Back: func(out, grad []*G.Node) []*G.Node {
 			u := out[1]
 			var terms []*G.Node
@@ -50,6 +52,13 @@ func SymEig(x *G.Node) (values, vectors *G.Node, err error) {
 		},
 	}, x, e.values, e.rows)
 	return results[0], results[1], nil
+}
+
+// emitSigned turns eigenvectors from rows into columns whose largest entry is positive.
+func emitSigned(in []emit.Matrix) emit.Matrix {
+	u := in[0].T()
+	negative := emit.Less(emit.ColMax(u), emit.ColMax(u.Scale(-1)))
+	return emit.Mul(u, negative.Scale(-2).Shift(1))
 }
 
 // inverseGaps has the entries 1/(λj − λi), and zeros where eigenvalues are equal to rounding.
@@ -70,6 +79,12 @@ func (e eigensystem) inverseGaps(values *G.Node) *G.Node {
 			}
 			return nil
 		},
+		Emit: e.emitEach(func(in []emit.Matrix) emit.Matrix {
+			values := in[0]
+			tie := emit.Max(values.Row(0).Scale(-1), values.Row(d-1)).Scale(8 * float64(d) * epsilon)
+			gaps := emit.Sub(values.T(), values)
+			return emit.Gate(emit.Less(tie, emit.Abs(gaps)), emit.Inverse(gaps))
+		}),
 		Back: func(out, grad []*G.Node) []*G.Node {
 			weighted := alg.Hadamard(grad[0], alg.Hadamard(out[0], out[0]))
 			rows := alg.Reshape(alg.Add(weighted, alg.Scale(-1, alg.Transpose(weighted))), e.n*d, 1, d)

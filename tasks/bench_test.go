@@ -25,7 +25,7 @@ func BenchmarkDrawAndEvaluate(b *testing.B) {
 			loss, grad := make([]float64, c.m), m.Clone()
 			b.ReportAllocs()
 			for key := uint64(0); b.Loop(); key++ {
-				c.f.Draw(key)(loss, grad, m, members)
+				c.f.Draw(key).Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, members)
 			}
 		})
 	}
@@ -36,9 +36,9 @@ func BenchmarkFullSimilarity(b *testing.B) {
 		b.Run(fmt.Sprintf("%dx%d", c.n, c.d), func(b *testing.B) {
 			random := seeded(1)
 			f, m := must(Similarity(someRows(c.n, c.d, random), someClasses(c.n, 10, random), 160)), someSPD(b, 1, c.d, random)
-			loss, _ := evaluate(f.Full, m, 0)
+			loss, _ := evaluate(f.Full(), m, 0)
 			for grad := batch.New(1, c.d, c.d); b.Loop(); {
-				f.Full(loss, grad, m, []int{0})
+				f.Full().Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, []int{0})
 			}
 		})
 	}

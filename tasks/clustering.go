@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -38,62 +38,60 @@ func Clustering(x batch.Matrices, class []int, batchSize int) (Family, error) {
 		return Family{}, err
 	}
 
-	full := clustering{classes: groupByClass(x, class)}
+	full := groupByClass(x, class)
 	each := max(1, batchSize/len(full.classes))
 	f := Family{
 		Name: "clustering", Dim: x.Rows, Members: len(full.classes), Samples: x.N, Batch: each * len(full.classes),
 		Fingerprint: fingerprint(x.Data, "clustering", class, each),
 		Start:       full.start,
 		Optimum:     sync.OnceValue(full.optimum),
-	}.sampled(sync.OnceValue(func() Sample { return full }), func(key uint64) Sample { return clustering{full.classes, each, key} })
+		Full:        func() Sample { return full },
+		Draw:        func(key uint64) Sample { return clustering{full.all, full.classes, each, key} },
+	}
 	for _, samples := range full.classes {
 		f.Weights = append(f.Weights, float64(samples.N)/float64(x.N))
 	}
 	return f, nil
 }
 
-// ClusteringLoss returns the losses mean ‖logm(Z M Z)‖² on one batch, where member k has the SPD
-// matrices Z = X^-½ of z whose class is k. A member without samples has the loss 0.
-// It panics unless there is a class, counted from 0, for each matrix.
-func ClusteringLoss(z batch.Matrices, class []int) Losses { return clusteringOn(z, class).Losses }
+// groupByClass copies the matrices in order of class, and returns the loss on all of them.
+func groupByClass(x batch.Matrices, class []int) clustering {
+	order := num.Sequence(0, x.N)
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(class[i], class[j]) })
+	c := clustering{all: x.Take(order)}
 
-func clusteringOn(z batch.Matrices, class []int) clustering {
-	if len(class) != z.N {
-		panic(mat.ErrShape)
-	}
-	// X = Z⁻², from Z = LL'. An indefinite Z leaves NaN, which its class's loss then reports.
-	x, root := batch.New(z.N, z.Rows, z.Cols), batch.New(z.N, z.Rows, z.Cols)
-	_ = batch.Cholesky(root, z)
-	batch.InvertLower(x, root)
-	batch.MulSym(root, x.T(), x)
-	batch.MulSym(x, root, root)
-	return clustering{classes: groupByClass(x, class)}
-}
-
-// groupByClass copies the matrices of each class into a stack of its own.
-func groupByClass(x batch.Matrices, class []int) []batch.Matrices {
 	counts := make([]int, slices.Max(class)+1)
-	for _, c := range class {
-		counts[c]++
+	for _, k := range class {
+		counts[k]++
 	}
-	classes := make([]batch.Matrices, len(counts))
-	for c, n := range counts {
-		classes[c] = batch.New(n, x.Rows, x.Cols)
+
+	first := 0
+	for _, n := range counts {
+		c.classes = append(c.classes, c.all.Slice(first, first+n))
+		first += n
 	}
-	clear(counts)
-	for i, c := range class {
-		copy(classes[c].At(counts[c]), x.At(i))
-		counts[c]++
-	}
-	return classes
+	return c
 }
 
 // clustering is the loss of a batch: all samples if drawn is 0, or else that many from each class.
 // A class's draw depends on the key and the class alone, so it is made only where it is needed.
 type clustering struct {
-	classes []batch.Matrices
+	all     batch.Matrices
+	classes []batch.Matrices // the parts of all
 	drawn   int
 	key     uint64
+}
+
+// draws returns the stream that picks the samples of class k, from its j-th on.
+func (c clustering) draws(k, j int) stream { return stream(Key(c.key, uint64(k)) + uint64(j)*golden) }
+
+// pick returns the place in class k of its j-th sample in the batch.
+func (c clustering) pick(k, j int) int {
+	if c.drawn == 0 {
+		return j
+	}
+	random := c.draws(k, j)
+	return random.below(c.classes[k].N)
 }
 
 // count returns the number of samples that class k has in the batch.
@@ -111,7 +109,7 @@ func (c clustering) samples(buffer batch.Matrices, k, from, to int) batch.Matric
 		return all.Slice(from, to)
 	}
 	size := all.Rows * all.Cols
-	random := stream(Key(c.key, uint64(k)) + uint64(from)*golden)
+	random := c.draws(k, from)
 	for i := range to - from {
 		j := random.below(all.N)
 		copy(buffer.Data[i*size:], all.Data[j*size:(j+1)*size])
@@ -121,7 +119,8 @@ func (c clustering) samples(buffer batch.Matrices, k, from, to int) batch.Matric
 
 // Losses whitens each sample by its centre M = LL'. With W = L⁻¹XL⁻ᵀ the loss is the mean of
 // ‖logm W‖² and the gradient is −2 L⁻ᵀ mean(logm W) L⁻¹, so a sample costs one eigenproblem.
-func (c clustering) Losses(loss []float64, grad, m batch.Matrices, members []int) {
+func (c clustering) Losses(loss []float64, gradient, x Point, members []int) {
+	grad, m := gradient.Matrices, x.Matrices
 	s := work.Borrow()
 	defer s.Release()
 	d := m.Rows
@@ -131,7 +130,9 @@ func (c clustering) Losses(loss []float64, grad, m batch.Matrices, members []int
 	if grad.Data == nil {
 		mean.Data = nil
 	}
-	if c.meanLogs(loss, mean, inverse, members); grad.Data != nil {
+
+	c.meanLogs(loss, mean, inverse, members)
+	if grad.Data != nil {
 		batch.Congruence(grad, mean, inverse)
 		floats.Scale(-2, grad.Data)
 	}
@@ -151,7 +152,8 @@ func (c clustering) meanLogs(squares []float64, mean, z batch.Matrices, members 
 	clear(mean.Data)
 	c.spectra(z, members, mean.Data != nil, func(i int, _, logs []float64, vectors batch.Matrices) {
 		share := 1 / float64(c.count(members[i]))
-		if squares[i] += share * floats.Dot(logs, logs); mean.Data != nil {
+		squares[i] += share * floats.Dot(logs, logs)
+		if mean.Data != nil {
 			batch.Spectral(sum, vectors, logs)
 			floats.AddScaled(mean.At(i), share, sum.Data)
 		}

@@ -32,7 +32,7 @@ func TestClusteringMatchesItsFormula(t *testing.T) {
 			}
 			return total / count
 		}
-		requireMatches(t, ClusteringLoss(z, class), formula, someSPD(t, 4, d, random), 2, 0, 2, 1)
+		requireMatches(t, ClusteringOn(z, class), formula, someSPD(t, 4, d, random), 2, 0, 2, 1)
 	}
 }
 
@@ -76,6 +76,6 @@ func TestClusteringAtARepeatedSampleHasNoLoss(t *testing.T) {
 }
 
 func TestClusteringMemberWithoutSamplesHasNoLoss(t *testing.T) {
-	loss, grad := evaluate(ClusteringLoss(batch.Identity(1, 2), []int{1}), someSPD(t, 2, 2, seeded(1)), 0, 2)
+	loss, grad := evaluate(ClusteringOn(batch.Identity(1, 2), []int{1}), someSPD(t, 2, 2, seeded(1)), 0, 2)
 	require.Zero(t, floats.Norm(loss, 1)+floats.Norm(grad.Data, 1))
 }

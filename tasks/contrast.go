@@ -66,9 +66,9 @@ func (r image) gather(all image, index []int) {
 }
 
 // Losses is the same for every member.
-func (c *contrast) Losses(loss []float64, grad, m batch.Matrices, _ []int) {
-	c.sum(loss, grad, m, batch.Matrices{})
-	markUndefined(loss[:m.N], grad, m)
+func (c *contrast) Losses(loss []float64, grad, x Point, _ []int) {
+	c.sum(loss, grad.Matrices, x.Matrices, batch.Matrices{})
+	markUndefined(loss[:x.Matrices.N], grad.Matrices, x.Matrices)
 }
 
 // sum sets the losses and their gradients or, given directions, only the gradients' changes along those.

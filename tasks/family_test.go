@@ -56,11 +56,11 @@ func TestMiniBatchesFollowTheirKeyAndAverageToTheFullLoss(t *testing.T) {
 func TestLossesAreSafeForConcurrentUse(t *testing.T) {
 	m := someSPD(t, 2, 3, seeded(1))
 	for k, f := range threeTasks(t, 3) {
-		_, want := evaluate(threeTasks(t, 3)[k].Full, m, 0, 0)
+		_, want := evaluate(threeTasks(t, 3)[k].Full(), m, 0, 0)
 		var group sync.WaitGroup
 		for range 4 {
 			group.Go(func() {
-				_, grad := evaluate(f.Full, m, 0, 0)
+				_, grad := evaluate(f.Full(), m, 0, 0)
 				assert.Equal(t, want, grad)
 			})
 		}
@@ -101,7 +101,7 @@ func TestFamilyOfEvaluatesEachMembersOwnProblem(t *testing.T) {
 	require.NoError(t, err)
 	require.Nil(t, f.Draw)
 	require.Equal(t, 4.0, f.Optimum())
-	loss, grad := evaluate(f.Full, batch.Identity(2, 2), 1, 0)
+	loss, grad := evaluate(f.Full(), batch.Identity(2, 2), 1, 0)
 	require.Equal(t, []float64{5, 3}, loss)
 	require.Equal(t, []float64{5, 0.5, 0.5, 0, 3, 0.5, 0.5, 0}, grad.Data)
 

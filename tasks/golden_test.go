@@ -16,6 +16,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/tape/tapetest"
+	"github.com/spdopt/spdopt/internal/unroll"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -71,7 +73,7 @@ func (g golden) matrices(name string) batch.Matrices {
 	return batch.Of(values, len(values)/(rows*cols), rows, cols)
 }
 
-func (g golden) sample(t int) tasks.Sample {
+func (g golden) sample(t int) tasks.GraphSample {
 	rows := func() *mat.Dense {
 		x := g.matrices("data.x")
 		return mat.NewDense(x.Rows, x.Cols, x.At(t))
@@ -90,8 +92,8 @@ func (g golden) sample(t int) tasks.Sample {
 	return tasks.ContrastOn(rows(), class)
 }
 
-// run unrolls the file's optimizer from its start, with the loss in the graph or called from it.
-func (g golden) run(retraction graph.Retraction, inGraph bool) (graph.Rule, *graph.Unroll, graph.Outcome) {
+// rule is the file's optimizer.
+func (g golden) rule() graph.Rule {
 	start := g.matrices("data.start")
 	a := model.Architecture{Name: g.arch, Dim: start.Rows}
 	if g.arch != model.Specialist {
@@ -106,46 +108,79 @@ func (g golden) run(retraction graph.Retraction, inGraph bool) (graph.Rule, *gra
 		require.Equal(g.t, shape, w.Shape)
 		copy(w.Data, values)
 	}
-	members := []int{0, 1, 2}[:start.N]
-	o := graph.UnrollOptions{Problems: start.N, Dim: start.Rows, Steps: 5, Retraction: retraction}
-	o.Loss = func(t int) alg.LossFunc {
+	return rule
+}
+
+// start has the first factors.
+func (g golden) start() batch.Matrices {
+	start := g.matrices("data.start")
+	if g.arch == model.Paper {
+		require.NoError(g.t, batch.Cholesky(start, start))
+	}
+	return start
+}
+
+// options has the loss in the graph, or called from it.
+func (g golden) options(retraction graph.Retraction, inGraph bool) unroll.Options {
+	o := unroll.Options{Problems: g.start().N, Dim: g.start().Rows, Matrices: 1, Steps: 5, Retraction: retraction}
+	o.Loss = func(t int, at unroll.Point) unroll.Evaluation {
 		sample := g.sample(t)
-		return func(loss []float64, grad, m batch.Matrices) { sample.Losses(loss, grad, m, members) }
-	}
-	if inGraph {
-		o.LossNodes = func(t int, m *G.Node) (loss, grad *G.Node) {
-			sample := g.sample(t)
-			return sample.Nodes(m, func() (tasks.Sample, []int) { return sample, members })
+		if !inGraph {
+			return unroll.Called(at, sample.Losses)
 		}
+		slot := &tasks.Slot{Members: at.Members, Current: func() tasks.Sample { return sample }}
+		return unroll.Built(at, func(m *G.Node) (loss, grad *G.Node) { return sample.Nodes(m, slot) })
 	}
-	u, err := graph.NewUnroll(rule, o)
-	require.NoError(g.t, err)
-	if copy(u.Factor.Data, start.Data); g.arch == model.Paper {
-		require.NoError(g.t, batch.Cholesky(u.Factor, start))
+	return o
+}
+
+// check runs the meta-step on a device, which is given its last factors, its objective and its gradients to compute.
+func (g golden) check(o unroll.Options, device func(outputs ...*G.Node) [][]float64) {
+	rule, start := g.rule(), g.start()
+	u := unroll.Build(G.NewGraph(), rule, o)
+	copy(u.Members.Data, []float64{0, 1, 2})
+	copy(u.Starts[0].Data, start.Data)
+	out := device(append([]*G.Node{alg.Gram(u.Ends[0]), u.Objective}, u.Gradients...)...)
+
+	matches := func(array string, got []float64, scale float64) {
+		want, _ := g.array(array)
+		difference := floats.AddScaledTo(make([]float64, len(want)), want, -scale, got)
+		limit := 1e-7 * min(1, floats.Norm(want, math.Inf(1)))
+		assert.LessOrEqual(g.t, floats.Norm(difference, math.Inf(1)), limit, "%s, %s", o.Retraction, array)
 	}
-	outcome, err := u.Run()
-	require.NoError(g.t, err)
-	return rule, u, outcome
+	mean := 1 / float64(start.N)
+	matches("last", out[0], 1)
+	matches("objective", out[1], mean)
+	for i, w := range rule.Weights {
+		matches("grad."+w.Name, out[2+i], mean)
+	}
 }
 
 // The files' first start is I and the points after it have distinct eigenvalues, so even the retraction
 // that goes through Proposition 1 must match.
+var retractions = []graph.Retraction{graph.Frame, graph.Spectral, graph.Eigen}
+
 func TestGoldenFiles(t *testing.T) {
-	retractions := map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen, "callback": graph.Frame}
 	eachGolden(t, func(t *testing.T, g golden) {
-		for name, retraction := range retractions {
-			rule, u, outcome := g.run(retraction, name != "callback")
-			matches := func(array string, got []float64, scale float64) {
-				want, _ := g.array(array)
-				difference := floats.AddScaledTo(make([]float64, len(want)), want, -scale, got)
-				assert.LessOrEqual(t, floats.Norm(difference, math.Inf(1)), 1e-7*min(1, floats.Norm(want, math.Inf(1))), "%s, %s", name, array)
-			}
-			last, mean := u.Factor.Clone(), 1/float64(u.Factor.N)
-			batch.MulSym(last, u.Factor, u.Factor.T())
-			matches("last", last.Data, 1)
-			matches("objective", []float64{outcome.Objective}, mean)
-			for i, w := range rule.Weights {
-				matches("grad."+w.Name, outcome.Gradients[i], mean)
+		cpu := func(outputs ...*G.Node) [][]float64 {
+			program, err := graph.Compile(func(*G.ExprGraph) []*G.Node { return outputs })
+			require.NoError(t, err)
+			out, err := program.Run()
+			require.NoError(t, err)
+			return out
+		}
+		for _, retraction := range retractions {
+			g.check(g.options(retraction, true), cpu)
+		}
+		g.check(g.options(graph.Frame, false), cpu)
+	})
+}
+
+func TestGoldenFilesOnAGPU(t *testing.T) {
+	eachGolden(t, func(t *testing.T, g golden) {
+		for _, retraction := range retractions {
+			if retraction == graph.Frame || g.arch == model.Paper {
+				g.check(g.options(retraction, true), func(outputs ...*G.Node) [][]float64 { return tapetest.Run(t, outputs...) })
 			}
 		}
 	})

@@ -40,11 +40,11 @@ func someClasses(n, k int, random *rand.Rand) []int {
 }
 
 // evaluate returns the losses and gradients, written over junk.
-func evaluate(losses Losses, m batch.Matrices, members ...int) ([]float64, batch.Matrices) {
+func evaluate(losses Sample, m batch.Matrices, members ...int) ([]float64, batch.Matrices) {
 	loss, grad := make([]float64, m.N), m.Clone()
 	floats.AddConst(math.NaN(), loss)
 	floats.AddConst(math.NaN(), grad.Data)
-	losses(loss, grad, m, members)
+	losses.Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, members)
 	return loss, grad
 }
 
@@ -55,14 +55,14 @@ func requireNear(t *testing.T, want, got []float64, tolerance float64) {
 }
 
 // requireMatches compares losses with a plain formula, and their gradients with its central differences.
-func requireMatches(t *testing.T, losses Losses, formula func(m mat.Symmetric, member int) float64, m batch.Matrices, members ...int) {
+func requireMatches(t *testing.T, losses Sample, formula func(m mat.Symmetric, member int) float64, m batch.Matrices, members ...int) {
 	t.Helper()
 	before := m.Clone()
 	loss, grad := evaluate(losses, m, members...)
 	require.Equal(t, before, m)
 	require.Equal(t, grad.Data, grad.T().Clone().Data)
 	alone := make([]float64, m.N)
-	losses(alone, batch.Matrices{}, m, members)
+	losses.Losses(alone, Point{}, Point{Matrices: m}, members)
 	requireNear(t, loss, alone, 1e-13)
 
 	const h = 1e-6

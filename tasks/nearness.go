@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
-	"sync"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
@@ -56,19 +54,9 @@ func Nearness(o NearnessOptions) (Family, error) {
 		Fingerprint: fingerprint(nil, "nearness", o),
 		Start:       full.start,
 		Optimum:     func() float64 { return 0 },
-	}.sampled(sync.OnceValue(func() Sample { return full }), func(key uint64) Sample { return nearness{a, drawSecondMoment(x, o.Batch, key)} }), nil
-}
-
-// NearnessLoss returns the losses mean ‖M A x − x‖² over the rows x of one batch, where member k has
-// the symmetric matrix k of a. It keeps a, and panics if the shapes do not match.
-func NearnessLoss(a batch.Matrices, x *mat.Dense) Losses { return nearnessOn(a, x).Losses }
-
-func nearnessOn(a batch.Matrices, x *mat.Dense) nearness {
-	n, d := x.Dims()
-	if a.Rows != d || a.Cols != d {
-		panic(mat.ErrShape)
-	}
-	return nearness{a, secondMoment(batch.Of(mat.DenseCopyOf(x).RawMatrix().Data, 1, n, d))}
+		Full:        func() Sample { return full },
+		Draw:        func(key uint64) Sample { return nearness{a, drawSecondMoment(x, o.Batch, key)} },
+	}, nil
 }
 
 func fillNormal(x []float64, random *rand.Rand) {
@@ -118,7 +106,8 @@ func drawSecondMoment(x batch.Matrices, n int, key uint64) batch.Matrices {
 type nearness struct{ a, moment batch.Matrices }
 
 // Losses computes tr(R C R') from the residual R = M A − I, which keeps its relative accuracy near 0.
-func (p nearness) Losses(loss []float64, grad, m batch.Matrices, members []int) {
+func (p nearness) Losses(loss []float64, gradient, x Point, members []int) {
+	grad, m := gradient.Matrices, x.Matrices
 	s := work.Borrow()
 	defer s.Release()
 	d, size := m.Rows, m.Rows*m.Rows

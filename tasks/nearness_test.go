@@ -20,7 +20,7 @@ func TestNearnessMatchesItsFormula(t *testing.T) {
 			r.Sub(&r, x)
 			return math.Pow(mat.Norm(&r, 2), 2) / float64(n)
 		}
-		requireMatches(t, NearnessLoss(a, x), formula, someSPD(t, 5, d, random), 2, 0, 2, 1, 1)
+		requireMatches(t, NearnessOn(a, x), formula, someSPD(t, 5, d, random), 2, 0, 2, 1, 1)
 	}
 }
 
@@ -28,7 +28,7 @@ func TestNearnessKeepsRelativeAccuracyAtItsOptimum(t *testing.T) {
 	// M = (1 + e) A⁻¹ is exact in binary here, and its loss is e² mean ‖x‖².
 	a, x := batch.Of([]float64{2, 1, 1, 1}, 1, 2, 2), mat.NewDense(2, 2, []float64{3, 0, 1, 2})
 	for _, e := range []float64{0x1p-10, 0x1p-30, 0x1p-48, 0} {
-		loss, _ := evaluate(NearnessLoss(a, x), batch.Of([]float64{1 + e, -1 - e, -1 - e, 2 + 2*e}, 1, 2, 2), 0)
+		loss, _ := evaluate(NearnessOn(a, x), batch.Of([]float64{1 + e, -1 - e, -1 - e, 2 + 2*e}, 1, 2, 2), 0)
 		requireNear(t, []float64{7 * e * e}, loss, 1e-14)
 	}
 }

@@ -20,9 +20,6 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// MaxDim is the largest matrix size that a problem may have.
-const MaxDim = memory.MaxDim
-
 // Loss returns the loss at x and, unless grad is the zero Point, overwrites grad with its Euclidean
 // gradient, whose matrices are symmetric. Where the loss is undefined it returns NaN or +Inf.
 // It leaves x unchanged and is safe for concurrent use.
@@ -139,8 +136,8 @@ func validateShared(dim, matrices int, weights []float64, samples, batchSize int
 }
 
 func validateDim(dim int) error {
-	if dim < 1 || dim > MaxDim {
-		return fault.Inputf("the matrix size is %d; it must be from 1 to %d", dim, MaxDim)
+	if dim < 1 || dim > memory.MaxDim {
+		return fault.Inputf("the matrix size is %d; it must be from 1 to %d", dim, memory.MaxDim)
 	}
 	return nil
 }

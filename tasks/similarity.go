@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -24,7 +25,8 @@ const (
 )
 
 // Similarity returns the one problem of learning a Mahalanobis metric M from the labelled rows of x by
-// the contrastive loss of [SimilarityLoss]. Its margin of 1 suits features of about unit spread.
+// a contrastive loss. With s = (x_i − x_j)' M (x_i − x_j), that is the mean of s over the pairs of rows of one class plus
+// the mean of max(0, 1 − √s)² over the other pairs. The margin of 1 suits features of about unit spread.
 //
 // A mini-batch is batchSize rows, drawn with replacement; a row that is drawn twice is not paired with
 // itself. Up to 2,500 rows the full loss is over all pairs of rows, and Samples counts the rows.
@@ -46,7 +48,7 @@ func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 	t := newPairTable(x, class)
 	batches := max(fullBatches, (n+batchSize-1)/batchSize)
 	samples, pick := n, func(key uint64) uint64 { return key }
-	full := sync.OnceValue(func() Sample { return t.lossOf(sequence(n)) })
+	full := sync.OnceValue(func() Sample { return t.lossOf(num.Sequence(0, n)) })
 	if n > allPairsRows && float64(n)*float64(n) > float64(batches)*float64(batchSize*batchSize) {
 		samples, pick = batches*batchSize, func(key uint64) uint64 { return key % uint64(batches) }
 		full = sync.OnceValue(func() Sample { return t.meanOf(batches, batchSize) })
@@ -55,20 +57,9 @@ func Similarity(x *mat.Dense, class []int, batchSize int) (Family, error) {
 		Name: "similarity", Dim: d, Members: 1, Samples: samples, Batch: batchSize,
 		Fingerprint: fingerprint(t.rows.Data, "similarity", t.class, batchSize),
 		Start:       func() Point { return Point{Matrices: whiteningMetric(t.rows)} },
-	}.sampled(full, func(key uint64) Sample { return t.lossOf(t.draw(batchSize, pick(key))) }), nil
-}
-
-// SimilarityLoss returns the contrastive loss on one batch, the same for every member. With
-// s = (x_i − x_j)' M (x_i − x_j), it is the mean of s over the pairs of rows of one class plus the mean
-// of max(0, 1 − √s)² over the other pairs. A mean over no pairs is 0.
-// It panics unless there is a class for each row.
-func SimilarityLoss(x *mat.Dense, class []int) Losses { return contrastOn(x, class).Losses }
-
-func contrastOn(x *mat.Dense, class []int) *contrast {
-	if n, _ := x.Dims(); n != len(class) {
-		panic(mat.ErrShape)
-	}
-	return newPairTable(x, class).lossOf(sequence(len(class)))
+		Full:        full,
+		Draw:        func(key uint64) Sample { return t.lossOf(t.draw(batchSize, pick(key))) },
+	}, nil
 }
 
 func validateRows(x *mat.Dense) error {
@@ -93,7 +84,7 @@ type pairTable struct {
 
 func newPairTable(x *mat.Dense, class []int) pairTable {
 	n, d := x.Dims()
-	order := sequence(n)
+	order := num.Sequence(0, n)
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(class[i], class[j]) })
 	t := pairTable{batch.New(1, n, d), make([]int, n)}
 	// The centre is the median of a few rows, which an outlier cannot drag away from the rest.

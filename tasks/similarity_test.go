@@ -55,7 +55,7 @@ func TestSimilarityMatchesItsFormula(t *testing.T) {
 			loss, _ := pairByPair(x, class, m)
 			return loss
 		}
-		requireMatches(t, SimilarityLoss(x, class), formula, someSPD(t, 2, c.d, random), 0, 0)
+		requireMatches(t, ContrastOn(x, class), formula, someSPD(t, 2, c.d, random), 0, 0)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestSimilarityIsAccurateOnAwkwardRows(t *testing.T) {
 			}
 			alter(x)
 			wantLoss, wantGrad := pairByPair(x, class, m.Sym(0))
-			loss, grad := evaluate(SimilarityLoss(x, class), m, 0)
+			loss, grad := evaluate(ContrastOn(x, class), m, 0)
 			requireNear(t, []float64{wantLoss}, loss, 1e-7)
 			requireNear(t, wantGrad, grad.Data, 1e-6)
 		})
@@ -89,7 +89,7 @@ func TestFullSimilarityIsOverAllPairs(t *testing.T) {
 	f := must(Similarity(x, class, 20))
 	require.Equal(t, 150, f.Samples)
 	wantLoss, wantGrad := pairByPair(x, class, m.Sym(0))
-	loss, grad := evaluate(f.Full, m, 0)
+	loss, grad := evaluate(f.Full(), m, 0)
 	requireNear(t, []float64{wantLoss}, loss, 1e-12)
 	requireNear(t, wantGrad, grad.Data, 1e-11)
 }
@@ -133,7 +133,7 @@ func TestFullSimilarityOfALargeTableIsTheMeanOfItsBatches(t *testing.T) {
 			floats.AddScaled(wantLoss, 1/float64(c.batches), loss)
 			floats.AddScaled(wantGrad.Data, 1/float64(c.batches), grad.Data)
 		}
-		loss, grad := evaluate(f.Full, m, 0, 0)
+		loss, grad := evaluate(f.Full(), m, 0, 0)
 		requireNear(t, wantLoss, loss, 1e-13)
 		requireNear(t, wantGrad.Data, grad.Data, 1e-11)
 	}
@@ -143,6 +143,6 @@ func TestSimilarityAcceptsAMetricThatIsSingularToRounding(t *testing.T) {
 	random := seeded(1)
 	x, class, m := someRows(30, 2, random), someClasses(30, 3, random), batch.Of([]float64{1, 2, 2, 4}, 1, 2, 2)
 	want, _ := pairByPair(x, class, m.Sym(0))
-	loss, _ := evaluate(SimilarityLoss(x, class), m, 0)
+	loss, _ := evaluate(ContrastOn(x, class), m, 0)
 	requireNear(t, []float64{want}, loss, 1e-10)
 }

@@ -1,25 +1,19 @@
 package train
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"math"
-	"runtime"
-	"slices"
-	"time"
 
 	"github.com/spdopt/spdopt/graph"
-	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/meta"
 )
 
-// MetaOptions are the settings of [Meta]. For a [model.Specialist] every zero selects the setting of [Recipe]. The
-// other architectures need Iters, and have the defaults below.
+// MetaOptions are the settings of [Meta]. Zero Iters selects those of [Recipe]. For a [model.Specialist] so does
+// every other zero, and the other architectures have the defaults below.
 type MetaOptions struct {
-	Iters    int     // the number of meta-steps; with 0, or for a specialist −1, the optimizer comes back untrained
+	Iters    int     // the number of meta-steps; with [NoSteps] the optimizer comes back untrained
 	Unroll   int     // T, the steps that a meta-step differentiates through: 5
 	Horizon  int     // τ, the steps after which a problem starts again from I: 100
 	Problems int     // m, the problems in a meta-step: 12, and at least one for each family
@@ -48,6 +42,7 @@ type MetaOptions struct {
 	// Nearer begins a third of the runs part of the way to their optimum, or next to it, so that the optimizer also suits a good
 	// start. It needs Gap.
 	Nearer bool
+
 	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes
 	// for a constant. That costs two more gradients a step, and shows training what overshooting costs.
 	SecondOrder bool
@@ -60,7 +55,12 @@ type MetaOptions struct {
 	// that results. [SuitsFloat32] says where that is faster.
 	Float32 bool
 
-	// Retraction is [graph.Frame] if nil.
+	// Device is "cpu", which is the default, or an NVIDIA GPU as "cuda" or "cuda:N". A GPU needs the import of package
+	// graph/cuda, and families of the three tasks. In a Cluster each rank takes the next GPU of its machine. A run may
+	// resume on either kind of device.
+	Device string
+
+	// Retraction is [graph.Frame] by default.
 	Retraction graph.Retraction
 
 	// Validation has the problems on which whole runs from I choose the weights to keep. If it is nil
@@ -70,7 +70,7 @@ type MetaOptions struct {
 
 	// Checkpoint names a file from which the run resumes, if it exists, and to which it saves every few
 	// seconds, or every CheckpointEvery meta-steps, and when it ends. A checkpoint of other settings or
-	// data is refused, but Iters may change.
+	// data is refused, but Iters, Device and Float32 may change.
 	Checkpoint      string
 	CheckpointEvery int
 
@@ -94,213 +94,61 @@ type MetaResult struct {
 	Skipped     int            // the meta-steps that changed nothing, as no gradient was finite
 	Interrupted bool           // the context ended before the last meta-step
 	Validations []Validation
+	Device      string // "cpu", or the GPU's name
 }
 
-// A Validation is the score of the weights after a meta-step: the mean, over whole runs and their steps,
+// A Validation is the Score of the weights after a meta-step, its Step: the mean, over whole runs and their steps,
 // of the logarithm of the full loss, or of its gap to a known optimum. Less is better.
-type Validation struct {
-	Step  int     `json:"step"`
-	Score float64 `json:"score"`
-}
+type Validation = meta.Validation
+
+// A Cluster is a group of processes that meta-train together, such as the ranks of an MPI job. [Meta] calls its methods from
+// the goroutine that called Meta, and only rank 0 writes files.
+//
+//	Rank() int // numbers this process, from 0 to Size()-1
+//	Size() int
+//
+//	// Share completes data, which is one part for each rank, in order, of the given lengths. Every
+//	// rank calls it with its own part filled in, and has all the others when it returns.
+//	Share(data []float64, lengths []int)
+type Cluster = meta.Cluster
+
+// NoSteps is the Iters that means none, since zero means the default.
+const NoSteps = meta.NoSteps
 
 // Meta trains an optimizer on families of problems by Algorithm 1 of Gao et al.: it draws problems from a
 // pool of runs in progress, unrolls the optimizer on them, and follows the gradient of their losses. The
 // families share the problems of a meta-step equally. The result does not depend on the number of threads
 // or on interruptions. If ctx ends, Meta saves its checkpoint and returns what it has, without an error.
 func Meta(ctx context.Context, start *model.Learned, families []tasks.Family, o MetaOptions) (MetaResult, error) {
-	o, err := o.complete(start, families)
+	r, err := meta.Train(ctx, start, families, meta.Options(o))
+	return MetaResult(r), err
+}
+
+// CheckDevice returns the error with which [Meta] would refuse the Device: there is none, it has too little memory, or
+// something cannot run on it. It touches no file. In a Cluster every rank must call it.
+func CheckDevice(start *model.Learned, families []tasks.Family, o MetaOptions) error {
+	return meta.CheckDevice(start, families, meta.Options(o))
+}
+
+// A Checkpoint is what a file of [MetaOptions.Checkpoint] says about its run.
+type Checkpoint struct {
+	Architecture model.Architecture // without Rate and Scale
+
+	// Options has the settings that a resumed run must share, and also Iters, Float32 and Note. Files of format 1 lack Iters,
+	// Note and Retraction.
+	Options MetaOptions
+
+	// Optimizer has the latest weights, and may be given to [Meta] as the start. It is nil but for
+	// [model.General] and [model.Specialist].
+	Optimizer *model.Learned
+}
+
+// ReadCheckpoint opens the checkpoint of a run of [Meta].
+func ReadCheckpoint(path string) (Checkpoint, error) {
+	f, err := archive.Read(path)
 	if err != nil {
-		return MetaResult{}, err
+		return Checkpoint{}, err
 	}
-	smallest := slices.MinFunc(families, func(a, b tasks.Family) int { return a.Dim - b.Dim }).Dim
-	if err := memory.Check(ctx, MetaMemory(start.Architecture(), smallest, runtime.GOMAXPROCS(0), o), 0); err != nil {
-		return MetaResult{}, err
-	}
-	saved, start, err := openCheckpoint(o.Checkpoint, start)
-	if err != nil {
-		return MetaResult{}, err
-	}
-	m := newMetaRun(start, families, o)
-	if err := m.resume(saved); err != nil {
-		return MetaResult{}, err
-	}
-	if err := m.prepare(ctx); err != nil && ctx.Err() == nil {
-		return MetaResult{}, err
-	}
-	result := MetaResult{ResumedFrom: m.Step}
-	for {
-		stop, save := m.agree(ctx.Err() != nil, m.saveDue())
-		if stop = stop || m.Step == o.Iters; stop || save {
-			if err := m.save(); err != nil {
-				return MetaResult{}, err
-			}
-		}
-		if stop {
-			break
-		}
-		if err := m.advance(); err != nil {
-			return MetaResult{}, fmt.Errorf("meta-step %d: %w", m.Step+1, err)
-		}
-	}
-	weights := m.weights
-	if result.BestStep = m.Step; m.best != nil && (!o.NoValidation || m.Step == result.ResumedFrom) {
-		weights, result.BestStep = m.best, m.BestStep
-	}
-	result.Steps, result.Skipped, result.Validations = m.Step, m.Skipped, m.Validations
-	result.Interrupted = m.Step < o.Iters
-	result.Optimizer, err = start.WithWeights(weights)
-	return result, err
-}
-
-// complete checks the options and fills in the defaults.
-func (o MetaOptions) complete(start *model.Learned, families []tasks.Family) (MetaOptions, error) {
-	if start == nil || len(families) == 0 {
-		return o, fault.Inputf("meta-training needs an optimizer and at least one family of problems")
-	}
-	if start.Architecture().Traits().Specialises() {
-		recipe := Recipe(families[0].Name, start.Name())
-		if o.Iters = cmp.Or(o.Iters, recipe.Iters); o.Iters == -1 {
-			o.Iters = 0
-		}
-		o.Unroll = cmp.Or(o.Unroll, min(recipe.Unroll, cmp.Or(o.Horizon, recipe.Horizon)))
-		o.Problems, o.Rate, o.Gap = cmp.Or(o.Problems, max(recipe.Problems, len(families))), cmp.Or(o.Rate, recipe.Rate), true
-	}
-	o.Unroll, o.Horizon, o.Rate = cmp.Or(o.Unroll, 5), cmp.Or(o.Horizon, 100), cmp.Or(o.Rate, 0.003)
-	o.Problems, o.Cluster = cmp.Or(o.Problems, max(12, len(families))), cmp.Or[Cluster](o.Cluster, alone{})
-	switch {
-	case o.Iters < 0 || o.CheckpointEvery < 0:
-		return o, fault.Inputf("the meta-steps (%d) and those between checkpoints (%d) must not be negative", o.Iters, o.CheckpointEvery)
-	case o.Unroll < 1 || o.Unroll > min(o.Horizon, maxUnroll):
-		return o, fault.Inputf("the unroll is %d steps; it must be from 1 to %d, and at most the horizon, %d", o.Unroll, maxUnroll, o.Horizon)
-	case o.Problems < len(families):
-		return o, fault.Inputf("a meta-step has %d problems; it needs at least %d, one for each family", o.Problems, len(families))
-	case !(o.Rate > 0) || math.IsInf(o.Rate, 0):
-		return o, fault.Inputf("the learning rate is %g; it must be positive and finite", o.Rate)
-	}
-	for _, list := range [][]tasks.Family{families, o.Validation} {
-		for _, f := range list {
-			if err := o.admit(start, f); err != nil {
-				return o, err
-			} else if f.Lifted != families[0].Lifted {
-				return o, fault.Inputf("either all of the families are of Gaussians, or none")
-			}
-		}
-	}
-	return o, nil
-}
-
-// admit reports why the optimizer cannot be trained on f, if it cannot.
-func (o MetaOptions) admit(start *model.Learned, f tasks.Family) error {
-	if err := cmp.Or(f.Validate(), start.Fits(f.Dim)); err != nil {
-		return err
-	}
-	rule, _ := start.Rule()
-	switch _, vector := shapeOf(f); {
-	case o.FromStart && f.Start == nil:
-		return fault.Inputf("FromStart needs a Start in every family, and %q has none", f.Name)
-	case rule.Vector == nil && (vector > 0 || f.Problems != nil && len(f.Problems[0].Weights) > 0):
-		return fault.Inputf("the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s", start.Name(), model.Specialist)
-	}
-	return nil
-}
-
-// maxUnroll keeps a graph within the size that Gorgonia, whose compiler is quadratic, builds in seconds.
-const maxUnroll = 200
-
-// metaRun is the state of a call of Meta.
-type metaRun struct {
-	metaProgress
-	options  MetaOptions
-	start    *model.Learned
-	families []tasks.Family
-
-	training, validation []*trainingFamily // of the families, and of those that validate
-
-	rule    graph.Rule
-	weights []float64 // the memory of the rule's weights
-	best    []float64 // nil until a validation
-	adam    adam
-
-	shards  []*shard
-	workers []*worker
-	pool    []float64 // every shard's runs in progress
-	reports []float64 // every shard's report of the last meta-step
-
-	settings  map[string]string // of the checkpoint
-	savedStep int
-	nextSave  time.Time
-}
-
-// metaProgress is the part of the state that is not arrays.
-type metaProgress struct {
-	Step        int          `json:"step"`
-	Skipped     int          `json:"skipped"`
-	BestStep    int          `json:"best_step"`
-	Validations []Validation `json:"validations"`
-}
-
-func newMetaRun(start *model.Learned, families []tasks.Family, o MetaOptions) *metaRun {
-	m := &metaRun{options: o, start: start, families: families, savedStep: -1, nextSave: time.Now().Add(checkpointPeriod)}
-	m.rule, m.weights = m.stepping().Rule()
-	m.rule.SecondOrder = m.rule.SecondOrder || o.SecondOrder
-	m.adam = newAdam(start)
-	m.cutShards()
-	return m
-}
-
-// stepping returns the optimizer as it steps the families' matrices.
-func (m *metaRun) stepping() *model.Learned {
-	if m.families[0].Lifted {
-		return m.start.InFrame()
-	}
-	return m.start
-}
-
-// advance takes one meta-step.
-func (m *metaRun) advance() error {
-	if m.Step == 0 {
-		if err := cmp.Or(m.observe(), m.validate()); err != nil {
-			return err
-		}
-	}
-	objective, err := m.learn()
-	if err != nil {
-		return err
-	}
-	m.Step++
-	if every := max(25, m.options.Iters/20); m.Step%every == 0 || m.Step == m.options.Iters {
-		if err := m.validate(); err != nil {
-			return err
-		}
-	}
-	if m.options.OnStep != nil {
-		m.options.OnStep(m.Step, objective)
-	}
-	return nil
-}
-
-// learn unrolls every shard and updates the weights. It returns the mean objective.
-func (m *metaRun) learn() (float64, error) {
-	for _, c := range m.training { // a program may have wrapped the losses in something that changes
-		c.inGraph = c.SampleAgrees(new(tasks.Key(uint64(m.Step))))
-	}
-	batches := m.draw(learning, m.Step)
-	err := m.spread(len(m.shards), func(w *worker, i int) error { return w.learn(m.shards[i], batches) })
-	if err != nil {
-		return 0, err
-	}
-	m.share(m.reports, len(m.shards), func(int) int { return len(m.reports) / len(m.shards) })
-
-	objective := m.adam.gather(m.shards) / float64(m.options.Unroll)
-	if math.IsNaN(objective) {
-		m.Skipped++
-		return objective, nil
-	}
-	if m.options.GainsOnly {
-		m.keepGains(m.adam.gradient)
-	}
-	const floor = 0.02
-	decay := floor + (1-floor)*(1+math.Cos(math.Pi*float64(m.Step)/float64(m.options.Iters)))/2
-	m.adam.update(m.weights, m.options.Rate*decay, m.Step+1-m.Skipped)
-	return objective, nil
+	c, err := meta.Describe(f)
+	return Checkpoint{c.Architecture, MetaOptions(c.Options), c.Optimizer}, err
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops"
 	"github.com/spdopt/spdopt/ops/alg"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
 )
@@ -195,12 +194,12 @@ func TestNonFiniteMetaStepsNeverReachTheWeights(t *testing.T) {
 		c := newMetaCase(t, model.Frame, 2)
 		var broken atomic.Bool
 		draw := c.family.Draw
-		c.family.Draw = func(key uint64) tasks.Losses {
-			return func(loss []float64, grad, m batch.Matrices, members []int) {
-				if draw(key)(loss, grad, m, members); broken.Load() {
-					floats.Scale(math.NaN(), grad.Data)
+		c.family.Draw = func(key uint64) tasks.Sample {
+			return tasks.Losses(func(loss []float64, grad, x tasks.Point, members []int) {
+				if draw(key).Losses(loss, grad, x, members); broken.Load() {
+					floats.Scale(math.NaN(), grad.Matrices.Data)
 				}
-			}
+			})
 		}
 		c.options.NoValidation, c.options.Retraction, c.options.Iters = true, retraction, 5
 		c.options.OnStep = func(step int, _ float64) { broken.Store(step < 3) }

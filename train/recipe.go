@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -11,7 +12,7 @@ import (
 // Recipe returns the settings with which an architecture trains well on a task: "nearness", "clustering",
 // "similarity", or any other name for a task of your own. For [model.General] they are those of fine-tuning.
 func Recipe(task, arch string) MetaOptions {
-	r := model.Architecture{Name: arch}.Traits().Recipe(task)
+	r := rules.Of(arch).Recipe(task)
 	return MetaOptions{
 		Iters: r.Iters, Unroll: r.Unroll, Horizon: r.Horizon, Problems: r.Problems, Rate: r.Rate,
 		SecondOrder: r.SecondOrder, GainsOnly: r.GainsOnly, FullLoss: r.FullLoss, Gap: r.Gap,
@@ -20,7 +21,7 @@ func Recipe(task, arch string) MetaOptions {
 
 // Suited returns a with the settings that suit a task, which is named as for [Recipe].
 func Suited(task string, a model.Architecture) model.Architecture {
-	if t := a.Traits(); t.Rule != nil {
+	if t := rules.Of(a.Name); t.Rule != nil {
 		a.Memory, a.Bound = cmp.Or(t.Recipe(task).Memory, a.Memory), cmp.Or(t.Recipe(task).Bound, a.Bound)
 	}
 	return a
@@ -33,5 +34,5 @@ func PretrainingRecipe() MetaOptions {
 
 // SuitsFloat32 reports whether [MetaOptions.Float32] makes the training of an architecture faster on this processor.
 func SuitsFloat32(a model.Architecture) bool {
-	return a.Traits().Cells && !a.Conventional && a.Dim >= 32 && strings.HasPrefix(batch.Kernel(), "avx")
+	return rules.Of(a.Name).Cells && !a.Conventional && a.Dim >= 32 && strings.HasPrefix(batch.Kernel(), "avx")
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/device"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/train"
 )
@@ -27,6 +29,7 @@ type command struct {
 	SecondOrder     *bool    `negatable:"" help:"Train frame, with or without passing the meta-gradient through the inner gradient."`
 	Retraction      string   `enum:"frame,spectral,eigen," default:"" placeholder:"NAME" help:"The same map by products (frame), by the paper's Eq. 17 as printed (spectral), or by that from SymEig alone (eigen). Default: spectral for paper, else frame."`
 	Precision       string   `enum:",float32,float64" default:"" placeholder:"NAME" help:"Of the matrix cells in training: float32 or float64. Default: the faster."`
+	Device          string   `default:"cpu" placeholder:"NAME" help:"cpu (the default), or an NVIDIA GPU as cuda or cuda:N. A run may resume on either."`
 	NoEval          bool     `help:"Leave out validation and the closing comparison."`
 	CheckpointEvery int      `placeholder:"N" help:"Save every N meta-steps. Default: every few seconds."`
 	Out             string   `placeholder:"DIR" help:"Folder of the results. Default: runs/TASK."`
@@ -95,14 +98,12 @@ func (c *command) defaultArch() string {
 }
 
 func (c *command) pretrains() bool {
-	return c.Arch != "" && !c.architecture().Traits().Cells && !c.hasTask
+	return c.Arch != "" && !rules.Of(c.Arch).Cells && !c.hasTask
 }
 
 func (c *command) architecture() model.Architecture {
 	return train.Suited(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
 }
-
-var retractions = map[string]graph.Retraction{"frame": graph.Frame, "spectral": graph.Spectral, "eigen": graph.Eigen}
 
 // options lays the flags over the recipe.
 func (c *command) options() (train.MetaOptions, error) {
@@ -126,7 +127,7 @@ func (c *command) options() (train.MetaOptions, error) {
 			return o, fault.Inputf("--lr is %g; it must be positive and finite", o.Rate)
 		}
 	}
-	traits := c.architecture().Traits()
+	traits := rules.Of(c.Arch)
 	if traits.Adaptive && (c.ConventionalLSTM || c.NoSkip) {
 		return o, fault.Inputf("--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
 	}
@@ -142,7 +143,11 @@ func (c *command) options() (train.MetaOptions, error) {
 		c.Retraction = cmp.Or(c.Retraction, traits.Retraction)
 	}
 	c.Retraction = cmp.Or(c.Retraction, "frame")
-	o.Seed, o.NoPool, o.NoValidation, o.Retraction, o.Cluster = c.Seed, c.NoPool, c.NoEval, retractions[c.Retraction], c.cluster
+	o.Retraction = graph.Retraction(c.Retraction)
+	o.Seed, o.NoPool = c.Seed, c.NoPool
+	o.NoValidation = c.NoEval
+	o.Device, o.Cluster = c.Device, c.cluster
+
 	note, err := c.note()
 	o.Checkpoint, o.Note = c.checkpoint, note
 	err = cmp.Or(err,
@@ -162,10 +167,17 @@ func (c *command) single(a model.Architecture) bool {
 	switch {
 	case c.Precision != "":
 		return c.Precision == "float32"
+	case c.onGPU():
+		return false
 	case c.saved != nil:
 		return c.saved.Options.Float32
 	}
 	return train.SuitsFloat32(a)
+}
+
+func (c *command) onGPU() bool {
+	name, _ := device.Parse(c.Device) // training refuses a wrong one
+	return name.GPU
 }
 
 func override(setting, flag *int, name string, least, most int) error {

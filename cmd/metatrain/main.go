@@ -13,6 +13,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/mpi"
+	_ "github.com/spdopt/spdopt/graph/cuda" // for --device cuda
 )
 
 const name = "metatrain"

@@ -32,6 +32,7 @@ type report struct {
 	LR           float64            `json:"lr"`
 	Seed         uint64             `json:"seed"`
 	Kernel       string             `json:"kernel"`
+	Device       string             `json:"device"`
 	Precision    string             `json:"precision"`
 
 	ResumedFrom int                `json:"resumed_from"`
@@ -44,7 +45,8 @@ type report struct {
 }
 
 func (r *report) fill(o train.MetaOptions, result train.MetaResult, elapsed time.Duration) {
-	if r.Precision = "float64"; o.Float32 {
+	r.Device, r.Precision = result.Device, "float64"
+	if o.Float32 {
 		r.Precision = "float32"
 	}
 	r.Architecture, r.Kernel, r.Seconds = result.Optimizer.Architecture(), batch.Kernel(), elapsed.Seconds()

@@ -7,10 +7,14 @@ import (
 	"math"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/synthetic"
+	"github.com/spdopt/spdopt/internal/device"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
@@ -48,6 +52,10 @@ func (c *command) Run(env *cli.Env) error {
 		return err
 	}
 	o.Float32 = c.single(start.Architecture())
+	if err := train.CheckDevice(start, families, o); err != nil {
+		return err
+	}
+
 	writes := c.cluster == nil || c.cluster.Rank() == 0
 	if writes {
 		unlock, err := claim(r.Folder)
@@ -59,7 +67,7 @@ func (c *command) Run(env *cli.Env) error {
 
 	env.SavesWhenInterrupted()
 	began := time.Now()
-	result, err := meta(env, start, families, o)
+	result, err := c.train(env, start, families, o)
 	if c.trained = err == nil; err != nil || !writes {
 		return err
 	}
@@ -90,7 +98,7 @@ func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, er
 		return env.CheckMemory(train.MetaMemory(c.architecture(), dim, runtime.GOMAXPROCS(0), o))
 	}
 	dim := 1
-	if c.Task.Dim != nil && *c.Task.Dim <= tasks.MaxDim {
+	if c.Task.Dim != nil && *c.Task.Dim <= memory.MaxDim {
 		dim = max(dim, *c.Task.Dim)
 	}
 	if err := fits(dim); err != nil {
@@ -113,26 +121,44 @@ func (c *command) start(ctx context.Context, f tasks.Family) (*model.Learned, er
 		return c.from.Widened(), nil
 	case c.from != nil:
 		return c.from, c.from.Fits(f.Dim)
-	case !c.architecture().Traits().Cells && c.hasTask:
+	case !rules.Of(c.Arch).Cells && c.hasTask:
 		return model.Pretrained()
 	}
 	return train.Untrained(ctx, c.architecture(), f, c.Seed)
 }
 
-// meta trains under a progress bar.
-func meta(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
+// longRun is the time after which a run on the CPU says that there is a GPU.
+var longRun = 30 * time.Second
+
+// mentionGPU is for a run that could use one.
+func (c *command) mentionGPU(env *cli.Env) {
+	if c.onGPU() || c.pretrains() {
+		return
+	}
+	if _, err := device.Count(); err == nil {
+		env.Notef("this machine has a GPU; to go on there, press Ctrl-C and add --device cuda")
+	}
+}
+
+// train trains under a progress bar.
+func (c *command) train(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
 	bar := env.Progress("filling the pool", o.Iters)
 	defer bar.Done()
-	if o.Iters == 0 && start.Architecture().Traits().Specialises() {
-		o.Iters = -1
-	}
+	o.Iters = cmp.Or(o.Iters, train.NoSteps)
+
+	began, mention := time.Now(), sync.OnceFunc(func() { c.mentionGPU(env) })
 	var smooth float64
 	var shown time.Time
 	o.OnStep = func(step int, objective float64) {
+		if time.Since(began) > longRun {
+			mention()
+		}
 		if math.IsNaN(objective) {
 			return
 		}
-		if smooth += (objective - smooth) / 50; shown.IsZero() {
+
+		smooth += (objective - smooth) / 50
+		if shown.IsZero() {
 			smooth = objective
 		}
 		if time.Since(shown) > 100*time.Millisecond {

@@ -38,6 +38,21 @@ func axpyGo(dst []float64, alpha float64, x []float64) {
 	}
 }
 
+// AxpyEach cuts x into as many equal blocks as there are factors, and adds each to dst, times its own.
+func AxpyEach(dst, factors, x []float64) {
+	const short = 16 // entries, for which a call of the vector kernel takes longer than the loop
+	need(len(x), dst)
+	size := len(x) / len(factors)
+
+	for k, factor := range factors {
+		if size < short {
+			axpyGo(dst[k*size:][:size], factor, x[k*size:])
+		} else {
+			axpy(dst[k*size:][:size], factor, x[k*size:])
+		}
+	}
+}
+
 // Scale sets dst to alpha x.
 func Scale(dst []float64, alpha float64, x []float64) {
 	need(len(dst), x)

@@ -35,3 +35,12 @@ func Sequence(from, to int) []int {
 	}
 	return s
 }
+
+// Whole turns numbers that a graph or a file holds as float64s back into whole ones.
+func Whole(x []float64) []int {
+	whole := make([]int, len(x))
+	for i, v := range x {
+		whole[i] = int(v)
+	}
+	return whole
+}

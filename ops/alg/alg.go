@@ -13,6 +13,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -60,15 +61,36 @@ func mustFit(ok bool, name string, operands ...*G.Node) {
 	}
 }
 
-// single applies an op of one result that cannot fail.
-func single(name string, r op.Result, run func(out []float64, in [][]float64),
-	back func(out, grad *G.Node) []*G.Node, operands ...*G.Node) *G.Node {
+// simple is an op.Def of one result, which cannot fail.
+type simple struct {
+	name   string
+	result op.Result
+	run    func(out []float64, in [][]float64)
+	emit   func(in []emit.Matrix) emit.Matrix
+	back   func(out, grad *G.Node) []*G.Node // nil if it has no derivative
+
+	constant bool
+}
+
+func (s simple) of(operands ...*G.Node) *G.Node {
 	def := op.Def{
-		Name: name, Results: []op.Result{r},
-		Run: func(out, in [][]float64) error { run(out[0], in); return nil },
+		Name:     s.name,
+		Results:  []op.Result{s.result},
+		Constant: s.constant,
+		Run: func(out, in [][]float64) error {
+			s.run(out[0], in)
+			return nil
+		},
+		Emit: func(in []emit.Matrix) []emit.Matrix { return []emit.Matrix{s.emit(in)} },
 	}
-	if back != nil {
-		def.Back = func(out, grad []*G.Node) []*G.Node { return back(out[0], grad[0]) }
+	if s.back != nil {
+		def.Back = func(out, grad []*G.Node) []*G.Node { return s.back(out[0], grad[0]) }
 	}
 	return op.Apply(def, operands...)[0]
 }
+
+func nodes(all ...*G.Node) []*G.Node { return all }
+
+// copyFirst and first are the two forms of an op whose value is its first operand's.
+func copyFirst(out []float64, in [][]float64) { copy(out, in[0]) }
+func first(in []emit.Matrix) emit.Matrix      { return in[0] }

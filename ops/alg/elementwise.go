@@ -1,17 +1,22 @@
 package alg
 
 import (
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
 // Add sums nodes of one size.
 func Add(first *G.Node, rest ...*G.Node) *G.Node { return op.Add(first, rest...) }
+
+// Sub is a − b.
+func Sub(a, b *G.Node) *G.Node { return Add(a, Scale(-1, b)) }
 
 // Reshape gives x another shape of the same size.
 func Reshape(x *G.Node, shape ...int) *G.Node {
@@ -31,115 +36,121 @@ func Index(x *G.Node, i int) *G.Node {
 
 // Scale is alpha x.
 func Scale(alpha float64, x *G.Node) *G.Node {
-	return single("scale", op.Like(x),
-		func(out []float64, in [][]float64) { kernel.Scale(out, alpha, in[0]) },
-		func(_, grad *G.Node) []*G.Node { return []*G.Node{Scale(alpha, grad)} }, x)
+	result := op.Like(x)
+	result.Radius = math.Abs(alpha) * op.Radius(x)
+
+	return simple{
+		name: "scale", result: result,
+		run:  func(out []float64, in [][]float64) { kernel.Scale(out, alpha, in[0]) },
+		emit: func(in []emit.Matrix) emit.Matrix { return in[0].Scale(alpha) },
+		back: func(_, grad *G.Node) []*G.Node { return nodes(Scale(alpha, grad)) },
+	}.of(x)
 }
 
 // Shift adds c to every entry of x.
 func Shift(c float64, x *G.Node) *G.Node {
-	return single("shift", op.Like(x),
-		func(out []float64, in [][]float64) {
+	return simple{
+		name: "shift", result: op.Like(x),
+		run: func(out []float64, in [][]float64) {
 			for i, v := range in[0] {
 				out[i] = v + c
 			}
 		},
-		func(_, grad *G.Node) []*G.Node { return []*G.Node{grad} }, x)
+		emit: func(in []emit.Matrix) emit.Matrix { return in[0].Shift(c) },
+		back: func(_, grad *G.Node) []*G.Node { return nodes(grad) },
+	}.of(x)
 }
 
 // Hadamard is the elementwise product.
 func Hadamard(a, b *G.Node) *G.Node {
 	mustFit(size(a) == size(b), "hadamard", a, b)
-	return single("hadamard", op.Like(a, b),
-		func(out []float64, in [][]float64) { kernel.Hadamard(out, in[0], in[1]) },
-		func(_, grad *G.Node) []*G.Node { return []*G.Node{Hadamard(grad, b), Hadamard(grad, a)} }, a, b)
+	return simple{
+		name: "hadamard", result: op.Like(a, b),
+		run:  func(out []float64, in [][]float64) { kernel.Hadamard(out, in[0], in[1]) },
+		emit: entrywise(emit.Mul),
+		back: func(_, grad *G.Node) []*G.Node { return nodes(Hadamard(grad, b), Hadamard(grad, a)) },
+	}.of(a, b)
 }
 
 // Divide is the elementwise quotient.
 func Divide(a, b *G.Node) *G.Node {
 	mustFit(size(a) == size(b), "divide", a, b)
-	return single("divide", op.Like(a, b),
-		func(out []float64, in [][]float64) { floats.DivTo(out, in[0], in[1]) },
-		func(y, grad *G.Node) []*G.Node {
+	return simple{
+		name: "divide", result: op.Like(a, b),
+		run:  func(out []float64, in [][]float64) { floats.DivTo(out, in[0], in[1]) },
+		emit: entrywise(emit.Div),
+		back: func(y, grad *G.Node) []*G.Node {
 			da := Divide(grad, b)
-			return []*G.Node{da, Scale(-1, Hadamard(da, y))}
-		}, a, b)
+			return nodes(da, Scale(-1, Hadamard(da, y)))
+		},
+	}.of(a, b)
 }
 
-// ScaleEach cuts x into as many equal blocks as there are factors, such as one for each matrix,
-// and multiplies each block by its factor.
-func ScaleEach(factors, x *G.Node) *G.Node {
-	mustFit(size(x)%size(factors) == 0, "scale each", factors, x)
-	r := op.Like(x)
-	r.Symmetric = r.Symmetric && layoutOf("scale each", x).n%size(factors) == 0
-	return single("scale each", r,
-		func(out []float64, in [][]float64) { kernel.ScaleEach(out, in[0], in[1]) },
-		func(_, grad *G.Node) []*G.Node {
-			return []*G.Node{dots(grad, x, factors.Shape()), ScaleEach(factors, grad)}
-		}, factors, x)
+// entrywise applies f to two operands of one size, whose shapes may differ.
+func entrywise(f func(a, b emit.Matrix) emit.Matrix) func([]emit.Matrix) emit.Matrix {
+	return func(in []emit.Matrix) emit.Matrix {
+		in = emit.ShapedAlike(in...)
+		return f(in[0], in[1])
+	}
 }
-
-// Dot is the Frobenius product of each pair of matrices, with shape [n].
-func Dot(a, b *G.Node) *G.Node {
-	mustFit(size(a) == size(b), "dot", a, b)
-	return dots(a, b, []int{layoutOf("dot", a).n})
-}
-
-// Sum adds up every entry of x, as a scalar.
-func Sum(x *G.Node) *G.Node { return dots(x, op.Fill(x, 1), nil) }
-
-func dots(a, b *G.Node, shape []int) *G.Node {
-	return single("dot", op.Result{Shape: shape},
-		func(out []float64, in [][]float64) { kernel.DotEach(out, in[0], in[1]) },
-		func(_, grad *G.Node) []*G.Node { return []*G.Node{ScaleEach(grad, b), ScaleEach(grad, a)} }, a, b)
-}
-
-// Mean is the mean of every entry of x, as a scalar.
-func Mean(x *G.Node) *G.Node { return Scale(1/float64(size(x)), Sum(x)) }
 
 // Exp is the exponential of every entry.
 func Exp(x *G.Node) *G.Node {
-	return unary("exp", x, kernel.Exp, func(y, grad *G.Node) *G.Node { return Hadamard(grad, y) })
+	return function{"exp", kernel.Exp, emit.Exp}.of(x, func(y, grad *G.Node) *G.Node { return Hadamard(grad, y) })
 }
 
 // Log is the logarithm of every entry.
 func Log(x *G.Node) *G.Node {
-	return unary("log", x, kernel.Log, func(_, grad *G.Node) *G.Node { return Divide(grad, x) })
+	return function{"log", kernel.Log, emit.Log}.of(x, func(_, grad *G.Node) *G.Node { return Divide(grad, x) })
 }
 
 // Tanh is the hyperbolic tangent of every entry.
 func Tanh(x *G.Node) *G.Node {
-	return gate("tanh", x, kernel.Tanh, 0, func(dx, grad, y []float64) {
-		for i := range dx {
-			dx[i] = grad[i] * (1 - y[i]*y[i])
-		}
-	})
+	return function{"tanh", kernel.Tanh, emit.Tanh}.of(x, tanhSlope.times)
 }
 
 // Sigmoid is the logistic function of every entry.
 func Sigmoid(x *G.Node) *G.Node {
-	return gate("sigmoid", x, kernel.Sigmoid, 1, func(dx, grad, y []float64) {
-		for i := range dx {
-			dx[i] = grad[i] * y[i] * (1 - y[i])
-		}
-	})
+	return function{"sigmoid", kernel.Sigmoid, emit.Sigmoid}.of(x, sigmoidSlope.times)
 }
 
-// gate is a function whose slope is c + b·y − y² at its value y, and whose chain rule is therefore one op.
-func gate(name string, x *G.Node, f func(y, x []float64), b float64, chain func(dx, grad, y []float64)) *G.Node {
-	var gradient func(y, grad *G.Node) *G.Node
-	gradient = func(y, grad *G.Node) *G.Node {
-		return single(name+" gradient", op.Like(y, grad), func(out []float64, in [][]float64) { chain(out, in[0], in[1]) },
-			func(_, outer *G.Node) []*G.Node {
-				return []*G.Node{gradient(y, outer), Hadamard(Hadamard(outer, grad), Shift(b, Scale(-2, y)))}
-			}, grad, y)
-	}
-	return unary(name, x, f, gradient)
+// A function of one number, in its two forms.
+type function struct {
+	name string
+	run  func(y, x []float64)
+	emit func(emit.Matrix) emit.Matrix
 }
 
-// unary applies f to every entry.
-func unary(name string, x *G.Node, f func(y, x []float64), chain func(y, grad *G.Node) *G.Node) *G.Node {
-	return single(name, op.Like(x),
-		func(out []float64, in [][]float64) { f(out, in[0]) },
-		func(y, grad *G.Node) []*G.Node { return []*G.Node{chain(y, grad)} }, x)
+// of applies f to every entry. chain gives the gradient of x from the result y and its gradient.
+func (f function) of(x *G.Node, chain func(y, grad *G.Node) *G.Node) *G.Node {
+	return simple{
+		name: f.name, result: op.Like(x),
+		run:  func(out []float64, in [][]float64) { f.run(out, in[0]) },
+		emit: func(in []emit.Matrix) emit.Matrix { return f.emit(in[0]) },
+		back: func(y, grad *G.Node) []*G.Node { return nodes(chain(y, grad)) },
+	}.of(x)
+}
+
+// A slope is c + (b − y)·y at a function's value y, so that the chain rule is one op.
+type slope struct{ c, b float64 }
+
+var tanhSlope, sigmoidSlope = slope{c: 1}, slope{b: 1}
+
+func (s slope) times(y, grad *G.Node) *G.Node {
+	return simple{
+		name: "times slope", result: op.Like(y, grad),
+		run: func(out []float64, in [][]float64) {
+			for i, y := range in[0] {
+				out[i] = in[1][i] * (s.c + (s.b-y)*y)
+			}
+		},
+		emit: entrywise(s.emit),
+		back: func(_, outer *G.Node) []*G.Node {
+			return nodes(Hadamard(Hadamard(outer, grad), Shift(s.b, Scale(-2, y))), s.times(y, outer))
+		},
+	}.of(y, grad)
+}
+
+func (s slope) emit(y, grad emit.Matrix) emit.Matrix {
+	return emit.Mul(grad, emit.Mul(y.Scale(-1).Shift(s.b), y).Shift(s.c))
 }

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 func (o *instance) DiffWRT(n int) []bool { return slices.Repeat([]bool{!o.Constant}, n) }
@@ -39,6 +42,9 @@ func (o *instance) gradients(grad *G.Node) []*G.Node {
 // A Rule builds the gradients of the operands of x from that of x. Nil stands for zero.
 type Rule func(x, grad *G.Node) []*G.Node
 
+// builtInRules guards the constant nodes that Gorgonia's own rules share between all graphs, and write to.
+var builtInRules sync.Mutex
+
 // OwnRule is the [Rule] that the op of x has itself. It panics with an error if there is none.
 func OwnRule(x, grad *G.Node) []*G.Node {
 	rule, ok := x.Op().(G.SDOp)
@@ -49,6 +55,11 @@ func OwnRule(x, grad *G.Node) []*G.Node {
 	wrt := rule.DiffWRT(len(operands))
 	if !slices.Contains(wrt, true) {
 		return nil
+	}
+
+	if !Defined(x) {
+		builtInRules.Lock()
+		defer builtInRules.Unlock()
 	}
 	grads, err := rule.SymDiff(operands, x, grad)
 	if err != nil {
@@ -109,7 +120,7 @@ func shaped(grad, x *G.Node) *G.Node {
 	if slices.Equal(grad.Shape(), x.Shape()) {
 		return grad
 	}
-	if size(grad.Shape()) != size(x.Shape()) {
+	if num.Count(grad.Shape()) != num.Count(x.Shape()) {
 		panic(fmt.Errorf("%s gave a gradient of shape %v for an operand of shape %v", Describe(grad), grad.Shape(), x.Shape()))
 	}
 	return View(grad, 0, Result{Shape: x.Shape()})

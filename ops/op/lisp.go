@@ -5,6 +5,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // A backwardPass is what an op's Back builds, as a small program of its own.
@@ -51,7 +53,7 @@ func (o *instance) DoDiff(_ G.ExecutionContext, operands G.Nodes, out *G.Node) (
 
 // compileBackward builds Back in a new graph, whose inputs stand for the op's operands and value.
 func (o *instance) compileBackward() *backwardPass {
-	g, b := G.NewGraph(), &backwardPass{grad: make([]float64, size(o.shape))}
+	g, b := G.NewGraph(), &backwardPass{grad: make([]float64, num.Count(o.shape))}
 	standIns := map[*G.Node]*G.Node{}
 	var standIn func(x *G.Node) *G.Node
 	standIn = func(x *G.Node) *G.Node {
@@ -60,7 +62,7 @@ func (o *instance) compileBackward() *backwardPass {
 		}
 		operands := Operands(x)
 		if len(operands) == 0 || ours(x) == o || slices.Contains(o.operands, x) {
-			data := make([]float64, size(x.Shape()))
+			data := make([]float64, num.Count(x.Shape()))
 			b.reads, b.inputs = append(b.reads, x), append(b.inputs, data)
 			standIns[x] = View(Input(g, data, x.Shape()...), 0, Like(x))
 			return standIns[x]

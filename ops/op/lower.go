@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // Lowered is a graph rewritten so that a TapeMachine runs it safely and fast. It has only what
@@ -64,7 +66,7 @@ func (l *Lowered) Fused() (g *G.ExprGraph, err error) {
 	for rest := l.ops; len(rest) > 0; {
 		n := 0
 		for written := 0; n < len(rest) && written < enough; n++ {
-			written += 64 + size(rest[n].shape)
+			written += 64 + num.Count(rest[n].shape)
 		}
 		run := rest[:n]
 		last, rest = Apply(Def{Name: "fused", Results: []Result{{}}, Run: func(_, _ [][]float64) error {
@@ -91,10 +93,16 @@ type source struct {
 
 func resolve(x *G.Node) source {
 	if roleOf(x) != views {
-		return source{x, span{0, size(x.Shape())}}
+		return source{x, span{0, num.Count(x.Shape())}}
 	}
 	s, part := resolve(Operands(x)[0]), ours(x).part
 	return source{s.node, span{s.from + part.from, part.size}}
+}
+
+// Build calls build on a new graph, and lowers the nodes that it returns. A panic in build is returned as the error.
+func Build(build func(g *G.ExprGraph) []*G.Node) (_ *Lowered, err error) {
+	defer Recover(&err)
+	return Lower(build(G.NewGraph()))
 }
 
 // Lower rewrites the graph that computes the outputs. Inputs keep their memory.
@@ -228,7 +236,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 			memory[x] = floats(x.Value())
 			continue
 		}
-		n := size(o.shape)
+		n := num.Count(o.shape)
 		if last := len(free[n]) - 1; last >= 0 {
 			memory[x], free[n] = free[n][last], free[n][:last]
 		} else {

@@ -17,6 +17,9 @@ import (
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 )
 
 // Def defines an op for operands of known shapes. All data is float64 and row-major.
@@ -33,6 +36,10 @@ type Def struct {
 	// nodes from ops that have a Back too, the op can be differentiated twice.
 	Back func(out, grad []*G.Node) []*G.Node
 
+	// Emit writes the op as instructions, for a GPU. Only this module's ops have it, and a graph with any other is
+	// refused there by that op's name. Each operand and result is a matrix as wide as its last axis, or else a column.
+	Emit func(in []emit.Matrix) []emit.Matrix
+
 	// Constant stops the gradient at this op.
 	Constant bool
 }
@@ -44,6 +51,10 @@ type Result struct {
 	// Symmetric promises that every matrix of the result is exactly symmetric, which saves later
 	// ops from making it so.
 	Symmetric bool
+
+	// Radius, unless it is zero, promises that no eigenvalue of the result is larger in size. A GPU needs that to know
+	// how long an exponential's series must be.
+	Radius float64
 
 	// Optional lets Run be given nil for this result when nothing reads it.
 	Optional bool
@@ -103,6 +114,14 @@ func Applied(name string, x *G.Node) []*G.Node {
 func Symmetric(x *G.Node) bool {
 	o := ours(x)
 	return o != nil && len(o.Results) == 1 && o.Results[0].Symmetric
+}
+
+// Radius returns the bound that is known on the eigenvalues of x, or zero.
+func Radius(x *G.Node) float64 {
+	if o := ours(x); o != nil && len(o.Results) == 1 {
+		return o.Results[0].Radius
+	}
+	return 0
 }
 
 // Like describes a result with the shape of x, symmetric if x and all the others are.
@@ -178,14 +197,6 @@ func ours(x *G.Node) *instance {
 	return o
 }
 
-func size(shape []int) int {
-	n := 1
-	for _, length := range shape {
-		n *= length
-	}
-	return n
-}
-
 func (o *instance) apply(operands []*G.Node) *G.Node {
 	o.serial, o.operands = serials.Add(1), slices.Clone(operands)
 	for i, x := range operands {
@@ -194,13 +205,13 @@ func (o *instance) apply(operands []*G.Node) *G.Node {
 		}
 		o.operands[i] = redirected(x)
 		if len(o.reads) == i {
-			o.reads = append(o.reads, span{0, size(x.Shape())})
+			o.reads = append(o.reads, span{0, num.Count(x.Shape())})
 		}
 	}
 	total := 0
 	for _, r := range o.Results {
-		o.results = append(o.results, span{total, size(r.Shape)})
-		total += size(r.Shape)
+		o.results = append(o.results, span{total, num.Count(r.Shape)})
+		total += num.Count(r.Shape)
 	}
 	o.shape = []int{total}
 	if len(o.Results) == 1 {
@@ -230,7 +241,7 @@ func (o *instance) Do(values ...G.Value) (G.Value, error) {
 	// A plain graph gets a new tensor each time: unbinding a node hands the old one to Gorgonia's pool.
 	o.running.Lock()
 	defer o.running.Unlock()
-	data, in := make([]float64, size(o.shape)), make([][]float64, len(values))
+	data, in := make([]float64, num.Count(o.shape)), make([][]float64, len(values))
 	if err := o.read(in, values); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // wrap makes a Gorgonia value that shares data's memory.
@@ -45,7 +47,7 @@ func floats(v G.Value) []float64 {
 // Its name is unique, because Gorgonia merges inputs of one shape and name.
 // It panics with an error if data does not fill the shape.
 func Input(g *G.ExprGraph, data []float64, shape ...int) *G.Node {
-	if len(data) == 0 || len(data) != size(shape) {
+	if len(data) == 0 || len(data) != num.Count(shape) {
 		panic(fmt.Errorf("an input of shape %v was given %d numbers", shape, len(data)))
 	}
 	name := G.WithName(fmt.Sprint("input ", serials.Add(1)))

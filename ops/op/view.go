@@ -7,6 +7,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/internal/tape/emit"
 )
 
 // role marks the structural ops that differentiation and lowering see through.
@@ -38,8 +40,8 @@ func Stop(x *G.Node) *G.Node {
 }
 
 func view(x *G.Node, offset int, r Result, constant bool) *G.Node {
-	part := span{offset, size(r.Shape)}
-	if offset < 0 || offset+part.size > size(x.Shape()) {
+	part := span{offset, num.Count(r.Shape)}
+	if offset < 0 || offset+part.size > num.Count(x.Shape()) {
 		panic(fmt.Errorf("view: shape %v at offset %d does not fit in %v", r.Shape, offset, x.Shape()))
 	}
 	return structural(views, part, Def{
@@ -51,7 +53,7 @@ func view(x *G.Node, offset int, r Result, constant bool) *G.Node {
 
 // pad places x in a tensor of zeros.
 func pad(x *G.Node, part span, shape []int) *G.Node {
-	if part.size == size(shape) {
+	if part.size == num.Count(shape) {
 		if slices.Equal(shape, x.Shape()) {
 			return x
 		}
@@ -60,6 +62,11 @@ func pad(x *G.Node, part span, shape []int) *G.Node {
 	return structural(pads, part, Def{
 		Name: "pad", Results: []Result{{Shape: shape}},
 		Run: func(out, in [][]float64) error { clear(out[0]); copy(part.of(out[0]), in[0]); return nil },
+		Emit: func(in []emit.Matrix) []emit.Matrix {
+			zero := in[0].Builder().Number(0)
+			parts := []emit.Matrix{zero.Repeat(1, part.from), in[0].Flat(), zero.Repeat(1, num.Count(shape)-part.from-part.size)}
+			return []emit.Matrix{emit.Beside(slices.DeleteFunc(parts, func(m emit.Matrix) bool { return m.Cols == 0 })...)}
+		},
 		Back: func(_, grad []*G.Node) []*G.Node {
 			return []*G.Node{View(grad[0], part.from, Result{Shape: x.Shape()})}
 		},
@@ -79,6 +86,9 @@ func Fill(x *G.Node, v float64) *G.Node {
 				out[0][i] = v
 			}
 			return nil
+		},
+		Emit: func(in []emit.Matrix) []emit.Matrix {
+			return []emit.Matrix{in[0].Builder().Number(v).Repeat(in[0].Rows, in[0].Cols)}
 		},
 	}, x)
 }
@@ -100,7 +110,7 @@ func Add(first *G.Node, rest ...*G.Node) *G.Node {
 	}
 	terms := append([]*G.Node{first}, rest...)
 	for _, x := range rest {
-		if size(x.Shape()) != size(first.Shape()) {
+		if num.Count(x.Shape()) != num.Count(first.Shape()) {
 			panic(fmt.Errorf("add: shapes %v and %v differ", first.Shape(), x.Shape()))
 		}
 	}
@@ -113,10 +123,11 @@ func Add(first *G.Node, rest ...*G.Node) *G.Node {
 			}
 			return nil
 		},
+		Emit: func(in []emit.Matrix) []emit.Matrix { return []emit.Matrix{emit.Add(emit.ShapedAlike(in...)...)} },
 		Back: func(_, grad []*G.Node) []*G.Node {
 			grads := make([]*G.Node, len(terms))
 			for i, x := range terms {
-				grads[i] = pad(grad[0], span{0, size(x.Shape())}, x.Shape())
+				grads[i] = pad(grad[0], span{0, num.Count(x.Shape())}, x.Shape())
 			}
 			return grads
 		},

@@ -16,7 +16,6 @@ import (
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -130,8 +129,8 @@ func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
 	switch n, d := x.Dims(); {
 	case o.Components < 1 || o.Components > n:
 		err = fault.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
-	case d >= tasks.MaxDim:
-		err = fault.Inputf("there are %d columns; the limit for a mixture is %d", d, tasks.MaxDim-1)
+	case d >= memory.MaxDim:
+		err = fault.Inputf("there are %d columns; the limit for a mixture is %d", d, memory.MaxDim-1)
 	case o.Columns != nil && len(o.Columns) != d:
 		err = fault.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
 	case !(o.Penalty == 0 || o.Penalty >= 1e-9 && o.Penalty <= 1e9):

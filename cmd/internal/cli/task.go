@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 )
@@ -104,8 +105,8 @@ func (t Task) check() error {
 		}
 	}
 	switch {
-	case t.Dim != nil && (*t.Dim < 1 || *t.Dim > tasks.MaxDim):
-		return fault.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, tasks.MaxDim)
+	case t.Dim != nil && (*t.Dim < 1 || *t.Dim > memory.MaxDim):
+		return fault.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, memory.MaxDim)
 	case t.Batch != nil && *t.Batch < 1:
 		return fault.Inputf("--batch is %d; it must be 1 or more", *t.Batch)
 	case t.Kappa != nil && !(*t.Kappa >= 1 && *t.Kappa <= 1e12):

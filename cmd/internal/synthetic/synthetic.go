@@ -34,8 +34,8 @@ func Families(members int, seed uint64) []tasks.Family {
 		f := &family{problems: problems, table: table}
 		families[k] = tasks.Family{
 			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k, len(kinds)),
-			Full: f.losses(nil),
-			Draw: func(key uint64) tasks.Losses { return f.losses(&key) },
+			Full: func() tasks.Sample { return f.losses(nil) },
+			Draw: func(key uint64) tasks.Sample { return f.losses(&key) },
 		}
 	}
 	return families
@@ -78,7 +78,8 @@ type family struct {
 
 // losses evaluates a mini-batch, or with no key the score.
 func (f *family) losses(key *uint64) tasks.Losses {
-	return func(loss []float64, grad, m batch.Matrices, members []int) {
+	return func(loss []float64, gradient, x tasks.Point, members []int) {
+		grad, m := gradient.Matrices, x.Matrices
 		memory := work.Borrow()
 		defer memory.Release()
 		s := newScratch(memory, m.Rows)

@@ -23,7 +23,7 @@ func eachKind(test func(kind int, p tasks.Problem)) {
 			loss: kind(d, source{rand.New(rand.NewPCG(1, uint64(k)))}), noise: noise{samples: 5 + 10*(k%2)},
 			stretch: []float64{1, 2, 0.5, 2, 4, 1, 0.5, 1, 0.25},
 		}}}
-		test(k, tasks.Family{Dim: d, Members: 1, Full: f.losses(nil), Draw: func(key uint64) tasks.Losses { return f.losses(&key) }}.Problem())
+		test(k, tasks.Family{Dim: d, Members: 1, Full: func() tasks.Sample { return f.losses(nil) }, Draw: func(key uint64) tasks.Sample { return f.losses(&key) }}.Problem())
 	}
 }
 

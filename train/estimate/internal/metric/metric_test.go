@@ -73,7 +73,9 @@ func TestLossOnAllPairsIsTheSimilarityLoss(t *testing.T) {
 	}
 	m, want, got, loss := batch.Identity(1, 4), batch.New(1, 4, 4), batch.New(1, 4, 4), []float64{0}
 	m.Data[1], m.Data[4] = 0.4, 0.4
-	tasks.SimilarityLoss(dense.Mat(e.X), e.Class)(loss, want, m, []int{0})
+	similarity, err := tasks.Similarity(dense.Mat(e.X), e.Class, 2)
+	assert.NoError(t, err)
+	similarity.Full().Losses(loss, tasks.Point{Matrices: want}, tasks.Point{Matrices: m}, []int{0})
 	assert.InEpsilon(t, loss[0], pairProblem(e).Full(tasks.Point{Matrices: m}, tasks.Point{Matrices: got}), 1e-12)
 	assert.True(t, mat.EqualApprox(dense.Mat(want), dense.Mat(got), 1e-12))
 }
