@@ -18,6 +18,7 @@ import (
 // for each goroutine.
 type Program struct {
 	lowered *op.Lowered
+	loaded  *op.Lowered // what the machine has: the same, or its fused form
 	machine G.VM
 	run     func() error
 }
@@ -34,15 +35,15 @@ func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
 		return nil, err
 	}
 
-	g := lowered.Graph
+	loaded := lowered
 	if os.Getenv("SPDOPT_UNFUSED") == "" {
-		if g, err = lowered.Fused(); err != nil {
+		if loaded, err = lowered.Fused(); err != nil {
 			return nil, err
 		}
 	}
 
-	machine := G.NewTapeMachine(g)
-	return &Program{lowered, machine, onThisGoroutine(machine.Run, machine.RunAll, machine.Prog())}, nil
+	machine := G.NewTapeMachine(loaded.Graph)
+	return &Program{lowered, loaded, machine, onThisGoroutine(machine.Run, machine.RunAll, machine.Prog())}, nil
 }
 
 // CompileNodes is [Compile] for notebooks, whose interpreter often mistypes a function that returns []*G.Node.
@@ -58,7 +59,7 @@ func (p *Program) Ops() []string { return p.lowered.Ops() }
 func (p *Program) Run() ([][]float64, error) {
 	p.machine.Reset()
 	if err := p.run(); err != nil {
-		return nil, cmp.Or(p.lowered.Failure(), err)
+		return nil, cmp.Or(p.loaded.Failure(), err)
 	}
 	return p.lowered.Outputs, nil
 }

@@ -58,24 +58,36 @@ def seconds_of_step(step: Callable) -> float:
     return float(np.median(times))
 
 
-def race(flags: str, arch: str, precision: str, case: peer.Case) -> np.ndarray:
-    steps = [peer.prepare(backend(), arch, case, precision)[2] for backend in (peer.Torch, peer.Jax)]
+def race(flags: str, case: peer.Case, steps: list[Callable]) -> np.ndarray:
+    """The milliseconds of each of the peer's steps, and last of ours."""
     for step in steps:
         step()
-    more = 8
-    while seconds_of_run(flags, 2 + more) - seconds_of_run(flags, 2) < SECONDS / 2:
-        more *= 4
-    rounds = [
-        [*map(seconds_of_step, steps), (seconds_of_run(flags, 2 + more) - seconds_of_run(flags, 2)) / more] for _ in range(ROUNDS)
-    ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        flags = f"{flags} {task_flags(case, Path(folder))}"
+
+        def seconds_of(more: int) -> float:
+            return seconds_of_run(flags, 2 + more) - seconds_of_run(flags, 2)
+
+        more = 8
+        while seconds_of(more) < SECONDS / 2:
+            more *= 4
+        rounds = [[*map(seconds_of_step, steps), seconds_of(more) / more] for _ in range(ROUNDS)]
     return 1000 * np.median(rounds, axis=0)
 
 
-print("| Case | Architecture | Precision | PyTorch, ms | JAX, ms | Ours, ms | Ratio |\n|---|---|---|---|---|---|---|")
-for ours, theirs, precision, names in RACES:
-    for name in names:
-        if "".join(sys.argv[2:]) in (row := f"| {name} | `{ours}` | {precision} |"):
-            with tempfile.TemporaryDirectory() as folder:
-                flags = f"--arch {ours} --precision {precision} {task_flags(peer.CASES[name], Path(folder))}"
-                torch, jax, own = race(flags, theirs, precision, peer.CASES[name])
+def main() -> None:
+    print("| Case | Architecture | Precision | PyTorch, ms | JAX, ms | Ours, ms | Ratio |\n|---|---|---|---|---|---|---|")
+    for ours, theirs, precision, names in RACES:
+        for name in names:
+            row = f"| {name} | `{ours}` | {precision} |"
+            if "".join(sys.argv[2:]) not in row:
+                continue
+
+            steps = [peer.prepare(backend(), theirs, peer.CASES[name], precision)[2] for backend in (peer.Torch, peer.Jax)]
+            torch, jax, own = race(f"--arch {ours} --precision {precision}", peer.CASES[name], steps)
             print(f"{row} {torch:.3g} | {jax:.3g} | {own:.3g} | {min(torch, jax) / own:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -64,7 +64,7 @@ func TestTheTeamSuitsTheSizes(t *testing.T) {
 		return Program{Buffers: twoBuffers, Instructions: []Instruction{in}}
 	}
 	const processors = 132
-	assert.Equal(t, Team{1, 1}, TeamFor(product(2), 6, processors), "little work")
+	assert.Equal(t, Team{1, 2}, TeamFor(product(2), 6, processors), "little work")
 	assert.Equal(t, Team{1, 1}, TeamFor(product(256), 100_000, processors), "many problems")
 	assert.Equal(t, Team{1, MaxWarps}, TeamFor(product(256), 128, processors))
 	assert.Equal(t, Team{11, MaxWarps}, TeamFor(product(256), 12, processors))

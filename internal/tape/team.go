@@ -6,8 +6,9 @@ type Team struct{ Blocks, Warps int }
 // MaxWarps is the most in a block, and in a processor. With more, the registers of a large tile would spill.
 const MaxWarps = 12
 
-// worthAWarp is the least work in a level for which a warp earns its place at the barrier.
-const worthAWarp = 256
+// The least work in a level, on average, for which a warp earns its place at the barrier. A barrier between blocks goes
+// through global memory, and takes far longer than one within a block.
+const worthInABlock, worthAcrossBlocks = 64, 256
 
 // TeamFor chooses the team for so many problems at once, on a device with so many processors. It shares the device's warps
 // among the problems, but gives none of them more than its levels can keep busy.
@@ -16,14 +17,13 @@ func TeamFor(p Program, problems, processors int) Team {
 	for _, in := range p.Instructions {
 		work += in.work()
 	}
-	useful := int(work/float64(max(1, len(p.levels())))/worthAWarp) + 1
-	warps := max(1, min(useful, processors*MaxWarps/problems))
+	level := work / float64(max(1, len(p.levels())))
+	share := processors * MaxWarps / problems
 
-	// A barrier between blocks goes through global memory, and is worth that only for a whole block of warps.
-	if warps >= 2*MaxWarps {
-		return Team{Blocks: warps / MaxWarps, Warps: MaxWarps}
+	if blocks := min(share, int(level/worthAcrossBlocks)) / MaxWarps; blocks > 1 {
+		return Team{Blocks: blocks, Warps: MaxWarps}
 	}
-	return Team{Blocks: 1, Warps: min(warps, MaxWarps)}
+	return Team{Blocks: 1, Warps: max(1, min(share, int(level/worthInABlock), MaxWarps))}
 }
 
 // work estimates an instruction's time on one warp, in units of one entry of a sum.

@@ -73,12 +73,13 @@ type simple struct {
 }
 
 func (s simple) of(operands ...*G.Node) *G.Node {
+	run := s.run
 	def := op.Def{
 		Name:     s.name,
 		Results:  []op.Result{s.result},
 		Constant: s.constant,
 		Run: func(out, in [][]float64) error {
-			s.run(out[0], in)
+			run(out[0], in)
 			return nil
 		},
 		Emit: func(in []emit.Matrix) []emit.Matrix { return []emit.Matrix{s.emit(in)} },

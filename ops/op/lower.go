@@ -21,7 +21,14 @@ type Lowered struct {
 	// Outputs is the memory in which a run leaves each output.
 	Outputs [][]float64
 
-	ops []*instance
+	ops   []*instance
+	calls []call
+}
+
+// A call is an op with its memory. A list of them is far more compact than the ops, which matters where each is small.
+type call struct {
+	run     func(out, in [][]float64) error
+	out, in [][]float64
 }
 
 // Failure returns the error, as it was raised, of the op that stopped the last run.
@@ -44,45 +51,45 @@ func (l *Lowered) Ops() []string {
 	return slices.Compact(names)
 }
 
-// Run evaluates the outputs by calling the ops in order, with no machine. It saves the hand-over
-// between threads that a TapeMachine makes on each run, which takes longer than a small graph does.
-func (l *Lowered) Run() (err error) {
-	defer Recover(&err)
-	for _, o := range l.ops {
-		if err := o.Run(o.out, o.in); err != nil {
-			return err
+// Run evaluates the outputs by calling the ops in order, with no machine.
+func (l *Lowered) Run() error { return l.run(0, len(l.calls)) }
+
+// run calls a range of the ops.
+func (l *Lowered) run(from, to int) (err error) {
+	i := from
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s: %v", l.ops[i].Name, cause)
 		}
+	}()
+
+	for ; i < to && err == nil; i++ {
+		c := &l.calls[i]
+		err = c.run(c.out, c.in)
 	}
-	return nil
+	return err
 }
 
-// Fused returns a graph that does the work of Graph in fewer nodes, each a run of small ops or one large one. A
-// TapeMachine's cost for a node is more than that of a small op, and it compiles in time quadratic in their number.
-func (l *Lowered) Fused() (g *G.ExprGraph, err error) {
-	defer Recover(&err)
+// Fused does the work of l in fewer nodes, each a run of small ops or one large one. A TapeMachine's cost for a node is more
+// than that of a small op, and it compiles in time quadratic in their number.
+func (l *Lowered) Fused() (*Lowered, error) {
 	const enough = 1 << 14 // numbers written by one node
-	g = G.NewGraph()
-	last := Input(g, []float64{0})
-	for rest := l.ops; len(rest) > 0; {
-		n := 0
-		for written := 0; n < len(rest) && written < enough; n++ {
-			written += 64 + num.Count(rest[n].shape)
-		}
-		run := rest[:n]
-		last, rest = Apply(Def{Name: "fused", Results: []Result{{}}, Run: func(_, _ [][]float64) error {
-			for _, o := range run {
-				if _, err := o.Do(); err != nil {
-					return err
-				}
+	const perOp = 64       // an op costs as much as writing so many
+
+	return Build(func(g *G.ExprGraph) []*G.Node {
+		last := Input(g, []float64{0})
+		for next := 0; next < len(l.ops); {
+			from := next
+			for written := 0; next < len(l.ops) && written < enough; next++ {
+				written += perOp + num.Count(l.ops[next].shape)
 			}
-			return nil
-		}}, last)[0], rest[n:]
-	}
-	fused, err := Lower([]*G.Node{last})
-	if err != nil {
-		return nil, err
-	}
-	return fused.Graph, nil
+
+			to := next
+			run := func(_, _ [][]float64) error { return l.run(from, to) }
+			last = Apply(Def{Name: "fused", Results: []Result{{}}, Run: run}, last)[0]
+		}
+		return []*G.Node{last}
+	})
 }
 
 // source is a range of the value of a node that is not a view.
@@ -243,7 +250,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 			memory[x] = make([]float64, n)
 		}
 		o.value, o.out, o.in = wrap(memory[x], o.shape), o.parts(memory[x]), make([][]float64, len(o.operands))
-		l.ops = append(l.ops, o)
+		l.ops, l.calls = append(l.ops, o), append(l.calls, call{o.Run, o.out, o.in})
 		for i, operand := range o.operands {
 			o.in[i] = o.reads[i].of(memory[operand])
 			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {

@@ -138,6 +138,10 @@ func Operands(x *G.Node) []*G.Node {
 	if o := ours(x); o != nil && o.operands[0].Graph() == x.Graph() {
 		return slices.Clone(o.operands) // Gorgonia would search the whole graph for x
 	}
+	if x.Op() == nil {
+		return nil
+	}
+
 	var operands []*G.Node
 	for it := x.Graph().From(x.ID()); it.Next(); {
 		operands = append(operands, it.Node().(*G.Node))
@@ -238,6 +242,7 @@ func (o *instance) Do(values ...G.Value) (G.Value, error) {
 		o.failure = o.run(o.out, o.in)
 		return o.value, o.failure
 	}
+
 	// A plain graph gets a new tensor each time: unbinding a node hands the old one to Gorgonia's pool.
 	o.running.Lock()
 	defer o.running.Unlock()
