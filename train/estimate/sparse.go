@@ -3,9 +3,10 @@ package estimate
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"math"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -19,12 +20,18 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/glasso"
 )
 
-// GraphicalLasso estimates a sparse precision matrix, which is the inverse of a covariance. A zero in it says that two Gaussian
-// variables are independent once the others are known. It minimises tr(SP) − logdet P + Alpha·Σ|P_ij| over i ≠ j, where S is the
-// rows' covariance, with the divisor n.
+// GraphicalLasso estimates a sparse precision matrix, which is the inverse of a covariance. A zero in it says that two
+// Gaussian variables are independent once the others are known. It minimises
+//
+//	tr(SP) − logdet P + Alpha·Σ|P_ij| over i ≠ j,
+//
+// where S is the rows' covariance, with the divisor n.
 type GraphicalLasso struct {
 	// Alpha is the penalty, in the units of S. The larger it is, the more zeros.
 	Alpha float64
+	// Penalties, in place of Alpha, is a symmetric matrix A for the penalty Σ A_ij·|P_ij| over all entries. An
+	// infinite A_ij makes P_ij zero. The diagonal is usually zero, as it is under Alpha.
+	Penalties mat.Matrix
 	// ChooseAlpha takes the Alpha of the best likelihood on held-out rows, in five folds of adjacent ones.
 	ChooseAlpha bool
 	// Centered says that the rows' mean is known to be zero.
@@ -41,8 +48,8 @@ type GraphicalLasso struct {
 type SparsePrecision struct {
 	Precision, Covariance *mat.SymDense
 	Location              []float64 // the rows' mean, or zeros
-	Alpha                 float64
-	Edges                 int // the pairs of variables whose entry is not zero
+	Alpha                 float64   // given or chosen; zero under Penalties
+	Edges                 int       // the pairs of variables whose entry is not zero
 	// Loss is at most Gap above the least possible. Losses and Gaps have them after each sweep.
 	Loss, Gap    float64
 	Losses, Gaps []float64
@@ -52,12 +59,15 @@ type SparsePrecision struct {
 
 const sparseFolds = 5
 
+var giveAlpha = fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"}
+
 // Memory estimates the bytes that Fit needs for n rows of d columns.
 func (o GraphicalLasso) Memory(n, d int) float64 {
+	const matrices = 14 + 2*glasso.Depth // of one solver
 	if o.ChooseAlpha {
-		return 4*tableBytes(n, d) + stackBytes(12*sparseFolds, d)
+		return 4*tableBytes(n, d) + stackBytes(matrices*sparseFolds, d)
 	}
-	return 2*tableBytes(n, d) + stackBytes(12, d)
+	return 2*tableBytes(n, d) + stackBytes(matrices, d)
 }
 
 // Fit estimates the precision of some rows, which may be fewer than their columns.
@@ -71,38 +81,45 @@ func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecis
 	if err := o.check(s); err != nil {
 		return nil, err
 	}
+
 	if o.ChooseAlpha {
 		if o.Alpha, err = o.choose(ctx, x); err != nil {
 			return nil, err
 		}
 	}
 	r, err := o.solve(ctx, s, location)
-	if err == nil && x.Rows == x.Cols && x.Rows > 2 && mat.EqualApprox(rows, rows.T(), 1e-9) {
-		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the table is symmetric, but is taken for rows of data").Try("if it is a covariance, say so", "covariance", ""))
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+
+	if x.Rows == x.Cols && x.Rows > 2 && mat.EqualApprox(rows, rows.T(), 1e-9) {
+		doubt := fault.Notef(fault.Warning, "the table is symmetric, but is taken for rows of data")
+		r.Notes = append(r.Notes, doubt.Try("if it is a covariance, say so", "covariance", ""))
+	}
+	return r, nil
 }
 
-// FitCovariance is Fit given S, which may be singular.
+// FitCovariance is Fit given S. That may be singular, or have negative eigenvalues, as after each pair was estimated
+// by itself. It is refused only if the loss has no minimum.
 func (o GraphicalLasso) FitCovariance(ctx context.Context, covariance mat.Matrix) (*SparsePrecision, error) {
 	if o.ChooseAlpha {
-		return nil, fault.Inputf("choosing alpha needs the rows, and not only their covariance; %w", fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
+		return nil, fault.Inputf("choosing alpha needs the rows, and not only their covariance; %w", giveAlpha)
 	}
 	s, err := spd.Stack(covariance)
-	if err == nil {
-		err = cmp.Or(memory.Check(ctx, o.Memory(0, s.Rows), 0), spd.Symmetrize(s), o.check(s))
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(memory.Check(ctx, o.Memory(0, s.Rows), 0), spd.Symmetrize(s), o.check(s)); err != nil {
 		return nil, err
 	}
 	return o.solve(ctx, s, make([]float64, s.Rows))
 }
 
 func (o GraphicalLasso) location(x batch.Matrices) []float64 {
-	mean := dense.Mean(x)
 	if o.Centered {
 		return make([]float64, x.Cols)
 	}
+	mean := dense.Mean(x)
 	floats.Add(mean, dense.Mean(dense.Centred(x, mean))) // so that a constant column has no variance at all
 	return mean
 }
@@ -114,113 +131,171 @@ func scatterAbout(x batch.Matrices, location []float64) batch.Matrices {
 	return s
 }
 
-func (o GraphicalLasso) check(s batch.Matrices) error {
-	if !(o.Alpha >= 0 && o.Alpha <= math.MaxFloat64 && o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return fault.Inputf("alpha (%g), the tolerance (%g) and the steps (%d) must be finite and not negative", o.Alpha, o.Tolerance, o.MaxSteps)
+// penalties returns A, once it has been checked.
+func (o GraphicalLasso) penalties(d int) batch.Matrices {
+	if o.Penalties == nil {
+		return uniformPenalties(o.Alpha, d)
 	}
-	for j := range s.Rows {
-		name := fmt.Sprint(j + 1)
-		if len(o.Columns) == s.Rows {
-			name = o.Columns[j]
-		}
-		if v := s.Data[j*(s.Rows+1)]; v == 0 {
-			return fault.Inputf("column %.40q does not vary, so its precision is infinite; %w", name, fault.Remedy{Text: "leave it out", Setting: "drop", Value: name})
-		} else if !(v > 1e-300 && v < 1e300) {
-			return fault.Inputf("column %.40q has the variance %g; it must be positive, and well within the range of float64", name, v)
-		}
+	a := batch.New(1, d, d)
+	for k := range a.Data {
+		a.Data[k] = max(o.Penalties.At(k/d, k%d), o.Penalties.At(k%d, k/d))
 	}
-	return nil
+	return a
 }
 
+func uniformPenalties(alpha float64, d int) batch.Matrices {
+	a := batch.Of(slices.Repeat([]float64{alpha}, d*d), 1, d, d)
+	dense.AddDiagonal(a, -alpha)
+	return a
+}
+
+// solve overwrites s.
 func (o GraphicalLasso) solve(ctx context.Context, s batch.Matrices, location []float64) (*SparsePrecision, error) {
+	penalties := o.penalties(s.Rows)
+	for k := 0; k < len(s.Data); k += s.Rows + 1 { // P's diagonal is positive, so its penalty is linear, as tr(SP) is
+		s.Data[k] += penalties.Data[k]
+	}
 	solver, err := glasso.New(s)
 	if err != nil {
 		return nil, err
 	}
+
 	tolerance, most := cmp.Or(o.Tolerance, 1e-6), cmp.Or(o.MaxSteps, 1000)
-	sweeps, ok, err := solver.Solve(ctx, o.Alpha, tolerance, most)
+	sweeps, err := solver.Solve(ctx, penalties, tolerance, most)
 	if err != nil {
-		return nil, err
-	} else if !ok {
-		return nil, fault.Inputf("the covariance is singular or has a negative eigenvalue, and an alpha of %g is too small to make up for that; raise it", o.Alpha)
+		return nil, o.explain(err, s)
 	}
+
 	precision, covariance := solver.Answer()
-	r := &SparsePrecision{Precision: precision.Sym(0), Covariance: covariance.Sym(0), Location: location, Alpha: o.Alpha}
-	for _, sweep := range sweeps {
-		r.Loss, r.Gap, r.Losses, r.Gaps = sweep.Loss, sweep.Gap, append(r.Losses, sweep.Loss), append(r.Gaps, sweep.Gap)
+	last := sweeps[len(sweeps)-1]
+	r := &SparsePrecision{
+		Precision: precision.Sym(0), Covariance: covariance.Sym(0), Location: location, Alpha: o.Alpha,
+		Edges: (floats.Count(func(v float64) bool { return v != 0 }, precision.Data) - s.Rows) / 2,
+		Loss:  last.Loss, Gap: last.Gap, Converged: last.Gap <= tolerance,
 	}
-	r.Edges = (floats.Count(func(v float64) bool { return v != 0 }, precision.Data) - s.Rows) / 2
-	if r.Converged = r.Gap <= tolerance; len(sweeps) == most {
+	for _, sweep := range sweeps {
+		r.Losses, r.Gaps = append(r.Losses, sweep.Loss), append(r.Gaps, sweep.Gap)
+	}
+
+	if len(sweeps) == most {
 		r.Notes = spd.Settling(r.Converged, most)
 	} else if !r.Converged {
-		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, "rounding keeps the duality gap at %.1e, above the tolerance", r.Gap)}
+		const text = "rounding keeps the duality gap at %.1e, above the tolerance"
+		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, text, r.Gap)}
 	}
 	return r, nil
 }
 
-// A sparseFold is the solver for some rows, and the covariance of the others about their mean.
-type sparseFold struct {
-	*glasso.Solver
-	held batch.Matrices
+// explain words the solver's failure to find an optimum, with a remedy that is sure to give one.
+func (o GraphicalLasso) explain(err error, s batch.Matrices) error {
+	var verdict string
+	switch {
+	case errors.Is(err, glasso.ErrNoOptimum):
+		verdict = "too small to make up for that, so the loss has no minimum"
+	case errors.Is(err, glasso.ErrUndecided):
+		verdict = "too small to make up for that, or so nearly so that no minimum was found"
+	default:
+		return err
+	}
+
+	const roundedUp = 1.05 // so that two digits do not fall short
+	enough := strconv.FormatFloat(roundedUp*glasso.Sufficient(s), 'g', 2, 64)
+	remedy := fault.Remedy{Text: "raise it to " + enough, Setting: "alpha", Value: enough}
+	if o.Penalties != nil {
+		remedy = fault.Remedy{Text: "raise its entries off the diagonal to " + enough + " or more"}
+	}
+	return fault.Inputf("the covariance is singular or has a negative eigenvalue, and alpha is %s; %w", verdict, remedy)
 }
 
-func (o GraphicalLasso) folds(x batch.Matrices) (folds []sparseFold, err error) {
+// A sparseFold is the solver for the covariance of some rows, and the covariance of the others about their mean.
+type sparseFold struct {
+	solver     *glasso.Solver
+	seen, held batch.Matrices
+}
+
+func (o GraphicalLasso) folds(x batch.Matrices) ([]sparseFold, error) {
 	n, d := x.Rows, x.Cols
 	if n < sparseFolds {
-		return nil, fault.Inputf("choosing alpha takes %d rows or more; %w", sparseFolds, fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"})
+		return nil, fault.Inputf("choosing alpha takes %d rows or more; %w", sparseFolds, giveAlpha)
 	}
+
+	var folds []sparseFold
 	for k := range sparseFolds {
 		from, to := k*n/sparseFolds, (k+1)*n/sparseFolds
-		seen := batch.Of(slices.Concat(x.Data[:from*d], x.Data[to*d:]), 1, n-to+from, d)
-		location := o.location(seen)
-		s, held := scatterAbout(seen, location), scatterAbout(dense.Range(x, from, to), location)
-		for j := 0; j < d*d; j += d + 1 {
-			s.Data[j] = cmp.Or(s.Data[j], held.Data[j]) // a column that varies only in the held rows counts the same at every alpha
+		rows := batch.Of(slices.Concat(x.Data[:from*d], x.Data[to*d:]), 1, n-to+from, d)
+		location := o.location(rows)
+		seen, held := scatterAbout(rows, location), scatterAbout(dense.Range(x, from, to), location)
+		for j := 0; j < d*d; j += d + 1 { // a column that varies only in the held rows counts the same at every alpha
+			seen.Data[j] = cmp.Or(seen.Data[j], held.Data[j])
 		}
-		solver, err := glasso.New(s)
+
+		solver, err := glasso.New(seen)
 		if err != nil {
 			return nil, err
 		}
-		folds = append(folds, sparseFold{solver, held})
+		folds = append(folds, sparseFold{solver, seen, held})
 	}
 	return folds, nil
 }
 
-// choose lowers alpha from where P is diagonal, until the held-out loss has clearly turned or alpha no longer matters. A parabola
-// through the best and its neighbours then places the least.
+// heldOutLoss sums tr(SP) − logdet P over the folds, with the S of the held rows. It is infinite if a fold has no P.
+func heldOutLoss(ctx context.Context, folds []sparseFold, alpha float64) (float64, error) {
+	const tolerance, sweeps = 1e-3, 100 // enough to rank the alphas
+	penalties, each := uniformPenalties(alpha, folds[0].seen.Rows), make([]float64, len(folds))
+	err := work.Each(ctx, len(folds), func(k int) error {
+		if _, err := folds[k].solver.Solve(ctx, penalties, tolerance, sweeps); err != nil {
+			each[k] = math.Inf(1)
+			return ctx.Err()
+		}
+		precision, _ := folds[k].solver.Answer()
+		each[k] = floats.Dot(precision.Data, folds[k].held.Data) - glasso.LogDet(precision)
+		return nil
+	})
+	return floats.Sum(each), err
+}
+
+// choose lowers alpha from where P is diagonal, until the held-out loss has clearly turned or alpha no longer matters.
 func (o GraphicalLasso) choose(ctx context.Context, x batch.Matrices) (float64, error) {
-	const ratio, patience = 0.6, 4
+	const (
+		ratio      = 0.6  // of each alpha to the one before
+		patience   = 4    // alphas past the best, without which a bump would pass for the turn
+		negligible = 1e-4 // beside the least variance, an alpha that is as good as none
+	)
 	folds, err := o.folds(x)
 	if err != nil {
 		return 0, err
 	}
-	first, least := 0.0, math.Inf(1)
+	first, leastVariance := 0.0, math.Inf(1)
 	for _, f := range folds {
-		first, least = max(first, f.Alpha()), min(least, f.Slightest())
+		first = max(first, glasso.Largest(f.seen))
+		for j := range x.Cols {
+			leastVariance = min(leastVariance, dense.Row(f.seen, j)[j])
+		}
 	}
+
 	var losses []float64
-	for alpha := first; alpha > 1e-4*least || len(losses) == 0; alpha *= ratio {
-		each := make([]float64, len(folds))
-		err := work.Each(ctx, len(folds), func(k int) error {
-			_, ok, err := folds[k].Solve(ctx, alpha, 1e-3, 100)
-			if each[k] = math.Inf(1); ok {
-				precision, _ := folds[k].Answer()
-				each[k] = floats.Dot(precision.Data, folds[k].held.Data) - glasso.LogDet(precision)
-			}
-			return err
-		})
-		if losses = append(losses, floats.Sum(each)); err != nil {
+	for alpha := first; alpha > negligible*leastVariance || len(losses) == 0; alpha *= ratio {
+		loss, err := heldOutLoss(ctx, folds, alpha)
+		if err != nil {
 			return 0, err
 		}
+		losses = append(losses, loss)
+
 		// While alpha is above the product of two deviations, their entry has yet to show what it can do.
-		if len(losses) > floats.MinIdx(losses)+patience && alpha < least || math.IsInf(floats.Sum(each), 1) {
+		turned := len(losses) > floats.MinIdx(losses)+patience && alpha < leastVariance
+		if turned || math.IsInf(loss, 1) {
 			break
 		}
 	}
+	return first * math.Pow(ratio, placeOfLeast(losses)), nil
+}
+
+// placeOfLeast is the index of the least loss, moved to the vertex of the parabola through it and its neighbours.
+func placeOfLeast(losses []float64) float64 {
 	best := floats.MinIdx(losses)
-	place := float64(best)
-	if best > 0 && best+1 < len(losses) && losses[best+1] < math.Inf(1) {
-		place += (losses[best-1] - losses[best+1]) / (losses[best-1] - 2*losses[best] + losses[best+1]) / 2
+	if best == 0 || best+1 == len(losses) || math.IsInf(losses[best+1], 1) {
+		return float64(best)
 	}
-	return first * math.Pow(ratio, place), nil
+	before, after := losses[best-1], losses[best+1]
+	return float64(best) + (before-after)/(before-2*losses[best]+after)/2
 }
