@@ -47,9 +47,7 @@ func given(ctx context.Context) Bytes {
 func Check(ctx context.Context, need, held float64) error {
 	const negligible = 1 << 20 // for which asking the system would take longer than the work
 	if limit := given(ctx); !(Bytes(need) <= limit) {
-		enough := fmt.Sprintf("%.0fMiB", math.Ceil(1.1*need/(1<<20)))
-		return fault.Inputf("this needs about %v of memory, and the limit is %v; %w, or %w", Bytes(need), limit, ErrTooMuch,
-			fault.Remedy{Text: "raise the limit", Setting: "max-memory", Value: enough})
+		return overLimit(Bytes(need), limit, min(machine(), allocatable()+Bytes(held)))
 	}
 	if need < negligible {
 		return nil
@@ -58,4 +56,20 @@ func Check(ctx context.Context, need, held float64) error {
 		return fault.Inputf("this needs about %v of memory, and the process can have %v; %w", Bytes(need), limit, ErrTooMuch)
 	}
 	return nil
+}
+
+// overLimit advises a limit with much room to spare. Work is checked step by step, as its sizes become known, so a
+// limit that just meets this step's need would be refused at the next.
+func overLimit(need, limit, available Bytes) error {
+	const headroom = 16
+	enough, where := max(Bytes(MaxBytes), headroom*need), ""
+	if need <= available {
+		enough = min(enough, available)
+	} else {
+		where = "on a machine with more memory "
+	}
+
+	raise := fault.Remedy{Text: "raise the limit", Setting: "max-memory", Value: fmt.Sprintf("%.0fMiB", float64(enough)/(1<<20)+1)}
+	return fault.Inputf("this needs about %v of memory, and the limit is %v; later steps may need more, so %w, or %s%w",
+		need, limit, ErrTooMuch, where, raise)
 }

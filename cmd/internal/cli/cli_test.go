@@ -108,7 +108,8 @@ func TestMemoryLimit(t *testing.T) {
 	for limit, code := range map[string]int{"1GiB": ExitDone, "1g": ExitDone, "1.1 GB": ExitDone, "1073741824": ExitDone, "1GB": ExitInput, "0": ExitInput} {
 		assert.Equal(t, code, tool(t, needs, "average", "--max-memory", limit).Code, limit)
 	}
-	assert.Contains(t, tool(t, needs, "average", "--max-memory", "512M").Stderr, "about 1 GiB of memory, and the limit is 512 MiB; make the problem smaller, or try --max-memory 1127MiB")
+	assert.Regexp(t, `about 1 GiB of memory, and the limit is 512 MiB; .* try --max-memory \d+MiB`,
+		tool(t, needs, "average", "--max-memory", "512M").Stderr)
 }
 
 func TestTheFirstInterruptCancelsAndALaterOneKills(t *testing.T) {
