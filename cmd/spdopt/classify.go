@@ -55,8 +55,8 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	folds, errFolds := c.Scoring.folds(env, train.Stack.Len()) // while the samples are still the training ones
 	test, errTest := c.readTest(env, train)
-	folds, errFolds := c.Scoring.folds(env, train.Stack.Len())
 	if err := cmp.Or(errTest, errFolds, c.holdConfusion(env, train)); err != nil {
 		return err
 	}

@@ -115,7 +115,7 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amoun
 	case c.Shrinkage == nil && c.options().Method == estimate.CovarianceFixed:
 		return stack, nil, fault.Inputf("--method fixed needs --shrinkage")
 	}
-	epochs, isComplex, err := readEpochs(env, path, c.memory)
+	epochs, isComplex, err := env.ReadEpochs(path, c.Transpose, c.memory)
 	if err != nil {
 		return stack, nil, err
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -84,27 +83,6 @@ func saveLabels(path string, labels []string) error {
 	return saveTo(path, func(path string) error { return dataset.WriteLabels(path, dataset.NewLabels(labels)) })
 }
 
-// readEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
-func readEpochs(env *cli.Env, path string, need func(n, channels, samples int) float64) (_ batch.Matrices, isComplex bool, _ error) {
-	a, isComplex, err := env.Reader(func(shape []int) float64 {
-		if shape = append([]int{1}, shape...); len(shape) != 3 && len(shape) != 4 {
-			return 0
-		}
-		shape = shape[len(shape)-3:]
-		return need(shape[0], shape[1], shape[2])
-	}).Parts(path)
-	if err != nil {
-		return batch.Matrices{}, false, err
-	}
-	if len(a.Shape) == 2 {
-		a.Shape = append([]int{1}, a.Shape...)
-	}
-	if len(a.Shape) != 3 {
-		return batch.Matrices{}, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
-	}
-	return batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), isComplex, nil
-}
-
 // saveStack saves matrices with the shape (n, d, d) or else (d, d). With no path it does nothing.
 func saveStack(path string, x spd.Matrices, single bool) error {
 	return saveTo(path, func(path string) error { return dataset.WriteStack(path, x, single) })
@@ -143,7 +121,7 @@ func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Mat
 	if !epochs {
 		return env.OpenStack(path, need)
 	}
-	x, isComplex, err := readEpochs(env, path, func(n, channels, samples int) float64 {
+	x, isComplex, err := env.ReadEpochs(path, false, func(n, channels, samples int) float64 {
 		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
 	})
 	if isComplex && err == nil {
@@ -154,18 +132,4 @@ func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Mat
 
 func readNamedMatrix(env *cli.Env, path string, need func(d int) float64) (dataset.Named, error) {
 	return env.Reader(func(shape []int) float64 { return need(shape[len(shape)-1]) }).NamedMatrix(path)
-}
-
-// readWeights reads n numbers. With no path it gives nil.
-func readWeights(env *cli.Env, path string, n int, layout cli.TableFlags) ([]float64, error) {
-	if path == "" {
-		return nil, nil
-	}
-	r := env.Reader(nil)
-	r.Note = nil // their number shows whether they were read rightly
-	a, err := r.Array(path)
-	if err == nil && len(a.Data) == n+1 && layout.Header == nil && cli.Describe(path).Format == "text" {
-		err = fault.Inputf("%s: has %d weights where %d are needed; if the first is a header, try --header", path, n+1, n)
-	}
-	return a.Data, err
 }

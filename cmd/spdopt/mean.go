@@ -63,7 +63,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.Len())
-	weights, errWeights := readWeights(env, c.Weights, x.Len(), c.Layout)
+	weights, errWeights := c.readWeights(env, x.Len())
 	if err := cmp.Or(errLabels, errWeights, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
@@ -85,6 +85,13 @@ func (c meanCmd) Run(env *cli.Env) error {
 		r.Converged = r.Converged && m.Converged
 	}
 	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)
+}
+
+func (c meanCmd) readWeights(env *cli.Env, n int) ([]float64, error) {
+	if c.Weights == "" {
+		return nil, nil
+	}
+	return env.Reader(nil).SampleWeights(c.Weights, n)
 }
 
 func (r meanResult) text(what string) string {

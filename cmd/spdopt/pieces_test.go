@@ -52,6 +52,9 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 
 	opened, err := dataset.Reader{}.OpenStack(path)
 	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, file.Bytes(), 0o600))
+	_, err = opened.Centres(t.Context(), spd.CentreOptions{})
+	assert.ErrorContains(t, err, "has changed")
 	require.NoError(t, os.Truncate(path, 1<<20))
 	_, err = opened.Centres(t.Context(), spd.CentreOptions{})
 	assert.ErrorContains(t, err, "become shorter")

@@ -166,7 +166,12 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	if err != nil {
 		return err
 	}
-	a, _, err := env.Reader(nil).Parts(c.Data)
+	a, _, err := env.Reader(func(shape []int) float64 {
+		if len(shape) != 2 {
+			return 0
+		}
+		return t.InverseMemory(shape[0])
+	}).Parts(c.Data)
 	if err != nil {
 		return err
 	} else if len(a.Shape) != 1 && len(a.Shape) != 2 {

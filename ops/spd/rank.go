@@ -51,11 +51,34 @@ func diagnose(x batch.Matrices, i, want int) error {
 	if want < d {
 		flaw += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/twice)
 	}
-	if amount := gentleShrinkage(x, i); amount >= 1e-6 {
-		value := strconv.FormatFloat(amount, 'f', -1, 64)
-		return fmt.Errorf("%s; %w, or remove it", flaw, fault.Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value})
+
+	amount := gentleShrinkage(x, i)
+	value := strconv.FormatFloat(max(amount, leastShrinkage), 'f', -1, 64)
+	shrink := fault.Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value}
+	switch {
+	case allBelowRank(x, want) && amount >= leastShrinkage:
+		return fmt.Errorf("%s, and those beside it are singular too; %w", flaw, shrink)
+	case allBelowRank(x, want):
+		return fmt.Errorf("%s, and those beside it are singular too; put the channels in like units if they are not, and %w",
+			flaw, shrink)
+	case amount >= leastShrinkage:
+		return fmt.Errorf("%s; %w, or remove it", flaw, shrink)
 	}
-	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units", flaw)
+	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units",
+		flaw)
+}
+
+// leastShrinkage is the least that is advised. Less would be lost in the rounding of float32.
+const leastShrinkage = 1e-6
+
+// allBelowRank reports whether there are several matrices and none has that rank, so that removing one would not help.
+func allBelowRank(x batch.Matrices, want int) bool {
+	for k := range x.N {
+		if rank, _ := rankOf(x.At(k), x.Rows); rank >= want {
+			return false
+		}
+	}
+	return x.N > 1
 }
 
 // rankOf counts the eigenvalues of a, scaled to a unit diagonal, that stand clear of rounding error.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/names"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -44,35 +45,55 @@ func ReadArray(path string) (Array, error) { return Reader{}.Array(path) }
 // is left to [spd.Validate].
 func ReadMatrices(path string) (batch.Matrices, error) { return Reader{}.Matrices(path) }
 
+func anyShape([]int) error { return nil }
+
 // array decodes the source, provided that accept likes its shape.
 func (s source) array(accept func(shape []int) error) (Array, error) {
-	if s.binary == nil {
-		t, err := s.textTable(false)
-		if err != nil {
+	return s.arrangedArray(accept, func(textTable) error { return nil })
+}
+
+// arrangedArray is array, but lets arrange move the entries of a text file by their names.
+func (s source) arrangedArray(accept func(shape []int) error, arrange func(textTable) error) (Array, error) {
+	if s.binary != nil {
+		if len(s.Drop) > 0 && !s.DropIfPresent {
+			return Array{}, errors.New("is an array, not a table, so no columns can be left out of it")
+		}
+		if err := accept(s.binary.shape); err != nil {
 			return Array{}, err
 		}
-		raw := t.Rows.RawMatrix()
-		a := Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data, Single: true}
-		if err = accept(a.Shape); err != nil && t.Columns == nil && accept([]int{raw.Rows - 1, raw.Cols}) == nil {
-			err = fmt.Errorf("%w; if the first row is a header, %w", err, sayHeader)
-		}
-		return a, err
+		return s.numbers()
 	}
-	if len(s.Drop) > 0 && !s.DropIfPresent {
-		return Array{}, errors.New("is an array, not a table, so no columns can be left out of it")
-	}
-	if err := accept(s.binary.shape); err != nil {
+
+	t, err := s.textTable(asArray)
+	if err != nil {
 		return Array{}, err
 	}
-	return s.numbers()
+	n, d := t.Rows.Dims()
+	if err := accept([]int{n, d}); err != nil {
+		if t.Columns == nil && accept([]int{n - 1, d}) == nil {
+			err = fmt.Errorf("%w; if the first row is a header, %w", err, sayHeader)
+		}
+		return Array{}, err
+	}
+	return Array{Shape: []int{n, d}, Data: t.Rows.RawMatrix().Data, Single: true}, arrange(t)
 }
 
 func (s source) matrices() (batch.Matrices, error) {
 	s.Note = nil // only a table that was read rightly comes out square and symmetric
-	a, err := s.array(squareShape)
+	a, err := s.arrangedArray(squareShape, func(t textTable) error {
+		m := Named{Matrix: t.Rows, Columns: t.Columns, Rows: t.index.variables(t.Columns)}
+		order, _, err := names.Edges(m.Columns, m.Rows)
+		if err != nil {
+			return err
+		}
+		arrangeRows(m.Matrix, order)
+		m.Rows = names.Pick(m.Rows, order)
+		return m.follow(s.Variables)
+	})
 	if err != nil {
 		return batch.Matrices{}, err
 	}
+
 	d := a.Shape[len(a.Shape)-1]
 	m := batch.Of(a.Data, len(a.Data)/(d*d), d, d)
 	return m, spd.Symmetrize(m)

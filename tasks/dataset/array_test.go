@@ -6,9 +6,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -179,4 +182,32 @@ func TestBadMatricesAreRefusedWithTheCause(t *testing.T) {
 	}
 	_, err := ReadMatrices("absent.npy")
 	refused(t, err, "absent.npy: no such file")
+}
+
+func TestTypesByTheirOtherNames(t *testing.T) {
+	for spellings, values := range map[string]any{
+		"<d d float64 double float <f8": []float64{0, 1}, "<f float32 single": []float32{0, 1},
+		"<q <l int64 int": []int64{0, 1}, "<i int32": []int32{0, 1}, "<H uint16": []uint16{0, 1},
+		"B |b int8 ? bool": []byte{0, 1}, "<e float16": []uint16{0, 0x3c00}, ">h": []uint16{0, 1},
+	} {
+		for spelling := range strings.FieldsSeq(spellings) {
+			a, err := ReadArray(saved(t, "a.npy", npyFile(spelling, "False", "(2,)", values)))
+			require.NoError(t, err, spelling)
+			assert.Equal(t, []float64{0, 1}, a.Data, spelling)
+		}
+	}
+	for _, spelling := range []string{"<D", "complex128"} {
+		a, isComplex, err := Reader{}.Parts(saved(t, "a.npy", npyFile(spelling, "False", "(1,)", []float64{2, 3})))
+		require.NoError(t, err, spelling)
+		assert.True(t, isComplex)
+		assert.Equal(t, []float64{2, 3}, a.Data)
+	}
+}
+
+func TestAFileThatChangesWhileItIsReadIsRefused(t *testing.T) {
+	path := saved(t, "a.csv", "1,2\n3,4\n")
+	require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	rewrite := func([]int, float64) error { return os.WriteFile(path, []byte("5,6\n7,8\n"), 0o600) }
+	_, err := Reader{Admit: rewrite}.Table(path)
+	refused(t, err, "has changed since it was opened")
 }

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
-// parseNumber reads a decimal number with a point or a comma.
-func parseNumber(cell string) (float64, bool) {
+// parseDecimal reads a number with a point or a comma.
+func parseDecimal(cell string) (float64, bool) {
 	if rest, ok := strings.CutPrefix(cell, "\u2212"); ok { // the minus sign of some locales
 		cell = "-" + rest
 	}
@@ -21,10 +23,41 @@ func parseNumber(cell string) (float64, bool) {
 		strings.IndexByte(cell, 'x') < 0 && strings.IndexByte(cell, 'X') < 0
 }
 
+// isDecimal is the test for labels, among which 12% is a name.
+func isDecimal(cell string) bool {
+	_, ok := parseDecimal(cell)
+	return ok
+}
+
+// parseNumber also reads ∞, and a percentage: 12% is 0.12.
+func parseNumber(cell string) (float64, bool) {
+	if cell == "∞" {
+		return math.Inf(1), true
+	}
+	digits, percent := cutPercent(cell)
+	if !percent {
+		return parseDecimal(cell)
+	}
+	if v, ok := parseDecimal(digits + "e-2"); ok { // which rounds once, and so gives the bits of 0.12
+		return v, true
+	}
+	v, ok := parseDecimal(digits)
+	return v / 100, ok
+}
+
 func isNumber(cell string) bool {
 	_, ok := parseNumber(cell)
 	return ok
 }
+
+func cutPercent(cell string) (digits string, found bool) {
+	if digits, found = strings.CutSuffix(cell, "%"); found {
+		digits = strings.TrimSpace(digits)
+	}
+	return digits, found
+}
+
+func isPercentage(cell string) bool { return strings.HasSuffix(cell, "%") && isNumber(cell) }
 
 var (
 	missingWords     = []string{"", "na", "n/a", "nan", "<na>", "null", "none", "?", "-"}
@@ -41,6 +74,7 @@ func isMissing(cell string) bool {
 // 1,250 may be a little over one or over a thousand.
 type numberReader struct {
 	point, comma mark
+	infinite     bool // lets infinities pass
 }
 
 // A mark records the use of a point or a comma within numbers.
@@ -52,16 +86,17 @@ type mark struct {
 
 func (n *numberReader) read(cell string, line int) (float64, error) {
 	v, ok := parseNumber(cell)
+	digits, _ := cutPercent(cell)
 	switch {
-	case ok && math.Abs(v) <= math.MaxFloat64:
-		n.point.note(cell, '.', line)
-		n.comma.note(cell, ',', line)
+	case ok && (num.Finite(v) || n.infinite && !math.IsNaN(v)):
+		n.point.note(digits, '.', line)
+		n.comma.note(digits, ',', line)
 		return v, nil
 	case cell == "":
 		return 0, errors.New("the cell is empty; fill it in or remove the row")
 	case ok || isMissing(cell):
 		return 0, fmt.Errorf("%.40q is not a finite number; fill in a value or remove the row", cell)
-	case groupedDigits.MatchString(cell):
+	case groupedDigits.MatchString(digits):
 		return 0, fmt.Errorf("%.40q has a thousands separator; save the numbers without one", cell)
 	}
 	return 0, fmt.Errorf("%.40q is not a number; leave only plain numbers below the header", cell)

@@ -68,20 +68,46 @@ func (s source) complexNumbers(begin func(n int), set func(at int, v complex128)
 // Parts is [Reader.Array], but also reads complex numbers, and says so. The last axis then has twice the length, with the real and the
 // imaginary part of each number side by side.
 func (r Reader) Parts(path string) (a Array, isComplex bool, err error) {
-	a, err = read(r, path, dataKeys, func(s source) (a Array, err error) {
-		if isComplex = s.binary != nil && s.binary.kind == 'c' && len(s.binary.shape) > 0; !isComplex {
-			return s.array(func([]int) error { return nil })
+	return r.parts(path, func(textTable) error { return nil })
+}
+
+// Epochs is [Reader.Parts] for epochs. The rows of a text file are channels, or its columns are if it is transposed,
+// and their names are matched to [Reader.Variables].
+func (r Reader) Epochs(path string, transposed bool) (a Array, isComplex bool, err error) {
+	return r.parts(path, func(t textTable) error {
+		channels, arrange := t.index.variables(r.Variables.known()), arrangeRows
+		if transposed {
+			channels, arrange = t.Columns, arrangeColumns
 		}
-		a.Shape = slices.Clone(s.binary.shape)
-		a.Shape[len(a.Shape)-1] *= 2
-		n, err := count(a.Shape, 8)
-		if err = cmp.Or(err, s.admit(8*float64(n), a.Shape...)); err != nil {
-			return a, err
+		order, err := r.Variables.order(channels)
+		arrange(t.Rows, order)
+		return err
+	})
+}
+
+func (r Reader) parts(path string, arrange func(textTable) error) (a Array, isComplex bool, err error) {
+	a, err = read(r, path, dataKeys, func(s source) (Array, error) {
+		isComplex = s.binary != nil && s.binary.kind == 'c' && len(s.binary.shape) > 0
+		if isComplex {
+			return s.complexParts()
 		}
-		err = s.complexNumbers(func(n int) { a.Data = make([]float64, 2*n) }, func(at int, v complex128) { a.Data[2*at], a.Data[2*at+1] = real(v), imag(v) })
-		return a, err
+		return s.arrangedArray(anyShape, arrange)
 	})
 	return a, isComplex, err
+}
+
+func (s source) complexParts() (Array, error) {
+	a := Array{Shape: slices.Clone(s.binary.shape)}
+	a.Shape[len(a.Shape)-1] *= 2
+	n, err := count(a.Shape, 8)
+	if err = cmp.Or(err, s.admit(8*float64(n), a.Shape...)); err != nil {
+		return a, err
+	}
+
+	err = s.complexNumbers(
+		func(n int) { a.Data = make([]float64, 2*n) },
+		func(at int, v complex128) { a.Data[2*at], a.Data[2*at+1] = real(v), imag(v) })
+	return a, err
 }
 
 // WriteComplex saves an array as complex128, in the way of [WriteNPY].

@@ -50,7 +50,7 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 // mayNameColumns reports whether the first row of numbers stands out as a header of them would: by counting
 // from 0, by being rounder or in better order than the other rows, or by lying far from them.
 func (s *sheet) mayNameColumns(l layout, rows *mat.Dense) bool {
-	sample := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
+	sample := s.sampleFrom(l.start)
 	top, others := rows.RawRowView(0), len(sample)-1
 	if isCount(sample[0].cells) && others > 0 {
 		return true

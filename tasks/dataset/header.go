@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,10 +26,30 @@ const maxNPYHeader = 1 << 16
 // The header is parsed here because npyio's reader refuses format 3 and Python 2 shapes, allocates
 // whatever length a file claims, and panics on a damaged dictionary.
 var (
-	npyDescr = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:['"]([<>|=]?)(\w)(\d*)[^'"]*['"]|\[)`)
+	npyDescr = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:['"]([<>|=]?)([\w?]+)[^'"]*['"]|\[)`)
 	npyOrder = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
 	npyShape = regexp.MustCompile(`['"]shape['"]\s*:\s*\(((?:\s*\d+L?\s*,?){0,32})\s*\)`)
 )
+
+// npyAliases has the other spellings of a type that NumPy reads, and so that other programs write. Those of C have
+// their sizes on 64-bit Linux and macOS; the file's length shows if that is wrong.
+var npyAliases = func() map[string]string {
+	aliases := map[string]string{}
+	for code, spellings := range map[string]string{
+		"b1": "? bool bool_", "O": "object",
+		"i1": "b int8 byte", "i2": "h int16 short", "i4": "i int32 intc", "i8": "l q p n int64 int int_ intp long longlong",
+		"u1": "B uint8 ubyte", "u2": "H uint16 ushort", "u4": "I uint32 uintc",
+		"u8": "L Q P N uint64 uint uintp ulong ulonglong",
+		"f2": "e float16 half", "f4": "f float32 single", "f8": "d float64 float float_ double",
+		"f16": "g float128 longdouble",
+		"c8":  "F complex64 csingle", "c16": "D complex128 complex cdouble", "c32": "G complex256 clongdouble",
+	} {
+		for spelling := range strings.FieldsSeq(spellings) {
+			aliases[spelling] = code
+		}
+	}
+	return aliases
+}()
 
 func readNPYHeader(r io.Reader) (*header, error) {
 	var lead struct {
@@ -64,14 +85,15 @@ func parseNPYHeader(text string) (*header, error) {
 	if descr[2] == "" {
 		return nil, errors.New("holds records with named fields; save a plain array, such as structured_to_unstructured(x) of numpy.lib.recfunctions")
 	}
-	h := &header{kind: descr[2][0], bigEndian: descr[1] == ">", fortran: order[1] == "True"}
+	code := cmp.Or(npyAliases[descr[2]], descr[2])
+	h := &header{kind: code[0], bigEndian: descr[1] == ">", fortran: order[1] == "True"}
 	for _, digits := range strings.FieldsFunc(shape[1], func(c rune) bool { return c < '0' || c > '9' }) {
 		n, _ := strconv.Atoi(digits) // on overflow the largest int, which is past the limit
 		h.shape = append(h.shape, n)
 	}
-	size, _ := strconv.ParseUint(descr[3], 10, 16)
+	size, _ := strconv.ParseUint(code[1:], 10, 16)
 	h.size = int(size)
-	switch code := descr[2] + descr[3]; {
+	switch {
 	case h.kind == 'O':
 		return nil, errors.New("holds pickled Python objects, which are not safe to load; save it with .astype(float), or .astype(str) for labels")
 	case code == "c8" || code == "c16":

@@ -40,7 +40,7 @@ func (s *sheet) doubtHeader(l layout, err error) error {
 // it is faulty.
 func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 	first := slices.IndexFunc(s.sample, func(r row) bool {
-		return !slices.ContainsFunc(numeric, func(j int) bool { return !isNumber(r.cell(j)) })
+		return !s.numbersColumns(r) && !slices.ContainsFunc(numeric, func(j int) bool { return !s.isValue(r, j) })
 	})
 	if first < 0 {
 		first = len(s.sample) / 2
@@ -57,7 +57,7 @@ func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 		if isComment(r) && len(r.cells) != s.width() {
 			continue
 		}
-		if r = uncomment(r); namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
+		if r = uncomment(r); s.namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
 			header = r
 		}
 	}
@@ -81,16 +81,32 @@ func (s *sheet) mayBeOneColumn() bool {
 	return s.separator == ',' && !slices.ContainsFunc(s.body(), func(r row) bool { return !isNumber(strings.Join(r.cells, ",")) })
 }
 
-func namesColumns(r row, numeric []int) bool {
-	if len(r.cells) > 1 && r.cells[0] == "" && isCount(r.cells[1:]) { // pandas: an index and numbered columns
+// isValue reports whether a cell is a number. A percentage above plain numbers is more likely a name, as of a quantile.
+func (s *sheet) isValue(r row, j int) bool {
+	if !isPercentage(r.cell(j)) {
+		return isNumber(r.cell(j))
+	}
+	return slices.ContainsFunc(s.body(), func(below row) bool { return isPercentage(below.cell(j)) })
+}
+
+// numbersColumns recognises the header that pandas writes above an index and columns without names.
+func (s *sheet) numbersColumns(r row) bool {
+	return len(r.cells) > 1 && r.cells[0] == "" && isCount(r.cells[1:]) && s.sample[len(s.sample)-1].cells[0] != ""
+}
+
+func (s *sheet) namesColumns(r row, numeric []int) bool {
+	if s.numbersColumns(r) {
 		return true
 	}
 	words := 0
 	for _, j := range numeric {
-		switch cell := r.cell(j); {
-		case cell == "" && j > 0, isNumber(cell):
+		cell := r.cell(j)
+		switch {
+		case cell == "" && j > 0, s.isValue(r, j):
 			return false
-		case !isMissing(cell) && !strings.ContainsAny(cell[:1], "0123456789$€£<>~") || len(numeric) > 2 && cell != "" && !isMissing(cell):
+		case isMissing(cell):
+		// Above few columns, the likes of $5 and <3 are more likely faulty values.
+		case len(numeric) > 2, isPercentage(cell), !strings.ContainsAny(cell[:1], "0123456789$€£<>~"):
 			words++
 		}
 	}

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
 	"unicode/utf8"
+
+	"github.com/spdopt/spdopt/internal/names"
 )
 
 // ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
@@ -100,10 +103,10 @@ func (s *sheet) labels(name string) (Labels, error) {
 		return Labels{}, err
 	}
 	var labels labelReader
-	width := s.width()
+	width, index := s.width(), s.labelIndexes(column, start)
 	err = s.each(start, func(r row) error {
 		if n := len(labels.Class); n%(1<<14) == 0 {
-			if err := s.admit(2*labels.memory(), n); err != nil { // a growing list is copied
+			if err := s.admit(2*labels.memory()+index.bytes, n); err != nil { // a growing list is copied
 				return err
 			}
 		}
@@ -111,6 +114,7 @@ func (s *sheet) labels(name string) (Labels, error) {
 		case column == width-1 && len(r.cells) > width:
 			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
 		case column >= 0:
+			index.add(r)
 			return labels.add(r.cell(column), r.line)
 		}
 		for _, cell := range r.cells {
@@ -126,21 +130,28 @@ func (s *sheet) labels(name string) (Labels, error) {
 	if err = cmp.Or(err, s.admit(labels.memory(), len(labels.Class))); err != nil {
 		return Labels{}, err
 	}
-	return labels.finish()
+
+	found, err := labels.finish()
+	if err != nil {
+		return Labels{}, err
+	}
+	order, err := s.Samples.order(index)
+	found.Class = names.Pick(found.Class, order)
+	return found, err
 }
 
 // labelColumn finds the column of labels and the line where they start. A negative column stands
 // for a file of one row.
 func (s *sheet) labelColumn(name string) (column, start int, err error) {
-	width, names := s.width(), labelHeaders
+	width, titles := s.width(), labelHeaders
 	switch {
 	case name != "":
-		names = []string{name}
+		titles = []string{name}
 	case width == 1: // among other columns, these are likelier to be coordinates
-		names = append(slices.Clip(names), "y", "x")
+		titles = append(slices.Clip(titles), "y", "x")
 	}
 	top := s.sample[:len(s.sample)/2+1]
-	for k, name := range names {
+	for k, name := range titles {
 		for _, r := range top {
 			// A word that comes again in its column is a label, unless it is the one asked for.
 			j := indexFold(uncomment(r).cells, name)
@@ -162,9 +173,9 @@ func (s *sheet) labelColumn(name string) (column, start int, err error) {
 		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; give one that name in a header, or pick it by adding :NAME to the path`, width)
 	}
 	// Words above a column of numbers are its title and header.
-	words := slices.IndexFunc(s.sample, func(r row) bool { return isNumber(r.cells[0]) || isMissing(r.cells[0]) })
+	words := slices.IndexFunc(s.sample, func(r row) bool { return isDecimal(r.cells[0]) || isMissing(r.cells[0]) })
 	if words > 0 && 2*words < len(s.sample) && !slices.ContainsFunc(s.sample[words:], func(r row) bool {
-		return !isNumber(r.cells[0]) && !isMissing(r.cells[0])
+		return !isDecimal(r.cells[0]) && !isMissing(r.cells[0])
 	}) {
 		start = s.sample[words].line
 	}

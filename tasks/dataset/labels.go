@@ -99,8 +99,8 @@ func (l Labels) Notes() []string {
 		}
 		spelling[key] = name
 	}
-	if len(l.Names) > 2 && countFunc(l.Names, isNumber) == len(l.Names)-1 {
-		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isNumber(name) })]
+	if len(l.Names) > 2 && countFunc(l.Names, isDecimal) == len(l.Names)-1 {
+		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isDecimal(name) })]
 		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class", word))
 	}
 	return notes
@@ -156,11 +156,11 @@ func (r *labelReader) finish() (Labels, error) {
 		return Labels{}, nil
 	}
 	// Among numbers, "n/a" is a gap. Among words it may be a class, and "None" often is.
-	numeric := countFunc(r.Names, func(name string) bool { return isNumber(name) || isMissing(name) }) == len(r.Names)
+	numeric := countFunc(r.Names, func(name string) bool { return isDecimal(name) || isMissing(name) }) == len(r.Names)
 	plain := slices.Clone(r.Names)
 	for class, name := range r.Names {
-		v, _ := parseNumber(name)
-		if spreadsheetError.MatchString(name) || numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isNumber) {
+		v, _ := parseDecimal(name)
+		if spreadsheetError.MatchString(name) || numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isDecimal) {
 			return Labels{}, fmt.Errorf("line %d has %q for a label; fill it in or remove the row", r.first[class], name)
 		}
 		if numeric && floatSpelling.MatchString(name) && v == math.Trunc(v) && math.Abs(v) <= 1<<53 {
@@ -177,7 +177,7 @@ func (r *labelReader) finish() (Labels, error) {
 // sorted renumbers the classes in label order, merging those of one name.
 func (r *labelReader) sorted() Labels {
 	order := strings.Compare
-	if countFunc(r.Names, isNumber) == len(r.Names) {
+	if countFunc(r.Names, isDecimal) == len(r.Names) {
 		order = byValue
 	}
 	names := slices.Compact(slices.SortedFunc(slices.Values(r.Names), order))
@@ -192,8 +192,8 @@ func (r *labelReader) sorted() Labels {
 }
 
 func byValue(a, b string) int {
-	x, _ := parseNumber(a)
-	y, _ := parseNumber(b)
+	x, _ := parseDecimal(a)
+	y, _ := parseDecimal(b)
 	if order := cmp.Compare(x, y); order != 0 {
 		return order
 	}

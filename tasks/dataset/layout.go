@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
 var (
-	// A quantity is a number in a form that cannot be read, such as $5, 12% or (3.1).
+	// A quantity is a number in a form that cannot be read, such as $5, 12 kg or (3.1).
 	quantity = regexp.MustCompile(`^[^\pL]*\pN`)
 	// A moment is a date or a time, such as 2026-01-31, 1/31/26 9:30, 31 Jan 2026, 2026-01, 2026Q1 or 09:30:00.
 	moment = regexp.MustCompile(`^(\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}([ T].*)?|\pL{3,9}[-. ]+(\d\d?, )?\d{4}|\d{4}[-/Q]\d\d?|(\d+ days )?\d\d?:\d\d.*)$`)
@@ -41,7 +42,7 @@ func (s *sheet) layout(labelled bool) (l layout, err error) {
 		return l, err
 	}
 	names := l.header.cells
-	rows := slices.DeleteFunc(slices.Clone(s.sample), func(r row) bool { return r.line < l.start })
+	rows := s.sampleFrom(l.start)
 	width := max(len(names), numeric[len(numeric)-1]+1, s.width())
 	if width > 2*MaxDim {
 		return l, tooWide(width)
@@ -62,6 +63,10 @@ func (s *sheet) layout(labelled bool) (l layout, err error) {
 		case len(names) > 1 && isIndex(l.header, j, rows),
 			len(l.features) == 0 && word >= 0 && has(func(cell string) bool { return !moment.MatchString(cell) || groupedDigits.MatchString(cell) }) < 0:
 			l.unused[j] = "is an index of the rows"
+		// In a single row, a word with digits is more likely a faulty number.
+		case word >= 0 && s.wordsAreNames && !slices.Contains(numeric, j) &&
+			(len(rows) > 1 || !strings.ContainsFunc(rows[word].cell(j), unicode.IsDigit)):
+			l.unused[j] = "names the rows"
 		// Until the labels are found, any column of words may be meant for them.
 		case word >= 0 && l.label >= 0 && l.header.cell(j) != "" && has(quantity.MatchString) < 0 && has(isNumber) < 0:
 			l.unused[j] = "holds text"
@@ -169,8 +174,25 @@ func (s *sheet) noNumbers() error {
 	if s.Separator != 0 {
 		return fmt.Errorf("has no column of numbers between the separators %q: line %d reads %.60q", s.Separator, last.line, text)
 	}
-	return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q; if another sign parts the cells, %w",
-		last.line, text, fault.Remedy{Text: "give it as the separator", Setting: "separator"})
+
+	if sign := unusualSeparator(text); sign != "" {
+		return fmt.Errorf("has no column of numbers between commas, semicolons, tabs or spaces: line %d reads %.60q; "+
+			"if %q parts the cells, %w", last.line, text, sign,
+			fault.Remedy{Text: "give it as the separator", Setting: "separator", Value: sign})
+	}
+	return fmt.Errorf("has no column of plain numbers: line %d reads %.60q; "+
+		"save the numbers without units, currency signs or thousands separators", last.line, text)
+}
+
+// unusualSeparator finds a sign that would part a line into cells, of which one at least is a number.
+func unusualSeparator(line string) string {
+	for _, sign := range strings.Split("| : / \\ ~ ^ ! @ & * # = ¦ §", " ") {
+		cells := strings.Split(strings.Trim(line, sign), sign)
+		if len(cells) > 1 && slices.ContainsFunc(cells, func(cell string) bool { return isNumber(strings.TrimSpace(cell)) }) {
+			return sign
+		}
+	}
+	return ""
 }
 
 // isIndex recognises a column of row names, which pandas and R put first and leave unnamed, or of row numbers.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/names"
+
 	"gonum.org/v1/gonum/mat"
 )
 
@@ -25,13 +27,13 @@ func (m Named) Names() []string {
 	return m.Columns
 }
 
-// InOrder returns a value for each variable, given values whose names are the variables' in any order. Other values stay as they are.
-func (m Named) InOrder(values []float64, names []string) []float64 {
-	order, _ := (&Named{Columns: m.Names(), Rows: names}).order()
-	if len(order) != len(values) {
-		return values
-	}
-	return pick(values, order)
+// follow puts the rows and the columns in the order of other files' variables.
+func (m *Named) follow(v *Variables) error {
+	order, err := v.order(names.Better(m.Columns, m.Rows))
+	arrangeRows(m.Matrix, order)
+	arrangeColumns(m.Matrix, order)
+	m.Columns, m.Rows = names.Pick(m.Columns, order), names.Pick(m.Rows, order)
+	return err
 }
 
 // Write saves the matrix as [WriteArray] does, and in text with its names.
@@ -50,6 +52,7 @@ func (m Named) Write(path string) error {
 func (r Reader) NamedMatrix(path string) (Named, error) {
 	return read(r, path, dataKeys, func(s source) (Named, error) {
 		if s.binary == nil {
+			s.mayLackSeparator = s.DropIfPresent // as one of two files
 			return s.namedText()
 		}
 		a, err := s.array(func(shape []int) error {
@@ -77,10 +80,16 @@ func (s source) namedText() (m Named, err error) {
 	if rows, err = m.takeNames(rows, s.Header); err != nil {
 		return m, err
 	}
-	order, err := m.order()
+
+	order, notes, err := names.Edges(m.Columns, m.Rows)
 	if err != nil {
 		return m, err
 	}
+	for _, note := range notes {
+		s.notef("%w", note)
+	}
+	rows, m.Rows = names.Pick(rows, order), names.Pick(m.Rows, order)
+
 	dropped, err := s.dropped(m.Names(), len(rows))
 	if err != nil {
 		return m, err
@@ -94,18 +103,13 @@ func (s source) namedText() (m Named, err error) {
 	if len(kept) == 0 {
 		return m, errors.New("has no columns besides those left out")
 	}
-	if order != nil {
-		rows, m.Rows = pick(rows, order), pick(m.Rows, order)
-	}
-	m.Columns, m.Rows = pick(m.Columns, kept), pick(m.Rows, kept)
-	return m, m.fill(rows, kept, sheet.separator)
-}
+	m.Columns, m.Rows = names.Pick(m.Columns, kept), names.Pick(m.Rows, kept)
 
-func pick[T any](all []T, index []int) (some []T) {
-	for i := 0; all != nil && i < len(index); i++ {
-		some = append(some, all[index[i]])
+	if err := m.fill(rows, kept, sheet); err != nil {
+		return m, err
 	}
-	return some
+	err = m.follow(s.Variables)
+	return m, err
 }
 
 // block returns the rows from the header, if there is one, to the last with a number, less any empty margin on their left.
@@ -210,10 +214,11 @@ func (m *Named) takeNames(rows []row, h Header) ([]row, error) {
 	case d > MaxDim:
 		return nil, tooWide(d)
 	}
-	for _, names := range [][]string{m.Columns, m.Rows} {
-		for i, name := range names {
-			if names[i] = strings.ToValidUTF8(name, "\ufffd"); isFormula(name) {
-				names[i] = strings.TrimPrefix(names[i], "'") // the guard that WriteCSV adds
+	for _, edge := range [][]string{m.Columns, m.Rows} {
+		for i, name := range edge {
+			edge[i] = strings.ToValidUTF8(name, "\ufffd")
+			if isFormula(name) {
+				edge[i] = strings.TrimPrefix(edge[i], "'") // the guard that WriteCSV adds
 			}
 		}
 	}
@@ -222,30 +227,8 @@ func (m *Named) takeNames(rows []row, h Header) ([]row, error) {
 
 func namesRow(name string, r row) bool { return name == r.cells[0] }
 
-// order gives the row that has each column's name, or nil if the rows stay. Names that differ, as abbreviations do, are no fault.
-func (m *Named) order() (order []int, err error) {
-	unused, moved := slices.Clone(m.Rows), -1
-	for j, name := range m.Columns {
-		i := indexFold(unused, name)
-		if order = append(order, i); i >= 0 {
-			unused[i] = "\x00" // so that a repeated name takes the next such row
-		}
-		if i >= 0 && i != j {
-			moved = j
-		}
-	}
-	switch {
-	case moved < 0:
-		return nil, nil
-	case slices.Contains(order, -1):
-		return nil, fmt.Errorf("has %.40q as column %d but as row %d, and no row for %.40q; give both edges the same names",
-			m.Columns[moved], moved+1, order[moved]+1, m.Columns[slices.Index(order, -1)])
-	}
-	return order, nil
-}
-
 // fill reads the entries of the kept variables.
-func (m *Named) fill(rows []row, kept []int, separator rune) error {
+func (m *Named) fill(rows []row, kept []int, s *sheet) error {
 	upper, lower := false, false // whether they hold anything
 	for i, r := range rows {
 		if len(r.cells) > len(rows) {
@@ -255,7 +238,7 @@ func (m *Named) fill(rows []row, kept []int, separator rune) error {
 			upper, lower = upper || j > i && !isMissing(cell), lower || j < i && !isMissing(cell)
 		}
 	}
-	var numbers numberReader
+	numbers := numberReader{infinite: s.Infinite}
 	m.Matrix = mat.NewDense(len(kept), len(kept), nil)
 	for k := range len(kept) * len(kept) {
 		i, j := kept[k/len(kept)], kept[k%len(kept)]
@@ -268,5 +251,5 @@ func (m *Named) fill(rows []row, kept []int, separator rune) error {
 		}
 		m.Matrix.RawMatrix().Data[k] = v
 	}
-	return numbers.check(separator)
+	return numbers.check(s.separator)
 }

@@ -25,6 +25,7 @@ func TestNamedMatricesAsPeopleSaveThem(t *testing.T) {
 		"0,1,2\n1,.5,.2\n.5,1,0\n.2,0,1\n":                                                     numbers,
 		"years,1,5,10\n1,1,.5,.2\n5,.5,1,0\n10,.2,0,1\n":                                       {"1", "5", "10"},
 		",NA,'=b,#c\nNA,1,.5,.2\n'=b,.5,1,0\n#c,.2,0,1\n":                                      {"NA", "=b", "#c"},
+		",a,b,c\na,100%,50%,20%\nb,50%,1,0%\nc,20%,0%,100%\n":                                  abc,
 		"1\n.5,1\n.2,0,1\n":                                                                    nil,
 		"1,.5,.2\n,1,0\n,,1\n":                                                                 nil,
 	} {
@@ -47,7 +48,7 @@ func TestNamedMatricesThatAreRefused(t *testing.T) {
 		",a,b,c\nb,1,.5,.2\na,.5,1,0\nd,.2,0,1\n": `no row for "c"`,
 		",a,b\n-,m,kg\na,1,.5\nb,.5,1\n":          "row of units",
 		"5,10\n1,.5\n.5,1\n":                      "if the first row is a header",
-		",a,b\na,100%,50%\nb,50%,100%\n":          "50%",
+		",a,b\na,1,Inf\nb,Inf,1\n":                "not a finite number",
 		",a,b,c\na,,,\nb,.5,,\nc,.2,0,\n":         "fill in the diagonal",
 		",a,b,c\na,-,,\nb,.5,-,\nc,.2,0,-\n":      "fill in the diagonal",
 		"a,b\n1,.5,3\n.5,1,4\n":                   "not a square",

@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"unsafe"
@@ -17,45 +17,74 @@ import (
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// OpenStack is [Reader.Stack], but leaves a large one where it is: see [spd.Outside]. That takes a plain .npy file of float64 or
-// float32, in C order and little-endian. It may have any length, and stays open as long as the stack is in use.
+// OpenStack is [Reader.Stack], but leaves a large one where it is: see [spd.Outside]. That takes a plain .npy file of
+// float64 or float32, in C order and little-endian. It may have any length, and stays open as long as the stack is in
+// use. Reading fails once the file has been written to.
 func (r Reader) OpenStack(path string) (spd.Matrices, error) {
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && len(r.Drop) == 0 {
-		if x, ok := openLarge(path, info.Size()); ok {
+		if x, ok := openLarge(path); ok {
 			return x, nil
 		}
 	}
 	return r.Stack(path) // which reports any fault
 }
 
-func openLarge(path string, size int64) (x spd.Matrices, ok bool) {
-	f, err := os.Open(path)
+// A stackFile is a file whose matrices can be read where they lie.
+type stackFile struct {
+	*os.File
+	opened fs.FileInfo
+	header *header
+	start  int64 // of the values
+}
+
+func openLarge(path string) (x spd.Matrices, ok bool) {
+	file, err := os.Open(path)
 	if err != nil {
 		return x, false
 	}
-	buffered := bufio.NewReader(f)
-	s, err := sniff(buffered)
-	at, _ := f.Seek(0, io.SeekCurrent)
-	h, start := s.binary, at-int64(buffered.Buffered())
-	if err != nil || h == nil || h.kind != 'f' || h.size != 4 && h.size != 8 || h.bigEndian || h.fortran || len(h.shape) != 3 || squareShape(h.shape) != nil ||
-		!spd.IsLarge(h.shape[0], h.shape[1]) || float64(size-start) != float64(h.shape[0])*float64(h.shape[1]*h.shape[2]*h.size) {
+	f := stackFile{File: file}
+	if f.readHeader() != nil || !f.isLargeAndPlain() {
 		_ = f.Close()
 		return x, false
 	}
-	each := h.shape[1] * h.shape[2]
-	return spd.Outside(h.shape[0], h.shape[1], func(dst batch.Matrices, index []int) error {
-		for from, to := 0, 1; from < len(index); from, to = to, to+1 {
-			for to < len(index) && index[to] == index[to-1]+1 {
-				to++
-			}
-			if err := readFloats(f, dst.Slice(from, to).Data, start+int64(index[from])*int64(each*h.size), h.size); errors.Is(err, io.EOF) {
-				return fault.Inputf("the file has become shorter since it was opened")
-			} else if err != nil {
-				return err
-			}
+	return spd.Outside(f.header.shape[0], f.header.shape[1], f.read), true
+}
+
+func (f *stackFile) readHeader() (err error) {
+	if f.opened, err = f.Stat(); err != nil {
+		return err
+	}
+	buffered := bufio.NewReader(f)
+	s, err := sniff(buffered)
+	if err != nil {
+		return err
+	}
+	at, err := f.Seek(0, io.SeekCurrent)
+	f.header, f.start = s.binary, at-int64(buffered.Buffered())
+	return err
+}
+
+func (f *stackFile) isLargeAndPlain() bool {
+	h := f.header
+	if h == nil || len(h.shape) != 3 || squareShape(h.shape) != nil {
+		return false
+	}
+	n, d := h.shape[0], h.shape[1]
+	plain := h.kind == 'f' && (h.size == 4 || h.size == 8) && !h.bigEndian && !h.fortran
+	whole := float64(f.opened.Size()-f.start) == float64(n)*float64(d*d*h.size)
+	return plain && whole && spd.IsLarge(n, d)
+}
+
+// read takes each run of adjacent matrices at once.
+func (f *stackFile) read(dst batch.Matrices, index []int) (err error) {
+	each := int64(dst.Rows * dst.Cols * f.header.size)
+	for from, to := 0, 1; from < len(index) && err == nil; from, to = to, to+1 {
+		for to < len(index) && index[to] == index[to-1]+1 {
+			to++
 		}
-		return nil
-	}), true
+		err = readFloats(f, dst.Slice(from, to).Data, f.start+int64(index[from])*each, f.header.size)
+	}
+	return cmp.Or(checkUnchanged(f.File, f.opened), err)
 }
 
 // readFloats reads into the end of dst's own memory, and converts from the front.

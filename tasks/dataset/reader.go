@@ -32,6 +32,13 @@ type Reader struct {
 	Drop        []string
 	// DropIfPresent lets a table lack columns of Drop, as one of two tables may, and notes each that it lacks.
 	DropIfPresent bool
+	// Infinite lets the text of a named matrix hold infinities, as one of penalties may.
+	Infinite bool
+
+	// Variables, if it is not nil, puts matrices, epochs and weights that have names in one order. Samples does so
+	// for a table, and the labels and weights that are read after it.
+	Variables *Variables
+	Samples   *Samples
 
 	// Note, if it is not nil, is told what the reader assumed, changed or left out. A note may hold an
 	// [spd.Remedy].
@@ -58,7 +65,7 @@ func takeLabelsFrom(name string) fault.Remedy {
 
 // Array is [ReadArray].
 func (r Reader) Array(path string) (Array, error) {
-	return read(r, path, dataKeys, func(s source) (Array, error) { return s.array(func([]int) error { return nil }) })
+	return read(r, path, dataKeys, func(s source) (Array, error) { return s.array(anyShape) })
 }
 
 // Matrices is [ReadMatrices].

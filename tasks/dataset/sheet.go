@@ -107,7 +107,7 @@ func isPrintedList(text []byte, complete bool) bool {
 // alignHeader gives the row names that R's write.table saves the empty name that it leaves out.
 func (s *sheet) alignHeader() {
 	header, rows := &s.sample[0], s.sample[1:]
-	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, isNumber) &&
+	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, isDecimal) &&
 		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) && s.head.Bytes()[0] == '"' {
 		header.cells = slices.Insert(header.cells, 0, "")
 	}
@@ -135,6 +135,11 @@ func (s sheet) splitAt(separator rune) *sheet {
 // body is the later half of the sample, which is clear of any title and header.
 func (s *sheet) body() []row { return s.sample[len(s.sample)/2:] }
 
+// sampleFrom is the part of the sample from a line on.
+func (s *sheet) sampleFrom(line int) []row {
+	return s.sample[countFunc(s.sample, func(r row) bool { return r.line < line }):]
+}
+
 // width is the usual number of cells in a row.
 func (s *sheet) width() int {
 	var widths []int
@@ -151,8 +156,8 @@ func (s *sheet) score() int {
 	for _, r := range s.sample {
 		numbers := countFunc(r.cells, isNumber)
 		total += numbers
-		// Spaces also occur within names, so they split only numbers.
-		if numbers > 1 || s.separator != ' ' && len(r.cells) > 1 {
+		// Spaces also occur within names, so they split only numbers, or a name from its number.
+		if numbers > 1 || len(r.cells) > 1 && (s.separator != ' ' || s.wordsAreNames && numbers > 0) {
 			split++
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -41,6 +42,7 @@ type source struct {
 	column string      // of a text file, if the path named one
 
 	mayLackSeparator bool // the Reader's may be meant for another file
+	wordsAreNames    bool // a column of words names the rows, and is no fault
 }
 
 // read opens path, unwraps it, and decodes it by as. Any failure becomes an input error that names the file.
@@ -66,11 +68,27 @@ func withFile(path string, use func(f *os.File, size int64) error) error {
 		return named(path, err)
 	}
 	defer func() { _ = f.Close() }()
-	size := int64(-1)
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-		size = info.Size()
+
+	opened, err := f.Stat()
+	if err != nil || !opened.Mode().IsRegular() {
+		return named(path, use(f, -1))
 	}
-	return named(path, use(f, size))
+	err = use(f, opened.Size())
+	return named(path, cmp.Or(checkUnchanged(f, opened), err))
+}
+
+// checkUnchanged fails if the file has been written to since it was opened. What was read may then be part old, part new.
+func checkUnchanged(f *os.File, opened fs.FileInfo) error {
+	now, err := f.Stat()
+	switch {
+	case err != nil:
+		return err
+	case now.Size() < opened.Size():
+		return fault.Inputf("the file has become shorter since it was opened; run again once it is written")
+	case now.Size() > opened.Size() || !now.ModTime().Equal(opened.ModTime()):
+		return fault.Inputf("the file has changed since it was opened; run again once it is written")
+	}
+	return nil
 }
 
 func named(path string, err error) error {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/names"
+
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
@@ -32,7 +34,9 @@ func ReadTable(path, labelColumn string) (Table, error) {
 
 func (s source) table() (Table, error) {
 	if s.binary == nil {
-		return s.textTable(true)
+		t, err := s.textTable(asTable)
+		s.Samples.own(t.index)
+		return t.Table, err
 	}
 	shape := s.binary.shape
 	if s.labelName() != defaultLabel {
@@ -85,87 +89,118 @@ func (s source) table() (Table, error) {
 	return t, nil
 }
 
-// textTable reads row by row. Labelled says that the caller has a use for labels.
-func (s source) textTable(labelled bool) (Table, error) {
+// A tableUse says what the caller wants of a text table.
+type tableUse int
+
+const (
+	asTable   tableUse = iota // its labels too
+	asArray                   // its numbers
+	asWeights                 // those, and any words beside them as their names
+)
+
+// A textTable is a table with the columns that may name its rows.
+type textTable struct {
+	Table
+	index indexReader
+}
+
+// A tableReader collects a table row by row.
+type tableReader struct {
+	*sheet
+	layout  layout
+	data    []float64
+	numbers numberReader
+	labels  labelReader
+	index   indexReader
+}
+
+func (s source) textTable(use tableUse) (textTable, error) {
 	if s.column != "" {
-		return Table{}, fmt.Errorf("is a table, and only labels can be picked from one by :%s", s.column)
+		return textTable{}, fmt.Errorf("is a table, and only labels can be picked from one by :%s", s.column)
 	}
 	sheet, err := s.sheet()
 	if err != nil {
-		return Table{}, err
+		return textTable{}, err
 	}
-	l, err := sheet.layout(labelled)
+	l, err := sheet.layout(use == asTable)
 	if err != nil {
-		return Table{}, err
+		return textTable{}, err
 	}
-	var (
-		d       = len(l.features)
-		data    []float64
-		labels  labelReader
-		numbers numberReader
-	)
-	err = sheet.each(l.start, func(r row) (err error) {
-		if data, err = s.roomForRow(data, d, &labels); err == nil {
-			err = l.checkWidth(r)
-		}
-		if err != nil {
-			return err
-		}
-		for _, j := range l.features {
-			v, err := numbers.read(r.cell(j), r.line)
-			if err != nil {
-				err = fmt.Errorf("line %d, %s: %w", r.line, l.column(j), err)
-				if r.line == l.start {
-					err = sheet.doubtHeader(l, err)
-				}
-				return err
-			}
-			data = append(data, v)
-		}
-		if l.label < 0 {
-			return nil
-		}
-		return labels.add(r.cell(l.label), r.line)
-	})
-	if err == nil && len(data) == 0 {
+
+	r := tableReader{sheet: sheet, layout: l, index: sheet.tableIndexes(l, use)}
+	err = sheet.each(l.start, r.add)
+	if err == nil && len(r.data) == 0 {
 		err = errors.New("has a header but no rows")
 	}
-	if err = cmp.Or(err, numbers.check(sheet.separator)); err != nil {
-		return Table{}, err
+	if err = cmp.Or(err, r.numbers.check(sheet.separator)); err != nil {
+		return textTable{}, err
 	}
-	t := Table{Rows: mat.NewDense(len(data)/d, d, data)}
-	if t.Labels, err = labels.finish(); err != nil {
-		return Table{}, err
+
+	n, d := len(r.data)/len(l.features), len(l.features)
+	t := Table{Rows: mat.NewDense(n, d, r.data)}
+	if t.Labels, err = r.labels.finish(); err != nil {
+		return textTable{}, err
 	}
 	for _, j := range l.features {
 		if l.header.line > 0 {
 			t.Columns = append(t.Columns, strings.ToValidUTF8(l.header.cell(j), "\ufffd"))
 		}
 	}
-	sheet.noteLayout(l, t.Rows, labelled)
+
+	sheet.noteLayout(l, t.Rows, use == asTable)
 	s.noteLabels(t.Labels)
-	return t, s.admit(8*float64(cap(data))+labels.memory(), len(data)/d, d)
+	return textTable{t, r.index}, s.admit(8*float64(cap(r.data))+r.wordBytes(), n, d)
 }
 
-// roomForRow makes room for d more numbers: at once for all the rows, if the file lets them be counted.
-func (s source) roomForRow(data []float64, d int, labels *labelReader) ([]float64, error) {
-	n := len(data) / d
-	if len(data)+d <= cap(data) {
-		if n%(1<<16) != 0 {
-			return data, nil
-		}
-		return data, s.admit(8*float64(cap(data))+labels.memory(), n, d) // each label may be a new name
+func (t *tableReader) add(r row) error {
+	l := t.layout
+	if err := cmp.Or(t.makeRoom(), l.checkWidth(r)); err != nil {
+		return err
 	}
+
+	for _, j := range l.features {
+		v, err := t.numbers.read(r.cell(j), r.line)
+		if err != nil {
+			err = fmt.Errorf("line %d, %s: %w", r.line, l.column(j), err)
+			if r.line == l.start {
+				return t.doubtHeader(l, err)
+			}
+			return err
+		}
+		t.data = append(t.data, v)
+	}
+
+	t.index.add(r)
+	if l.label < 0 {
+		return nil
+	}
+	return t.labels.add(r.cell(l.label), r.line)
+}
+
+func (t *tableReader) wordBytes() float64 { return t.labels.memory() + t.index.bytes }
+
+// makeRoom makes room for another row of numbers: at once for all the rows, if the file lets them be counted.
+func (t *tableReader) makeRoom() error {
+	d := len(t.layout.features)
+	n := len(t.data) / d
+	if len(t.data)+d <= cap(t.data) {
+		if n%(1<<16) != 0 {
+			return nil
+		}
+		return t.admit(8*float64(cap(t.data))+t.wordBytes(), n, d) // each label may be a new name
+	}
+
 	rows, room := n+1, n+max(n/2, 16)
 	if n == 0 {
-		rows = max(rows, s.mostRows(d))
+		rows = max(rows, t.mostRows(d))
 		room = max(room, rows)
 	}
 	_, err := count([]int{room, d}, 8)
-	if err = cmp.Or(err, s.admit(8*float64(n+room)*float64(d)+labels.memory(), rows, d)); err != nil {
-		return data, err
+	if err = cmp.Or(err, t.admit(8*float64(n+room)*float64(d)+t.wordBytes(), rows, d)); err != nil {
+		return err
 	}
-	return append(make([]float64, 0, room*d), data...), nil
+	t.data = append(make([]float64, 0, room*d), t.data...)
+	return nil
 }
 
 // checkWidth fails if the row has a value outside the table's columns.
@@ -201,32 +236,43 @@ func (t Table) Take(rows []int) Table {
 // Names match in any case, and with spaces for underscores. If either table has no names,
 // the columns stay as they are.
 func (t Table) Reorder(columns []string) (Table, error) {
-	if t.Columns == nil || columns == nil || slices.Equal(t.Columns, columns) {
-		return t, nil
+	if t.Columns != nil && columns != nil && len(t.Columns) != len(columns) {
+		return Table{}, wrongWidth(t.Columns, columns)
 	}
-	if len(t.Columns) != len(columns) {
-		err := fault.Inputf("the table has %d columns, but %d are expected: %.300s", len(t.Columns), len(columns), strings.Join(columns, ", "))
-		extra := slices.DeleteFunc(slices.Clone(t.Columns), func(name string) bool { return indexFold(columns, name) >= 0 })
-		if len(t.Columns)-len(extra) == len(columns) && !slices.ContainsFunc(extra, func(name string) bool { return name == "" || strings.Contains(name, ",") }) {
-			err = fmt.Errorf("%w; to leave out the others, %w", err, dropColumns(strings.Join(extra, ",")))
-		}
-		return Table{}, err
+	order, err := names.Order("column", columns, t.Columns)
+	if err != nil {
+		return Table{}, fmt.Errorf("the table %w", err)
 	}
-	n, d := t.Rows.Dims()
-	ordered, unused := mat.NewDense(n, d, nil), slices.Clone(t.Columns)
-	for to, name := range columns {
-		from := indexFold(unused, name)
-		if from < 0 {
-			from = slices.IndexFunc(unused, func(other string) bool {
-				return strings.EqualFold(strings.ReplaceAll(other, " ", "_"), strings.ReplaceAll(name, " ", "_"))
-			})
-		}
-		if from < 0 {
-			return Table{}, fault.Inputf("the table %w", noColumn(name, t.Columns))
-		}
-		unused[from] = "\x00" // so that a repeated name takes the next such column
-		ordered.SetCol(to, mat.Col(nil, from, t.Rows))
+
+	if order != nil {
+		t.Rows, t.Columns = mat.DenseCopyOf(t.Rows), columns
+		arrangeColumns(t.Rows, order)
 	}
-	t.Rows, t.Columns = ordered, columns
 	return t, nil
+}
+
+func wrongWidth(have, want []string) error {
+	err := fault.Inputf("the table has %d columns, but %d are expected: %.300s",
+		len(have), len(want), strings.Join(want, ", "))
+
+	extra := slices.DeleteFunc(slices.Clone(have), func(name string) bool { return indexFold(want, name) >= 0 })
+	unlistable := func(name string) bool { return name == "" || strings.Contains(name, ",") }
+	if len(have)-len(extra) != len(want) || slices.ContainsFunc(extra, unlistable) {
+		return err
+	}
+	return fmt.Errorf("%w; to leave out the others, %w", err, dropColumns(strings.Join(extra, ",")))
+}
+
+// arrangeColumns puts the columns in an order of package names, in place.
+func arrangeColumns(m *mat.Dense, order []int) {
+	for i := range m.RawMatrix().Rows {
+		m.SetRow(i, names.Pick(m.RawRowView(i), order))
+	}
+}
+
+// arrangeRows is arrangeColumns for the rows.
+func arrangeRows(m *mat.Dense, order []int) {
+	if order != nil {
+		m.PermuteRows(order, false)
+	}
 }

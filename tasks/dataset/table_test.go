@@ -20,24 +20,26 @@ func utf16(text string) string {
 var (
 	cleanRows  = mat.NewDense(3, 2, []float64{1.5, -2, 3, 4000, 0.25, 6})
 	tableForms = map[string]string{
-		"clean":             cleanTable,
-		"gzip":              gzipped(cleanTable),
-		"Excel":             "\ufeff" + strings.ReplaceAll(cleanTable, "\n", "\r\n"),
-		"old Mac":           strings.ReplaceAll(cleanTable, "\n", "\r"),
-		"Unicode text":      utf16(strings.ReplaceAll(cleanTable, ",", "\t")),
-		"decimal commas":    "sep=;\na;b;label\n1,5;\u22122;x\n3;4E+03;é y\n0,25;6;x",
-		"quoted commas":     "a,b,label\n\"1,5\",-2,x\n3,4000,é y\n\"0,25\",6,x",
-		"title and blanks":  "Trial 7;;\n2026;;\n;;\na;b;Label\n1,5;-2;x\n;;\n\n3;4000;é y\n0,25;6;x\n;;\n",
-		"margins":           ",,,,\n,a,b,label,\n,1.5,-2,x,\n, 3 ,4000, é y ,\n,0.25,6,x,\n",
-		"label first":       "label,a,b\nx,1.5,-2\né y,3,4000\nx,0.25,6\n",
-		"remarks":           "a,note,b,label\n1.5,,-2,x\n3,see 2,4000,é y\n0.25,,6,x\n",
-		"pandas":            ",a,b,label\n7,1.5,-2,x\n0,3,4000,é y\n2,0.25,6,x\n",
-		"pandas twice":      ",Unnamed: 0,a,b,label\n0,7,1.5,-2,x\n1,0,3,4000,é y\n2,2,0.25,6,x\n",
-		"numbered rows":     "Row,a,b,label\n1,1.5,-2,x\n2,3,4000,é y\n3,0.25,6,x\n",
-		"R write.csv2":      "\"\";\"a\";\"b\";\"label\"\n\"1\";1,5;-2;\"x\"\n\"2\";3;4000;\"é y\"\n\"3\";0,25;6;\"x\"\n",
-		"R write.table":     "\"a\" \"b\" \"label\"\n\"1\" 1.5 -2 \"x\"\n\"2\" 3 4000 \"é y\"\n\"3\" 0.25 6 \"x\"\n",
-		"savetxt":           "# a b label\n1.5e+00 -2e+00 x\n3e+00 4e+03 \"é y\"\n2.5e-01 6e+00 x\n",
-		"savetxt and comma": "# " + cleanTable,
+		"clean":              cleanTable,
+		"gzip":               gzipped(cleanTable),
+		"Excel":              "\ufeff" + strings.ReplaceAll(cleanTable, "\n", "\r\n"),
+		"old Mac":            strings.ReplaceAll(cleanTable, "\n", "\r"),
+		"Unicode text":       utf16(strings.ReplaceAll(cleanTable, ",", "\t")),
+		"decimal commas":     "sep=;\na;b;label\n1,5;\u22122;x\n3;4E+03;é y\n0,25;6;x",
+		"quoted commas":      "a,b,label\n\"1,5\",-2,x\n3,4000,é y\n\"0,25\",6,x",
+		"title and blanks":   "Trial 7;;\n2026;;\n;;\na;b;Label\n1,5;-2;x\n;;\n\n3;4000;é y\n0,25;6;x\n;;\n",
+		"margins":            ",,,,\n,a,b,label,\n,1.5,-2,x,\n, 3 ,4000, é y ,\n,0.25,6,x,\n",
+		"label first":        "label,a,b\nx,1.5,-2\né y,3,4000\nx,0.25,6\n",
+		"remarks":            "a,note,b,label\n1.5,,-2,x\n3,see 2,4000,é y\n0.25,,6,x\n",
+		"pandas":             ",a,b,label\n7,1.5,-2,x\n0,3,4000,é y\n2,0.25,6,x\n",
+		"pandas twice":       ",Unnamed: 0,a,b,label\n0,7,1.5,-2,x\n1,0,3,4000,é y\n2,2,0.25,6,x\n",
+		"numbered rows":      "Row,a,b,label\n1,1.5,-2,x\n2,3,4000,é y\n3,0.25,6,x\n",
+		"R write.csv2":       "\"\";\"a\";\"b\";\"label\"\n\"1\";1,5;-2;\"x\"\n\"2\";3;4000;\"é y\"\n\"3\";0,25;6;\"x\"\n",
+		"R write.table":      "\"a\" \"b\" \"label\"\n\"1\" 1.5 -2 \"x\"\n\"2\" 3 4000 \"é y\"\n\"3\" 0.25 6 \"x\"\n",
+		"savetxt":            "# a b label\n1.5e+00 -2e+00 x\n3e+00 4e+03 \"é y\"\n2.5e-01 6e+00 x\n",
+		"percentages":        "a,b,label\n150%,-2,x\n300.0%,4e5%,é y\n25%,6,x\n",
+		"French percentages": "a;b;label\n150\u202f%;\u2212200 %;x\n300,0\u00a0%;400000%;é y\n25 %;600%;x\n",
+		"savetxt and comma":  "# " + cleanTable,
 	}
 )
 
@@ -65,6 +67,9 @@ func TestTablesWithoutNames(t *testing.T) {
 		"# made on day 3\n1.5 -2\n3 4000\n0.25 6\n",
 		"Trial report\n\n1.5,-2\n3,4000\n0.25,6\n",
 		",0,1\n0,1.5,-2\n1,3,4000\n2,0.25,6\n",
+		",0,1\nx,1.5,-2\ny,3,4000\nz,0.25,6\n",
+		"150%,-200%\n300%,400000%\n25%,600%\n",
+		"5%,95%\n1.5,-2\n3,4000\n0.25,6\n",
 	} {
 		table, err := ReadTable(saved(t, "t.csv", content), "")
 		require.NoError(t, err, content)
@@ -102,6 +107,9 @@ func TestBadTablesAreRefusedWithTheCause(t *testing.T) {
 		"two columns":                               "a,label,label\n1,2,3\n",
 		"column numbers that pandas writes":         "0,1\n1.5,2.5\n3.5,4.5\n",
 		"double the quotes":                         "a,label\n1,x\n2,y\n3,\"z\n4,x\n",
+		"without units, currency signs":             "a,b\n$5,6 kg\n$7,8 kg\n",
+		`if "|" parts the cells`:                    "1|2\n3|4\n",
+		`"1,200" may have`:                          "a,b\n1,\"1,200%\"\n",
 		"has no rows":                               "a,b,label\n",
 		"is empty":                                  "\n\n",
 		"the limit is 4096":                         strings.Repeat("1,", 5000),
@@ -110,6 +118,13 @@ func TestBadTablesAreRefusedWithTheCause(t *testing.T) {
 		_, err := ReadTable(saved(t, "t.csv", content), "")
 		refused(t, err, "t.csv: ", says)
 	}
+}
+
+func TestAPercentageIsANumberButAsALabelAName(t *testing.T) {
+	table, err := ReadTable(saved(t, "t.csv", "a,label\n7%,5%\n12.3%,10%\n0.7%,none\n"), "")
+	require.NoError(t, err)
+	assert.Equal(t, []float64{0.07, 0.123, 0.007}, table.Rows.RawMatrix().Data)
+	assert.Equal(t, []string{"5%", "10%", "none"}, table.Labels.Strings())
 }
 
 func TestLabelColumnByName(t *testing.T) {

@@ -128,7 +128,7 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 		return out, err
 	}
 	if r, ok := c.rule.(nearest); ok && in.Transform {
-		out.Features, err = r.distances(ctx, x)
+		out.Features, err = c.distances(ctx, r, in, x)
 	} else {
 		out, err = c.finish(ctx, x, results > 0)
 	}
@@ -137,6 +137,40 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 	}
 	out.tell(notes...)
 	return out, err
+}
+
+// distances measures from the prepared samples to the means. Under a metric that has a value for singular matrices, it
+// measures from the whole samples, whose part in the means' null space counts too.
+func (c *Classifier) distances(ctx context.Context, r nearest, in Input, prepared spd.Matrices) (*mat.Dense, error) {
+	p := c.settings.preparation
+	if !p.singular || p.space.Removed() == 0 {
+		return r.distances(ctx, prepared)
+	}
+
+	x, err := p.stackOf(ctx, in.Stack, in.Matrices)
+	if err == nil {
+		x, _, err = p.shrunk(ctx, x)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nearest{p.of(c.Means()), r.metric}.distances(ctx, x)
+}
+
+// WithMeans returns a classifier of [ClassNearestMean] that has other means, in the order of Classes.
+func (c *Classifier) WithMeans(ctx context.Context, means spd.Matrices) (*Classifier, error) {
+	old := c.Means()
+	if means.Len() != old.N || means.Size() != c.settings.own(old.Rows) {
+		return nil, fault.Inputf("the means must be %d matrices of %d×%[2]d", old.N, c.settings.own(old.Rows))
+	}
+	p, means, err := c.settings.around(ctx, means)
+	if err != nil {
+		return nil, err
+	}
+
+	other := Classifier{method: c.method, settings: c.settings, rule: nearest{means, c.settings.Metric}}
+	other.settings.preparation = p
+	return &other, nil
 }
 
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres

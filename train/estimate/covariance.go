@@ -3,6 +3,7 @@ package estimate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spdopt/spdopt/internal/fault"
@@ -138,13 +139,29 @@ func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i 
 	// A null space that all share is no fault.
 	if _, _, err = spd.Reduce(ctx, r.Matrices); err != nil {
 		if ctx.Err() != nil || o.Method != CovarianceUnbiased && o.Method != CovarianceCorrelation {
-			return CovarianceResult{}, err
+			return CovarianceResult{}, o.whySingular(err, d, first.Cols)
 		}
 		r.Notes = []fault.Note{fault.Notef(fault.Warning, "some covariances are singular, and only the Bures-Wasserstein and Euclidean metrics take those").
 			Try("shrink them", "shrinkage", "0.1")}
 	}
-	r.Notes = slices.Concat(o.layoutNotes(first), r.Notes, o.shrinkageNotes(first, r, found), repeatNotes(found))
+	r.Notes = slices.Concat(o.layoutNotes(first), r.Notes, o.shrinkageNotes(ctx, first, r, found), repeatNotes(found))
 	return r, nil
+}
+
+// whySingular blames the epochs' length, in place of one matrix, if they are too short for any to have full rank.
+func (o CovarianceOptions) whySingular(err error, rows, samples int) error {
+	if _, ofMatrix := errors.AsType[*fault.MatrixError](err); !ofMatrix || rows < samples || o.Shrinkage > 0 {
+		return err
+	}
+	switch {
+	case o.Method == CovarianceOAS || o.Method == CovarianceLedoitWolf:
+		return err
+	case o.Filters.Rows > 0:
+		return fault.Inputf("the filtered epochs and responses have %d rows but %d samples, so every covariance "+
+			"is singular; take fewer filters, or %w", rows, samples, shrinkByOAS)
+	}
+	return fault.Inputf("an epoch has %d rows but %d samples, so every covariance is singular; %w",
+		rows/o.parts(), samples, shrinkByOAS)
 }
 
 // epochChunk is the number of epochs that a thread takes at once.

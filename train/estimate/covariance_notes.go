@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"context"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -9,9 +10,14 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
-var turnEpochs = fault.Remedy{Text: "swap the last two axes", Setting: "transpose"}
+var (
+	turnEpochs  = fault.Remedy{Text: "swap the last two axes", Setting: "transpose"}
+	takeSample  = fault.Remedy{Text: "take the sample covariance", Setting: "method", Value: string(CovarianceSample)}
+	shrinkByOAS = fault.Remedy{Text: "shrink them", Setting: "method", Value: string(CovarianceOAS)}
+)
 
 // layoutNotes doubts that the data are epochs with a row for each channel.
 func (o CovarianceOptions) layoutNotes(epochs batch.Matrices) []fault.Note {
@@ -28,7 +34,9 @@ func (o CovarianceOptions) layoutNotes(epochs batch.Matrices) []fault.Note {
 }
 
 // shrinkageNotes warns of what shrinkage has made up, or drowned.
-func (o CovarianceOptions) shrinkageNotes(epochs batch.Matrices, r CovarianceResult, found []epochFacts) []fault.Note {
+func (o CovarianceOptions) shrinkageNotes(
+	ctx context.Context, epochs batch.Matrices, r CovarianceResult, found []epochFacts,
+) []fault.Note {
 	if o.PerChannel || floats.Max(r.Amounts) == 0 || o.Filters.Rows > 0 {
 		return nil
 	}
@@ -41,13 +49,44 @@ func (o CovarianceOptions) shrinkageNotes(epochs batch.Matrices, r CovarianceRes
 		variances[j/o.parts()] += stat.Variance(epochs.Data[j*epochs.Cols:][:epochs.Cols], nil)
 	}
 	notes := spd.Swamping(variances, r.Amounts[0], fault.Remedy{Text: "scale the channels alike first", Setting: "per-channel"})
-	if d := epochs.Rows; notes == nil && o.Shrinkage == 0 && o.Responses.Rows == 0 && epochs.Cols >= 10*d {
-		if n := drowned(r.Matrices.Slice(0, 1), r.Amounts[0]); n > d/10 {
-			return []fault.Note{fault.Notef(fault.Warning, "shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well", n/o.parts(), d/o.parts()).
-				Try("take the sample covariance", "method", string(CovarianceSample))}
-		}
+	d := epochs.Rows
+	if notes != nil || o.Shrinkage > 0 || o.Responses.Rows > 0 || epochs.Cols < 10*d {
+		return notes
 	}
-	return notes
+
+	n := drowned(r.Matrices.Slice(0, 1), r.Amounts[0])
+	if n <= d/10 || !measuresWell(ctx, epochs) {
+		return nil
+	}
+	const text = "shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well"
+	note := fault.Notef(fault.Warning, text, n/o.parts(), d/o.parts())
+	note.Remedy = takeSample
+	return []fault.Note{note}
+}
+
+// measuresWell reports whether an epoch has enough independent samples for its small eigenvalues. Its length does not
+// tell, since a narrow band has few. So the covariances A and B of its halves are compared: with m independent samples
+// in each, tr(A⁻¹B)/d is about m/(m − d).
+func measuresWell(ctx context.Context, epoch batch.Matrices) bool {
+	const mostRatio = 3 // from which on, as in a filter bank, shrinkage gives the better accuracy
+	d, half := epoch.Rows, epoch.Cols/2
+	halves, samples := batch.New(2, d, d), epoch.T().Clone()
+	for k := range 2 {
+		part := dense.Range(samples, k*half, (k+1)*half)
+		copy(halves.At(k), scatterAbout(part, dense.Mean(part)).Data)
+	}
+
+	halves, _, err := spd.Reduce(ctx, halves)
+	if err != nil {
+		return false
+	}
+	root, err := dense.InverseRoot(halves.Slice(0, 1))
+	if err != nil {
+		return false
+	}
+	whitened := batch.New(1, root.Rows, root.Rows)
+	batch.Congruence(whitened, halves.Slice(1, 2), root.T())
+	return whitened.Sym(0).Trace() < mostRatio*float64(root.Rows)
 }
 
 // drowned counts the eigenvalues of a covariance that its shrinkage has more than trebled, zeros aside.

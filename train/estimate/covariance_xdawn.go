@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -43,52 +42,91 @@ func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) 
 	return o.fit(ctx, epochs, pick.UpTo(epochs.N), classes)
 }
 
-func (o Xdawn) fit(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels) (f XdawnFilters, err error) {
+// fit takes, for each class, the leading eigenvectors v of W·R·W', where R is the covariance of its mean response and W
+// whitens the signal. The filter is v'W.
+func (o Xdawn) fit(
+	ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels,
+) (XdawnFilters, error) {
 	if o.Filters < 0 {
-		return f, fault.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
+		return XdawnFilters{}, fault.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
 	}
-	signal, err := o.signal(ctx, epochs, index)
+	wanted, err := o.wanted(classes)
 	if err != nil {
-		return f, err
+		return XdawnFilters{}, err
 	}
-	whiten, err := whitener(signal)
+
+	signal := newXdawnSignal(epochs, index, classes)
+	covariance, err := o.baseline(ctx, signal.all)
 	if err != nil {
-		return f, err
+		return XdawnFilters{}, err
 	}
-	d, r, means := epochs.Rows, whiten.Rows, meanResponses(epochs, index, classes)
-	if o.Classes == nil {
-		o.Classes = classes.Names
+	w, err := signal.whitening(covariance)
+	if err != nil {
+		return XdawnFilters{}, err
 	}
+
 	var filters, responses, patterns []float64
-	for _, name := range o.Classes {
-		k := slices.Index(classes.Names, name)
-		if k < 0 {
-			return f, fault.Inputf("no epoch has the class %.40q", name)
-		}
-		mean := dense.Range(means, k*d, (k+1)*d)
-		response, err := o.covariance(ctx, mean)
+	for _, k := range wanted {
+		vectors, err := o.directions(ctx, signal.mean(k), w.forward)
 		if err != nil {
-			return f, fault.Inputf("the mean response of %.40q: %w", name, err)
+			return XdawnFilters{}, fault.Inputf("the mean response of %.40q: %w", classes.Names[k], err)
 		}
-		vectors, strengths := batch.New(1, r, r), make([]float64, r)
-		batch.Congruence(vectors, response, whiten.T())
-		if err := batch.SymEig(strengths, vectors, vectors); err != nil {
-			return f, err
-		}
-		for i := range min(cmp.Or(o.Filters, 2), r) {
-			filter := dense.Product(dense.Range(vectors, r-1-i, r-i), whiten, batch.Mul)
-			length := math.Copysign(floats.Norm(filter.Data, 2), floats.Max(filter.Data)+floats.Min(filter.Data)) // the largest entry is to be positive
+		for i := range min(cmp.Or(o.Filters, 2), vectors.Rows) {
+			v := dense.Range(vectors, vectors.Rows-1-i, vectors.Rows-i)
+			filter, pattern := dense.Product(v, w.forward, batch.Mul), dense.Product(v, w.back, batch.Mul)
+
+			// The filter gets the length 1, and the sign that makes its largest entry positive.
+			length := math.Copysign(floats.Norm(filter.Data, 2), floats.Max(filter.Data)+floats.Min(filter.Data))
 			floats.Scale(1/length, filter.Data)
-			pattern := dense.Product(filter, signal, batch.Mul).Data
-			floats.Scale(length*length, pattern)
-			filters, responses, patterns = append(filters, filter.Data...), append(responses, dense.Product(filter, mean, batch.Mul).Data...), append(patterns, pattern...)
+			floats.Scale(length, pattern.Data)
+
+			filters, patterns = append(filters, filter.Data...), append(patterns, pattern.Data...)
+			responses = append(responses, dense.Product(filter, signal.mean(k), batch.Mul).Data...)
 		}
 	}
-	n := len(filters) / d
-	if n == 0 {
-		return f, fault.Inputf("no classes are named for the filters")
+
+	n := len(filters) / epochs.Rows
+	return XdawnFilters{
+		Filters:   batch.Of(filters, 1, n, epochs.Rows),
+		Responses: batch.Of(responses, 1, n, epochs.Cols),
+		Patterns:  batch.Of(patterns, 1, n, epochs.Rows),
+	}, nil
+}
+
+// wanted lists the classes that get filters.
+func (o Xdawn) wanted(classes dataset.Labels) ([]int, error) {
+	if o.Classes == nil {
+		return pick.UpTo(len(classes.Names)), nil
 	}
-	return XdawnFilters{batch.Of(filters, 1, n, d), batch.Of(responses, 1, n, epochs.Cols), batch.Of(patterns, 1, n, d)}, nil
+	if len(o.Classes) == 0 {
+		return nil, fault.Inputf("no classes are named for the filters")
+	}
+
+	var wanted []int
+	for _, name := range o.Classes {
+		found, err := dataset.NewLabels([]string{name}).In(classes.Names)
+		if err != nil {
+			return nil, fault.Inputf("no epoch has the class %.40q", name)
+		}
+		wanted = append(wanted, found.Class[0])
+	}
+	return wanted, nil
+}
+
+// directions returns the eigenvectors of W·R·W' as rows, the strongest last.
+func (o Xdawn) directions(ctx context.Context, mean, whiten batch.Matrices) (batch.Matrices, error) {
+	response, err := o.covariance(ctx, mean)
+	if err != nil {
+		return response, err
+	}
+
+	vectors := batch.New(1, whiten.Rows, whiten.Rows)
+	if (CovarianceOptions{Method: cmp.Or(o.Method, CovarianceSample)}).complete().Method == CovarianceSample {
+		vectors = rowCovariance(dense.Product(whiten, mean, batch.Mul)) // R itself rounds a weak direction away
+	} else {
+		batch.Congruence(vectors, response, whiten.T())
+	}
+	return vectors, batch.SymEig(make([]float64, whiten.Rows), vectors, vectors)
 }
 
 func (o Xdawn) covariance(ctx context.Context, epoch batch.Matrices) (batch.Matrices, error) {
@@ -97,43 +135,13 @@ func (o Xdawn) covariance(ctx context.Context, epoch batch.Matrices) (batch.Matr
 	return c, err
 }
 
-// signal is the covariance of the listed epochs, end to end.
-func (o Xdawn) signal(ctx context.Context, epochs batch.Matrices, index []int) (batch.Matrices, error) {
-	if o.Baseline != nil {
-		if rows, _ := o.Baseline.Dims(); rows != epochs.Rows {
-			return batch.Matrices{}, fault.Inputf("the baseline covariance has %d rows for %d channels", rows, epochs.Rows)
-		}
-		return spd.Stack(o.Baseline)
+// baseline is the covariance beside which a response is strong: the one given, or else that of the whole signal.
+func (o Xdawn) baseline(ctx context.Context, signal batch.Matrices) (batch.Matrices, error) {
+	if o.Baseline == nil {
+		return o.covariance(ctx, signal)
 	}
-	n := epochs.Cols
-	all := batch.New(1, epochs.Rows, len(index)*n)
-	for to, from := range index {
-		for j := range epochs.Rows {
-			copy(dense.Row(all, j)[to*n:][:n], epochs.At(from)[j*n:])
-		}
+	if rows, _ := o.Baseline.Dims(); rows != signal.Rows {
+		return batch.Matrices{}, fault.Inputf("the baseline covariance has %d rows for %d channels", rows, signal.Rows)
 	}
-	return o.covariance(ctx, all)
-}
-
-// whitener returns the rows W with WCW' = I, one for each direction in which the channels vary by more than rounding.
-func whitener(c batch.Matrices) (batch.Matrices, error) {
-	vectors, values := c.Clone(), make([]float64, c.Rows)
-	scales, err := spd.Standardize(vectors)
-	if err != nil {
-		return c, err
-	}
-	for j, deviation := range scales {
-		if scales[j] = 1 / deviation; deviation == 0 {
-			scales[j], vectors.Data[j*(c.Rows+1)] = 0, 0
-		}
-	}
-	if err := batch.SymEig(values, vectors, vectors); err != nil || values[c.Rows-1] == 0 {
-		return c, fault.Inputf("the signal's covariance is zero or not finite")
-	}
-	first, _ := slices.BinarySearch(values, 1e-10)
-	for i := first; i < c.Rows; i++ {
-		floats.Scale(1/math.Sqrt(values[i]), dense.Row(vectors, i))
-	}
-	dense.ScaleColumns(vectors, scales)
-	return dense.Range(vectors, first, c.Rows), nil
+	return spd.Stack(o.Baseline)
 }

@@ -86,6 +86,11 @@ func (t *Tangent) Memory(n int) float64 {
 	return copies(2, n, t.tangentMap.size()+t.settings.space.Removed())
 }
 
+// InverseMemory estimates the bytes that Inverse needs for n rows.
+func (t *Tangent) InverseMemory(n int) float64 {
+	return 3 * stackBytes(n, t.tangentMap.size()+t.settings.space.Removed())
+}
+
 // Memory estimates the bytes that Predict or Transform needs for n rows.
 func (m *Mahalanobis) Memory(n int) float64 { return 3 * tableBytes(n, m.learned.Factor.Cols) }
 

@@ -78,6 +78,32 @@ func (p *preparation) reduce(ctx context.Context, x spd.Matrices) ([]fault.Note,
 	return x.Removal(p.space), err
 }
 
+// around takes matrices that a user gives in place of fitted ones. It returns the preparation that has their null
+// space, and a copy of them within it. They are not shrunk.
+func (p preparation) around(ctx context.Context, given spd.Matrices) (preparation, spd.Matrices, error) {
+	if p.Hermitian {
+		given = given.Complex()
+	}
+	given = given.With(given.Forms().Clone())
+	if err := spd.Symmetrize(given.Forms()); err != nil {
+		return p, given, err
+	}
+
+	plain := preparation{Hermitian: given.IsHermitian(), singular: p.singular}
+	if p.Epochs != "" && plain.Hermitian {
+		return p, given, fault.Inputf("the matrices are complex, but the model takes real epochs")
+	}
+	if !p.Epochs.shrinks() {
+		if _, err := plain.reduce(ctx, given); err != nil {
+			return p, given, err
+		}
+	}
+	given, _, err := plain.project(ctx, given)
+
+	p.Hermitian, p.space = plain.Hermitian, plain.space
+	return p, given, err
+}
+
 func (p preparation) takes() Data {
 	switch {
 	case p.Epochs != "":
@@ -124,21 +150,26 @@ func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matric
 		o.Method = CovarianceSample
 	}
 	r, err := o.Estimate(ctx, x)
-	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" && p.Epochs == EpochsSample {
+	if remedy, _ := errors.AsType[fault.Remedy](err); p.Epochs == EpochsSample && advisesShrinking(remedy) {
 		cause, _, _ := strings.Cut(err.Error(), remedy.Text)
-		err = fault.Inputf("%s%w", cause, fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
+		err = fault.Inputf("%s%w", cause,
+			fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
 	}
+
 	// A model has neither of these settings, but long epochs of its own can do without shrinkage.
 	for i, note := range r.Notes {
-		if slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
-			r.Notes[i].Remedy.Setting = ""
-			if p.Epochs == EpochsPlain && p.Shrinkage == 0 && x.Cols > x.Rows {
-				r.Notes[i].Remedy = fault.Remedy{Text: "take the sample covariance", Setting: "epochs", Value: string(EpochsSample)}
-			}
+		if !slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
+			continue
+		}
+		r.Notes[i].Remedy.Setting = ""
+		if p.Epochs == EpochsPlain && p.Shrinkage == 0 && measuresWell(ctx, x.Slice(0, 1)) {
+			r.Notes[i].Remedy = fault.Remedy{Text: takeSample.Text, Setting: "epochs", Value: string(EpochsSample)}
 		}
 	}
 	return p.of(r.Matrices), r.Notes, err
 }
+
+func advisesShrinking(r fault.Remedy) bool { return r.Setting == "shrinkage" || r == shrinkByOAS }
 
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
 func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices, []fault.Note, error) {
@@ -150,16 +181,23 @@ func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices,
 	if p.singular {
 		project = p.space.ProjectSemidefinite
 	}
-	if p.space.Removed() == 0 {
-		return x, notes, x.Pieces(ctx, func(_ int, piece batch.Matrices) (err error) {
-			_, err = project(ctx, piece)
-			return err
-		})
+
+	var leak []fault.Note
+	err = x.Pieces(ctx, func(from int, piece batch.Matrices) error {
+		_, err := project(ctx, piece)
+		if err == nil && leak == nil && !p.singular { // there it adds the same to every squared distance
+			leak = p.space.Leak(piece, from)
+		}
+		return err
+	})
+	if err != nil || p.space.Removed() == 0 {
+		return x, notes, err
 	}
-	if x, err = x.Map(p.space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return project(ctx, piece) }); err == nil {
-		err = x.Pieces(ctx, func(int, batch.Matrices) error { return nil })
-	}
-	return x, notes, err
+
+	x, err = x.Map(p.space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+		return project(ctx, piece)
+	})
+	return x, append(notes, leak...), err
 }
 
 // checkSize refuses samples that would not have size d once they are projected.
@@ -197,8 +235,7 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" || remedy.Setting == "epochs" {
 		err = fmt.Errorf("%w; that is chosen when the model is fitted", err)
 	}
-	// The fit has told of its own settings.
-	notes = slices.DeleteFunc(notes, func(n fault.Note) bool { return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs" })
+	notes = withoutFitAdvice(notes)
 	switch {
 	case err != nil:
 	case in.Follow:
@@ -212,6 +249,13 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 			Try("name the recording of each", "recordings", ""))
 	}
 	return x, notes, err
+}
+
+// withoutFitAdvice leaves out the notes on settings of the fit, which has told of them.
+func withoutFitAdvice(notes []fault.Note) []fault.Note {
+	return slices.DeleteFunc(notes, func(n fault.Note) bool {
+		return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs"
+	})
 }
 
 // apply projects x, and recentres it.

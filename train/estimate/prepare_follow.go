@@ -56,7 +56,7 @@ func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 		return Output{}, err
 	}
 	next := *f
-	ready, _, err := p.project(ctx, p.of(x))
+	ready, notes, err := p.project(ctx, p.of(x))
 	if err == nil {
 		ready, err = next.recentre(ctx, ready)
 	}
@@ -65,7 +65,7 @@ func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 	}
 	out, err := f.model.finish(ctx, ready, true)
 	if err == nil {
-		out.tell(f.notes()...)
+		out.tell(append(withoutFitAdvice(notes), f.notes()...)...)
 		*f = next
 	}
 	return out, err

@@ -74,6 +74,21 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 	return t, nil
 }
 
+// At returns the [Tangent] at a reference of the caller's, which is one matrix.
+func (o TangentSpace) At(ctx context.Context, reference spd.Matrices) (*Tangent, error) {
+	if o.Recenter {
+		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, so it can be given none")
+	}
+	if reference.Len() != 1 {
+		return nil, fault.Inputf("the reference must be one matrix, not %d", reference.Len())
+	}
+	p, reference, err := preparation{Shrinkage: o.Shrinkage, Hermitian: o.Hermitian}.around(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	return &Tangent{settings: p, tangentMap: tangentMap{reference.Forms(), p.Hermitian}}, nil
+}
+
 // Advice returns the notes of the fit. They are not saved.
 func (t *Tangent) Advice() []fault.Note { return slices.Clone(t.notes) }
 
@@ -142,7 +157,7 @@ func (t *Tangent) Inverse(ctx context.Context, features *mat.Dense) (spd.Matrice
 	case t.settings.Shrinkage == 1:
 		return spd.Matrices{}, fault.Inputf("a shrinkage of 1 leaves nothing to go back from")
 	}
-	if err := memory.Check(ctx, 3*stackBytes(n, t.tangentMap.size()+t.settings.space.Removed()), 0); err != nil {
+	if err := memory.Check(ctx, t.InverseMemory(n), 0); err != nil {
 		return spd.Matrices{}, err
 	}
 	x, err := spd.FromTangent(ctx, t.tangentMap.unpack(features), t.tangentMap.reference.Sym(0))

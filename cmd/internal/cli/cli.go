@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/signal"
 	"reflect"
@@ -164,13 +165,18 @@ func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*ko
 
 var leadingZeros = regexp.MustCompile(`^([-+]?)0[0_]*(\d)`)
 
-// decimal reads a whole number as kong does, except that 010, as seq -w writes it, is ten and not eight.
+// decimal reads a whole number as kong does, except that 010, as seq -w writes it, is ten and not eight, and
+// that it may be written as a float, such as 1e3.
 func decimal(ctx *kong.DecodeContext, target reflect.Value) error {
 	token, err := ctx.Scan.PopValue("int")
 	if err != nil {
 		return err
 	}
 	text := leadingZeros.ReplaceAllString(token.String(), "$1$2")
+	if v, err := strconv.ParseFloat(text, 64); err == nil && v == math.Trunc(v) && math.Abs(v) < 1<<53 {
+		text = strconv.FormatInt(int64(v), 10)
+	}
+
 	if target.CanUint() {
 		var n uint64
 		n, err = strconv.ParseUint(text, 0, 64)

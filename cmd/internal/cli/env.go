@@ -30,8 +30,10 @@ type Env struct {
 	mutex sync.Mutex // guards Stderr and bar
 	bar   *Bar
 
-	layout        dataset.Reader // from the table flags
-	held, working float64        // bytes: of the inputs read so far, and of the largest work on any of them
+	layout        dataset.Reader    // from the table flags
+	variables     dataset.Variables // those of the first file that names them
+	samples       dataset.Samples   // of the data that were read last
+	held, working float64           // bytes: of the inputs read so far, and of the largest work on any of them
 
 	ownsProcess bool        // it was started by Main
 	saves       atomic.Bool // see SavesWhenInterrupted

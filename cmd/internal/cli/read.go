@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -56,8 +57,11 @@ func (s *separator) UnmarshalText(text []byte) error {
 
 // Reader returns a reader that obeys the table flags and prints its notes. Before it takes memory, it
 // checks that --max-memory allows the reading, and then the work, for which need may give the bytes.
+//
+// It matches the names of variables among all files of the run, and those of samples to the data that were read last.
 func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
 	r := e.layout
+	r.Variables, r.Samples = &e.variables, &e.samples
 	r.Note = func(note error) { e.Notef("%v", note) }
 	r.Admit = func(shape []int, reading float64) error {
 		data := 8.0
@@ -67,7 +71,7 @@ func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
 		if need != nil {
 			e.working = max(e.working, need(shape)-data)
 		}
-		return e.CheckMemory(e.held + max(reading, data+e.working))
+		return e.CheckMemory(e.held + e.samples.Memory() + max(reading, data+e.working))
 	}
 	return r
 }
@@ -87,6 +91,7 @@ func (e *Env) OpenStack(path string, need Need) (spd.Matrices, error) {
 }
 
 func (e *Env) stack(read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need) (spd.Matrices, error) {
+	e.samples = dataset.Samples{}
 	x, err := read(e.Reader(func(shape []int) float64 {
 		switch {
 		case need == nil:
@@ -111,8 +116,39 @@ func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrice
 	return x, About(path, err)
 }
 
+// ReadEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
+func (e *Env) ReadEpochs(
+	path string, transposed bool, need func(n, rows, cols int) float64,
+) (x batch.Matrices, isComplex bool, err error) {
+	asStack := func(shape []int) []int {
+		if len(shape) == 2 {
+			return []int{1, shape[0], shape[1]}
+		}
+		return shape
+	}
+
+	e.samples = dataset.Samples{}
+	a, isComplex, err := e.Reader(func(shape []int) float64 {
+		shape = asStack(shape)
+		if len(shape) != 3 {
+			return 0
+		}
+		return need(shape[0], shape[1], shape[2])
+	}).Epochs(path, transposed)
+	if err != nil {
+		return x, false, err
+	}
+
+	shape := asStack(a.Shape)
+	if len(shape) != 3 {
+		return x, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, shape)
+	}
+	return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
+}
+
 // ReadTable reads a table, unless the work on it would exceed --max-memory.
 func (e *Env) ReadTable(path, labelColumn string, need Need) (dataset.Table, error) {
+	e.samples = dataset.Samples{}
 	r := e.Reader(func(shape []int) float64 {
 		if need == nil {
 			return 0

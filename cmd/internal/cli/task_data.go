@@ -46,6 +46,7 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	if d := train.Matrices.Rows; test.Matrices.Rows != d {
 		return data, fault.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, d)
 	}
+	env.Tell(testName, space.Leak(test.Matrices, 0)...)
 	if test.Matrices, err = space.Project(env.Context, test.Matrices); err != nil {
 		return data, About(testName, err)
 	}
