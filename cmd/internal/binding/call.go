@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -88,6 +90,23 @@ func (c *call) settings(to any) {
 	}
 }
 
+// stated is settings for those that must all have values. Only a list may be None, which would otherwise pass for zero.
+func (c *call) stated(to any) {
+	c.settings(to)
+
+	var given map[string]json.RawMessage
+	_ = json.Unmarshal(c.Settings, &given) // settings has reported any fault
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if string(given[name]) != "null" {
+			continue
+		}
+		field, _ := reflect.TypeOf(to).Elem().FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+		if field.Type == nil || field.Type.Kind() != reflect.Slice {
+			c.refuse("the setting %s cannot be None", strings.ToLower(name))
+		}
+	}
+}
+
 // array returns the zero array if there is none of that name.
 func (c *call) array(name string) array {
 	if i := slices.IndexFunc(c.Arrays, func(a array) bool { return a.Name == name }); i >= 0 {
@@ -156,6 +175,19 @@ func (c *call) weights() []float64 {
 		c.refuse("the weights must be one real number for each matrix or variable")
 	}
 	return a.data
+}
+
+// matrix reads a real array of two axes. It is nil if there is none of that name.
+func (c *call) matrix(name, called string) mat.Matrix {
+	a := c.array(name)
+	if a.Name == "" {
+		return nil
+	}
+	if a.Complex || len(a.Shape) != 2 || len(a.data) == 0 {
+		c.refuse("%s has shape %v; it must have two axes and be real", called, a.Shape)
+		return nil
+	}
+	return mat.NewDense(a.Shape[0], a.Shape[1], a.data)
 }
 
 // table reads X, which scikit-learn has checked.

@@ -7,14 +7,12 @@ import (
 )
 
 func nearest(c *call) error {
-	o := spd.NearestOptions{Weights: c.weights()}
-	if x := c.array("X"); x.Complex || len(x.Shape) != 2 || len(x.data) == 0 {
-		c.refuse("the matrix has shape %v; it must have two axes and be real", x.Shape)
-	}
-	if c.settings(&o); c.err != nil {
+	a, o := c.matrix("X", "the matrix"), spd.NearestOptions{Weights: c.weights()}
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
-	r, err := spd.NearestCorrelation(c.ctx, c.table().Rows, o)
+
+	r, err := spd.NearestCorrelation(c.ctx, a, o)
 	if err == nil {
 		c.putReal("result", stackOf(r.Matrix))
 		c.tell(r.Notes...)
@@ -27,9 +25,11 @@ func sparse(c *call) (err error) {
 		estimate.GraphicalLasso
 		Covariance bool
 	}
-	if c.settings(&o); c.err != nil {
+	o.Penalties = c.matrix("alpha", "alpha")
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
+
 	o.Columns, o.Tolerance = c.Columns, front.Tolerance(o.Tolerance)
 	var p *estimate.SparsePrecision
 	if o.Covariance {
@@ -40,6 +40,7 @@ func sparse(c *call) (err error) {
 	if err != nil {
 		return err
 	}
+
 	c.out.Values["alpha"] = p.Alpha
 	c.out.Arrays = []array{flat("location", p.Location), flat("losses", p.Losses), flat("gaps", p.Gaps)}
 	c.putReal("precision", stackOf(p.Precision))

@@ -16,7 +16,7 @@ import (
 // covariances takes the stack X, or else any number of arrays named "recording".
 func covariances(c *call) (err error) {
 	o := estimate.CovarianceOptions{Responses: c.realStack("responses"), Filters: c.realStack("filters")}
-	c.settings(&o)
+	c.stated(&o)
 	var given []batch.Matrices
 	for _, a := range c.Arrays {
 		if a.Name != "X" && !strings.HasPrefix(a.Name, "recording") {
@@ -44,7 +44,7 @@ func covariances(c *call) (err error) {
 
 func xdawn(c *call) error {
 	x, baseline, o := c.realStack("X"), c.realStack("baseline"), estimate.Xdawn{}
-	if c.settings(&o); c.err != nil {
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
 	if baseline.N > 0 {
@@ -72,7 +72,7 @@ func fit[M interface {
 	estimate.Predictor
 	Advice() []fault.Note
 }](c *call, o any, f func() (M, error)) error {
-	if c.settings(o); c.err != nil {
+	if c.stated(o); c.err != nil {
 		return c.err
 	}
 	m, err := f()

@@ -8,7 +8,7 @@ import (
 
 func centre(c *call) error {
 	x, o := c.stack("X"), spd.CentreOptions{MeanOptions: spd.MeanOptions{Weights: c.weights()}}
-	if c.settings(&o); c.err != nil {
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
 	o.Tolerance = front.Tolerance(o.Tolerance)
@@ -28,7 +28,7 @@ func (c *call) result(x spd.Matrices, notes []fault.Note, err error) error {
 func (c *call) pairs() (x, y spd.Matrices, metric spd.Metric) {
 	var o struct{ Metric spd.Metric }
 	x, y = c.stack("X"), c.stack("Y")
-	if c.settings(&o); y.Len() == 0 {
+	if c.stated(&o); y.Len() == 0 {
 		y = x
 	}
 	return x, y, o.Metric
@@ -73,7 +73,7 @@ func function(c *call) (err error) {
 		Number float64
 	}
 	x := c.stack("X")
-	if c.settings(&o); c.err != nil {
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
 	var notes []fault.Note

@@ -27,6 +27,7 @@ var operations = map[string]func(*call) error{
 	"nearest": nearest, "sparse": sparse, "apply": apply, "is complex": isComplex, "sample": sample, "save": save, "load": load,
 	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain, "new run": newRun, "run": askRun,
 	"fit gaussian": fitGaussian, "use gaussian": useGaussian, "afford": afford,
+	"match variables": matchVariables, "match samples": matchSamples, "tangent at": tangentAt, "with means": withMeans,
 }
 
 // A Job is one request at work. One thread calls its methods.

@@ -52,6 +52,36 @@ func (c *call) keep(m estimate.Predictor) {
 	}
 }
 
+// tangentAt makes a tangent space at the caller's reference, which is complex if the model that it replaces was.
+func tangentAt(c *call) error {
+	reference, o := c.stack("reference"), estimate.TangentSpace{}
+	if c.stated(&o); c.err != nil {
+		return c.err
+	}
+	if old, ok := Held.Get(c.Model).(*estimate.Tangent); ok {
+		o.Hermitian = old.Takes() == estimate.DataHermitian
+	}
+
+	t, err := o.At(c.ctx, reference)
+	if err == nil {
+		c.keep(t)
+	}
+	return err
+}
+
+func withMeans(c *call) error {
+	means := c.stack("means")
+	if c.err != nil {
+		return c.err
+	}
+
+	m, err := Held.Get(c.Model).(*estimate.Classifier).WithMeans(c.ctx, means)
+	if err == nil {
+		c.keep(m)
+	}
+	return err
+}
+
 func apply(c *call) error {
 	var in estimate.Input
 	m := Held.Get(c.Model).(estimate.Predictor)

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ._library import Array, Model, Values, call, unmasked
+from ._names import Layout, Variables, name_of
 
 Seed = int | np.random.RandomState | None
 Metric = str | Mapping[str, str]
@@ -37,18 +38,27 @@ _WORDS = {
 _ROUTING = "give recordings=; scikit-learn passes them on after set_config(enable_metadata_routing=True)"
 
 
+def _whole(value: object) -> int | None:
+    """A whole number, also one that is written as a float, such as 1e3."""
+    if isinstance(value, Integral):
+        return int(value)
+    return int(float(value)) if isinstance(value, Real) and float(value).is_integer() else None
+
+
 def seed_of(random_state: Seed) -> int:
     """An integer is the command's --seed."""
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
-        return int(random_state)
+    seed = _whole(random_state)
+    if seed is not None and seed >= 0:
+        return seed
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def count(name: str, value: object) -> int:
     """Go would take 0 for its default."""
-    if not isinstance(value, Integral) or int(value) < 1:
+    number = _whole(value)
+    if number is None or number < 1:
         raise ValueError(f"{name} must be a whole number from 1, not {value!r}")
-    return int(value)
+    return number
 
 
 def one_metric(metric: Metric) -> str:
@@ -62,7 +72,13 @@ def one_metric(metric: Metric) -> str:
 
 def names(values: ArrayLike) -> list[str]:
     """Labels as the commands write them."""
-    return [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in np.asarray(unmasked(values)).tolist()]
+    return [name_of(value) for value in np.asarray(unmasked(values)).tolist()]
+
+
+def names_among(values: ArrayLike, classes: Array) -> list[str]:
+    """Labels as the classes that they equal are written, so that 1 finds True."""
+    spelling = dict(zip(classes.tolist(), names(classes), strict=True))
+    return [spelling.get(value) or name_of(value) for value in np.asarray(unmasked(values)).tolist()]
 
 
 def names_or_none(values: ArrayLike | None) -> list[str] | None:
@@ -102,6 +118,26 @@ class Estimator(BaseEstimator):
             operation, settings, arrays, offers=offers | {"recordings": _ROUTING, "calibration": "give calibration="}, **more
         )
 
+    def _layout(self) -> Layout:
+        """Where a frame that is given as X names its variables."""
+        return "square"
+
+    def _learn_variables(self, X: Any, layout: Layout | None = None) -> Any:
+        """Keeps the names of X's variables for `_variables`, and returns X with all its frames in their order."""
+        variables = Variables()
+        X = variables.arrange("X", X, layout or self._layout())
+        self._names = variables.known
+        return X
+
+    def _variables(self) -> Variables:
+        """Puts later inputs in the order of the fit's."""
+        return Variables(vars(self).get("_names") or vars(self).get("feature_names_in_", ()))
+
+    def _in_column_order(self, X: Any) -> Any:
+        """Leaves to scikit-learn the names that it checks, which are strings."""
+        strings = all(isinstance(name, str) for name in getattr(X, "columns", ()))
+        return X if strings and hasattr(self, "feature_names_in_") else self._variables().arrange("X", X, "columns")
+
     def __setstate__(self, state: Values) -> None:
         """An older pickle lacks the arguments that were added since."""
         arguments = inspect.signature(type(self)).parameters.values()
@@ -113,6 +149,7 @@ class Saved(Estimator):
 
     _kind: ClassVar[str]
     _classes: ClassVar[dict[str, type["Saved"]]] = {}
+    _parts: ClassVar[tuple[str, ...]] = ()  # the attributes that show the model, which itself lies in Go
 
     def __init_subclass__(cls, **more: Any) -> None:
         super().__init_subclass__(**more)
@@ -134,10 +171,32 @@ class Saved(Estimator):
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+        shown: Values = getattr(self, "_shown", {})
+        for name in self._parts:
+            if hasattr(self, name) and not np.array_equal(getattr(self, name), shown.get(name, ())):
+                self._obey(name)
+                self._note_parts()
         return self._model
 
+    def _obey(self, name: str) -> None:
+        """Makes the model agree with a part that the user has changed."""
+        raise ValueError(f"{name} was changed, but it only shows the fitted model; put it back, or fit again")
+
+    def _note_parts(self) -> None:
+        self._shown = {name: np.copy(getattr(self, name)) for name in self._parts if hasattr(self, name)}
+
+    def __setstate__(self, state: Values) -> None:
+        super().__setstate__(state)
+        if "_model" in state and "_shown" not in state:  # an older pickle
+            self._note_parts()
+
+    def _become(self, values: Values) -> None:
+        """Takes a model that was fitted or loaded."""
+        self._adopt(values)
+        self._note_parts()
+
     def _adopt(self, values: Values) -> None:
-        """Takes the attributes of a model that was fitted or loaded."""
+        """Sets the attributes of a model."""
         self._model: Model = values["model"]
 
     def _apply(
@@ -149,7 +208,10 @@ class Saved(Estimator):
         **asked: object,
     ) -> Values:
         settings = {"recordings": names_or_none(recordings), **asked}
-        return self._call("apply", settings, {"X": X, "calibration": calibration, "out": out}, model=self._fitted().handle)
+        variables, given = self._variables(), {"X": X, "calibration": calibration}
+        arrays = {name: variables.arrange(name, data, self._layout()) for name, data in given.items()}
+        model = self._fitted()  # which must outlive the call, though another thread may replace it
+        return self._call("apply", settings, arrays | {"out": out}, model=model.handle)
 
 
 class Labelled(Saved):
@@ -173,6 +235,10 @@ class Labelled(Saved):
             classes = np.array(theirs, int if whole else object)
         self._order: Array = np.argsort(classes)
         self.classes_: Array = classes[self._order]
+
+    def _truth(self, y: ArrayLike) -> list[str]:
+        self._fitted()
+        return names_among(column_or_1d(unmasked(y)), self.classes_)
 
     def _predicted(self, values: Values) -> Array:
         labels: Array = self.classes_[np.argsort(self._order)[values["labels"].astype(int)]]

@@ -2,11 +2,13 @@
 
 from typing import ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, TransformerMixin
 
-from ._base import Labelled, Metric, OfStacks, count, names, names_or_none, one_metric
+from ._base import Labelled, Metric, OfStacks, count, names, names_or_none, one_metric, whole
 from ._library import Array, Values
+from ._names import Layout, in_sample_order
 
 
 class Classifier(OfStacks, ClassifierMixin, Labelled):
@@ -51,22 +53,29 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
         """
         return self._fit(X, y, None, groups, recordings)
 
+    def _layout(self) -> Layout:
+        return "rows" if self.epochs else "square"
+
+    @whole
     def _fit(
         self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, groups: ArrayLike | None, recordings: ArrayLike | None
     ) -> Self:
+        X = self._learn_variables(X)
+        y, weights, groups, recordings = in_sample_order(None, y=y, sample_weight=weights, groups=groups, recordings=recordings)
         labels = self._labels(y)
+
         settings = {
             "method": self._kind,
             "metric": one_metric(self.metric),
             "shrinkage": self.shrinkage,
             "recenter": self.recenter,
-            "epochs": self.epochs,
+            "epochs": "" if self.epochs is None else self.epochs,
             "filters": 0 if self.filters is None else count("filters", self.filters),
             "groups": names_or_none(groups),
             "recordings": names_or_none(recordings),
             "seed": 1,
         }
-        self._adopt(self._call("classify", settings, {"X": X, "weights": weights}, labels=names(labels)) | {"y": labels})
+        self._become(self._call("classify", settings, {"X": X, "weights": weights}, labels=names(labels)) | {"y": labels})
         return self
 
     def predict(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
@@ -88,13 +97,15 @@ class Classifier(OfStacks, ClassifierMixin, Labelled):
         calibration: ArrayLike | None = None,
     ) -> float:
         """Returns the accuracy of `predict`."""
-        return self._accuracy(self._apply(X, recordings, calibration, truth=names_or_none(y)), sample_weight)
+        y, sample_weight, recordings = in_sample_order(None, y=y, sample_weight=sample_weight, recordings=recordings)
+        return self._accuracy(self._apply(X, recordings, calibration, truth=self._truth(y)), sample_weight)
 
 
 class MDM(TransformerMixin, Classifier):
-    """Gives a matrix the label of the nearest class mean. The means are `covmeans_`."""
+    """Gives a matrix the label of the nearest class mean. The means are `covmeans_`, which may be assigned after a fit."""
 
     _kind = "nearest-mean"
+    _parts = ("covmeans_",)
     __metadata_request__transform: ClassVar = {"recordings": True}
 
     def fit(
@@ -112,6 +123,12 @@ class MDM(TransformerMixin, Classifier):
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)
         self.covmeans_: Array = values["means"][self._order]
+
+    def _obey(self, name: str) -> None:
+        means = np.asarray(self._variables().arrange(name, self.covmeans_))
+        if means.shape[:1] == self._order.shape:  # or else the library refuses them
+            means = means[np.argsort(self._order)]
+        self._model = self._call("with means", {}, {"means": means}, model=self._model.handle)["model"]
 
     def transform(self, X: ArrayLike, *, recordings: ArrayLike | None = None, calibration: ArrayLike | None = None) -> Array:
         """Returns the distance from each matrix to each class mean."""
@@ -140,6 +157,7 @@ class TangentLDA(Classifier):
     """
 
     _kind = "lda"
+    _parts = ("coef_", "intercept_", "reference_")
 
     def _adopt(self, values: Values) -> None:
         super()._adopt(values)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ._base import Estimator, OfStacks, count, names
+from ._base import Estimator, OfStacks, count, names, names_among, whole
 from ._library import Array, unmasked
+from ._names import Layout
 
 
 class ToMatrices(OfStacks, TransformerMixin, Estimator):
@@ -19,6 +20,9 @@ class ToMatrices(OfStacks, TransformerMixin, Estimator):
     estimator: str
     shrinkage: float
     per_channel: bool
+
+    def _layout(self) -> Layout:
+        return "rows"
 
     def _covariances(self, arrays: Mapping[str, ArrayLike | None], transposed: bool = False) -> Array:
         settings = {
@@ -54,8 +58,12 @@ class Covariances(ToMatrices):
         tags.requires_fit = False
         return tags
 
+    def _layout(self) -> Layout:
+        return "columns"
+
     def fit(self, X: ArrayLike, y: object = None) -> "Covariances":
-        """Does nothing, as there is nothing to learn."""
+        """Only notes the order of the channels, if X has their names."""
+        self._learn_variables(X)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
@@ -64,10 +72,11 @@ class Covariances(ToMatrices):
         X may also be a list of recordings of different lengths, along either axis; DataFrames have a row for each sample.
         One table of shape (samples, variables) gives one matrix.
         """
+        ordered = self._variables().arrange("X", X, self._layout())
         if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
-            return self._covariances({f"recording {i + 1}": x for i, x in enumerate(X)}, hasattr(X[0], "columns"))
+            return self._covariances({f"recording {i + 1}": x for i, x in enumerate(ordered)}, hasattr(X[0], "columns"))
         if np.ndim(X) == 2:
-            matrix: Array = self._covariances({"recording": X}, transposed=True)[0]
+            matrix: Array = self._covariances({"recording": ordered}, transposed=True)[0]
             return matrix
         return self._covariances({"X": X})
 
@@ -92,10 +101,11 @@ class ERPCovariances(ToMatrices):
         self.shrinkage = shrinkage
         self.per_channel = per_channel
 
+    @whole
     def fit(self, X: ArrayLike, y: ArrayLike) -> "ERPCovariances":
         """Finds the mean responses."""
         found, index = np.unique(column_or_1d(unmasked(y)), return_inverse=True)
-        every = self._call("responses", {}, {"X": X}, labels=[str(k) for k in index])["result"][0]
+        every = self._call("responses", {}, {"X": self._learn_variables(X)}, labels=[str(k) for k in index])["result"][0]
         responses = dict(zip(found.tolist(), np.split(every, len(found)), strict=True))
         wanted = list(responses if self.classes is None else self.classes)
         if missing := [label for label in wanted if label not in responses]:
@@ -106,6 +116,7 @@ class ERPCovariances(ToMatrices):
     def transform(self, X: ArrayLike) -> Array:
         """Returns matrices with a row for each of `P_` and each channel."""
         check_is_fitted(self)
+        X = self._variables().arrange("X", X, self._layout())
         return self._covariances({"X": X, "responses": self.P_[np.newaxis]})
 
 
@@ -140,12 +151,20 @@ class XdawnCovariances(ToMatrices):
         self.shrinkage = shrinkage
         self.per_channel = per_channel
 
+    @whole
     def fit(self, X: ArrayLike, y: ArrayLike) -> "XdawnCovariances":
         """Finds the filters."""
-        labels = column_or_1d(unmasked(y))
-        classes = np.unique(labels) if self.classes is None else np.asarray(self.classes)
-        settings = {"filters": count("nfilter", self.nfilter), "classes": names(classes), "method": self.xdawn_estimator}
-        baseline = None if self.baseline_cov is None else np.asarray(self.baseline_cov)[np.newaxis]
+        X, labels = self._learn_variables(X), column_or_1d(unmasked(y))
+        classes = np.unique(labels) if self.classes is None else np.asarray(list(self.classes))
+        settings = {
+            "filters": count("nfilter", self.nfilter),
+            "classes": names_among(classes, np.unique(labels)),
+            "method": self.xdawn_estimator,
+        }
+        baseline = None
+        if self.baseline_cov is not None:
+            baseline = np.asarray(self._variables().arrange("baseline_cov", self.baseline_cov))[np.newaxis]
+
         found = self._call("xdawn", settings, {"X": X, "baseline": baseline}, labels=names(labels))
         self.P_: Array = found["responses"][0]
         self.Xd_ = SimpleNamespace(
@@ -156,5 +175,6 @@ class XdawnCovariances(ToMatrices):
     def transform(self, X: ArrayLike) -> Array:
         """Returns matrices with a row for each of `P_` and each filter."""
         check_is_fitted(self)
+        X = self._variables().arrange("X", X, self._layout())
         filters = self.Xd_.filters_[np.newaxis] if self.applyfilters else None
         return self._covariances({"X": X, "responses": self.P_[np.newaxis], "filters": filters})

@@ -6,14 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._base import count
-from ._library import Array, call, numbers, unmasked
+from ._library import Array, Values, call, numbers, unmasked
+from ._names import Variables
 
 _OFFERS = {"shrinkage": "try spdopt.shrink(X, {}) first", "steps": "try maxiter={}"}
 
 
+def _in_one_order(**given: ArrayLike | None) -> Values:
+    """Puts all the frames among some matrices in the order of the first."""
+    variables = Variables()
+    return {name: variables.arrange(f"argument {i + 1}", a) for i, (name, a) in enumerate(given.items())}
+
+
 def _centre(median: bool, X: ArrayLike, metric: str, weights: ArrayLike | None, tol: float, maxiter: int) -> Array:
     settings = {"median": median, "metric": metric, "tolerance": tol, "maxSteps": count("maxiter", maxiter)}
-    centre: Array = call("centre", settings, {"X": X, "weights": weights}, offers=_OFFERS)["result"][0]
+    centre: Array = call("centre", settings, _in_one_order(X=X) | {"weights": weights}, offers=_OFFERS)["result"][0]
     return centre
 
 
@@ -43,13 +50,13 @@ def median(
 
 def pairwise_distance(X: ArrayLike, Y: ArrayLike | None = None, metric: str = "riemann", squared: bool = False) -> Array:
     """Returns the distances with a row for each matrix of X and a column for each of Y, which is X by default."""
-    distances: Array = call("distances", {"metric": metric}, {"X": X, "Y": Y}, offers=_OFFERS)["result"]
+    distances: Array = call("distances", {"metric": metric}, _in_one_order(X=X, Y=Y), offers=_OFFERS)["result"]
     return np.square(distances, out=distances) if squared else distances
 
 
 def _each(operation: str, settings: dict[str, object], alpha: ArrayLike = 0, **given: ArrayLike) -> Array:
     """Broadcasts over all axes but the last two."""
-    matrices = {name: np.asarray(unmasked(a)) for name, a in given.items()}
+    matrices = {name: np.asarray(unmasked(a)) for name, a in _in_one_order(**given).items()}
     if any(a.ndim < 2 for a in matrices.values()):
         raise ValueError("a matrix must have two axes")
     shape = np.broadcast_shapes(np.shape(alpha), *(a.shape[:-2] for a in matrices.values()))

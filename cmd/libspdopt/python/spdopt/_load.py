@@ -14,5 +14,5 @@ def load(path: str | os.PathLike[str]) -> Any:
     if values["kind"] == "optimizer":
         return LearnedOptimizer(values["name"], values["dim"], values["model"])
     fitted = Saved._classes[values["kind"]]._like(values["settings"], values)
-    fitted._adopt(values)
+    fitted._become(values)
     return fitted

@@ -8,12 +8,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from ._base import Labelled, Saved, Seed, count, names, names_or_none, seed_of, whole
+from ._base import Labelled, Saved, Seed, count, names, seed_of, whole
 from ._library import Array, Values, unmasked
+from ._names import Layout, in_sample_order
 
 
 class OfRows(Saved):
     """Keeps the columns' names, where scikit-learn and the saved file both want them."""
+
+    def _layout(self) -> Layout:
+        return "columns"
 
     def _fit(self, operation: str, settings: Values, X: ArrayLike, labels: list[str] | None = None) -> Values:
         return self._call(operation, settings, {"X": X}, columns=getattr(self, "feature_names_in_", None), labels=labels)
@@ -25,7 +29,8 @@ class OfRows(Saved):
 
     def _on_rows(self, X: ArrayLike, **asked: Any) -> Values:
         self._fitted()
-        return self._apply(validate_data(self, unmasked(X), reset=False, dtype=np.float64), **asked)
+        X = validate_data(self, self._in_column_order(unmasked(X)), reset=False, dtype=np.float64)
+        return self._apply(X, **asked)
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, OfRows, Labelled):
@@ -38,6 +43,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
     """
 
     _kind = "metric"
+    _parts = ("components_",)
 
     def __init__(
         self,
@@ -57,7 +63,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
     @whole
     def fit(self, X: ArrayLike, y: ArrayLike) -> "MetricLearner":
         """Learns from a label for each row."""
-        X, y = validate_data(self, unmasked(X), unmasked(y), dtype=np.float64, ensure_min_samples=2)
+        (y,) = in_sample_order(X, y=y)
+        X, y = validate_data(self, self._learn_variables(unmasked(X)), unmasked(y), dtype=np.float64, ensure_min_samples=2)
         labels = self._labels(y)
         settings = {
             "method": self.method,
@@ -66,7 +73,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
             "unscaled": not self.scale,
             "seed": seed_of(self.random_state),
         }
-        self._adopt(self._fit("metric", settings, X, labels=names(labels)) | {"y": labels})
+        self._become(self._fit("metric", settings, X, labels=names(labels)) | {"y": labels})
         return self
 
     @classmethod
@@ -100,7 +107,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Returns the accuracy of `predict`."""
-        return self._accuracy(self._vote(X, truth=names_or_none(y)), sample_weight)
+        y, sample_weight = in_sample_order(X, y=y, sample_weight=sample_weight)
+        return self._accuracy(self._vote(X, truth=self._truth(y)), sample_weight)
 
     def _vote(self, X: ArrayLike, **asked: object) -> Values:
         if "features" in (values := self._on_rows(X, **asked)):
@@ -119,6 +127,7 @@ class GaussianMixture(DensityMixin, OfRows):
     """
 
     _kind = "mixture"
+    _parts = ("weights_", "means_", "covariances_")
 
     def __init__(
         self,
@@ -142,7 +151,7 @@ class GaussianMixture(DensityMixin, OfRows):
     @whole
     def fit(self, X: ArrayLike, y: object = None) -> "GaussianMixture":
         """Finds the mixture of greatest likelihood."""
-        X = validate_data(self, unmasked(X), dtype=np.float64, ensure_min_samples=2)
+        X = validate_data(self, self._learn_variables(unmasked(X)), dtype=np.float64, ensure_min_samples=2)
         candidates = self.n_components if isinstance(self.n_components, Iterable) else [self.n_components]
         settings = {
             "candidates": [count("n_components", k) for k in candidates],
@@ -153,7 +162,7 @@ class GaussianMixture(DensityMixin, OfRows):
             "maxSteps": count("max_iter", self.max_iter),
             "seed": seed_of(self.random_state),
         }
-        self._adopt(self._fit("mixture", settings, X))
+        self._become(self._fit("mixture", settings, X))
         return self
 
     @classmethod

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from ._base import Metric, OfStacks, Saved, Seed, count, names_or_none, one_metric, seed_of
+from ._base import Metric, OfStacks, Saved, Seed, count, names_or_none, one_metric, seed_of, whole
 from ._library import Array, Values
+from ._names import in_sample_order
 
 
 class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
-    """Turns matrices into d(d+1)/2 features, in the tangent space at their mean, `reference_`.
+    """Turns matrices into d(d+1)/2 features, in the tangent space at their mean, `reference_`, which may be assigned.
 
     metric: "riemann", or {"mean": NAME, "map": "riemann"} for another mean. The map is always the Riemannian one.
     tsupdate: takes the reference anew from the matrices that are transformed.
@@ -20,6 +21,7 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     """
 
     _kind = "tangent-space"
+    _parts = ("reference_",)
     __metadata_request__fit: ClassVar = {"recordings": True}
     __metadata_request__transform: ClassVar = {"recordings": True}
 
@@ -28,6 +30,7 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.tsupdate = tsupdate
         self.shrinkage = shrinkage
 
+    @whole
     def fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None, *, recordings: ArrayLike | None = None
     ) -> "TangentSpace":
@@ -38,8 +41,11 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 f"the map to the tangent space is always 'riemann', so the metric cannot be {self.metric!r}; "
                 "to change the mean alone, give {'mean': NAME, 'map': 'riemann'}"
             )
+
+        X = self._learn_variables(X)
+        sample_weight, recordings = in_sample_order(None, sample_weight=sample_weight, recordings=recordings)
         settings = {"metric": metric["mean"], "recenter": self.tsupdate, "shrinkage": self.shrinkage}
-        self._adopt(
+        self._become(
             self._call("tangent", settings | {"recordings": names_or_none(recordings)}, {"X": X, "weights": sample_weight})
         )
         return self
@@ -48,6 +54,19 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         super()._adopt(values)
         self.reference_: Array | None = None if self.tsupdate else values["reference"][0]
         self._n_features_out = values["width"]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return super().__sklearn_is_fitted__() or getattr(self, "reference_", None) is not None
+
+    def _obey(self, name: str) -> None:
+        settings = {"recenter": self.tsupdate, "shrinkage": self.shrinkage}
+        variables = self._variables()
+        reference = np.asarray(variables.arrange(name, self.reference_))[np.newaxis]
+        old = self._model.handle if hasattr(self, "_model") else 0
+
+        values = self._call("tangent at", settings, {"reference": reference}, model=old)
+        self._model, self._n_features_out = values["model"], values["width"]
+        self._names = variables.known
 
     @classmethod
     def _like(cls, saved: Values, values: Values) -> Self:
@@ -69,6 +88,7 @@ class TangentSpace(OfStacks, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
 
     def inverse_transform(self, X: ArrayLike, *, calibration: ArrayLike | None = None) -> Array:
         """Returns the matrix of each row of features. With `tsupdate`, `calibration` has the matrices whose mean was the reference."""
+        calibration = self._variables().arrange("calibration", calibration)
         matrices: Array = self._call("inverse", {}, {"X": X, "calibration": calibration}, model=self._fitted().handle)["result"]
         return matrices
 
@@ -99,6 +119,7 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
         self.n_jobs = n_jobs
         self.shrinkage = shrinkage
 
+    @whole
     def fit(self, X: ArrayLike, y: object = None) -> "Kmeans":
         """Finds the clusters."""
         settings = {
@@ -109,7 +130,8 @@ class Kmeans(OfStacks, ClusterMixin, TransformerMixin, Saved):
             "shrinkage": self.shrinkage,
             "seed": seed_of(self.random_state),
         }
-        self._adopt(values := self._call("kmeans", settings, {"X": X}))
+        values = self._call("kmeans", settings, {"X": self._learn_variables(X)})
+        self._become(values)
         self.labels_: Array = values["class"].astype(int)
         self.inertia_ = float(values["inertia"])
         self._centres: Array = values["means"]
