@@ -69,7 +69,8 @@ func overLimit(need, limit, available Bytes) error {
 		where = "on a machine with more memory "
 	}
 
-	raise := fault.Remedy{Text: "raise the limit", Setting: "max-memory", Value: fmt.Sprintf("%.0fMiB", float64(enough)/(1<<20)+1)}
+	mebibytes := fmt.Sprintf("%.0fMiB", math.Ceil(float64(enough)/(1<<20)))
+	raise := fault.Remedy{Text: "raise the limit", Setting: "max-memory", Value: mebibytes}
 	return fault.Inputf("this needs about %v of memory, and the limit is %v; later steps may need more, so %w, or %s%w",
 		need, limit, ErrTooMuch, where, raise)
 }
