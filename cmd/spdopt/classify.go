@@ -98,7 +98,8 @@ func (c classifyCmd) check(env *cli.Env) error {
 	case c.TestRecordings != "" && (s.TestData == "" || !c.Recenter.on()):
 		return fault.Inputf("--test-recordings needs --test-data and --recenter")
 	case s.NoEval && c.Predictions+c.Chances.Probabilities+c.Plot != "":
-		return fault.Inputf("--no-eval leaves nothing for --predictions, --probabilities or --plot to save; remove it or them")
+		return fault.Inputf("--no-eval leaves nothing for --predictions, --probabilities or --plot to save; " +
+			"remove it or them")
 	case c.Method == estimate.ClassAuto: // which has a use for them in any case
 		s.Groups = ""
 	}
@@ -114,24 +115,31 @@ func (c classifyCmd) holdConfusion(env *cli.Env, train estimate.Input) error {
 }
 
 func (c classifyCmd) options() estimate.Classification {
-	return estimate.Classification{Method: c.Method, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Epochs: c.Epochs, Filters: c.Filters}
+	return estimate.Classification{
+		Method: c.Method, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
+		Recenter: c.Recenter.on(), Epochs: c.Epochs, Filters: c.Filters,
+	}
 }
 
 func (c classifyCmd) save(e estimate.Evaluation) error {
 	if c.Chances.Probabilities != "" && e.Probabilities == nil || c.Plot != "" && e.Confusion == nil {
-		return fault.Inputf("%d classes are too many for --probabilities and --plot; leave them out", len(e.Labels.Names))
+		return fault.Inputf("%d classes are too many for --probabilities and --plot; leave them out",
+			len(e.Labels.Names))
 	}
 	return cmp.Or(saveLabels(c.Predictions, e.Labels.Strings()), c.Chances.save(e.Output),
 		savePlot(c.Plot, chart.Confusion{Classes: e.Labels.Names, Counts: e.Confusion}))
 }
 
-func (c classifyCmd) report(env *cli.Env, classifier *estimate.Classifier, x spd.Matrices, e estimate.Evaluation) error {
+func (c classifyCmd) report(
+	env *cli.Env, classifier *estimate.Classifier, x spd.Matrices, e estimate.Evaluation,
+) error {
 	r := classifyResult{Method: classifier.Method(), Metric: c.Geometry.Metric, Classes: classifier.Classes()}
 	samples := fmt.Sprintf("%d matrices of size %d", x.Len(), x.Size())
 	if c.Epochs != "" {
 		samples = fmt.Sprintf("%d epochs of %d channels", x.Len(), x.Size())
 	}
-	text := fmt.Sprintf("classes    %d, from %s\nmethod     %s\nmetric     %v", len(r.Classes), samples, r.Method, r.Metric)
+	text := fmt.Sprintf("classes    %d, from %s\nmethod     %s\nmetric     %v",
+		len(r.Classes), samples, r.Method, r.Metric)
 	if !c.Scoring.NoEval {
 		r.evaluationResult = evaluationOf(e)
 		text += r.lines(r.Classes)
@@ -161,7 +169,8 @@ func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string
 	if err != nil {
 		return in, err
 	}
-	if in.Truth = labels.Strings(); len(in.Truth) == 0 {
+	in.Truth = labels.Strings()
+	if len(in.Truth) == 0 {
 		return in, fault.Inputf("%s: the matrices have no labels; give %s", path, flag)
 	}
 	in.Recordings, err = readNames(env, recordings, in.Stack.Len())

@@ -60,11 +60,13 @@ func (c covCmd) Run(env *cli.Env) error {
 			return err
 		}
 		if all.N > 0 && stack.Size() != kind.Size() {
-			return fault.Inputf("%s: gives matrices of size %d, but %s gives size %d", path, stack.Size(), c.Files[0], kind.Size())
+			return fault.Inputf("%s: gives matrices of size %d, but %s gives size %d",
+				path, stack.Size(), c.Files[0], kind.Size())
 		} else if all.N > 0 && x.Rows != all.Rows {
 			return fault.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
 		}
-		if kind = stack; all.N+x.N > 1 {
+		kind = stack
+		if all.N+x.N > 1 {
 			if err := checkStackOutput(c.Out); err != nil {
 				return err
 			}
@@ -82,17 +84,20 @@ func (c covCmd) Run(env *cli.Env) error {
 		return err
 	}
 	r := covResult{all.N, kind.Size(), stat.Mean(amounts, nil)}
-	return env.Result(r, fmt.Sprintf("covariances  %d, of size %d\nshrinkage    %.3g on average", r.Matrices, r.Dim, r.Shrinkage))
+	return env.Result(r, fmt.Sprintf("covariances  %d, of size %d\nshrinkage    %.3g on average",
+		r.Matrices, r.Dim, r.Shrinkage))
 }
 
 func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
 
 func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	if c.Method != "" || c.PerChannel || c.Transpose {
-		return stack, nil, fault.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; remove them", path)
+		return stack, nil, fault.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; "+
+			"remove them", path)
 	}
 	patch := *cmp.Or(c.Patch, new(32))
-	pixels, err := env.Reader(func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }).Image(path)
+	need := func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }
+	pixels, err := env.Reader(need).Image(path)
 	if err != nil {
 		return stack, nil, err
 	}
@@ -127,7 +132,10 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amoun
 }
 
 func (c covCmd) options() estimate.CovarianceOptions {
-	o := estimate.CovarianceOptions{Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(), PerChannel: c.PerChannel, Transposed: c.Transpose}
+	o := estimate.CovarianceOptions{
+		Method: estimate.CovarianceMethod(c.Method), Shrinkage: c.shrinkage(),
+		PerChannel: c.PerChannel, Transposed: c.Transpose,
+	}
 	if c.Shrinkage != nil { // even if it is 0
 		o.Method = cmp.Or(o.Method, estimate.CovarianceFixed)
 	}

@@ -69,8 +69,10 @@ func (c meanCmd) Run(env *cli.Env) error {
 	}
 	labels := dataset.NewLabels(names)
 	centres, err := x.Centres(env.Context, spd.CentreOptions{
-		MeanOptions: spd.MeanOptions{Metric: c.Geometry.Metric, Weights: weights, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps},
-		Median:      c.Median, Class: labels.Class, Names: labels.Names,
+		MeanOptions: spd.MeanOptions{
+			Metric: c.Geometry.Metric, Weights: weights, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps,
+		},
+		Median: c.Median, Class: labels.Class, Names: labels.Names,
 	})
 	if err != nil {
 		return cli.About(c.Matrices, err)
@@ -81,7 +83,8 @@ func (c meanCmd) Run(env *cli.Env) error {
 	}
 	r := meanResult{Metric: c.Geometry.Metric, Converged: true, Classes: labels.Names}
 	for k, m := range centres.Results {
-		r.Means = append(r.Means, meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
+		entry := meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged}
+		r.Means = append(r.Means, entry)
 		r.Converged = r.Converged && m.Converged
 	}
 	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)

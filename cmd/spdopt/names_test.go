@@ -129,12 +129,18 @@ func TestMatricesAndChannelsAreMatchedByName(t *testing.T) {
 
 func TestSamplesAreMatchedByName(t *testing.T) {
 	const n = 20
-	table := scratchText(t, lines("id,a,b", n, func(i int) string { return fmt.Sprintf("s%d,%d.5,%d", i, i%2*50+i%3, i%5) }))
+	table := scratchText(t, lines("id,a,b", n, func(i int) string {
+		return fmt.Sprintf("s%d,%d.5,%d",
+			i, i%2*50+i%3, i%5)
+	}))
 	side := func(header, format string) string {
 		return scratchText(t, lines(header, n, func(i int) string { return fmt.Sprintf(format, i, i%2) }))
 	}
 	inOrder := side("id,label", "s%d,%d")
-	reversed := scratchText(t, lines("label,ID", n, func(i int) string { return fmt.Sprintf("%d,s%d", (n-1-i)%2, n-1-i) }))
+	reversed := scratchText(t, lines("label,ID", n, func(i int) string {
+		return fmt.Sprintf("%d,s%d",
+			(n-1-i)%2, n-1-i)
+	}))
 
 	var r scored
 	model := scratchPath(t, "model")

@@ -29,7 +29,8 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 		singles[k] = float32(v)
 		x.Data[k] = float64(singles[k])
 	}
-	file := bytes.NewBufferString(fmt.Sprintf("\x93NUMPY\x01\x00v\x00%-117s\n", fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d, %[2]d), }", n, d)))
+	file := bytes.NewBufferString(fmt.Sprintf("\x93NUMPY\x01\x00v\x00%-117s\n",
+		fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d, %[2]d), }", n, d)))
 	require.NoError(t, binary.Write(file, binary.LittleEndian, singles))
 	path, out, model := scratchText(t, file.String()), scratchPath(t, "out.npy"), scratchPath(t, "model")
 	labels := scratchText(t, lines("label", n, func(i int) string { return fmt.Sprint(i % 2) }))

@@ -112,7 +112,8 @@ func (c predictCmd) need(env *cli.Env, m estimate.Predictor) cli.Need {
 // refuse is an error for the first of the flags that was given, since it would have no effect on this model.
 func (c predictCmd) refuse(flags ...string) error {
 	given := map[string]bool{
-		"labels": c.Labels != "", "label-column": c.LabelColumn != "", "recordings": c.Recordings != "", "calibration": c.Calibration != "",
+		"labels": c.Labels != "", "label-column": c.LabelColumn != "",
+		"recordings": c.Recordings != "", "calibration": c.Calibration != "",
 		"follow": c.Follow, "transform": c.Transform, "probabilities": c.Chances.Probabilities != "",
 	}
 	for _, flag := range flags {
@@ -127,7 +128,8 @@ func (c predictCmd) readRows(env *cli.Env, m estimate.Predictor) (in estimate.In
 	if err := c.refuse("recordings", "calibration", "follow"); err != nil {
 		return in, err
 	}
-	if in.Table, err = readLabelledTable(env, c.Data, c.LabelColumn, c.Labels, c.need(env, m)); len(in.Table.Labels.Class) > 0 {
+	in.Table, err = readLabelledTable(env, c.Data, c.LabelColumn, c.Labels, c.need(env, m))
+	if len(in.Table.Labels.Class) > 0 {
 		in.Truth = in.Table.Labels.Strings()
 	}
 	return in, err
@@ -185,5 +187,6 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	if err := saveStack(c.Out, x, false); err != nil {
 		return err
 	}
-	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, fmt.Sprintf("matrices  %d, of size %d", x.Len(), x.Size()))
+	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, fmt.Sprintf("matrices  %d, of size %d",
+		x.Len(), x.Size()))
 }

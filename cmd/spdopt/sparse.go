@@ -123,7 +123,8 @@ func (c sparseCmd) report(env *cli.Env, p *estimate.SparsePrecision, fromFile bo
 		r.Alpha, alpha = cli.Number(math.NaN()), printable(c.Alpha)
 	}
 
-	text := fmt.Sprintf("alpha        %s\nnot zero     %d of %d pairs\nloss         %.9g\nduality gap  %.1e after %d steps",
+	text := fmt.Sprintf("alpha        %s\nnot zero     %d of %d pairs\nloss         %.9g\n"+
+		"duality gap  %.1e after %d steps",
 		alpha, r.Edges, d*(d-1)/2, r.Loss, r.Gap, r.Steps)
 	return reportIteration(env, r, text, r.Converged)
 }

@@ -90,7 +90,8 @@ func compare(wanted, given Index) (order []int, settled bool, err error) {
 		return nil, !given.repeats(), nil
 	case automatic:
 		return nil, false, fault.Inputf("numbers the samples in another order than an earlier input does, " +
-			"and one may have been numbered anew; sort both by their index, or leave it out of one to pair them in order")
+			"and one may have been numbered anew; " +
+			"sort both by their index, or leave it out of one to pair them in order")
 	case given.repeats():
 		return nil, false, fault.Inputf("names the samples in another order than an earlier input does, " +
 			"and some names repeat; put both in one order")

@@ -59,12 +59,14 @@ func diagnose(x batch.Matrices, i, want int) error {
 	case allBelowRank(x, want) && amount >= leastShrinkage:
 		return fmt.Errorf("%s, and those beside it are singular too; %w", flaw, shrink)
 	case allBelowRank(x, want):
-		return fmt.Errorf("%s, and those beside it are singular too; put the channels in like units if they are not, and %w",
+		return fmt.Errorf("%s, and those beside it are singular too; "+
+			"put the channels in like units if they are not, and %w",
 			flaw, shrink)
 	case amount >= leastShrinkage:
 		return fmt.Errorf("%s; %w, or remove it", flaw, shrink)
 	}
-	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first put in like units",
+	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first "+
+		"put in like units",
 		flaw)
 }
 
@@ -99,7 +101,8 @@ func scaledEigen(a []float64, d int, vectors bool) (e eigen, deviations []float6
 		}
 	}
 	batch.Symmetrize(scaled, scaled)
-	if e.values = make([]float64, d); vectors {
+	e.values = make([]float64, d)
+	if vectors {
 		e.vectors = scaled
 	}
 	if batch.SymEig(e.values, e.vectors, scaled) != nil || e.values[0] < -textRounding*e.values[d-1] {

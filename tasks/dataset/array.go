@@ -103,9 +103,11 @@ func squareShape(shape []int) error {
 	n := len(shape)
 	switch {
 	case n == 3 && shape[0] == shape[1] && shape[1] != shape[2]:
-		return fmt.Errorf("has shape %s, not (n, d, d); if the last axis counts matrices, move it first with numpy.moveaxis(x, 2, 0)", tuple(shape))
+		return fmt.Errorf("has shape %s, not (n, d, d); "+
+			"if the last axis counts matrices, move it first with numpy.moveaxis(x, 2, 0)", tuple(shape))
 	case n == 3 && shape[1] != shape[2]:
-		return fmt.Errorf("has shape %s, not (n, d, d); if these are epochs, take their covariances first, as spdopt cov does", tuple(shape))
+		return fmt.Errorf("has shape %s, not (n, d, d); "+
+			"if these are epochs, take their covariances first, as spdopt cov does", tuple(shape))
 	case n < 2 || n > 3 || shape[n-1] != shape[n-2]:
 		return fmt.Errorf("has shape %s; square matrices are needed, of shape (n, d, d) or (d, d)", tuple(shape))
 	case shape[n-1] > MaxDim:
@@ -132,7 +134,8 @@ func count(shape []int, size int) (int, error) {
 		n *= float64(length)
 	}
 	if bytes := n * float64(size); !(bytes <= float64(min(MaxBytes, math.MaxInt))) {
-		return 0, fmt.Errorf("has shape %s, which takes %.4g GiB once decoded; the limit is %d GiB", tuple(shape), bytes/(1<<30), MaxBytes>>30)
+		return 0, fmt.Errorf("has shape %s, which takes %.4g GiB once decoded; the limit is %d GiB",
+			tuple(shape), bytes/(1<<30), MaxBytes>>30)
 	}
 	return int(n), nil
 }

@@ -51,7 +51,8 @@ func isNumber(cell string) bool {
 }
 
 func cutPercent(cell string) (digits string, found bool) {
-	if digits, found = strings.CutSuffix(cell, "%"); found {
+	digits, found = strings.CutSuffix(cell, "%")
+	if found {
 		digits = strings.TrimSpace(digits)
 	}
 	return digits, found
@@ -64,6 +65,8 @@ var (
 	spreadsheetError = regexp.MustCompile(`^#([A-Z/0]+[!?]|N/A)$`)
 	groupedDigits    = regexp.MustCompile(`^[-+\x{2212}]?[1-9]\d{0,2}([., '’\x{a0}\x{202f}]\d{3})+([.,]\d+)?$`)
 )
+
+func isFilled(cell string) bool { return cell != "" }
 
 // isMissing recognises the usual ways to say that a value is absent.
 func isMissing(cell string) bool {
@@ -124,7 +127,8 @@ func (n *numberReader) check(separator rune) error {
 		unusual = n.point
 	}
 	if unusual.example != "" && !unusual.decimal {
-		return fmt.Errorf("line %d: %.40q may have a decimal mark or a thousands separator; save with commas between cells, decimal points and no thousands separator",
+		return fmt.Errorf("line %d: %.40q may have a decimal mark or a thousands separator; "+
+			"save with commas between cells, decimal points and no thousands separator",
 			unusual.line, unusual.example)
 	}
 	return nil

@@ -17,7 +17,8 @@ var errComplex = errors.New("holds complex numbers; only real ones can be used h
 // their real forms, which [spd.HermitianOf] turns back, and says so.
 func (r Reader) RealForms(path string) (x batch.Matrices, hermitian bool, err error) {
 	x, err = read(r, path, dataKeys, func(s source) (batch.Matrices, error) {
-		if hermitian = s.binary != nil && s.binary.kind == 'c'; hermitian {
+		hermitian = s.binary != nil && s.binary.kind == 'c'
+		if hermitian {
 			return s.realForms()
 		}
 		return s.matrices()
@@ -42,7 +43,8 @@ func (s source) realForms() (batch.Matrices, error) {
 		return batch.Matrices{}, err
 	}
 	z := spd.Hermitian{N: n / (d * d), Dim: d}
-	if err := s.complexNumbers(func(n int) { z.Data = make([]complex128, n) }, func(at int, v complex128) { z.Data[at] = v }); err != nil {
+	begin := func(n int) { z.Data = make([]complex128, n) }
+	if err := s.complexNumbers(begin, func(at int, v complex128) { z.Data[at] = v }); err != nil {
 		return batch.Matrices{}, err
 	}
 	return z.Real()
@@ -65,8 +67,8 @@ func (s source) complexNumbers(begin func(n int), set func(at int, v complex128)
 	})
 }
 
-// Parts is [Reader.Array], but also reads complex numbers, and says so. The last axis then has twice the length, with the real and the
-// imaginary part of each number side by side.
+// Parts is [Reader.Array], but also reads complex numbers, and says so. The last axis then has twice the length, with
+// the real and the imaginary part of each number side by side.
 func (r Reader) Parts(path string) (a Array, isComplex bool, err error) {
 	return r.parts(path, func(textTable) error { return nil })
 }

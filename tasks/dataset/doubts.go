@@ -26,10 +26,12 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 	}
 	if l.header.line == 0 && s.Header == HeaderByContent {
 		if s.mayNameColumns(l, rows) {
-			s.notef("took line %d for data, though it is unlike the other rows; if it is a header, %w, and if not, %w", l.start, sayHeader, sayNoHeader)
+			s.notef("took line %d for data, though it is unlike the other rows; if it is a header, %w, and if not, %w",
+				l.start, sayHeader, sayNoHeader)
 		}
 		if s.Separator == 0 && s.width() == 2 && s.mayBeOneColumn() {
-			s.notef("took the commas to part two columns; if they are decimal marks, %w", fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
+			s.notef("took the commas to part two columns; if they are decimal marks, %w",
+				fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
 		}
 	}
 	if !labelled {
@@ -41,7 +43,8 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 			s.notef("%s counts as a feature; if it holds the labels, %w", l.column(j), takeLabelsFrom(name))
 			l.label = j
 		case l.header.line > 0 && name == "" && j == l.features[0]:
-			s.notef("%s has no name, like a level of an index, and counts as a feature; to leave it out, %w", l.column(j), dropColumns(l.name(j)))
+			s.notef("%s has no name, like a level of an index, and counts as a feature; to leave it out, %w",
+				l.column(j), dropColumns(l.name(j)))
 		}
 	}
 	s.noteRowNumbers(l, rows)
@@ -73,7 +76,8 @@ func (s *sheet) mayNameColumns(l layout, rows *mat.Dense) bool {
 			far++
 		}
 	}
-	return 20*asRound < others || isMonotone(top) && len(top) > 4 && 5*inOrder < others || isEven(top) || 2*far > len(top)
+	betterOrdered := isMonotone(top) && len(top) > 4 && 5*inOrder < others
+	return 20*asRound < others || betterOrdered || isEven(top) || 2*far > len(top)
 }
 
 // decimals is the most digits that a cell of the row has after its decimal mark.
@@ -93,7 +97,11 @@ func isMonotone(x []float64) bool {
 
 // isEven reports whether three or more numbers go by equal steps.
 func isEven(x []float64) bool {
-	return len(x) > 2 && floats.EqualApprox(x, floats.Span(make([]float64, len(x)), x[0], x[len(x)-1]), 1e-9*math.Min(1, math.Abs(x[1]-x[0])))
+	if len(x) < 3 {
+		return false
+	}
+	even := floats.Span(make([]float64, len(x)), x[0], x[len(x)-1])
+	return floats.EqualApprox(x, even, 1e-9*math.Min(1, math.Abs(x[1]-x[0])))
 }
 
 // noteRowNumbers points out features that number the rows. If the rows were once sorted by class, such
@@ -106,7 +114,8 @@ func (r Reader) noteRowNumbers(l layout, rows *mat.Dense) {
 		}
 	}
 	if len(columns) > 0 {
-		r.notef("%.200s may only number the rows, which can give sorted labels away, but is used as data; to leave it out, %w",
+		r.notef("%.200s may only number the rows, which can give sorted labels away, but is used as data; "+
+			"to leave it out, %w",
 			strings.Join(columns, " and "), dropColumns(strings.Join(names[:min(len(names), 10)], ",")))
 	}
 }
@@ -121,7 +130,8 @@ func numbersRows(rows *mat.Dense, j int) bool {
 		if v != math.Trunc(v) {
 			return false
 		}
-		if low, high = min(low, v), max(high, v); i > 0 && v == rows.At(i-1, j)+1 {
+		low, high = min(low, v), max(high, v)
+		if i > 0 && v == rows.At(i-1, j)+1 {
 			steps++
 		}
 	}

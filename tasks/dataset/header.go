@@ -37,7 +37,8 @@ var npyAliases = func() map[string]string {
 	aliases := map[string]string{}
 	for code, spellings := range map[string]string{
 		"b1": "? bool bool_", "O": "object",
-		"i1": "b int8 byte", "i2": "h int16 short", "i4": "i int32 intc", "i8": "l q p n int64 int int_ intp long longlong",
+		"i1": "b int8 byte", "i2": "h int16 short", "i4": "i int32 intc",
+		"i8": "l q p n int64 int int_ intp long longlong",
 		"u1": "B uint8 ubyte", "u2": "H uint16 ushort", "u4": "I uint32 uintc",
 		"u8": "L Q P N uint64 uint uintp ulong ulonglong",
 		"f2": "e float16 half", "f4": "f float32 single", "f8": "d float64 float float_ double",
@@ -78,12 +79,15 @@ func readNPYHeader(r io.Reader) (*header, error) {
 }
 
 func parseNPYHeader(text string) (*header, error) {
-	descr, order, shape := npyDescr.FindStringSubmatch(text), npyOrder.FindStringSubmatch(text), npyShape.FindStringSubmatch(text)
+	descr := npyDescr.FindStringSubmatch(text)
+	order := npyOrder.FindStringSubmatch(text)
+	shape := npyShape.FindStringSubmatch(text)
 	if descr == nil || order == nil || shape == nil {
 		return nil, fmt.Errorf("is damaged: its header reads %.100q", strings.TrimSpace(text))
 	}
 	if descr[2] == "" {
-		return nil, errors.New("holds records with named fields; save a plain array, such as structured_to_unstructured(x) of numpy.lib.recfunctions")
+		return nil, errors.New("holds records with named fields; " +
+			"save a plain array, such as structured_to_unstructured(x) of numpy.lib.recfunctions")
 	}
 	code := cmp.Or(npyAliases[descr[2]], descr[2])
 	h := &header{kind: code[0], bigEndian: descr[1] == ">", fortran: order[1] == "True"}
@@ -95,7 +99,8 @@ func parseNPYHeader(text string) (*header, error) {
 	h.size = int(size)
 	switch {
 	case h.kind == 'O':
-		return nil, errors.New("holds pickled Python objects, which are not safe to load; save it with .astype(float), or .astype(str) for labels")
+		return nil, errors.New("holds pickled Python objects, which are not safe to load; " +
+			"save it with .astype(float), or .astype(str) for labels")
 	case code == "c8" || code == "c16":
 	case h.kind == 'c':
 		return nil, fmt.Errorf("holds values of type %.20q; save it with .astype(complex)", code)

@@ -13,14 +13,17 @@ func (s *sheet) findHeader(numeric []int) (header row, start int, err error) {
 	top := slices.IndexFunc(s.sample, func(r row) bool { return r.line == start })
 	switch {
 	case header.line > 0 && s.Header == HeaderAbsent:
-		return row{}, 0, fmt.Errorf("is said to have no header, but line %d holds names, such as %.40q", header.line, header.cells[len(header.cells)-1])
+		return row{}, 0, fmt.Errorf("is said to have no header, but line %d holds names, such as %.40q",
+			header.line, header.cells[len(header.cells)-1])
 	case header.line > 0 || s.Header == HeaderAbsent:
 	case s.Header == HeaderPresent:
 		return s.sample[top], start + 1, nil
 	case top+1 < len(s.sample) && len(s.sample[top].cells) > 1 && isCount(s.sample[top].cells):
 		k := len(s.sample[top].cells)
-		if k > 4 || 2*countFunc(s.sample[top+1].cells, func(cell string) bool { return strings.ContainsAny(cell, ".,") }) > k {
-			return row{}, 0, fmt.Errorf("line %d counts from 0 to %d, like the column numbers that pandas writes; if it is a header, %w, and if it is data, %w",
+		fractions := countFunc(s.sample[top+1].cells, func(cell string) bool { return strings.ContainsAny(cell, ".,") })
+		if k > 4 || 2*fractions > k {
+			return row{}, 0, fmt.Errorf("line %d counts from 0 to %d, like the column numbers that pandas writes; "+
+				"if it is a header, %w, and if it is data, %w",
 				start, k-1, sayHeader, sayNoHeader)
 		}
 	}
@@ -48,7 +51,8 @@ func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 	// A row that names the label column is the header even if its other names are numbers.
 	for _, r := range s.sample[:first+1] {
 		r = uncomment(r)
-		if indexFold(r.cells, s.labelName()) >= 0 && !isNumber(s.labelName()) && len(r.cells) > numeric[len(numeric)-1] {
+		namesLabels := indexFold(r.cells, s.labelName()) >= 0 && !isNumber(s.labelName())
+		if namesLabels && len(r.cells) > numeric[len(numeric)-1] {
 			return r, r.line + 1
 		}
 	}
@@ -57,7 +61,8 @@ func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 		if isComment(r) && len(r.cells) != s.width() {
 			continue
 		}
-		if r = uncomment(r); s.namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
+		r = uncomment(r)
+		if s.namesColumns(r, numeric) && (header.line == 0 || header.line == r.line+1) {
 			header = r
 		}
 	}
@@ -65,7 +70,10 @@ func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 		return header, header.line + 1
 	}
 	for _, r := range s.sample[:first] {
-		switch words := !slices.ContainsFunc(r.cells, func(cell string) bool { return isNumber(cell) || isMissing(cell) || quantity.MatchString(cell) }); {
+		words := !slices.ContainsFunc(r.cells, func(cell string) bool {
+			return isNumber(cell) || isMissing(cell) || quantity.MatchString(cell)
+		})
+		switch {
 		case isComment(r), len(r.cells) == 1 && !isNumber(r.cells[0]) && s.width() > 1 && !s.mayBeOneColumn():
 		case words: // a header that is too short, as the caller will find
 			return r, r.line + 1
@@ -78,7 +86,8 @@ func (s *sheet) headerByContent(numeric []int) (header row, start int) {
 
 // mayBeOneColumn reports whether two columns could be the halves of numbers with decimal commas.
 func (s *sheet) mayBeOneColumn() bool {
-	return s.separator == ',' && !slices.ContainsFunc(s.body(), func(r row) bool { return !isNumber(strings.Join(r.cells, ",")) })
+	noNumber := func(r row) bool { return !isNumber(strings.Join(r.cells, ",")) }
+	return s.separator == ',' && !slices.ContainsFunc(s.body(), noNumber)
 }
 
 // isValue reports whether a cell is a number. A percentage above plain numbers is more likely a name, as of a quantile.

@@ -30,12 +30,14 @@ func (s source) labelsFor(n int) (Labels, error) {
 	if len(l.Class) == n+1 && n > 0 && s.column == "" {
 		first := l.Names[l.Class[0]]
 		if s.Header != HeaderPresent {
-			return l, fmt.Errorf("there are %d labels for %d samples; if %.40q is a header, add :%.40[3]s to the path, or else give one label for each", n+1, n, first)
+			return l, fmt.Errorf("there are %d labels for %d samples; "+
+				"if %.40q is a header, add :%.40[3]s to the path, or else give one label for each", n+1, n, first)
 		}
 		s.notef("took %.40q for a header", first)
 		l = NewLabels(l.Strings()[1:])
 	}
-	if s.noteLabels(l); n == 0 {
+	s.noteLabels(l)
+	if n == 0 {
 		return l, nil
 	}
 	return l, l.CheckLen(n)
@@ -51,7 +53,8 @@ func (r Reader) noteLabels(l Labels) {
 
 func (s source) checkList() error {
 	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
-		return fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
+		return fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)",
+			tuple(s.binary.shape))
 	}
 	return nil
 }
@@ -82,7 +85,8 @@ func (s source) labels() (Labels, error) {
 			text := h.text(item)
 			label := strings.TrimSpace(text) // MATLAB pads its strings
 			if label == "" || !utf8.ValidString(text) || h.kind == 'f' && strings.ContainsAny(text, ".NI") {
-				return fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", len(labels.Class)+1, text)
+				return fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing",
+					len(labels.Class)+1, text)
 			}
 			labels.put(label, 0)
 		}
@@ -95,7 +99,10 @@ func (s source) labels() (Labels, error) {
 }
 
 // Headers that are recognised above a single column of words.
-var labelHeaders = []string{defaultLabel, "labels", "class", "classes", "target", "category", "species", "group", "groups", "session", "subject", "recording"}
+var labelHeaders = []string{
+	defaultLabel, "labels", "class", "classes", "target", "category", "species",
+	"group", "groups", "session", "subject", "recording",
+}
 
 func (s *sheet) labels(name string) (Labels, error) {
 	column, start, err := s.labelColumn(name)
@@ -112,7 +119,8 @@ func (s *sheet) labels(name string) (Labels, error) {
 		}
 		switch {
 		case column == width-1 && len(r.cells) > width:
-			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
+			return fmt.Errorf("line %d has more cells than the other rows; "+
+				"put a label that contains a separator in quotes", r.line)
 		case column >= 0:
 			index.add(r)
 			return labels.add(r.cell(column), r.line)
@@ -170,7 +178,8 @@ func (s *sheet) labelColumn(name string) (column, start int, err error) {
 	case width == 2 && len(first.cells) == 2 && isIndex(first, 0, s.sample[1:]):
 		return 1, first.line + 1, nil
 	case width > 1:
-		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; give one that name in a header, or pick it by adding :NAME to the path`, width)
+		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; `+
+			"give one that name in a header, or pick it by adding :NAME to the path", width)
 	}
 	// Words above a column of numbers are its title and header.
 	words := slices.IndexFunc(s.sample, func(r row) bool { return isDecimal(r.cells[0]) || isMissing(r.cells[0]) })

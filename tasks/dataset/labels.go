@@ -63,8 +63,10 @@ func (l Labels) In(names []string) (Labels, error) {
 	in := Labels{Class: make([]int, len(l.Class)), Names: names}
 	for i, label := range l.Strings() {
 		var ok bool
-		if in.Class[i], ok = known[norm.NFC.String(label)]; !ok {
-			return Labels{}, fault.Inputf("label %d is %.40q, which is not among the training labels (%.200s); remove that sample or train on its class",
+		in.Class[i], ok = known[norm.NFC.String(label)]
+		if !ok {
+			return Labels{}, fault.Inputf("label %d is %.40q, which is not among the training labels (%.200s); "+
+				"remove that sample or train on its class",
 				i+1, label, strings.Join(names, ", "))
 		}
 	}
@@ -77,7 +79,8 @@ func (l Labels) CheckLen(n int) error {
 	case len(l.Class) == n:
 		return nil
 	case len(l.Class) > n && !slices.Contains(l.Class[1:], l.Class[0]):
-		return fault.Inputf(`there are %d labels for %d samples; if %.40q is a header or a title, put a header "label" right above the labels`,
+		return fault.Inputf("there are %d labels for %d samples; "+
+			`if %.40q is a header or a title, put a header "label" right above the labels`,
 			len(l.Class), n, l.Names[l.Class[0]])
 	}
 	return wrongCount(len(l.Class), n)
@@ -95,13 +98,15 @@ func (l Labels) Notes() []string {
 	for _, name := range l.Names {
 		key := strings.ToLower(strings.TrimRight(norm.NFKC.String(name), "."))
 		if other, ok := spelling[key]; ok && len(notes) < 3 {
-			notes = append(notes, fmt.Sprintf("the labels %.40q and %.40q look alike, and count as two classes", other, name))
+			notes = append(notes, fmt.Sprintf("the labels %.40q and %.40q look alike, and count as two classes",
+				other, name))
 		}
 		spelling[key] = name
 	}
 	if len(l.Names) > 2 && countFunc(l.Names, isDecimal) == len(l.Names)-1 {
 		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isDecimal(name) })]
-		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class", word))
+		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class",
+			word))
 	}
 	return notes
 }
@@ -160,8 +165,10 @@ func (r *labelReader) finish() (Labels, error) {
 	plain := slices.Clone(r.Names)
 	for class, name := range r.Names {
 		v, _ := parseDecimal(name)
-		if spreadsheetError.MatchString(name) || numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isDecimal) {
-			return Labels{}, fmt.Errorf("line %d has %q for a label; fill it in or remove the row", r.first[class], name)
+		gap := numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isDecimal)
+		if gap || spreadsheetError.MatchString(name) {
+			return Labels{}, fmt.Errorf("line %d has %q for a label; fill it in or remove the row",
+				r.first[class], name)
 		}
 		if numeric && floatSpelling.MatchString(name) && v == math.Trunc(v) && math.Abs(v) <= 1<<53 {
 			plain[class] = strconv.FormatInt(int64(v), 10)

@@ -17,8 +17,13 @@ var (
 	// A quantity is a number in a form that cannot be read, such as $5, 12 kg or (3.1).
 	quantity = regexp.MustCompile(`^[^\pL]*\pN`)
 	// A moment is a date or a time, such as 2026-01-31, 1/31/26 9:30, 31 Jan 2026, 2026-01, 2026Q1 or 09:30:00.
-	moment = regexp.MustCompile(`^(\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}([ T].*)?|\pL{3,9}[-. ]+(\d\d?, )?\d{4}|\d{4}[-/Q]\d\d?|(\d+ days )?\d\d?:\d\d.*)$`)
+	moment = regexp.MustCompile(`^(\d{1,4}[-/. ](\d\d?|\pL{3,9})[-/. ]\d{1,4}([ T].*)?|` +
+		`\pL{3,9}[-. ]+(\d\d?, )?\d{4}|\d{4}[-/Q]\d\d?|(\d+ days )?\d\d?:\d\d.*)$`)
 )
+
+func isNoMoment(cell string) bool {
+	return !moment.MatchString(cell) || groupedDigits.MatchString(cell)
+}
 
 // A layout says where the table lies in a sheet.
 type layout struct {
@@ -59,9 +64,9 @@ func (s *sheet) layout(labelled bool) (l layout, err error) {
 		}
 		word := has(func(cell string) bool { return !isMissing(cell) })
 		switch {
-		case l.leavesOut(j), j == l.label, l.header.cell(j) == "" && has(func(cell string) bool { return cell != "" }) < 0:
+		case l.leavesOut(j), j == l.label, l.header.cell(j) == "" && has(isFilled) < 0:
 		case len(names) > 1 && isIndex(l.header, j, rows),
-			len(l.features) == 0 && word >= 0 && has(func(cell string) bool { return !moment.MatchString(cell) || groupedDigits.MatchString(cell) }) < 0:
+			len(l.features) == 0 && word >= 0 && has(isNoMoment) < 0:
 			l.unused[j] = "is an index of the rows"
 		// In a single row, a word with digits is more likely a faulty number.
 		case word >= 0 && s.wordsAreNames && !slices.Contains(numeric, j) &&
@@ -73,7 +78,8 @@ func (s *sheet) layout(labelled bool) (l layout, err error) {
 		case word >= 0 && has(isNumber) < 0 && has(groupedDigits.MatchString) < 0:
 			return l, s.doubtHeader(l, l.textColumn(j, rows[word], labelled))
 		case len(names) > 0 && j >= len(names):
-			return l, fmt.Errorf("the header on line %d names %d columns but the rows have %d; name them all, or if the numbers have decimal commas, save them with points or between semicolons",
+			return l, fmt.Errorf("the header on line %d names %d columns but the rows have %d; "+
+				"name them all, or if the numbers have decimal commas, save them with points or between semicolons",
 				l.header.line, len(names), width)
 		default:
 			l.features = append(l.features, j)
@@ -172,7 +178,8 @@ func (s *sheet) noNumbers() error {
 		return fmt.Errorf("has no rows of numbers, only the line %.60q", text)
 	}
 	if s.Separator != 0 {
-		return fmt.Errorf("has no column of numbers between the separators %q: line %d reads %.60q", s.Separator, last.line, text)
+		return fmt.Errorf("has no column of numbers between the separators %q: line %d reads %.60q",
+			s.Separator, last.line, text)
 	}
 
 	if sign := unusualSeparator(text); sign != "" {
@@ -188,7 +195,8 @@ func (s *sheet) noNumbers() error {
 func unusualSeparator(line string) string {
 	for _, sign := range strings.Split("| : / \\ ~ ^ ! @ & * # = ¦ §", " ") {
 		cells := strings.Split(strings.Trim(line, sign), sign)
-		if len(cells) > 1 && slices.ContainsFunc(cells, func(cell string) bool { return isNumber(strings.TrimSpace(cell)) }) {
+		holdsNumber := slices.ContainsFunc(cells, func(cell string) bool { return isNumber(strings.TrimSpace(cell)) })
+		if len(cells) > 1 && holdsNumber {
 			return sign
 		}
 	}
@@ -214,7 +222,8 @@ func isIndex(header row, j int, rows []row) bool {
 }
 
 func (l layout) textColumn(j int, example row, labelled bool) error {
-	err := fmt.Errorf("%s holds text, such as %.40q on line %d; to leave it out, %w", l.column(j), example.cell(j), example.line, dropColumns(l.name(j)))
+	err := fmt.Errorf("%s holds text, such as %.40q on line %d; to leave it out, %w",
+		l.column(j), example.cell(j), example.line, dropColumns(l.name(j)))
 	if labelled && l.label < 0 {
 		return fmt.Errorf("%w, or if it holds the labels, %w", err, takeLabelsFrom(l.name(j)))
 	}
@@ -223,7 +232,8 @@ func (l layout) textColumn(j int, example row, labelled bool) error {
 
 // name gives what findColumn takes for a column. A comma would split it in a list.
 func (l layout) name(j int) string {
-	if name := l.header.cell(j); name != "" && len(name) <= 40 && !strings.Contains(name, ",") && slices.Index(l.header.cells, name) == j {
+	name := l.header.cell(j)
+	if name != "" && len(name) <= 40 && !strings.Contains(name, ",") && slices.Index(l.header.cells, name) == j {
 		return name
 	}
 	number := strconv.Itoa(j + 1)

@@ -47,8 +47,9 @@ func (m Named) Write(path string) error {
 	return WriteTable(path, m.Matrix, append([]string{m.Corner}, m.Names()...), m.Rows)
 }
 
-// NamedMatrix reads one square matrix, which need not be symmetric. Text may have names along its top, its left edge or both.
-// Rows that are named in another order are put in the columns'. If one triangle is left blank, it mirrors the other.
+// NamedMatrix reads one square matrix, which need not be symmetric. Text may have names along its top, its left edge or
+// both. Rows that are named in another order are put in the columns'. If one triangle is left blank, it mirrors the
+// other.
 func (r Reader) NamedMatrix(path string) (Named, error) {
 	return read(r, path, dataKeys, func(s source) (Named, error) {
 		if s.binary == nil {
@@ -112,11 +113,14 @@ func (s source) namedText() (m Named, err error) {
 	return m, err
 }
 
-// block returns the rows from the header, if there is one, to the last with a number, less any empty margin on their left.
+// block returns the rows from the header, if there is one, to the last with a number, less any empty margin on their
+// left.
 func (s *sheet) block() (rows []row, err error) {
 	cells := 0
 	err = s.each(0, func(r row) error {
-		if rows, cells = append(rows, row{r.line, slices.Clone(r.cells)}), cells+len(r.cells); max(len(rows), len(r.cells)) > MaxDim+sampleRows {
+		rows = append(rows, row{r.line, slices.Clone(r.cells)})
+		cells += len(r.cells)
+		if max(len(rows), len(r.cells)) > MaxDim+sampleRows {
 			return fmt.Errorf("has over %d rows or columns, which is the limit for a matrix", MaxDim)
 		}
 		return s.admit(64*float64(cells), len(rows), len(rows))
@@ -128,11 +132,13 @@ func (s *sheet) block() (rows []row, err error) {
 	if err != nil || first < 0 {
 		return nil, cmp.Or(err, s.noNumbers())
 	}
-	for !hasNumber(rows[len(rows)-1]) && countFunc(rows[len(rows)-1].cells, func(cell string) bool { return cell != "" }) == 1 {
+	for !hasNumber(rows[len(rows)-1]) && countFunc(rows[len(rows)-1].cells, isFilled) == 1 {
 		s.notef("left out line %d, which holds no numbers", rows[len(rows)-1].line)
 		rows = rows[:len(rows)-1]
 	}
-	if name := rows[max(first-1, 0)].cells[0]; first > 1 && name != "" && len(rows[first-2].cells) > 2 && indexFold(rows[first-2].cells, name) >= 0 {
+
+	name := rows[max(first-1, 0)].cells[0]
+	if first > 1 && name != "" && len(rows[first-2].cells) > 2 && indexFold(rows[first-2].cells, name) >= 0 {
 		return nil, fmt.Errorf("line %d has a variable's name and no numbers; fill in the diagonal", rows[first-1].line)
 	}
 	last := rows[len(rows)-1]
@@ -140,8 +146,11 @@ func (s *sheet) block() (rows []row, err error) {
 		return i >= 0 && len(rows[i].cells) >= len(last.cells)-1 && len(rows[i].cells) >= min(2, len(last.cells))
 	}
 	if mayBeHeader(first - 1) {
-		if first--; mayBeHeader(first-1) && rows[first-1].line+1 == rows[first].line && !slices.Contains(rows[first-1].cells[1:], "") && !isComment(rows[first-1]) {
-			return nil, fmt.Errorf("lines %d and %d both hold names; keep one header, and remove any row of units", rows[first-1].line, rows[first].line)
+		first--
+		adjacent := mayBeHeader(first-1) && rows[first-1].line+1 == rows[first].line
+		if adjacent && !slices.Contains(rows[first-1].cells[1:], "") && !isComment(rows[first-1]) {
+			return nil, fmt.Errorf("lines %d and %d both hold names; keep one header, and remove any row of units",
+				rows[first-1].line, rows[first].line)
 		}
 		rows[first] = uncomment(rows[first])
 	}
@@ -155,11 +164,15 @@ func (s *sheet) block() (rows []row, err error) {
 	return rows, nil
 }
 
-// keepNamed looks for a column of words that all stand in the header too. It puts that first, and keeps only the columns that it names.
+// keepNamed looks for a column of words that all stand in the header too. It puts that first, and keeps only the
+// columns that it names.
 func (s *sheet) keepNamed(rows []row) {
 	header := rows[0].cells
 	for j := 0; j < len(rows[len(rows)-1].cells) && len(rows) > 2; j++ {
-		if slices.ContainsFunc(rows[1:], func(r row) bool { return r.cell(j) == "" || isNumber(r.cell(j)) || indexFold(header, r.cell(j)) < 0 }) ||
+		unnamed := func(r row) bool {
+			return r.cell(j) == "" || isNumber(r.cell(j)) || indexFold(header, r.cell(j)) < 0
+		}
+		if slices.ContainsFunc(rows[1:], unnamed) ||
 			max(len(header), j+1) < len(rows) {
 			continue
 		}
@@ -188,7 +201,8 @@ func (m *Named) takeNames(rows []row, h Header) ([]row, error) {
 	top, width := rows[0], len(rows[len(rows)-1].cells)
 	wordy := countFunc(rows[1:], func(r row) bool { return isWord(r.cells[0]) }) > 0
 	if h == HeaderPresent || h == HeaderByContent && (top.cells[0] == "" || !slices.ContainsFunc(top.cells, isNumber) ||
-		isWord(top.cells[0]) && len(rows) == width && len(top.cells) == width && (!wordy || slices.EqualFunc(top.cells[1:], rows[1:], namesRow)) ||
+		isWord(top.cells[0]) && len(rows) == width && len(top.cells) == width &&
+			(!wordy || slices.EqualFunc(top.cells[1:], rows[1:], namesRow)) ||
 		2*countFunc(top.cells[1:], isWord) >= max(2, width-1) || len(rows) == width+1 && isCount(top.cells)) {
 		m.Columns, rows = top.cells, rows[1:]
 	}
@@ -196,19 +210,24 @@ func (m *Named) takeNames(rows []row, h Header) ([]row, error) {
 	if d == 0 {
 		return nil, errors.New("has a header but no rows")
 	}
-	if width == d+1 && (len(m.Columns) == d+1 || wordy || isWord(rows[0].cells[0]) || slices.EqualFunc(m.Columns, rows, namesRow)) {
+	leftEdge := len(m.Columns) == d+1 || wordy || isWord(rows[0].cells[0]) ||
+		slices.EqualFunc(m.Columns, rows, namesRow)
+	if width == d+1 && leftEdge {
 		for i, r := range rows {
 			m.Rows, rows[i].cells = append(m.Rows, r.cells[0]), r.cells[1:]
 		}
-		if width = d; len(m.Columns) == d+1 {
+		width = d
+		if len(m.Columns) == d+1 {
 			m.Corner, m.Columns = m.Columns[0], m.Columns[1:]
 		}
 	}
 	switch {
 	case width+1 == d && m.Columns == nil && h == HeaderByContent:
-		return nil, fmt.Errorf("has %d rows of %d cells, which is not square; if the first row is a header, %w", d, width, sayHeader)
+		return nil, fmt.Errorf("has %d rows of %d cells, which is not square; if the first row is a header, %w",
+			d, width, sayHeader)
 	case width != d || m.Rows == nil && !slices.ContainsFunc(rows, func(r row) bool { return !isWord(r.cells[0]) }):
-		return nil, fmt.Errorf("has %d rows, and is not a square matrix; remove any totals, and fill in the diagonal", d)
+		return nil, fmt.Errorf("has %d rows, and is not a square matrix; remove any totals, and fill in the diagonal",
+			d)
 	case m.Columns != nil && len(m.Columns) != d:
 		return nil, fmt.Errorf("line %d names %d columns, but there are %d rows", top.line, len(m.Columns), d)
 	case d > MaxDim:
@@ -232,7 +251,8 @@ func (m *Named) fill(rows []row, kept []int, s *sheet) error {
 	upper, lower := false, false // whether they hold anything
 	for i, r := range rows {
 		if len(r.cells) > len(rows) {
-			return fmt.Errorf("line %d has more cells than the last row; look for a stray separator or a decimal comma", r.line)
+			return fmt.Errorf("line %d has more cells than the last row; look for a stray separator or a decimal comma",
+				r.line)
 		}
 		for j, cell := range r.cells {
 			upper, lower = upper || j > i && !isMissing(cell), lower || j < i && !isMissing(cell)

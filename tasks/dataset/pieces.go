@@ -105,8 +105,8 @@ func readFloats(f io.ReaderAt, dst []float64, at int64, size int) error {
 	return nil
 }
 
-// WriteRows saves a table of n rows as [WriteArray] does, or [WriteComplex] if each two columns are a number's parts. It gets
-// them from rows, which hands emit some at a time. If rows fails, nothing is saved and its error is returned.
+// WriteRows saves a table of n rows as [WriteArray] does, or [WriteComplex] if each two columns are a number's parts.
+// It gets them from rows, which hands emit some at a time. If rows fails, nothing is saved and its error is returned.
 func WriteRows(path string, n, width int, isComplex bool, rows func(emit func(*mat.Dense) error) error) error {
 	if err := CheckArrayName(path); err != nil {
 		return err

@@ -78,7 +78,8 @@ func (r Reader) Table(path string) (Table, error) {
 	var notes []string
 	tell := r.Note
 	r.Note = func(note error) {
-		if notes = append(notes, note.Error()); tell != nil {
+		notes = append(notes, note.Error())
+		if tell != nil {
 			tell(note)
 		}
 	}

@@ -42,7 +42,9 @@ func (r row) cell(j int) string {
 }
 
 func (s source) sheet() (*sheet, error) {
-	if r := s.Separator; r != 0 && r != '\t' && r != ' ' && (!unicode.In(r, unicode.P, unicode.S) || strings.ContainsRune("\"+-.\ufffd", r)) {
+	r := s.Separator
+	isSign := unicode.In(r, unicode.P, unicode.S) && !strings.ContainsRune("\"+-.\ufffd", r)
+	if r != 0 && r != '\t' && r != ' ' && !isSign {
 		return nil, fmt.Errorf("cannot be split at %q, which may be part of a cell", r)
 	}
 	text, err := s.text()
@@ -53,7 +55,8 @@ func (s source) sheet() (*sheet, error) {
 	best := whole.splitBest()
 	switch {
 	case isPrintedList(bytes.TrimSpace(best.head.Bytes()), text.err != nil):
-		return nil, errors.New("holds a list in brackets, as Python prints it or JSON spells it; save it with numpy.save or numpy.savetxt")
+		return nil, errors.New("holds a list in brackets, as Python prints it or JSON spells it; " +
+			"save it with numpy.save or numpy.savetxt")
 	case best.fault != nil && len(best.sample) < 2:
 		return nil, best.fault
 	case len(best.sample) == 0:
@@ -108,7 +111,8 @@ func isPrintedList(text []byte, complete bool) bool {
 func (s *sheet) alignHeader() {
 	header, rows := &s.sample[0], s.sample[1:]
 	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, isDecimal) &&
-		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) && s.head.Bytes()[0] == '"' {
+		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) &&
+		s.head.Bytes()[0] == '"' {
 		header.cells = slices.Insert(header.cells, 0, "")
 	}
 }
@@ -125,7 +129,8 @@ func (s sheet) splitAt(separator rune) *sheet {
 			}
 			break
 		}
-		if s.padded, cells = padded && separator != ' ', cells+len(r.cells); len(r.cells) > 0 {
+		s.padded, cells = padded && separator != ' ', cells+len(r.cells)
+		if len(r.cells) > 0 {
 			s.sample = append(s.sample, row{r.line, slices.Clone(r.cells)})
 		}
 	}
@@ -195,7 +200,8 @@ func (s *sheet) each(start int, visit func(row) error) error {
 		case oneColumn && last > 0 && r.line > last+1: // there, an empty row is a bare line, which is no record
 			skip(last+1, r.line-last-1)
 		}
-		if last = r.line + strings.Count(r.cell(0), "\n"); len(r.cells) == 0 {
+		last = r.line + strings.Count(r.cell(0), "\n")
+		if len(r.cells) == 0 {
 			skip(r.line, 1)
 			continue
 		}
@@ -216,10 +222,12 @@ func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
 		rest.N = maxRow
 		cells, err := reader.Read()
 		if rest.N == 0 {
-			err = fmt.Errorf("the row after line %d is longer than the limit of %d MiB; look for an unclosed quote, or save one sample to a line", line, maxRow>>20)
+			err = fmt.Errorf("the row after line %d is longer than the limit of %d MiB; "+
+				"look for an unclosed quote, or save one sample to a line", line, maxRow>>20)
 		}
 		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
-			err = fmt.Errorf("line %d: %w; put the whole cell in quotes and double the quotes within it", fault.StartLine, fault.Err)
+			err = fmt.Errorf("line %d: %w; put the whole cell in quotes and double the quotes within it",
+				fault.StartLine, fault.Err)
 		}
 		if err != nil {
 			return row{}, false, err
@@ -230,7 +238,8 @@ func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
 		}
 		width := 0
 		for j, cell := range cells {
-			if cells[j] = strings.TrimSpace(cell); cells[j] != "" {
+			cells[j] = strings.TrimSpace(cell)
+			if cells[j] != "" {
 				width = j + 1
 			}
 		}

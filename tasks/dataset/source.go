@@ -29,7 +29,8 @@ var (
 // A compressed file may decode to minRoom bytes, or to maxExpansion times its size if that is more.
 const minRoom, maxExpansion = 256 << 20, 256
 
-var errExpansion = fmt.Errorf("expands to more than %d times its size, which is the limit for a compressed file; save it uncompressed", maxExpansion)
+var errExpansion = fmt.Errorf("expands to more than %d times its size, which is the limit for a compressed file; "+
+	"save it uncompressed", maxExpansion)
 
 // A source is an opened file: the values of a binary array, whose header has been read, or else text.
 type source struct {
@@ -77,7 +78,8 @@ func withFile(path string, use func(f *os.File, size int64) error) error {
 	return named(path, cmp.Or(checkUnchanged(f, opened), err))
 }
 
-// checkUnchanged fails if the file has been written to since it was opened. What was read may then be part old, part new.
+// checkUnchanged fails if the file has been written to since it was opened. What was read may then be part old, part
+// new.
 func checkUnchanged(f *os.File, opened fs.FileInfo) error {
 	now, err := f.Stat()
 	switch {
@@ -140,13 +142,15 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 	if s.binary != nil && key != "" {
 		return fmt.Errorf("holds one array, so the path needs no :%s", key)
 	}
-	if s.size, s.room, s.column = size, room, key; size >= 0 {
+	s.size, s.room, s.column = size, room, key
+	if size >= 0 {
 		s.plain = f
 	}
 	return use(s)
 }
 
-var errSafetensors = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
+var errSafetensors = errors.New("is a saved model or other safetensors file, not data; " +
+	"check the order of the arguments")
 
 const isImage = "is an image, not an array; take its texture descriptors first, as spdopt cov does"
 
@@ -178,7 +182,9 @@ func sniff(r *bufio.Reader) (source, error) {
 		s.binary, err = readIDXHeader(r)
 	default:
 		if text, _ := r.Peek(r.Size()); arffHead.Match(text) {
-			return s, errors.New("is an ARFF file; read it with scipy.io.arff.loadarff, and save it with pandas.DataFrame(data).to_csv(path, index=False)")
+			return s, errors.New("is an ARFF file; " +
+				"read it with scipy.io.arff.loadarff, and save it with pandas.DataFrame(data).to_csv(path, " +
+				"index=False)")
 		}
 		for _, format := range foreignFormats {
 			if startsWith(r, format.magic) {
@@ -215,7 +221,8 @@ func npzMember(f io.ReaderAt, size int64, key string, usual []string) (*zip.File
 	list := fmt.Sprintf("%.300s", strings.Join(keys, ", "))
 	switch {
 	case len(keys) == 0:
-		return nil, errors.New("is a workbook or another zip archive with no .npy array in it; save the sheet as CSV, or the array with numpy.save")
+		return nil, errors.New("is a workbook or another zip archive with no .npy array in it; " +
+			"save the sheet as CSV, or the array with numpy.save")
 	case key != "":
 		if i := slices.Index(keys, key); i >= 0 {
 			return members[i], nil

@@ -40,7 +40,8 @@ func (s source) table() (Table, error) {
 	}
 	shape := s.binary.shape
 	if s.labelName() != defaultLabel {
-		return Table{}, fmt.Errorf("is an array, which has no column %q; give the labels in a file of their own", s.labelName())
+		return Table{}, fmt.Errorf("is an array, which has no column %q; give the labels in a file of their own",
+			s.labelName())
 	}
 	if len(shape) == 0 {
 		return Table{}, errors.New("holds a single number, not a table")
@@ -71,7 +72,8 @@ func (s source) table() (Table, error) {
 		for _, j := range l.features {
 			v := a.Data[i*width+j]
 			if v-v != 0 {
-				return Table{}, fmt.Errorf("row %d, column %d: %v is not a finite number; fill in a value or remove the row", i+1, j+1, v)
+				return Table{}, fmt.Errorf("row %d, column %d: %v is not a finite number; "+
+					"fill in a value or remove the row", i+1, j+1, v)
 			}
 			kept = append(kept, v)
 		}
@@ -211,7 +213,8 @@ func (l layout) checkWidth(r row) error {
 		case next < len(l.features) && l.features[next] == j:
 			next++
 		case cell != "" && j != l.label && !l.leavesOut(j):
-			return fmt.Errorf("line %d has %.40q in column %d, where other rows have nothing; look for a stray separator or a decimal comma", r.line, cell, j+1)
+			return fmt.Errorf("line %d has %.40q in column %d, where other rows have nothing; "+
+				"look for a stray separator or a decimal comma", r.line, cell, j+1)
 		}
 	}
 	return nil

@@ -50,7 +50,8 @@ func (r Reader) weights(path string, n int, arrange func(textTable) ([]float64, 
 
 		rows, cols := t.Rows.Dims()
 		// Above a column with names, the only header that is a number is the 0 that pandas writes.
-		mayHaveHeader := t.Columns == nil && r.Header == HeaderByContent && (t.index.indexes == nil || t.Rows.At(0, 0) == 0)
+		mayHaveHeader := t.Columns == nil && r.Header == HeaderByContent &&
+			(t.index.indexes == nil || t.Rows.At(0, 0) == 0)
 		switch {
 		case mayHaveHeader && (rows == n+1 && cols == 1 || rows == 2 && cols == n && n > 2):
 			return nil, fmt.Errorf("has %d weights where %d are needed; if the first line is a header, %w",

@@ -55,13 +55,14 @@ func (c *Classifier) Means() batch.Matrices {
 	return batch.Matrices{}
 }
 
-// Linear is what [ClassLDA] has learned: a class's score is its row of Weights times the tangent features at the Reference, plus its
-// offset. With two classes there is one row, for the second's score less the first's.
+// Linear is what [ClassLDA] has learned: a class's score is its row of Weights times the tangent features at the
+// Reference, plus its offset. With two classes there is one row, for the second's score less the first's.
 type Linear struct {
 	Weights *mat.Dense
 	Complex bool // each two of its columns are for a real and an imaginary part
 	Offsets []float64
-	// Patterns lays each row out over the pairs of channels, as the matrix W for which that product is tr(W·logm(R^-½ X R^-½)).
+	// Patterns lays each row out over the pairs of channels, as the matrix W for which that product is tr(W·logm(R^-½ X
+	// R^-½)).
 	Patterns  spd.Matrices
 	Reference spd.Matrices
 }
@@ -207,7 +208,8 @@ func (c *Classifier) finish(ctx context.Context, x spd.Matrices, probabilities b
 
 // score labels sample i.
 func (o Output) score(i int, scores []float64) {
-	if o.Labels.Class[i] = floats.MaxIdx(scores); o.Probabilities != nil {
+	o.Labels.Class[i] = floats.MaxIdx(scores)
+	if o.Probabilities != nil {
 		softmax(o.Probabilities.RawRowView(i), scores)
 	}
 	if o.logOdds != nil {
@@ -246,7 +248,8 @@ func loadClassifier(f *archive.File, m classMethod) (Model, error) {
 		return nil, f.Errorf("has no classes")
 	}
 	_, reduced := f.Arrays["basis"]
-	c.settings.unpacked, c.settings.singular = reduced && f.Version == 1, takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
+	c.settings.unpacked = reduced && f.Version == 1
+	c.settings.singular = takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
 	if c.rule, err = m.load(f, c.settings); err != nil {
 		return nil, err
 	}

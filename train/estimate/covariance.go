@@ -26,12 +26,14 @@ const (
 	CovarianceFixed CovarianceMethod = "fixed"
 	// CovarianceSample does not shrink.
 	CovarianceSample CovarianceMethod = "sample"
-	// CovarianceUnbiased is CovarianceSample divided by one less than the number of samples, as by numpy.cov. It may be singular.
+	// CovarianceUnbiased is CovarianceSample divided by one less than the number of samples, as by numpy.cov. It may be
+	// singular.
 	CovarianceUnbiased CovarianceMethod = "cov"
 	// CovarianceCorrelation gives the correlations, as numpy.corrcoef does. They may be singular.
 	CovarianceCorrelation CovarianceMethod = "corr"
-	// CovarianceTyler is not C but Tyler's robust estimate, in which every sample counts by its direction alone, from a centre that
-	// is found with it. Its size makes it the covariance of Gaussian samples. With a Shrinkage, it needs no more samples than channels.
+	// CovarianceTyler is not C but Tyler's robust estimate, in which every sample counts by its direction alone, from a
+	// centre that is found with it. Its size makes it the covariance of Gaussian samples. With a Shrinkage, it needs no
+	// more samples than channels.
 	CovarianceTyler CovarianceMethod = "tyler"
 )
 
@@ -48,8 +50,8 @@ type CovarianceOptions struct {
 	Responses batch.Matrices
 	// Filters, if given, is one matrix whose rows combine the channels first. See [Xdawn].
 	Filters batch.Matrices
-	// Complex says that each sample is two columns, a real and an imaginary part. The estimate is then that of those parts,
-	// recombined, and is given as a real form: see [spd.Hermitian].
+	// Complex says that each sample is two columns, a real and an imaginary part. The estimate is then that of those
+	// parts, recombined, and is given as a real form: see [spd.Hermitian].
 	Complex bool
 	// Transposed says that an epoch has a row for each sample and a column for each channel, as a table has.
 	Transposed bool
@@ -77,15 +79,16 @@ func (o CovarianceOptions) Estimate(ctx context.Context, epochs batch.Matrices) 
 	return o.estimateAll(ctx, epochs.N, func(i int) batch.Matrices { return epochs.Slice(i, i+1) })
 }
 
-// EstimateEach is Estimate for recordings of different lengths, each one matrix. If they differ in their rows and not in their
-// columns, and have more of those rows, they are taken to be Transposed.
+// EstimateEach is Estimate for recordings of different lengths, each one matrix. If they differ in their rows and not
+// in their columns, and have more of those rows, they are taken to be Transposed.
 func (o CovarianceOptions) EstimateEach(ctx context.Context, recordings []batch.Matrices) (CovarianceResult, error) {
 	if len(recordings) == 0 {
 		return CovarianceResult{}, fault.Inputf("there are no recordings")
 	}
 	rows := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Rows != recordings[0].Rows })
 	cols := slices.IndexFunc(recordings, func(r batch.Matrices) bool { return r.Cols != recordings[0].Cols })
-	if o.Transposed = o.Transposed || rows >= 0 && cols < 0 && recordings[0].Rows > recordings[0].Cols; o.Transposed {
+	o.Transposed = o.Transposed || rows >= 0 && cols < 0 && recordings[0].Rows > recordings[0].Cols
+	if o.Transposed {
 		rows = cols
 	}
 	if rows >= 0 {
@@ -108,15 +111,19 @@ func (o CovarianceOptions) laidOut(epoch batch.Matrices) batch.Matrices {
 	case o.Transposed:
 		return epoch.T().Clone()
 	case o.Complex:
-		return batch.Of(batch.Of(epoch.Data, epoch.Rows, epoch.Cols/2, 2).T().Clone().Data, 1, 2*epoch.Rows, epoch.Cols/2)
+		parts := batch.Of(epoch.Data, epoch.Rows, epoch.Cols/2, 2).T().Clone()
+		return batch.Of(parts.Data, 1, 2*epoch.Rows, epoch.Cols/2)
 	}
 	return epoch
 }
 
-func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i int) batch.Matrices) (CovarianceResult, error) {
+func (o CovarianceOptions) estimateAll(
+	ctx context.Context, n int, given func(i int) batch.Matrices,
+) (CovarianceResult, error) {
 	o, first := o.complete(), given(0)
 	if o.Complex && (first.Cols%2 != 0 || o.Responses.Rows+o.Filters.Rows > 0) {
-		return CovarianceResult{}, fault.Inputf("complex epochs need two columns for each sample, and take no responses or filters")
+		return CovarianceResult{}, fault.Inputf("complex epochs need two columns for each sample, " +
+			"and take no responses or filters")
 	}
 	first = o.laidOut(first)
 	d, held := o.Responses.Rows+cmp.Or(o.Filters.Rows, first.Rows), 8*float64(n)*float64(len(first.Data))
@@ -141,7 +148,8 @@ func (o CovarianceOptions) estimateAll(ctx context.Context, n int, given func(i 
 		if ctx.Err() != nil || o.Method != CovarianceUnbiased && o.Method != CovarianceCorrelation {
 			return CovarianceResult{}, o.whySingular(err, d, first.Cols)
 		}
-		r.Notes = []fault.Note{fault.Notef(fault.Warning, "some covariances are singular, and only the Bures-Wasserstein and Euclidean metrics take those").
+		r.Notes = []fault.Note{fault.Notef(fault.Warning, "some covariances are singular, "+
+			"and only the Bures-Wasserstein and Euclidean metrics take those").
 			Try("shrink them", "shrinkage", "0.1")}
 	}
 	r.Notes = slices.Concat(o.layoutNotes(first), r.Notes, o.shrinkageNotes(ctx, first, r, found), repeatNotes(found))
@@ -179,23 +187,31 @@ func (o CovarianceOptions) complete() CovarianceOptions {
 }
 
 func (o CovarianceOptions) check(epochs batch.Matrices) error {
-	switch methods := []CovarianceMethod{CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample, CovarianceUnbiased, CovarianceCorrelation, CovarianceTyler}; {
+	methods := []CovarianceMethod{
+		CovarianceOAS, CovarianceLedoitWolf, CovarianceFixed, CovarianceSample,
+		CovarianceUnbiased, CovarianceCorrelation, CovarianceTyler,
+	}
+	switch {
 	case !slices.Contains(methods, o.Method):
 		return fault.Inputf("unknown method %q; choose from %v", o.Method, methods)
 	case !(o.Shrinkage >= 0 && o.Shrinkage <= 1):
 		return fault.Inputf("shrinkage must be from 0 to 1, not %g", o.Shrinkage)
 	case o.Shrinkage != 0 && (o.Method == CovarianceOAS || o.Method == CovarianceLedoitWolf):
-		return fault.Inputf("a shrinkage goes with the method %s, not %s, which finds its own; leave one of them out", CovarianceFixed, o.Method)
+		return fault.Inputf("a shrinkage goes with the method %s, not %s, which finds its own; leave one of them out",
+			CovarianceFixed, o.Method)
 	case epochs.N < 1 || epochs.Rows < 1 || epochs.Cols < 2 || len(epochs.Data) != epochs.N*epochs.Rows*epochs.Cols:
-		return fault.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more", epochs.N, epochs.Rows, epochs.Cols)
+		return fault.Inputf("there are %d epochs of %d channels and %d samples; a covariance needs two samples or more",
+			epochs.N, epochs.Rows, epochs.Cols)
 	case len(o.Responses.Data) != o.Responses.Rows*epochs.Cols:
 		return fault.Inputf("the epochs have %d samples, but the mean responses have %d", epochs.Cols, o.Responses.Cols)
 	case o.Filters.Rows > 0 && o.Filters.Cols != epochs.Rows:
-		return fault.Inputf("the epochs have %d channels, but the filters were fitted to %d", epochs.Rows, o.Filters.Cols)
+		return fault.Inputf("the epochs have %d channels, but the filters were fitted to %d",
+			epochs.Rows, o.Filters.Cols)
 	case epochs.Rows > memory.MaxDim:
 		return fault.Inputf("an epoch has %d channels, and the limit is %d; %w", epochs.Rows, memory.MaxDim, turnEpochs)
 	case o.Responses.Rows+epochs.Rows > memory.MaxDim:
-		return fault.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; check that the labels are classes", o.Responses.Rows+epochs.Rows, memory.MaxDim)
+		return fault.Inputf("with the classes' mean responses an epoch has %d rows, and the limit is %d; "+
+			"check that the labels are classes", o.Responses.Rows+epochs.Rows, memory.MaxDim)
 	}
 	return nil
 }

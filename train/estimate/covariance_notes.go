@@ -23,11 +23,13 @@ var (
 func (o CovarianceOptions) layoutNotes(epochs batch.Matrices) []fault.Note {
 	switch {
 	case epochs.Rows > o.parts()*epochs.Cols && (o.Method != CovarianceTyler || epochs.Rows > 10*epochs.Cols):
-		note := fault.Notef(fault.Warning, "an epoch has %d channels and only %d samples, as if it lay the other way round", epochs.Rows/o.parts(), epochs.Cols)
+		note := fault.Notef(fault.Warning, "an epoch has %d channels and only %d samples, "+
+			"as if it lay the other way round", epochs.Rows/o.parts(), epochs.Cols)
 		note.Remedy = turnEpochs
 		return []fault.Note{note}
 	case epochs.Rows == epochs.Cols && spd.Symmetrize(epochs.Slice(0, 1).Clone()) == nil:
-		return []fault.Note{fault.Notef(fault.Warning, "the first epoch is square and symmetric, as if these were covariances already").
+		return []fault.Note{fault.Notef(fault.Warning, "the first epoch is square and symmetric, "+
+			"as if these were covariances already").
 			Try("use them as they are", "", "")}
 	}
 	return nil
@@ -41,14 +43,16 @@ func (o CovarianceOptions) shrinkageNotes(
 		return nil
 	}
 	if i := slices.IndexFunc(found, func(f epochFacts) bool { return f.flat > 0 }); i >= 0 {
-		return []fault.Note{fault.Notef(fault.Warning, "channel %d is constant in epoch %d, and only shrinkage gives it a variance", found[i].flat, i+1).
+		return []fault.Note{fault.Notef(fault.Warning, "channel %d is constant in epoch %d, "+
+			"and only shrinkage gives it a variance", found[i].flat, i+1).
 			Try("remove the channel if it is dead", "", "")}
 	}
 	variances := make([]float64, epochs.Rows/o.parts())
 	for j := range epochs.Rows {
 		variances[j/o.parts()] += stat.Variance(epochs.Data[j*epochs.Cols:][:epochs.Cols], nil)
 	}
-	notes := spd.Swamping(variances, r.Amounts[0], fault.Remedy{Text: "scale the channels alike first", Setting: "per-channel"})
+	scale := fault.Remedy{Text: "scale the channels alike first", Setting: "per-channel"}
+	notes := spd.Swamping(variances, r.Amounts[0], scale)
 	d := epochs.Rows
 	if notes != nil || o.Shrinkage > 0 || o.Responses.Rows > 0 || epochs.Cols < 10*d {
 		return notes
@@ -104,5 +108,6 @@ func repeatNotes(found []epochFacts) []fault.Note {
 	if i < 0 {
 		return nil
 	}
-	return []fault.Note{fault.Notef(fault.Remark, "left out samples that repeat often enough to own a direction, the first %d of them in epoch %d", found[i].repeats, i+1)}
+	return []fault.Note{fault.Notef(fault.Remark, "left out samples that repeat often enough to own a direction, "+
+		"the first %d of them in epoch %d", found[i].repeats, i+1)}
 }

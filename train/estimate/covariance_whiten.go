@@ -22,7 +22,8 @@ const (
 	weakVariance = 1e-10
 	// leastVariance is that below which our own arithmetic could pass for a response.
 	leastVariance = 1e-22
-	// clearResponse is how many times more than averaged noise a class's mean must vary, for a weak direction to be kept.
+	// clearResponse is how many times more than averaged noise a class's mean must vary, for a weak direction to be
+	// kept.
 	clearResponse = 4
 )
 

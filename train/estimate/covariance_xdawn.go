@@ -17,8 +17,8 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
-// Xdawn finds, for each class, the combinations of the channels in which its mean response is strongest beside the whole
-// signal (Rivet, Souloumiac, Attina and Gibert, 2009). The channels may depend on each other.
+// Xdawn finds, for each class, the combinations of the channels in which its mean response is strongest beside the
+// whole signal (Rivet, Souloumiac, Attina and Gibert, 2009). The channels may depend on each other.
 type Xdawn struct {
 	Filters  int              // for each class; by default 2, and at most as many as the channels are independent
 	Classes  []string         // that get filters; by default all, in label order
@@ -26,7 +26,8 @@ type Xdawn struct {
 	Baseline mat.Matrix       // if given, the signal's covariance
 }
 
-// XdawnFilters has three matrices, each with a row for each filter, class by class. The first two go into [CovarianceOptions].
+// XdawnFilters has three matrices, each with a row for each filter, class by class. The first two go into
+// [CovarianceOptions].
 type XdawnFilters struct {
 	Filters   batch.Matrices // over the channels, of length 1
 	Responses batch.Matrices // over time: the class's mean response, filtered

@@ -78,7 +78,8 @@ func (o GaussianMixture) MemoryFor(n, d int) float64 {
 
 // Memory estimates the bytes that Predict needs for n matrices.
 func (c *Classifier) Memory(n int) float64 {
-	return copies(2, n, c.rule.size()+c.settings.space.Removed()) + tableBytes(min(n, c.block()), len(c.settings.Classes))
+	scores := tableBytes(min(n, c.block()), len(c.settings.Classes))
+	return copies(2, n, c.rule.size()+c.settings.space.Removed()) + scores
 }
 
 // Memory estimates the bytes that Transform needs for n matrices, beside its result.

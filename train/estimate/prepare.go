@@ -33,7 +33,9 @@ type preparation struct {
 }
 
 // fitted finds the null space that the matrices of x share, once they are shrunk, and tells of it.
-func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []string) (preparation, []fault.Note, error) {
+func (p preparation) fitted(
+	ctx context.Context, x spd.Matrices, recordings []string,
+) (preparation, []fault.Note, error) {
 	p.Hermitian, p.Recordings = x.IsHermitian(), len(dataset.NewLabels(recordings).Names)
 	switch {
 	case p.Hermitian && (p.Epochs != "" || x.Forms().Rows%2 != 0):
@@ -41,7 +43,8 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 	case p.Epochs.shrinks() || p.Epochs.learns():
 		return p, nil, checkEpochs(x.Forms())
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
-		return p, nil, fault.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
+		return p, nil, fault.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage",
+			EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
 		return p, nil, fault.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
 	}
@@ -50,17 +53,21 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 }
 
 // learn fits what depends on the labels, to the listed epochs.
-func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int) error {
+func (p *preparation) learn(
+	ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int,
+) error {
 	if p.Epochs == EpochsERP {
 		p.responses = meanResponses(epochs, index, classes)
 		return nil
 	}
 	f, err := Xdawn{Filters: filters}.fit(ctx, epochs, index, classes)
-	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
+	p.responses, p.filters = f.Responses, f.Filters
+	if err == nil {
 		_, err = p.reduce(ctx, p.of(epochs)) // as there may be more filters than channels
 	}
 	if rows := f.Responses.Rows + f.Filters.Rows; errors.Is(err, fault.ErrInput) && rows >= epochs.Cols {
-		return fault.Inputf("with %d classes the filtered epochs and responses have %d rows, which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
+		return fault.Inputf("with %d classes the filtered epochs and responses have %d rows, "+
+			"which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
 			fault.Remedy{Text: "shrink them", Setting: "shrinkage", Value: "0.01"})
 	}
 	return err
@@ -202,17 +209,21 @@ func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices,
 
 // checkSize refuses samples that would not have size d once they are projected.
 func (p preparation) checkSize(x batch.Matrices, d int) error {
-	switch d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows); {
+	d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows)
+	switch {
 	case p.Epochs != "" && x.Rows != d:
 		return fault.Inputf("the epochs have %d channels, but the model was fitted to %d", x.Rows, d)
 	case p.Epochs == "" && (x.Rows != d || x.Cols != d):
-		return fault.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", p.own(x.Rows), p.own(x.Cols), p.own(d))
+		return fault.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d",
+			p.own(x.Rows), p.own(x.Cols), p.own(d))
 	}
 	return nil
 }
 
 // ready prepares the samples of a model whose matrices have size d. It may have been given their mean before.
-func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x spd.Matrices, notes []fault.Note, err error) {
+func (p preparation) ready(
+	ctx context.Context, in Input, d int, mean *mat.SymDense,
+) (x spd.Matrices, notes []fault.Note, err error) {
 	x, err = p.stackOf(ctx, in.Stack, in.Matrices)
 	if err = cmp.Or(err, p.checkSize(x.Forms(), d)); err != nil {
 		return x, nil, err
@@ -227,7 +238,8 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	case in.Follow && !p.Recenter:
 		return x, nil, errDoesNotRecentre
 	case (mean != nil || in.Follow) && in.Recordings != nil:
-		return x, nil, fault.Inputf("a calibration, like following, is for one recording; give either it or the recordings")
+		return x, nil, fault.Inputf("a calibration, like following, is for one recording; " +
+			"give either it or the recordings")
 	}
 	recentres := p.Recenter && mean == nil && !in.Follow
 	p.Recenter = recentres
@@ -243,9 +255,12 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 		notes = append(notes, follower.notes()...)
 		x, err = follower.recentre(ctx, x)
 	case mean != nil:
-		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return spd.Recenter(ctx, piece, mean) })
+		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+			return spd.Recenter(ctx, piece, mean)
+		})
 	case recentres && in.Recordings == nil && p.Recordings > 1:
-		notes = append(notes, fault.Notef(fault.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
+		notes = append(notes, fault.Notef(fault.Warning, "the model was fitted to %d recordings but is given none, "+
+			"so it takes these samples for one", p.Recordings).
 			Try("name the recording of each", "recordings", ""))
 	}
 	return x, notes, err
@@ -259,7 +274,9 @@ func withoutFitAdvice(notes []fault.Note) []fault.Note {
 }
 
 // apply projects x, and recentres it.
-func (p preparation) apply(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, []fault.Note, error) {
+func (p preparation) apply(
+	ctx context.Context, x spd.Matrices, recordings []string,
+) (spd.Matrices, []fault.Note, error) {
 	x, notes, err := p.project(ctx, x)
 	if err == nil {
 		x, err = p.recentre(ctx, x, recordings)

@@ -46,7 +46,8 @@ func Follow(ctx context.Context, m Predictor, earlier batch.Matrices) (*Follower
 	return &Follower{model, mean, earlier.N}, nil
 }
 
-var errDoesNotRecentre = fault.Inputf("the model does not recentre, so it has no need to follow a recording; apply it as it is")
+var errDoesNotRecentre = fault.Inputf("the model does not recentre, so it has no need to follow a recording; " +
+	"apply it as it is")
 
 // Next takes the next sample, or several in their order. No result depends on a later sample. A classifier's has
 // probabilities. After an error the Follower stands as it did before.
@@ -99,6 +100,7 @@ func (f *Follower) notes() []fault.Note {
 	if f.count > 0 {
 		return nil
 	}
-	return []fault.Note{fault.Notef(fault.Warning, "the first sample is its own mean, so its result ignores it, and the next few are little better").
+	return []fault.Note{fault.Notef(fault.Warning, "the first sample is its own mean, so its result ignores it, "+
+		"and the next few are little better").
 		Try("begin with earlier samples of the recording", "calibration", "")}
 }

@@ -46,7 +46,8 @@ func (o GraphicalLasso) checkPenalties(d int) error {
 		return fault.Inputf("a matrix of penalties stands in place of alpha; give one or the other")
 	}
 	if rows, cols := o.Penalties.Dims(); rows != d || cols != d {
-		return fault.Inputf("alpha is %d×%d, but there are %d variables; give a row and a column for each", rows, cols, d)
+		return fault.Inputf("alpha is %d×%d, but there are %d variables; give a row and a column for each",
+			rows, cols, d)
 	}
 
 	for k := range d * d {
@@ -57,7 +58,8 @@ func (o GraphicalLasso) checkPenalties(d int) error {
 			return fault.Inputf("alpha is %g for %.40q with %.40q; it must be 0 or more, or infinite for a known zero",
 				a, o.variable(i, d), o.variable(j, d))
 		case i == j && math.IsInf(a, 1):
-			return fault.Inputf("alpha is infinite for %.40q with itself, but no precision has a zero on its diagonal; "+
+			return fault.Inputf("alpha is infinite for %.40q with itself, but no precision has a zero on "+
+				"its diagonal; "+
 				"put 0 there", o.variable(i, d))
 		case a > (1+rounding)*mirrored && mirrored >= 0:
 			return fault.Inputf("alpha is %g for %.40q with %.40q, but %g the other way round; make it symmetric",

@@ -128,7 +128,8 @@ func TestTheChosenAlphaLiesBetweenThoseThatWereTried(t *testing.T) {
 func TestAnIndefiniteCovariance(t *testing.T) {
 	s := mat.NewSymDense(3, []float64{1, 0.9, 0.9, 0.9, 1, 0, 0.9, 0, 1})
 	r := must(estimate.GraphicalLasso{Alpha: 0.18}.FitCovariance(t.Context(), s))
-	assert.InDeltaSlice(t, []float64{1, 0.72, 0.72, 0.72, 1, 0.18, 0.72, 0.18, 1}, r.Covariance.RawSymmetric().Data, 1e-9)
+	want := []float64{1, 0.72, 0.72, 0.72, 1, 0.18, 0.72, 0.18, 1}
+	assert.InDeltaSlice(t, want, r.Covariance.RawSymmetric().Data, 1e-9)
 
 	edge := (4.6 - math.Sqrt(4.6*4.6-8*0.62)) / 4 // the root of 1 + α = 2(0.9 − α)², at which that W is singular
 	assert.True(t, must(estimate.GraphicalLasso{Alpha: edge + 1e-7}.FitCovariance(t.Context(), s)).Converged)

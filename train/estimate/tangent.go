@@ -25,8 +25,8 @@ type TangentSpace struct {
 	// own affine-invariant mean.
 	Shrinkage float64
 	Recenter  bool
-	// Hermitian says that the matrices of Fit are the real forms of complex ones, from [spd.Hermitian.Real]. Each feature
-	// is then two columns, its real and its imaginary part.
+	// Hermitian says that the matrices of Fit are the real forms of complex ones, from [spd.Hermitian.Real]. Each
+	// feature is then two columns, its real and its imaginary part.
 	Hermitian bool
 }
 
@@ -42,10 +42,11 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 	return o.FitTo(ctx, spd.Of(x, o.Hermitian), nil)
 }
 
-// FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's recording,
-// and then warns if it is later given none.
+// FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's
+// recording, and then warns if it is later given none.
 func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
-	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil && stack.Size() <= memory.MaxDim {
+	need := o.Memory(stack.Len(), stack.Forms().Rows)
+	if err := stack.CheckMemory(ctx, need); err != nil && stack.Size() <= memory.MaxDim {
 		return nil, err
 	}
 	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
@@ -57,14 +58,17 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 		return nil, err
 	}
 	if x.Len() == 1 {
-		notes = append(notes, fault.Notef(fault.Warning, "the one matrix is its own reference, so its features are zero").
+		notes = append(notes, fault.Notef(fault.Warning, "the one matrix is its own reference, "+
+			"so its features are zero").
 			Try("map it with a model of other matrices", "", ""))
 	}
 	t := &Tangent{p, tangentMap{batch.Identity(1, x.Forms().Rows), p.Hermitian}, append(notes, removal...)}
 	if o.Recenter && o.Metric != spd.AffineInvariant {
-		return nil, fault.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric", o.Metric)
+		return nil, fault.Inputf("recentring uses the affine-invariant mean, not the %v one; leave out the metric",
+			o.Metric)
 	} else if o.Recenter && o.Weights != nil {
-		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, so weights would have no effect; leave them out")
+		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, " +
+			"so weights would have no effect; leave them out")
 	} else if o.Recenter {
 		return t, nil
 	}
@@ -77,7 +81,8 @@ func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings 
 // At returns the [Tangent] at a reference of the caller's, which is one matrix.
 func (o TangentSpace) At(ctx context.Context, reference spd.Matrices) (*Tangent, error) {
 	if o.Recenter {
-		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, so it can be given none")
+		return nil, fault.Inputf("a model that recentres takes its reference anew from what it maps, " +
+			"so it can be given none")
 	}
 	if reference.Len() != 1 {
 		return nil, fault.Inputf("the reference must be one matrix, not %d", reference.Len())
@@ -128,7 +133,8 @@ func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
 	if in.Emit == nil {
 		out, err = t.finish(ctx, x, false)
 	} else {
-		err = t.tangentMap.eachFeatures(ctx, x, func(_ int, features batch.Matrices) error { return in.Emit(dense.Mat(features)) })
+		emit := func(_ int, features batch.Matrices) error { return in.Emit(dense.Mat(features)) }
+		err = t.tangentMap.eachFeatures(ctx, x, emit)
 	}
 	out.tell(notes...)
 	return out, err
@@ -144,8 +150,8 @@ func (t *Tangent) finish(ctx context.Context, x spd.Matrices, _ bool) (Output, e
 	return Output{Features: dense.Mat(features), Complex: t.tangentMap.packed}, nil
 }
 
-// Inverse undoes Transform, its shrinkage included, for any rows of features. A model that recentres has no reference of its own,
-// and needs Calibrate first.
+// Inverse undoes Transform, its shrinkage included, for any rows of features. A model that recentres has no reference
+// of its own, and needs Calibrate first.
 func (t *Tangent) Inverse(ctx context.Context, features *mat.Dense) (spd.Matrices, error) {
 	n, width := features.Dims()
 	switch {
@@ -185,7 +191,8 @@ func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, er
 		return nil, err
 	}
 	calibrated := *t
-	calibrated.settings.Recenter, calibrated.tangentMap.reference = false, batch.Of(mean.RawSymmetric().Data, 1, t.tangentMap.size(), t.tangentMap.size())
+	calibrated.settings.Recenter = false
+	calibrated.tangentMap.reference = batch.Of(mean.RawSymmetric().Data, 1, t.tangentMap.size(), t.tangentMap.size())
 	return &calibrated, nil
 }
 

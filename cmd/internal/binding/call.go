@@ -100,7 +100,8 @@ func (c *call) stated(to any) {
 		if string(given[name]) != "null" {
 			continue
 		}
-		field, _ := reflect.TypeOf(to).Elem().FieldByNameFunc(func(field string) bool { return strings.EqualFold(field, name) })
+		named := func(field string) bool { return strings.EqualFold(field, name) }
+		field, _ := reflect.TypeOf(to).Elem().FieldByNameFunc(named)
 		if field.Type == nil || field.Type.Kind() != reflect.Slice {
 			c.refuse("the setting %s cannot be None", strings.ToLower(name))
 		}
@@ -120,7 +121,8 @@ func (c *call) stack(name string) spd.Matrices {
 	switch a := c.array(name); {
 	case a.Name == "":
 	case len(a.Shape) != 3 || len(a.data) == 0:
-		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty", name, a.Shape)
+		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty",
+			name, a.Shape)
 	case a.Single:
 		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), a.Shape[0]*a.Shape[1]*a.Shape[2]), a)
 		if !spd.IsLarge(a.Shape[0], a.Shape[1]) {
@@ -193,7 +195,8 @@ func (c *call) matrix(name, called string) mat.Matrix {
 // table reads X, which scikit-learn has checked.
 func (c *call) table() dataset.Table {
 	x := c.array("X")
-	return dataset.Table{Rows: mat.NewDense(x.Shape[0], x.Shape[1], x.data), Columns: c.Columns, Labels: dataset.NewLabels(c.Labels)}
+	rows := mat.NewDense(x.Shape[0], x.Shape[1], x.data)
+	return dataset.Table{Rows: rows, Columns: c.Columns, Labels: dataset.NewLabels(c.Labels)}
 }
 
 func (c *call) put(name string, data []float64, shape ...int) {
@@ -221,7 +224,8 @@ func (c *call) putStack(name string, x spd.Matrices) {
 		return
 	}
 	z := spd.HermitianOf(x.Forms())
-	c.out.Arrays = append(c.out.Arrays, array{Name: name, Shape: []int{z.N, z.Dim, z.Dim}, Complex: true, data: asFloats(z.Data)})
+	stack := array{Name: name, Shape: []int{z.N, z.Dim, z.Dim}, Complex: true, data: asFloats(z.Data)}
+	c.out.Arrays = append(c.out.Arrays, stack)
 }
 
 func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }
@@ -238,7 +242,9 @@ func (c *call) tell(notes ...fault.Note) {
 
 // explain words the remedies in the caller's way.
 func (c *call) explain(err error) string {
-	return fault.Explain(err, func(r fault.Remedy) string { return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value) })
+	return fault.Explain(err, func(r fault.Remedy) string {
+		return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value)
+	})
 }
 
 func stackOf(m *mat.SymDense) batch.Matrices {

@@ -26,9 +26,12 @@ func covariances(c *call) (err error) {
 			a.Shape = append([]int{1}, a.Shape...)
 		}
 		if len(a.Shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != o.Complex {
-			return fault.Inputf("%s has shape %v; give epochs with three axes, a table, or a list of recordings that have two and are all real or all complex", a.Name, c.array(a.Name).Shape)
+			return fault.Inputf("%s has shape %v; "+
+				"give epochs with three axes, a table, or a list of recordings that have two and are all "+
+				"real or all complex", a.Name, c.array(a.Name).Shape)
 		}
-		o.Complex, given = a.Complex, append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
+		o.Complex = a.Complex
+		given = append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
 	}
 	var r estimate.CovarianceResult
 	switch {

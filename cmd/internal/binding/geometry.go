@@ -28,7 +28,8 @@ func (c *call) result(x spd.Matrices, notes []fault.Note, err error) error {
 func (c *call) pairs() (x, y spd.Matrices, metric spd.Metric) {
 	var o struct{ Metric spd.Metric }
 	x, y = c.stack("X"), c.stack("Y")
-	if c.stated(&o); y.Len() == 0 {
+	c.stated(&o)
+	if y.Len() == 0 {
 		y = x
 	}
 	return x, y, o.Metric

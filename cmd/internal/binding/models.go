@@ -45,7 +45,8 @@ func (c *call) keep(m estimate.Predictor) {
 		c.putDense("factor", m.Factor())
 		c.putReal("matrix", stackOf(m.Matrix()))
 	case *estimate.Mixture:
-		values["columns"], values["kept"], values["steps"], values["settled"] = m.Columns(), m.Kept(), m.Steps, m.Converged
+		values["columns"], values["kept"] = m.Columns(), m.Kept()
+		values["steps"], values["settled"] = m.Steps, m.Converged
 		c.put("weights", m.Weights(), len(m.Weights()))
 		c.putDense("means", m.Means())
 		c.putReal("covariances", m.Covariances())
@@ -85,7 +86,8 @@ func withMeans(c *call) error {
 func apply(c *call) error {
 	var in estimate.Input
 	m := Held.Get(c.Model).(estimate.Predictor)
-	if c.settings(&in); m.Takes() == estimate.DataRows {
+	c.settings(&in)
+	if m.Takes() == estimate.DataRows {
 		in.Table = c.table()
 	} else {
 		in.Stack, in.Earlier = c.stack("X"), c.stack("calibration")
@@ -165,7 +167,8 @@ func load(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings; f.Kind == "optimizer" {
+	c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings
+	if f.Kind == "optimizer" {
 		learned, err := model.Load(string(c.Path))
 		if err == nil {
 			c.keepOptimizer(learned)

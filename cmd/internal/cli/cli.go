@@ -89,7 +89,9 @@ func Capture(ctx context.Context, name string, grammar Grammar, args []string, o
 type exit int
 
 // Run parses args into the grammar, runs the chosen command, and gives the exit code.
-func Run(ctx context.Context, name string, grammar Grammar, args []string, stdout, stderr io.Writer, options ...kong.Option) int {
+func Run(
+	ctx context.Context, name string, grammar Grammar, args []string, stdout, stderr io.Writer, options ...kong.Option,
+) int {
 	env := &Env{Context: ctx, Stdout: stdout, Stderr: stderr, name: name}
 	return env.run(grammar, args, options)
 }
@@ -145,7 +147,8 @@ func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*ko
 		kong.Writers(env.Stdout, env.Stderr),
 		kong.Exit(func(code int) { panic(exit(code)) }),
 		kong.Vars{
-			"version":     fmt.Sprintf("%s %s %s %s/%s", env.name, front.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
+			"version": fmt.Sprintf("%s %s %s %s/%s",
+				env.name, front.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
 			"classifiers": strings.Trim(fmt.Sprint(estimate.ClassMethods()), "[]"),
 		},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),

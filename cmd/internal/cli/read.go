@@ -44,7 +44,8 @@ type separator rune
 func (s separator) MarshalText() ([]byte, error) { return []byte(string(s)), nil }
 
 func (s *separator) UnmarshalText(text []byte) error {
-	sign, named := map[string]rune{"tab": '\t', `\t`: '\t', "space": ' ', "comma": ',', "semicolon": ';'}[strings.ToLower(string(text))]
+	signs := map[string]rune{"tab": '\t', `\t`: '\t', "space": ' ', "comma": ',', "semicolon": ';'}
+	sign, named := signs[strings.ToLower(string(text))]
 	if !named {
 		if utf8.RuneCount(text) != 1 {
 			return fmt.Errorf("%q is not one character, tab or space", text)
@@ -90,7 +91,9 @@ func (e *Env) OpenStack(path string, need Need) (spd.Matrices, error) {
 	return e.stack(dataset.Reader.OpenStack, path, need)
 }
 
-func (e *Env) stack(read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need) (spd.Matrices, error) {
+func (e *Env) stack(
+	read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need,
+) (spd.Matrices, error) {
 	e.samples = dataset.Samples{}
 	x, err := read(e.Reader(func(shape []int) float64 {
 		switch {

@@ -30,7 +30,8 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	env.Tell(name, spd.Of(x, false).Removal(space)...)
 	data.Space = space
 	data.Classes = train.Labels.Names
-	if err := env.CheckMemory(8 * float64(2*(x.N+test.Matrices.N)+12*len(data.Classes)) * float64(x.Rows*x.Rows)); err != nil {
+	matrices := 2*(x.N+test.Matrices.N) + 12*len(data.Classes)
+	if err := env.CheckMemory(8 * float64(matrices) * float64(x.Rows*x.Rows)); err != nil {
 		return data, err
 	}
 	size := valueOr(t.Batch, 512)
@@ -44,7 +45,8 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 
 	if d := train.Matrices.Rows; test.Matrices.Rows != d {
-		return data, fault.Inputf("%s: the matrices have size %d, but those of %s have size %d", testName, test.Matrices.Rows, name, d)
+		return data, fault.Inputf("%s: the matrices have size %d, but those of %s have size %d",
+			testName, test.Matrices.Rows, name, d)
 	}
 	env.Tell(testName, space.Leak(test.Matrices, 0)...)
 	if test.Matrices, err = space.Project(env.Context, test.Matrices); err != nil {
@@ -52,7 +54,8 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	}
 	labels := dataset.NewLabels(test.Labels.Strings())
 	if !o.HoldOut && !slices.Equal(labels.Names, data.Classes) {
-		return data, fault.Inputf("%s: the classes are %.200s, but those of %s are %.200s; each centre needs matrices in both",
+		return data, fault.Inputf("%s: the classes are %.200s, but those of %s are %.200s; "+
+			"each centre needs matrices in both",
 			testName, strings.Join(labels.Names, ", "), name, strings.Join(data.Classes, ", "))
 	}
 	heldOut, err := tasks.Clustering(test.Matrices, labels.Class, size)
@@ -63,7 +66,8 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 // stacks returns the matrices to cluster, and any that are held out.
 func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err error) {
 	if t.Data == "" {
-		if train, test = dataset.Textures(); !o.HoldOut {
+		train, test = dataset.Textures()
+		if !o.HoldOut {
 			test = dataset.Stack{}
 		}
 		return train, test, nil
@@ -132,7 +136,8 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 		return data, About(name, err)
 	}
 	data.Classes = train.Labels.Names
-	data.Description = fmt.Sprintf("similarity on %s: %d rows of %s, %d classes, batch %d", filepath.Base(name), n, features, len(data.Classes), size)
+	data.Description = fmt.Sprintf("similarity on %s: %d rows of %s, %d classes, batch %d",
+		filepath.Base(name), n, features, len(data.Classes), size)
 	if test.Rows == nil {
 		return data, nil
 	}
@@ -187,7 +192,8 @@ func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, err
 	if labels != "" && table.Labels.Class != nil {
 		env.Notef("%s: the labels of %s are used, not the table's own", path, labels)
 	}
-	if table.Labels, err = env.LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows); err == nil && len(table.Labels.Class) == 0 {
+	table.Labels, err = env.LabelsOf(path, labels, table.Labels, table.Rows.RawMatrix().Rows)
+	if err == nil && len(table.Labels.Class) == 0 {
 		err = fault.Inputf("%s has no labels; give them with %s, or name their column with --label-column", path, flag)
 	}
 	return table, err
