@@ -63,14 +63,16 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return err
 	}
 	names, errLabels := readNames(env, c.Labels, x.Len())
-	weights, errWeights := readWeights(env, c.Weights, x.Len(), c.Layout)
+	weights, errWeights := c.readWeights(env, x.Len())
 	if err := cmp.Or(errLabels, errWeights, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
 	labels := dataset.NewLabels(names)
 	centres, err := x.Centres(env.Context, spd.CentreOptions{
-		MeanOptions: spd.MeanOptions{Metric: c.Geometry.Metric, Weights: weights, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps},
-		Median:      c.Median, Class: labels.Class, Names: labels.Names,
+		MeanOptions: spd.MeanOptions{
+			Metric: c.Geometry.Metric, Weights: weights, Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps,
+		},
+		Median: c.Median, Class: labels.Class, Names: labels.Names,
 	})
 	if err != nil {
 		return cli.About(c.Matrices, err)
@@ -81,10 +83,18 @@ func (c meanCmd) Run(env *cli.Env) error {
 	}
 	r := meanResult{Metric: c.Geometry.Metric, Converged: true, Classes: labels.Names}
 	for k, m := range centres.Results {
-		r.Means = append(r.Means, meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged})
+		entry := meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged}
+		r.Means = append(r.Means, entry)
 		r.Converged = r.Converged && m.Converged
 	}
 	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)
+}
+
+func (c meanCmd) readWeights(env *cli.Env, n int) ([]float64, error) {
+	if c.Weights == "" {
+		return nil, nil
+	}
+	return env.Reader(nil).SampleWeights(c.Weights, n)
 }
 
 func (r meanResult) text(what string) string {

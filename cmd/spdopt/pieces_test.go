@@ -29,7 +29,8 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 		singles[k] = float32(v)
 		x.Data[k] = float64(singles[k])
 	}
-	file := bytes.NewBufferString(fmt.Sprintf("\x93NUMPY\x01\x00v\x00%-117s\n", fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d, %[2]d), }", n, d)))
+	file := bytes.NewBufferString(fmt.Sprintf("\x93NUMPY\x01\x00v\x00%-117s\n",
+		fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d, %[2]d), }", n, d)))
 	require.NoError(t, binary.Write(file, binary.LittleEndian, singles))
 	path, out, model := scratchText(t, file.String()), scratchPath(t, "out.npy"), scratchPath(t, "model")
 	labels := scratchText(t, lines("label", n, func(i int) string { return fmt.Sprint(i % 2) }))
@@ -52,6 +53,9 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 
 	opened, err := dataset.Reader{}.OpenStack(path)
 	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, file.Bytes(), 0o600))
+	_, err = opened.Centres(t.Context(), spd.CentreOptions{})
+	assert.ErrorContains(t, err, "has changed")
 	require.NoError(t, os.Truncate(path, 1<<20))
 	_, err = opened.Centres(t.Context(), spd.CentreOptions{})
 	assert.ErrorContains(t, err, "become shorter")

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
 	"unicode/utf8"
+
+	"github.com/spdopt/spdopt/internal/names"
 )
 
 // ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
@@ -27,12 +30,14 @@ func (s source) labelsFor(n int) (Labels, error) {
 	if len(l.Class) == n+1 && n > 0 && s.column == "" {
 		first := l.Names[l.Class[0]]
 		if s.Header != HeaderPresent {
-			return l, fmt.Errorf("there are %d labels for %d samples; if %.40q is a header, add :%.40[3]s to the path, or else give one label for each", n+1, n, first)
+			return l, fmt.Errorf("there are %d labels for %d samples; "+
+				"if %.40q is a header, add :%.40[3]s to the path, or else give one label for each", n+1, n, first)
 		}
 		s.notef("took %.40q for a header", first)
 		l = NewLabels(l.Strings()[1:])
 	}
-	if s.noteLabels(l); n == 0 {
+	s.noteLabels(l)
+	if n == 0 {
 		return l, nil
 	}
 	return l, l.CheckLen(n)
@@ -48,7 +53,8 @@ func (r Reader) noteLabels(l Labels) {
 
 func (s source) checkList() error {
 	if countFunc(s.binary.shape, func(n int) bool { return n > 1 }) > 1 {
-		return fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)", tuple(s.binary.shape))
+		return fmt.Errorf("has shape %s, but labels need (n,) or (n, 1); if they are one-hot, save y.argmax(axis=1)",
+			tuple(s.binary.shape))
 	}
 	return nil
 }
@@ -79,7 +85,8 @@ func (s source) labels() (Labels, error) {
 			text := h.text(item)
 			label := strings.TrimSpace(text) // MATLAB pads its strings
 			if label == "" || !utf8.ValidString(text) || h.kind == 'f' && strings.ContainsAny(text, ".NI") {
-				return fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing", len(labels.Class)+1, text)
+				return fmt.Errorf("label %d is %.40q; labels are integers or text in UTF-8, and none may be missing",
+					len(labels.Class)+1, text)
 			}
 			labels.put(label, 0)
 		}
@@ -92,7 +99,10 @@ func (s source) labels() (Labels, error) {
 }
 
 // Headers that are recognised above a single column of words.
-var labelHeaders = []string{defaultLabel, "labels", "class", "classes", "target", "category", "species", "group", "groups", "session", "subject", "recording"}
+var labelHeaders = []string{
+	defaultLabel, "labels", "class", "classes", "target", "category", "species",
+	"group", "groups", "session", "subject", "recording",
+}
 
 func (s *sheet) labels(name string) (Labels, error) {
 	column, start, err := s.labelColumn(name)
@@ -100,17 +110,19 @@ func (s *sheet) labels(name string) (Labels, error) {
 		return Labels{}, err
 	}
 	var labels labelReader
-	width := s.width()
+	width, index := s.width(), s.labelIndexes(column, start)
 	err = s.each(start, func(r row) error {
 		if n := len(labels.Class); n%(1<<14) == 0 {
-			if err := s.admit(2*labels.memory(), n); err != nil { // a growing list is copied
+			if err := s.admit(2*labels.memory()+index.bytes, n); err != nil { // a growing list is copied
 				return err
 			}
 		}
 		switch {
 		case column == width-1 && len(r.cells) > width:
-			return fmt.Errorf("line %d has more cells than the other rows; put a label that contains a separator in quotes", r.line)
+			return fmt.Errorf("line %d has more cells than the other rows; "+
+				"put a label that contains a separator in quotes", r.line)
 		case column >= 0:
+			index.add(r)
 			return labels.add(r.cell(column), r.line)
 		}
 		for _, cell := range r.cells {
@@ -126,21 +138,28 @@ func (s *sheet) labels(name string) (Labels, error) {
 	if err = cmp.Or(err, s.admit(labels.memory(), len(labels.Class))); err != nil {
 		return Labels{}, err
 	}
-	return labels.finish()
+
+	found, err := labels.finish()
+	if err != nil {
+		return Labels{}, err
+	}
+	order, err := s.Samples.order(index)
+	found.Class = names.Pick(found.Class, order)
+	return found, err
 }
 
 // labelColumn finds the column of labels and the line where they start. A negative column stands
 // for a file of one row.
 func (s *sheet) labelColumn(name string) (column, start int, err error) {
-	width, names := s.width(), labelHeaders
+	width, titles := s.width(), labelHeaders
 	switch {
 	case name != "":
-		names = []string{name}
+		titles = []string{name}
 	case width == 1: // among other columns, these are likelier to be coordinates
-		names = append(slices.Clip(names), "y", "x")
+		titles = append(slices.Clip(titles), "y", "x")
 	}
 	top := s.sample[:len(s.sample)/2+1]
-	for k, name := range names {
+	for k, name := range titles {
 		for _, r := range top {
 			// A word that comes again in its column is a label, unless it is the one asked for.
 			j := indexFold(uncomment(r).cells, name)
@@ -159,12 +178,13 @@ func (s *sheet) labelColumn(name string) (column, start int, err error) {
 	case width == 2 && len(first.cells) == 2 && isIndex(first, 0, s.sample[1:]):
 		return 1, first.line + 1, nil
 	case width > 1:
-		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; give one that name in a header, or pick it by adding :NAME to the path`, width)
+		return 0, 0, fmt.Errorf(`has %d columns and none is named "label"; `+
+			"give one that name in a header, or pick it by adding :NAME to the path", width)
 	}
 	// Words above a column of numbers are its title and header.
-	words := slices.IndexFunc(s.sample, func(r row) bool { return isNumber(r.cells[0]) || isMissing(r.cells[0]) })
+	words := slices.IndexFunc(s.sample, func(r row) bool { return isDecimal(r.cells[0]) || isMissing(r.cells[0]) })
 	if words > 0 && 2*words < len(s.sample) && !slices.ContainsFunc(s.sample[words:], func(r row) bool {
-		return !isNumber(r.cells[0]) && !isMissing(r.cells[0])
+		return !isDecimal(r.cells[0]) && !isMissing(r.cells[0])
 	}) {
 		start = s.sample[words].line
 	}

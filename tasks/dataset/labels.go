@@ -63,8 +63,10 @@ func (l Labels) In(names []string) (Labels, error) {
 	in := Labels{Class: make([]int, len(l.Class)), Names: names}
 	for i, label := range l.Strings() {
 		var ok bool
-		if in.Class[i], ok = known[norm.NFC.String(label)]; !ok {
-			return Labels{}, fault.Inputf("label %d is %.40q, which is not among the training labels (%.200s); remove that sample or train on its class",
+		in.Class[i], ok = known[norm.NFC.String(label)]
+		if !ok {
+			return Labels{}, fault.Inputf("label %d is %.40q, which is not among the training labels (%.200s); "+
+				"remove that sample or train on its class",
 				i+1, label, strings.Join(names, ", "))
 		}
 	}
@@ -77,7 +79,8 @@ func (l Labels) CheckLen(n int) error {
 	case len(l.Class) == n:
 		return nil
 	case len(l.Class) > n && !slices.Contains(l.Class[1:], l.Class[0]):
-		return fault.Inputf(`there are %d labels for %d samples; if %.40q is a header or a title, put a header "label" right above the labels`,
+		return fault.Inputf("there are %d labels for %d samples; "+
+			`if %.40q is a header or a title, put a header "label" right above the labels`,
 			len(l.Class), n, l.Names[l.Class[0]])
 	}
 	return wrongCount(len(l.Class), n)
@@ -95,13 +98,15 @@ func (l Labels) Notes() []string {
 	for _, name := range l.Names {
 		key := strings.ToLower(strings.TrimRight(norm.NFKC.String(name), "."))
 		if other, ok := spelling[key]; ok && len(notes) < 3 {
-			notes = append(notes, fmt.Sprintf("the labels %.40q and %.40q look alike, and count as two classes", other, name))
+			notes = append(notes, fmt.Sprintf("the labels %.40q and %.40q look alike, and count as two classes",
+				other, name))
 		}
 		spelling[key] = name
 	}
-	if len(l.Names) > 2 && countFunc(l.Names, isNumber) == len(l.Names)-1 {
-		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isNumber(name) })]
-		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class", word))
+	if len(l.Names) > 2 && countFunc(l.Names, isDecimal) == len(l.Names)-1 {
+		word := l.Names[slices.IndexFunc(l.Names, func(name string) bool { return !isDecimal(name) })]
+		notes = append(notes, fmt.Sprintf("the label %.40q is the only one that is not a number, and counts as a class",
+			word))
 	}
 	return notes
 }
@@ -156,12 +161,14 @@ func (r *labelReader) finish() (Labels, error) {
 		return Labels{}, nil
 	}
 	// Among numbers, "n/a" is a gap. Among words it may be a class, and "None" often is.
-	numeric := countFunc(r.Names, func(name string) bool { return isNumber(name) || isMissing(name) }) == len(r.Names)
+	numeric := countFunc(r.Names, func(name string) bool { return isDecimal(name) || isMissing(name) }) == len(r.Names)
 	plain := slices.Clone(r.Names)
 	for class, name := range r.Names {
-		v, _ := parseNumber(name)
-		if spreadsheetError.MatchString(name) || numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isNumber) {
-			return Labels{}, fmt.Errorf("line %d has %q for a label; fill it in or remove the row", r.first[class], name)
+		v, _ := parseDecimal(name)
+		gap := numeric && (isMissing(name) || math.IsInf(v, 0)) && slices.ContainsFunc(r.Names, isDecimal)
+		if gap || spreadsheetError.MatchString(name) {
+			return Labels{}, fmt.Errorf("line %d has %q for a label; fill it in or remove the row",
+				r.first[class], name)
 		}
 		if numeric && floatSpelling.MatchString(name) && v == math.Trunc(v) && math.Abs(v) <= 1<<53 {
 			plain[class] = strconv.FormatInt(int64(v), 10)
@@ -177,7 +184,7 @@ func (r *labelReader) finish() (Labels, error) {
 // sorted renumbers the classes in label order, merging those of one name.
 func (r *labelReader) sorted() Labels {
 	order := strings.Compare
-	if countFunc(r.Names, isNumber) == len(r.Names) {
+	if countFunc(r.Names, isDecimal) == len(r.Names) {
 		order = byValue
 	}
 	names := slices.Compact(slices.SortedFunc(slices.Values(r.Names), order))
@@ -192,8 +199,8 @@ func (r *labelReader) sorted() Labels {
 }
 
 func byValue(a, b string) int {
-	x, _ := parseNumber(a)
-	y, _ := parseNumber(b)
+	x, _ := parseDecimal(a)
+	y, _ := parseDecimal(b)
 	if order := cmp.Compare(x, y); order != 0 {
 		return order
 	}

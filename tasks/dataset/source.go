@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -28,7 +29,8 @@ var (
 // A compressed file may decode to minRoom bytes, or to maxExpansion times its size if that is more.
 const minRoom, maxExpansion = 256 << 20, 256
 
-var errExpansion = fmt.Errorf("expands to more than %d times its size, which is the limit for a compressed file; save it uncompressed", maxExpansion)
+var errExpansion = fmt.Errorf("expands to more than %d times its size, which is the limit for a compressed file; "+
+	"save it uncompressed", maxExpansion)
 
 // A source is an opened file: the values of a binary array, whose header has been read, or else text.
 type source struct {
@@ -41,6 +43,7 @@ type source struct {
 	column string      // of a text file, if the path named one
 
 	mayLackSeparator bool // the Reader's may be meant for another file
+	wordsAreNames    bool // a column of words names the rows, and is no fault
 }
 
 // read opens path, unwraps it, and decodes it by as. Any failure becomes an input error that names the file.
@@ -66,11 +69,28 @@ func withFile(path string, use func(f *os.File, size int64) error) error {
 		return named(path, err)
 	}
 	defer func() { _ = f.Close() }()
-	size := int64(-1)
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-		size = info.Size()
+
+	opened, err := f.Stat()
+	if err != nil || !opened.Mode().IsRegular() {
+		return named(path, use(f, -1))
 	}
-	return named(path, use(f, size))
+	err = use(f, opened.Size())
+	return named(path, cmp.Or(checkUnchanged(f, opened), err))
+}
+
+// checkUnchanged fails if the file has been written to since it was opened. What was read may then be part old, part
+// new.
+func checkUnchanged(f *os.File, opened fs.FileInfo) error {
+	now, err := f.Stat()
+	switch {
+	case err != nil:
+		return err
+	case now.Size() < opened.Size():
+		return fault.Inputf("the file has become shorter since it was opened; run again once it is written")
+	case now.Size() > opened.Size() || !now.ModTime().Equal(opened.ModTime()):
+		return fault.Inputf("the file has changed since it was opened; run again once it is written")
+	}
+	return nil
 }
 
 func named(path string, err error) error {
@@ -122,13 +142,15 @@ func decode(f file, size int64, key string, keys []string, use func(source) erro
 	if s.binary != nil && key != "" {
 		return fmt.Errorf("holds one array, so the path needs no :%s", key)
 	}
-	if s.size, s.room, s.column = size, room, key; size >= 0 {
+	s.size, s.room, s.column = size, room, key
+	if size >= 0 {
 		s.plain = f
 	}
 	return use(s)
 }
 
-var errSafetensors = errors.New("is a saved model or other safetensors file, not data; check the order of the arguments")
+var errSafetensors = errors.New("is a saved model or other safetensors file, not data; " +
+	"check the order of the arguments")
 
 const isImage = "is an image, not an array; take its texture descriptors first, as spdopt cov does"
 
@@ -160,7 +182,9 @@ func sniff(r *bufio.Reader) (source, error) {
 		s.binary, err = readIDXHeader(r)
 	default:
 		if text, _ := r.Peek(r.Size()); arffHead.Match(text) {
-			return s, errors.New("is an ARFF file; read it with scipy.io.arff.loadarff, and save it with pandas.DataFrame(data).to_csv(path, index=False)")
+			return s, errors.New("is an ARFF file; " +
+				"read it with scipy.io.arff.loadarff, and save it with pandas.DataFrame(data).to_csv(path, " +
+				"index=False)")
 		}
 		for _, format := range foreignFormats {
 			if startsWith(r, format.magic) {
@@ -197,7 +221,8 @@ func npzMember(f io.ReaderAt, size int64, key string, usual []string) (*zip.File
 	list := fmt.Sprintf("%.300s", strings.Join(keys, ", "))
 	switch {
 	case len(keys) == 0:
-		return nil, errors.New("is a workbook or another zip archive with no .npy array in it; save the sheet as CSV, or the array with numpy.save")
+		return nil, errors.New("is a workbook or another zip archive with no .npy array in it; " +
+			"save the sheet as CSV, or the array with numpy.save")
 	case key != "":
 		if i := slices.Index(keys, key); i >= 0 {
 			return members[i], nil

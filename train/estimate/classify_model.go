@@ -55,13 +55,14 @@ func (c *Classifier) Means() batch.Matrices {
 	return batch.Matrices{}
 }
 
-// Linear is what [ClassLDA] has learned: a class's score is its row of Weights times the tangent features at the Reference, plus its
-// offset. With two classes there is one row, for the second's score less the first's.
+// Linear is what [ClassLDA] has learned: a class's score is its row of Weights times the tangent features at the
+// Reference, plus its offset. With two classes there is one row, for the second's score less the first's.
 type Linear struct {
 	Weights *mat.Dense
 	Complex bool // each two of its columns are for a real and an imaginary part
 	Offsets []float64
-	// Patterns lays each row out over the pairs of channels, as the matrix W for which that product is tr(W·logm(R^-½ X R^-½)).
+	// Patterns lays each row out over the pairs of channels, as the matrix W for which that product is tr(W·logm(R^-½ X
+	// R^-½)).
 	Patterns  spd.Matrices
 	Reference spd.Matrices
 }
@@ -128,7 +129,7 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 		return out, err
 	}
 	if r, ok := c.rule.(nearest); ok && in.Transform {
-		out.Features, err = r.distances(ctx, x)
+		out.Features, err = c.distances(ctx, r, in, x)
 	} else {
 		out, err = c.finish(ctx, x, results > 0)
 	}
@@ -137,6 +138,40 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 	}
 	out.tell(notes...)
 	return out, err
+}
+
+// distances measures from the prepared samples to the means. Under a metric that has a value for singular matrices, it
+// measures from the whole samples, whose part in the means' null space counts too.
+func (c *Classifier) distances(ctx context.Context, r nearest, in Input, prepared spd.Matrices) (*mat.Dense, error) {
+	p := c.settings.preparation
+	if !p.singular || p.space.Removed() == 0 {
+		return r.distances(ctx, prepared)
+	}
+
+	x, err := p.stackOf(ctx, in.Stack, in.Matrices)
+	if err == nil {
+		x, _, err = p.shrunk(ctx, x)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nearest{p.of(c.Means()), r.metric}.distances(ctx, x)
+}
+
+// WithMeans returns a classifier of [ClassNearestMean] that has other means, in the order of Classes.
+func (c *Classifier) WithMeans(ctx context.Context, means spd.Matrices) (*Classifier, error) {
+	old := c.Means()
+	if means.Len() != old.N || means.Size() != c.settings.own(old.Rows) {
+		return nil, fault.Inputf("the means must be %d matrices of %d×%[2]d", old.N, c.settings.own(old.Rows))
+	}
+	p, means, err := c.settings.around(ctx, means)
+	if err != nil {
+		return nil, err
+	}
+
+	other := Classifier{method: c.method, settings: c.settings, rule: nearest{means, c.settings.Metric}}
+	other.settings.preparation = p
+	return &other, nil
 }
 
 // Calibrate returns a classifier for the recording that the unlabelled matrices x come from. It recentres
@@ -173,7 +208,8 @@ func (c *Classifier) finish(ctx context.Context, x spd.Matrices, probabilities b
 
 // score labels sample i.
 func (o Output) score(i int, scores []float64) {
-	if o.Labels.Class[i] = floats.MaxIdx(scores); o.Probabilities != nil {
+	o.Labels.Class[i] = floats.MaxIdx(scores)
+	if o.Probabilities != nil {
 		softmax(o.Probabilities.RawRowView(i), scores)
 	}
 	if o.logOdds != nil {
@@ -212,7 +248,8 @@ func loadClassifier(f *archive.File, m classMethod) (Model, error) {
 		return nil, f.Errorf("has no classes")
 	}
 	_, reduced := f.Arrays["basis"]
-	c.settings.unpacked, c.settings.singular = reduced && f.Version == 1, takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
+	c.settings.unpacked = reduced && f.Version == 1
+	c.settings.singular = takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
 	if c.rule, err = m.load(f, c.settings); err != nil {
 		return nil, err
 	}

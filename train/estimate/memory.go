@@ -78,12 +78,18 @@ func (o GaussianMixture) MemoryFor(n, d int) float64 {
 
 // Memory estimates the bytes that Predict needs for n matrices.
 func (c *Classifier) Memory(n int) float64 {
-	return copies(2, n, c.rule.size()+c.settings.space.Removed()) + tableBytes(min(n, c.block()), len(c.settings.Classes))
+	scores := tableBytes(min(n, c.block()), len(c.settings.Classes))
+	return copies(2, n, c.rule.size()+c.settings.space.Removed()) + scores
 }
 
 // Memory estimates the bytes that Transform needs for n matrices, beside its result.
 func (t *Tangent) Memory(n int) float64 {
 	return copies(2, n, t.tangentMap.size()+t.settings.space.Removed())
+}
+
+// InverseMemory estimates the bytes that Inverse needs for n rows.
+func (t *Tangent) InverseMemory(n int) float64 {
+	return 3 * stackBytes(n, t.tangentMap.size()+t.settings.space.Removed())
 }
 
 // Memory estimates the bytes that Predict or Transform needs for n rows.

@@ -33,7 +33,9 @@ type preparation struct {
 }
 
 // fitted finds the null space that the matrices of x share, once they are shrunk, and tells of it.
-func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []string) (preparation, []fault.Note, error) {
+func (p preparation) fitted(
+	ctx context.Context, x spd.Matrices, recordings []string,
+) (preparation, []fault.Note, error) {
 	p.Hermitian, p.Recordings = x.IsHermitian(), len(dataset.NewLabels(recordings).Names)
 	switch {
 	case p.Hermitian && (p.Epochs != "" || x.Forms().Rows%2 != 0):
@@ -41,7 +43,8 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 	case p.Epochs.shrinks() || p.Epochs.learns():
 		return p, nil, checkEpochs(x.Forms())
 	case p.Epochs == EpochsSample && p.Shrinkage != 0:
-		return p, nil, fault.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage", EpochsSample, EpochsPlain)
+		return p, nil, fault.Inputf("the method %s for epochs does not shrink; choose %s, or leave out the shrinkage",
+			EpochsSample, EpochsPlain)
 	case p.Epochs != "" && p.Epochs != EpochsSample:
 		return p, nil, fault.Inputf("unknown method %q for epochs; choose from %v", p.Epochs, epochMethods)
 	}
@@ -50,17 +53,21 @@ func (p preparation) fitted(ctx context.Context, x spd.Matrices, recordings []st
 }
 
 // learn fits what depends on the labels, to the listed epochs.
-func (p *preparation) learn(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int) error {
+func (p *preparation) learn(
+	ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int,
+) error {
 	if p.Epochs == EpochsERP {
 		p.responses = meanResponses(epochs, index, classes)
 		return nil
 	}
 	f, err := Xdawn{Filters: filters}.fit(ctx, epochs, index, classes)
-	if p.responses, p.filters = f.Responses, f.Filters; err == nil {
+	p.responses, p.filters = f.Responses, f.Filters
+	if err == nil {
 		_, err = p.reduce(ctx, p.of(epochs)) // as there may be more filters than channels
 	}
 	if rows := f.Responses.Rows + f.Filters.Rows; errors.Is(err, fault.ErrInput) && rows >= epochs.Cols {
-		return fault.Inputf("with %d classes the filtered epochs and responses have %d rows, which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
+		return fault.Inputf("with %d classes the filtered epochs and responses have %d rows, "+
+			"which %d samples cannot fill; take fewer filters, or %w", len(classes.Names), rows, epochs.Cols,
 			fault.Remedy{Text: "shrink them", Setting: "shrinkage", Value: "0.01"})
 	}
 	return err
@@ -76,6 +83,32 @@ func (p *preparation) reduce(ctx context.Context, x spd.Matrices) ([]fault.Note,
 		err = ctx.Err() // project finds any other fault
 	}
 	return x.Removal(p.space), err
+}
+
+// around takes matrices that a user gives in place of fitted ones. It returns the preparation that has their null
+// space, and a copy of them within it. They are not shrunk.
+func (p preparation) around(ctx context.Context, given spd.Matrices) (preparation, spd.Matrices, error) {
+	if p.Hermitian {
+		given = given.Complex()
+	}
+	given = given.With(given.Forms().Clone())
+	if err := spd.Symmetrize(given.Forms()); err != nil {
+		return p, given, err
+	}
+
+	plain := preparation{Hermitian: given.IsHermitian(), singular: p.singular}
+	if p.Epochs != "" && plain.Hermitian {
+		return p, given, fault.Inputf("the matrices are complex, but the model takes real epochs")
+	}
+	if !p.Epochs.shrinks() {
+		if _, err := plain.reduce(ctx, given); err != nil {
+			return p, given, err
+		}
+	}
+	given, _, err := plain.project(ctx, given)
+
+	p.Hermitian, p.space = plain.Hermitian, plain.space
+	return p, given, err
 }
 
 func (p preparation) takes() Data {
@@ -124,21 +157,26 @@ func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matric
 		o.Method = CovarianceSample
 	}
 	r, err := o.Estimate(ctx, x)
-	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" && p.Epochs == EpochsSample {
+	if remedy, _ := errors.AsType[fault.Remedy](err); p.Epochs == EpochsSample && advisesShrinking(remedy) {
 		cause, _, _ := strings.Cut(err.Error(), remedy.Text)
-		err = fault.Inputf("%s%w", cause, fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
+		err = fault.Inputf("%s%w", cause,
+			fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
 	}
+
 	// A model has neither of these settings, but long epochs of its own can do without shrinkage.
 	for i, note := range r.Notes {
-		if slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
-			r.Notes[i].Remedy.Setting = ""
-			if p.Epochs == EpochsPlain && p.Shrinkage == 0 && x.Cols > x.Rows {
-				r.Notes[i].Remedy = fault.Remedy{Text: "take the sample covariance", Setting: "epochs", Value: string(EpochsSample)}
-			}
+		if !slices.Contains([]string{"method", "per-channel"}, note.Remedy.Setting) {
+			continue
+		}
+		r.Notes[i].Remedy.Setting = ""
+		if p.Epochs == EpochsPlain && p.Shrinkage == 0 && measuresWell(ctx, x.Slice(0, 1)) {
+			r.Notes[i].Remedy = fault.Remedy{Text: takeSample.Text, Setting: "epochs", Value: string(EpochsSample)}
 		}
 	}
 	return p.of(r.Matrices), r.Notes, err
 }
+
+func advisesShrinking(r fault.Remedy) bool { return r.Setting == "shrinkage" || r == shrinkByOAS }
 
 // project shrinks, projects and checks a whole stack, so that an error counts matrices as the caller does.
 func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices, []fault.Note, error) {
@@ -150,31 +188,42 @@ func (p preparation) project(ctx context.Context, x spd.Matrices) (spd.Matrices,
 	if p.singular {
 		project = p.space.ProjectSemidefinite
 	}
-	if p.space.Removed() == 0 {
-		return x, notes, x.Pieces(ctx, func(_ int, piece batch.Matrices) (err error) {
-			_, err = project(ctx, piece)
-			return err
-		})
+
+	var leak []fault.Note
+	err = x.Pieces(ctx, func(from int, piece batch.Matrices) error {
+		_, err := project(ctx, piece)
+		if err == nil && leak == nil && !p.singular { // there it adds the same to every squared distance
+			leak = p.space.Leak(piece, from)
+		}
+		return err
+	})
+	if err != nil || p.space.Removed() == 0 {
+		return x, notes, err
 	}
-	if x, err = x.Map(p.space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return project(ctx, piece) }); err == nil {
-		err = x.Pieces(ctx, func(int, batch.Matrices) error { return nil })
-	}
-	return x, notes, err
+
+	x, err = x.Map(p.space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+		return project(ctx, piece)
+	})
+	return x, append(notes, leak...), err
 }
 
 // checkSize refuses samples that would not have size d once they are projected.
 func (p preparation) checkSize(x batch.Matrices, d int) error {
-	switch d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows); {
+	d = cmp.Or(p.filters.Cols, d+p.space.Removed()-p.responses.Rows)
+	switch {
 	case p.Epochs != "" && x.Rows != d:
 		return fault.Inputf("the epochs have %d channels, but the model was fitted to %d", x.Rows, d)
 	case p.Epochs == "" && (x.Rows != d || x.Cols != d):
-		return fault.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d", p.own(x.Rows), p.own(x.Cols), p.own(d))
+		return fault.Inputf("the matrices are %d×%d, but the model was fitted to %d×%[3]d",
+			p.own(x.Rows), p.own(x.Cols), p.own(d))
 	}
 	return nil
 }
 
 // ready prepares the samples of a model whose matrices have size d. It may have been given their mean before.
-func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDense) (x spd.Matrices, notes []fault.Note, err error) {
+func (p preparation) ready(
+	ctx context.Context, in Input, d int, mean *mat.SymDense,
+) (x spd.Matrices, notes []fault.Note, err error) {
 	x, err = p.stackOf(ctx, in.Stack, in.Matrices)
 	if err = cmp.Or(err, p.checkSize(x.Forms(), d)); err != nil {
 		return x, nil, err
@@ -189,7 +238,8 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	case in.Follow && !p.Recenter:
 		return x, nil, errDoesNotRecentre
 	case (mean != nil || in.Follow) && in.Recordings != nil:
-		return x, nil, fault.Inputf("a calibration, like following, is for one recording; give either it or the recordings")
+		return x, nil, fault.Inputf("a calibration, like following, is for one recording; " +
+			"give either it or the recordings")
 	}
 	recentres := p.Recenter && mean == nil && !in.Follow
 	p.Recenter = recentres
@@ -197,8 +247,7 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 	if remedy, _ := errors.AsType[fault.Remedy](err); remedy.Setting == "shrinkage" || remedy.Setting == "epochs" {
 		err = fmt.Errorf("%w; that is chosen when the model is fitted", err)
 	}
-	// The fit has told of its own settings.
-	notes = slices.DeleteFunc(notes, func(n fault.Note) bool { return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs" })
+	notes = withoutFitAdvice(notes)
 	switch {
 	case err != nil:
 	case in.Follow:
@@ -206,16 +255,28 @@ func (p preparation) ready(ctx context.Context, in Input, d int, mean *mat.SymDe
 		notes = append(notes, follower.notes()...)
 		x, err = follower.recentre(ctx, x)
 	case mean != nil:
-		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return spd.Recenter(ctx, piece, mean) })
+		x, err = x.Map(d, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+			return spd.Recenter(ctx, piece, mean)
+		})
 	case recentres && in.Recordings == nil && p.Recordings > 1:
-		notes = append(notes, fault.Notef(fault.Warning, "the model was fitted to %d recordings but is given none, so it takes these samples for one", p.Recordings).
+		notes = append(notes, fault.Notef(fault.Warning, "the model was fitted to %d recordings but is given none, "+
+			"so it takes these samples for one", p.Recordings).
 			Try("name the recording of each", "recordings", ""))
 	}
 	return x, notes, err
 }
 
+// withoutFitAdvice leaves out the notes on settings of the fit, which has told of them.
+func withoutFitAdvice(notes []fault.Note) []fault.Note {
+	return slices.DeleteFunc(notes, func(n fault.Note) bool {
+		return n.Remedy.Setting == "shrinkage" || n.Remedy.Setting == "epochs"
+	})
+}
+
 // apply projects x, and recentres it.
-func (p preparation) apply(ctx context.Context, x spd.Matrices, recordings []string) (spd.Matrices, []fault.Note, error) {
+func (p preparation) apply(
+	ctx context.Context, x spd.Matrices, recordings []string,
+) (spd.Matrices, []fault.Note, error) {
 	x, notes, err := p.project(ctx, x)
 	if err == nil {
 		x, err = p.recentre(ctx, x, recordings)

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -88,6 +90,24 @@ func (c *call) settings(to any) {
 	}
 }
 
+// stated is settings for those that must all have values. Only a list may be None, which would otherwise pass for zero.
+func (c *call) stated(to any) {
+	c.settings(to)
+
+	var given map[string]json.RawMessage
+	_ = json.Unmarshal(c.Settings, &given) // settings has reported any fault
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if string(given[name]) != "null" {
+			continue
+		}
+		named := func(field string) bool { return strings.EqualFold(field, name) }
+		field, _ := reflect.TypeOf(to).Elem().FieldByNameFunc(named)
+		if field.Type == nil || field.Type.Kind() != reflect.Slice {
+			c.refuse("the setting %s cannot be None", strings.ToLower(name))
+		}
+	}
+}
+
 // array returns the zero array if there is none of that name.
 func (c *call) array(name string) array {
 	if i := slices.IndexFunc(c.Arrays, func(a array) bool { return a.Name == name }); i >= 0 {
@@ -101,7 +121,8 @@ func (c *call) stack(name string) spd.Matrices {
 	switch a := c.array(name); {
 	case a.Name == "":
 	case len(a.Shape) != 3 || len(a.data) == 0:
-		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty", name, a.Shape)
+		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty",
+			name, a.Shape)
 	case a.Single:
 		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), a.Shape[0]*a.Shape[1]*a.Shape[2]), a)
 		if !spd.IsLarge(a.Shape[0], a.Shape[1]) {
@@ -158,10 +179,24 @@ func (c *call) weights() []float64 {
 	return a.data
 }
 
+// matrix reads a real array of two axes. It is nil if there is none of that name.
+func (c *call) matrix(name, called string) mat.Matrix {
+	a := c.array(name)
+	if a.Name == "" {
+		return nil
+	}
+	if a.Complex || len(a.Shape) != 2 || len(a.data) == 0 {
+		c.refuse("%s has shape %v; it must have two axes and be real", called, a.Shape)
+		return nil
+	}
+	return mat.NewDense(a.Shape[0], a.Shape[1], a.data)
+}
+
 // table reads X, which scikit-learn has checked.
 func (c *call) table() dataset.Table {
 	x := c.array("X")
-	return dataset.Table{Rows: mat.NewDense(x.Shape[0], x.Shape[1], x.data), Columns: c.Columns, Labels: dataset.NewLabels(c.Labels)}
+	rows := mat.NewDense(x.Shape[0], x.Shape[1], x.data)
+	return dataset.Table{Rows: rows, Columns: c.Columns, Labels: dataset.NewLabels(c.Labels)}
 }
 
 func (c *call) put(name string, data []float64, shape ...int) {
@@ -189,7 +224,8 @@ func (c *call) putStack(name string, x spd.Matrices) {
 		return
 	}
 	z := spd.HermitianOf(x.Forms())
-	c.out.Arrays = append(c.out.Arrays, array{Name: name, Shape: []int{z.N, z.Dim, z.Dim}, Complex: true, data: asFloats(z.Data)})
+	stack := array{Name: name, Shape: []int{z.N, z.Dim, z.Dim}, Complex: true, data: asFloats(z.Data)}
+	c.out.Arrays = append(c.out.Arrays, stack)
 }
 
 func (c *call) putReal(name string, x batch.Matrices) { c.put(name, x.Data, x.N, x.Rows, x.Cols) }
@@ -206,7 +242,9 @@ func (c *call) tell(notes ...fault.Note) {
 
 // explain words the remedies in the caller's way.
 func (c *call) explain(err error) string {
-	return fault.Explain(err, func(r fault.Remedy) string { return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value) })
+	return fault.Explain(err, func(r fault.Remedy) string {
+		return strings.ReplaceAll(c.Offers[r.Setting], "{}", r.Value)
+	})
 }
 
 func stackOf(m *mat.SymDense) batch.Matrices {

@@ -16,7 +16,7 @@ import (
 // covariances takes the stack X, or else any number of arrays named "recording".
 func covariances(c *call) (err error) {
 	o := estimate.CovarianceOptions{Responses: c.realStack("responses"), Filters: c.realStack("filters")}
-	c.settings(&o)
+	c.stated(&o)
 	var given []batch.Matrices
 	for _, a := range c.Arrays {
 		if a.Name != "X" && !strings.HasPrefix(a.Name, "recording") {
@@ -26,9 +26,12 @@ func covariances(c *call) (err error) {
 			a.Shape = append([]int{1}, a.Shape...)
 		}
 		if len(a.Shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != o.Complex {
-			return fault.Inputf("%s has shape %v; give epochs with three axes, a table, or a list of recordings that have two and are all real or all complex", a.Name, c.array(a.Name).Shape)
+			return fault.Inputf("%s has shape %v; "+
+				"give epochs with three axes, a table, or a list of recordings that have two and are all "+
+				"real or all complex", a.Name, c.array(a.Name).Shape)
 		}
-		o.Complex, given = a.Complex, append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
+		o.Complex = a.Complex
+		given = append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
 	}
 	var r estimate.CovarianceResult
 	switch {
@@ -44,7 +47,7 @@ func covariances(c *call) (err error) {
 
 func xdawn(c *call) error {
 	x, baseline, o := c.realStack("X"), c.realStack("baseline"), estimate.Xdawn{}
-	if c.settings(&o); c.err != nil {
+	if c.stated(&o); c.err != nil {
 		return c.err
 	}
 	if baseline.N > 0 {
@@ -72,7 +75,7 @@ func fit[M interface {
 	estimate.Predictor
 	Advice() []fault.Note
 }](c *call, o any, f func() (M, error)) error {
-	if c.settings(o); c.err != nil {
+	if c.stated(o); c.err != nil {
 		return c.err
 	}
 	m, err := f()

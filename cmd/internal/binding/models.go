@@ -45,17 +45,49 @@ func (c *call) keep(m estimate.Predictor) {
 		c.putDense("factor", m.Factor())
 		c.putReal("matrix", stackOf(m.Matrix()))
 	case *estimate.Mixture:
-		values["columns"], values["kept"], values["steps"], values["settled"] = m.Columns(), m.Kept(), m.Steps, m.Converged
+		values["columns"], values["kept"] = m.Columns(), m.Kept()
+		values["steps"], values["settled"] = m.Steps, m.Converged
 		c.put("weights", m.Weights(), len(m.Weights()))
 		c.putDense("means", m.Means())
 		c.putReal("covariances", m.Covariances())
 	}
 }
 
+// tangentAt makes a tangent space at the caller's reference, which is complex if the model that it replaces was.
+func tangentAt(c *call) error {
+	reference, o := c.stack("reference"), estimate.TangentSpace{}
+	if c.stated(&o); c.err != nil {
+		return c.err
+	}
+	if old, ok := Held.Get(c.Model).(*estimate.Tangent); ok {
+		o.Hermitian = old.Takes() == estimate.DataHermitian
+	}
+
+	t, err := o.At(c.ctx, reference)
+	if err == nil {
+		c.keep(t)
+	}
+	return err
+}
+
+func withMeans(c *call) error {
+	means := c.stack("means")
+	if c.err != nil {
+		return c.err
+	}
+
+	m, err := Held.Get(c.Model).(*estimate.Classifier).WithMeans(c.ctx, means)
+	if err == nil {
+		c.keep(m)
+	}
+	return err
+}
+
 func apply(c *call) error {
 	var in estimate.Input
 	m := Held.Get(c.Model).(estimate.Predictor)
-	if c.settings(&in); m.Takes() == estimate.DataRows {
+	c.settings(&in)
+	if m.Takes() == estimate.DataRows {
 		in.Table = c.table()
 	} else {
 		in.Stack, in.Earlier = c.stack("X"), c.stack("calibration")
@@ -135,7 +167,8 @@ func load(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings; f.Kind == "optimizer" {
+	c.out.Values["kind"], c.out.Values["settings"] = f.Kind, f.Settings
+	if f.Kind == "optimizer" {
 		learned, err := model.Load(string(c.Path))
 		if err == nil {
 			c.keepOptimizer(learned)
