@@ -1,3 +1,3 @@
-// Package train holds the loops. [Minimize] runs an optimizer on a problem, and [Compare] tunes the
-// classical solvers and sets them beside any others on equal terms.
+// Package train runs optimizers. [Minimize] runs one on a problem, with any constraints; [Compare] tunes the classical
+// solvers and sets them beside any others on equal terms; and [Meta] trains a learned optimizer.
 package train

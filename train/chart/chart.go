@@ -2,19 +2,14 @@
 package chart
 
 import (
-	"bytes"
 	"image/color"
 	"math"
 	"slices"
-	"strings"
-	"unicode"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
-	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // A Line is a named series of points. It breaks at a point that is not finite, or not positive on a
@@ -48,67 +43,75 @@ func (r Row) SVG() string { return inline(r.render(newSVG)) }
 // PNG draws the charts as one PNG image.
 func (r Row) PNG() []byte { return r.render(newPNG) }
 
-func newSVG(w, h vg.Length) vg.CanvasWriterTo { return vgsvg.New(w, h) }
+func (r Row) render(newCanvas canvasMaker) []byte {
+	const spareWidth = 1.2 // of the legend, since a viewer that lacks the font takes a wider one
 
-func newPNG(w, h vg.Length) vg.CanvasWriterTo {
-	return vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(w, h), vgimg.UseDPI(144))}
+	names := r.names()
+	legend := legendOf(names)
+	size := legend.Rectangle(draw.Canvas{}).Size()
+	left := vg.Length(len(r))*panelWidth + padding
+
+	image := newCanvas(left+spareWidth*size.X+padding, max(panelHeight, size.Y+4*padding))
+	return onWhite(image, func(canvas draw.Canvas) {
+		for i, c := range r {
+			panel := draw.Crop(canvas, vg.Length(i)*panelWidth+padding, 0, padding, -padding)
+			panel.Max.X = panel.Min.X + panelWidth - 2*padding
+			c.plot(names).Draw(panel)
+		}
+		legend.Draw(draw.Crop(canvas, left, 0, 0, -3*padding))
+	})
 }
 
-// inline leaves out the XML prolog, so that the image can also stand inside HTML.
-func inline(svg []byte) string { return string(svg[bytes.Index(svg, []byte("<svg")):]) }
-
-func (r Row) render(newCanvas func(w, h vg.Length) vg.CanvasWriterTo) []byte {
-	var names []string
-	legend := plot.NewLegend()
-	legend.Top, legend.Left, legend.Padding = true, true, 2
-	setFont(9, &legend.TextStyle)
+// names returns those of all the lines, once each. A name's place gives its style.
+func (r Row) names() (names []string) {
 	for _, c := range r {
 		for _, l := range c.Lines {
 			if !slices.Contains(names, l.Name) {
-				if l.Name != "" {
-					legend.Add(printable(l.Name), &plotter.Line{LineStyle: style(len(names))})
-				}
 				names = append(names, l.Name)
 			}
 		}
 	}
-	left := vg.Length(len(r))*panelWidth + padding
-	size := legend.Rectangle(draw.Canvas{}).Size()
-	size.X *= 1.2 // a viewer that lacks the font takes a wider one
-	image := newCanvas(left+size.X+padding, max(panelHeight, size.Y+4*padding))
-	canvas := draw.New(image)
-	canvas.SetColor(color.White)
-	canvas.Fill(canvas.Path())
-	for i, c := range r {
-		panel := draw.Crop(canvas, vg.Length(i)*panelWidth+padding, 0, padding, -padding)
-		panel.Max.X = panel.Min.X + panelWidth - 2*padding
-		c.plot(names).Draw(panel)
+	return names
+}
+
+func legendOf(names []string) plot.Legend {
+	legend := plot.NewLegend()
+	legend.Top, legend.Left = true, true
+	legend.Padding = 2
+	setFont(9, &legend.TextStyle)
+
+	for i, name := range names {
+		if name != "" {
+			legend.Add(printable(name), &plotter.Line{LineStyle: style(i)})
+		}
 	}
-	legend.Draw(draw.Crop(canvas, left, 0, 0, -3*padding))
-	var out bytes.Buffer
-	_, _ = image.WriteTo(&out) // a buffer never fails
-	return out.Bytes()
+	return legend
 }
 
 func (c Chart) plot(names []string) *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = printable(c.Title), printable(c.XLabel), printable(c.YLabel)
+	p.Title.Text = printable(c.Title)
+	p.X.Label.Text, p.Y.Label.Text = printable(c.XLabel), printable(c.YLabel)
+	p.X.Tick.Marker, p.Y.Tick.Marker = ticks(c.LogX), ticks(c.LogY)
 	setFont(10, &p.Title.TextStyle, &p.X.Label.TextStyle, &p.Y.Label.TextStyle)
 	setFont(8, &p.X.Tick.Label, &p.Y.Tick.Label)
-	p.X.Tick.Marker, p.Y.Tick.Marker = ticks(c.LogX), ticks(c.LogY)
+
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
 	p.Add(grid)
+
 	for _, l := range c.Lines {
 		s := style(slices.Index(names, l.Name))
+		dot := draw.GlyphStyle{Color: s.Color, Radius: 2, Shape: draw.CircleGlyph{}}
 		for _, points := range c.pieces(l) {
 			if len(points) == 1 {
-				p.Add(&plotter.Scatter{XYs: points, GlyphStyle: draw.GlyphStyle{Color: s.Color, Radius: 2, Shape: draw.CircleGlyph{}}})
+				p.Add(&plotter.Scatter{XYs: points, GlyphStyle: dot})
 			} else {
 				p.Add(&plotter.Line{XYs: points, LineStyle: s})
 			}
 		}
 	}
+
 	widenFlat(&p.X)
 	widenFlat(&p.Y)
 	return p
@@ -151,20 +154,4 @@ var palette = []color.RGBA{
 func style(i int) draw.LineStyle {
 	dashes := [][]vg.Length{nil, {5, 2}, {1, 2}}
 	return draw.LineStyle{Color: palette[i%len(palette)], Width: 1.3, Dashes: dashes[i/len(palette)%len(dashes)]}
-}
-
-func setFont(size vg.Length, styles ...*draw.TextStyle) {
-	for _, s := range styles {
-		s.Font.Variant, s.Font.Size = "Sans", size
-	}
-}
-
-// printable replaces the characters that XML cannot hold.
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, s)
 }

@@ -141,7 +141,8 @@ func (c *call) constraintGradients(k int, g geometry.Geometry) func(tasks.Point,
 
 // l1 reads one weight, or one for each entry.
 func (c *call) l1(p tasks.Problem) tasks.Point {
-	switch a := c.array("l1"); {
+	a := c.array("l1")
+	switch {
 	case a.Name == "":
 		return tasks.Point{}
 	case c.hermitian > 0 || a.Complex:
@@ -181,10 +182,10 @@ func metatrain(c *call) error {
 	for k := range problems {
 		problems[k] = c.problem(o.posing, g, start, k)
 	}
+
 	iters := cmp.Or(o.Iters, train.Recipe("", model.Specialist).Iters)
-	r, err := train.Specialise(c.ctx, problems, train.MetaOptions{Iters: iters, Seed: o.Seed, OnStep: func(step int, _ float64) {
-		c.ask(map[string]any{"step": step, "of": iters}, nil, nil)
-	}})
+	report := func(step int, _ float64) { c.ask(map[string]any{"step": step, "of": iters}, nil, nil) }
+	r, err := train.Specialise(c.ctx, problems, train.MetaOptions{Iters: iters, Seed: o.Seed, OnStep: report})
 	if err == nil {
 		c.keepOptimizer(r.Optimizer)
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -21,7 +22,7 @@ type posing struct {
 	Seed                uint64
 }
 
-// space returns the geometry of the array x0, and that.
+// space returns the geometry of the array x0, and that array's numbers.
 func (c *call) space(requests []geometry.Request) (geometry.Geometry, []float64, error) {
 	if c.array("x0").Complex {
 		c.refuse("x0 is complex, but here it must be real")
@@ -29,17 +30,21 @@ func (c *call) space(requests []geometry.Request) (geometry.Geometry, []float64,
 	return c.spaceOf(requests, c.array("x0").data)
 }
 
+// spaceOf gives each request its share of the start.
 func (c *call) spaceOf(requests []geometry.Request, start []float64) (geometry.Geometry, []float64, error) {
-	for i, rest := 0, start; i < len(requests) && c.err == nil; i++ {
-		n := 0
-		for _, shape := range requests[i].Shapes {
-			n += array{Shape: shape}.length()
-		}
-		requests[i].Start, rest = rest[:n], rest[n:]
-	}
 	if c.err != nil {
 		return nil, nil, c.err
 	}
+
+	rest := start
+	for i, request := range requests {
+		n := 0
+		for _, shape := range request.Shapes {
+			n += num.Count(shape)
+		}
+		requests[i].Start, rest = rest[:n], rest[n:]
+	}
+
 	g, err := geometry.Named(requests...)
 	return g, start, err
 }
@@ -50,17 +55,26 @@ func (c *call) anySpace(requests []geometry.Request) (geometry.Geometry, []float
 	if !x0.Complex || c.err != nil {
 		return c.space(requests)
 	}
+
 	if len(requests) != 1 || len(requests[0].Shapes) != 1 {
-		return nil, nil, fault.Inputf("x0 is complex, which it may be neither in a product of geometries nor in the gaussian one")
+		return nil, nil, fault.Inputf(
+			"x0 is complex, which it may be neither in a product of geometries nor in the gaussian one")
 	}
 	shape := requests[0].Shapes[0]
-	d := len(shape)
-	if requests[0].Complex = true; d < 2 || shape[d-1] != shape[d-2] || len(x0.data) == 0 {
-		return nil, nil, fault.Inputf("x0 is complex, so it must be a Hermitian matrix or a stack of them, and not of shape %v", shape)
+	last := len(shape) - 1
+	if last < 1 || shape[last] != shape[last-1] || len(x0.data) == 0 {
+		return nil, nil, fault.Inputf(
+			"x0 is complex, so it must be a Hermitian matrix or a stack of them, and not of shape %v", shape)
 	}
-	c.hermitian = shape[d-1]
+
+	c.hermitian = shape[last]
 	start, err := c.complexOf(x0.data).Real()
-	c.err, shape[d-1], shape[d-2] = err, 2*c.hermitian, 2*c.hermitian
+	if err != nil {
+		return nil, nil, err
+	}
+
+	requests[0].Complex = true
+	shape[last-1], shape[last] = 2*c.hermitian, 2*c.hermitian
 	return c.spaceOf(requests, start.Data)
 }
 
@@ -82,6 +96,7 @@ func (c *call) takeGradient(g geometry.Geometry, grad tasks.Point, given []float
 		given = c.complexOf(given).RealGradient().Data
 	}
 	grad.SetFlat(given)
+
 	for i, symmetric := range geometry.Symmetric(g) {
 		if symmetric {
 			batch.Symmetrize(grad.Parts[i], grad.Parts[i])
@@ -93,11 +108,13 @@ func (c *call) takeGradient(g geometry.Geometry, grad tasks.Point, given []float
 func (c *call) problem(o posing, g geometry.Geometry, start []float64, member int) tasks.Problem {
 	p := tasks.Problem{Name: "function", Geometry: g, Samples: max(1, o.Samples), Batch: o.Batch}
 	p.Start = func() tasks.Point { return p.View(start).Clone() }
+
 	evaluate := func(question map[string]any, grad tasks.Point, points ...tasks.Point) float64 {
 		var arrays []array
 		for i, x := range points {
 			arrays = append(arrays, c.shown([]string{"x", "direction"}[i], x))
 		}
+
 		maps.Copy(question, map[string]any{"member": member, "gradient": !grad.IsZero()})
 		return c.ask(question, arrays, func(gradient []float64) {
 			if !grad.IsZero() {
@@ -105,6 +122,7 @@ func (c *call) problem(o posing, g geometry.Geometry, start []float64, member in
 			}
 		})
 	}
+
 	if !o.Stochastic {
 		p.Full = func(x, grad tasks.Point) float64 { return evaluate(map[string]any{}, grad, x) }
 	}
@@ -119,7 +137,8 @@ func (c *call) problem(o posing, g geometry.Geometry, start []float64, member in
 	return p
 }
 
-// ask shows the caller some values, and waits for a number and an array, which goes to take. Once the job is stopped, the number is NaN.
+// ask shows the caller some values, and waits for a number and an array, which goes to take. Once the job is stopped,
+// the number is NaN.
 func (c *call) ask(values map[string]any, arrays []array, take func([]float64)) float64 {
 	answered := make(chan float64, 1)
 	c.send(message{Values: values, Arrays: arrays, Asks: true, answer: func(number float64, given []float64) {
@@ -128,6 +147,7 @@ func (c *call) ask(values map[string]any, arrays []array, take func([]float64)) 
 		}
 		answered <- number
 	}})
+
 	select {
 	case number := <-answered:
 		return number
@@ -136,7 +156,8 @@ func (c *call) ask(values map[string]any, arrays []array, take func([]float64)) 
 	}
 }
 
-// solver returns the one that the request holds or names, with the settings of the array "tuning", since JSON has no infinity.
+// solver returns the one that the request holds or names, with those settings. Their values come in the array "tuning",
+// since JSON has no infinity.
 func (c *call) solver(names []string) (model.Optimizer, error) {
 	solver, held := Held.Get(c.Model).(model.Optimizer)
 	var err error
@@ -146,6 +167,7 @@ func (c *call) solver(names []string) (model.Optimizer, error) {
 	if err = cmp.Or(c.err, err); err != nil {
 		return nil, err
 	}
+
 	given := model.Settings{}
 	for i, name := range names {
 		given[name] = c.array("tuning").data[i]

@@ -112,7 +112,8 @@ func (o Options) entrantsOf(solver model.Optimizer, arenas []*arena) []*entrant 
 
 	var entrants []*entrant
 	for _, m := range o.Measures {
-		entrants = append(entrants, &entrant{solver: solver, tuned: true, measure: m, arenas: arenas, expected: expected})
+		e := &entrant{solver: solver, tuned: true, measure: m, arenas: arenas, expected: expected}
+		entrants = append(entrants, e)
 	}
 	return entrants
 }

@@ -38,10 +38,11 @@ func newGrid(baseline model.Tunable, start *model.Iterate, steps int, rateOnly b
 		return g
 	}
 
+	momenta := []float64{0.03, 0.15, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99}
 	settings := baseline.Settings()
 	for _, a := range []axis{
 		decays(steps),
-		axis{setting: "momentum", stride: 2, ridge: -1}.over(3, 0.03, 0.15, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99),
+		axis{setting: "momentum", stride: 2, ridge: -1}.over(3, momenta...),
 		axis{setting: "bound"}.over(0, 2, 3),
 		axis{setting: "restart"}.over(0, 0, 0.05),
 	} {
