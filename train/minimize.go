@@ -6,6 +6,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train/internal/constrain"
 	"github.com/spdopt/spdopt/train/internal/loop"
@@ -60,8 +61,6 @@ type Result struct {
 	Elapsed     time.Duration
 	Calls       int             // of the loss, for any purpose
 	Optimizer   model.Optimizer // the one that ran, with its step size
-	// Guarded says that on the way a matrix was held back from becoming singular to rounding.
-	Guarded bool
 	// Singular says that the run converged, and that the least loss lies at a singular matrix. Point is then
 	// just inside the positive definite ones.
 	Singular bool
@@ -74,7 +73,7 @@ type Result struct {
 	// Multipliers has, for each function of each constraint, how fast the least loss grows as its bound is raised.
 	Multipliers [][]float64
 	// Notes say what is known of an end that is not a minimum, and what may help.
-	Notes []fault.Note
+	Notes []spd.Note
 }
 
 // Minimize runs an optimizer on p. A run that diverges, runs out of time or is cancelled is not an error:
@@ -144,7 +143,6 @@ func resultOf(r loop.Result) Result {
 		Elapsed:      r.Elapsed,
 		Calls:        r.Calls,
 		Optimizer:    r.Optimizer,
-		Guarded:      r.Guarded,
 		Singular:     r.Singular,
 		Remaining:    r.Remaining,
 		Notes:        r.Notes,

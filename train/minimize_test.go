@@ -224,8 +224,10 @@ func TestALeastLossOnTheEdgeLeavesTheMatrixPositiveDefinite(t *testing.T) {
 		}
 		return math.Log(mat.Sum(m))
 	})
-	r := minimized(t, p, train.Options{Optimizer: model.RSGD{Rate: 1}, Steps: 200})
-	assert.True(t, r.Guarded)
+	var guarded bool
+	watch := func(it *model.Iterate) { guarded = it.Guarded() }
+	r := minimized(t, p, train.Options{Optimizer: model.RSGD{Rate: 1}, Steps: 200, OnStep: watch})
+	assert.True(t, guarded)
 	assert.Less(t, r.Loss, -25.0)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
+	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
 // Specialise is the main job on problems of your own: it meta-trains a [model.Specialist] on them, from their Start if they have
@@ -21,7 +22,7 @@ func Specialise(ctx context.Context, problems []tasks.Problem, o MetaOptions) (M
 		if p.Start != nil {
 			start = p.Start()
 		}
-		if _, err := begin(p, start, o.Seed); err != nil {
+		if _, err := loop.Begin(p, start, o.Seed); err != nil {
 			return MetaResult{}, fmt.Errorf("problem %d: %w", k+1, err)
 		}
 	}

@@ -57,7 +57,7 @@ type Result struct {
 	Elapsed      time.Duration
 	Calls        int
 	Optimizer    model.Optimizer
-	Guarded      bool
+	Guarded      bool // on the way, a matrix was held back from becoming singular to rounding
 	Singular     bool
 	Remaining    float64
 	Notes        []fault.Note
