@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -88,6 +89,11 @@ func TestOptimaAmongOddScales(t *testing.T) {
 			space: pair, loss: ball(huge), constraints: constraints{halfCovariance}, start: huge,
 			want: []float64{1e8, 0.5, 0.5, 1e8}, multipliers: []float64{1},
 		},
+		"a small entry's bound": {
+			space: pair, loss: ball(huge), start: huge,
+			constraints: constraints{nonNegative(func(x []float64) float64 { return x[1] - 0.5 })},
+			want:        []float64{1e8, 0.5, 0.5, 1e8}, multipliers: []float64{1},
+		},
 		"a small entry beside a great force": {
 			space: pair, loss: ball(huge), start: identity,
 			constraints: constraints{halfCovariance, zero(func(x []float64) float64 { return x[0] + x[3] - 1e8 })},
@@ -105,6 +111,18 @@ func TestOptimaAmongOddScales(t *testing.T) {
 				nonNegative(func(x []float64) float64 { return x[2] - 1e-12 }),
 			},
 			want: []float64{1e6 + 1, 1, 1e-12}, multipliers: []float64{1, 1, 1},
+		},
+		"a bound at zero, beside an offset": {
+			space: plane, loss: ball([]float64{1e8, 2}), start: []float64{0, 0},
+			constraints: constraints{
+				nonNegative(func(x []float64) float64 { return 5e7 - x[0] }),
+				nonNegative(func(x []float64) float64 { return -x[1] }),
+			},
+			want: []float64{5e7, 0}, multipliers: []float64{5e7, 2}, nearZero: 1e-6,
+		},
+		"a penalty, beside an offset": {
+			space: plane, loss: ball([]float64{1e8, 2}), l1: []float64{1e7, 0.5}, start: []float64{0, 0},
+			want: []float64{9e7, 1.5},
 		},
 		"a tiny bound to leave, beside an offset": {
 			space: plane, loss: ball([]float64{1e6 + 2, 1}), start: []float64{0, 0},
@@ -190,20 +208,37 @@ func TestTheGreatestEllipseInATriangleOfAnySize(t *testing.T) {
 	}
 }
 
-// The nearest matrix to a covariance, with a penalty, is its soft threshold if that is positive definite. In about one
-// of ten, an entry ends so near to a jump of its term's curvature that the solver cannot test the point.
+// The nearest matrix, with a penalty, is the soft threshold if that is positive definite. In about one case of eight,
+// and in all of these, an entry ends so near to a jump of its term's curvature that the solver cannot test the point.
 func TestAKinkNextToTheMinimumIsNoStall(t *testing.T) {
-	for seed := range uint64(30) {
-		r := dice{rand.New(rand.NewPCG(seed, 5))}
-		target := withSpectrum(seed, r.between(1, 2), 2, 3, 4, 5).RawSymmetric().Data
-		p := problemOf(geometry.AffineInvariant{Dim: 5}, ball(target))
-		weights := train.L1(p, 0.4)
+	for _, seed := range []uint64{4, 5, 15, 24} {
+		rows := times(normalRows(40, 5, 0, 1, seed), diagonal(1, 2, 4, 8, 16))
+		target := times(rows.T(), rows).RawMatrix().Data
+		p := quadratic(mat.NewSymDense(5, target))
+		weights := train.L1(p, 2*slices.Sorted(slices.Values(mapped(target, math.Abs)))[10])
 
-		end := solved(t, p, train.Options{L1: weights})
-		require.Equal(t, model.Converged, end.Stop, seed)
+		r := solved(t, p, train.Options{L1: weights})
+		assert.Equal(t, model.Converged, r.Stop, seed)
 		for j, w := range weights.Flat() {
-			assert.InDelta(t, math.Copysign(max(0, math.Abs(target[j])-w), target[j]), end.Point.Flat()[j], 1e-6)
+			want := math.Copysign(max(0, math.Abs(target[j])-w/2), target[j])
+			size := math.Sqrt(target[j/5*6] * target[j%5*6])
+			assert.InDelta(t, want, r.Point.Flat()[j], 1e-5*size, seed)
 		}
+	}
+}
+
+func TestALassoIsFrugal(t *testing.T) {
+	const n = 50
+	r := dice{rand.New(rand.NewPCG(1, 5))}
+	for _, c := range []struct{ nonZero, most int }{{0, 200}, {5, 620}} {
+		p := newPlanted(r, geometry.Euclidean{Rows: n}, r.normals(c.nonZero), make([]float64, n-c.nonZero))
+		p.penalise()
+		problem := problemOf(p.space, p.plant(r.ridges(n, square)).loss)
+
+		end := solved(t, problem, train.Options{L1: problem.View(p.weights)})
+		assert.Equal(t, model.Converged, end.Stop)
+		assert.InDeltaSlice(t, p.answer, end.Point.Flat(), 1e-6)
+		assert.Less(t, end.Calls, c.most)
 	}
 }
 
@@ -270,15 +305,16 @@ func TestConstraintsThatOnlyALimitMeetsEndSoon(t *testing.T) {
 
 	// A v with v'Xv = 0 has Xv = 0.
 	axis, turned := [2]float64{1, 0}, [2]float64{0.6, 0.8}
-	for name, all := range map[string][]train.Constraint{
-		"entries":       {form(axis, axis, 0), form(axis, [2]float64{0, 1}, 1)},
-		"a small entry": {form(axis, axis, 0), form(axis, [2]float64{0, 1}, 1e-9)},
-		"turned":        {form(turned, turned, 0), form(turned, axis, 1)},
-	} {
-		r := solved(t, p, subjectTo(all...))
-		assert.Contains(t, []model.Stop{model.Infeasible, model.Stalled}, r.Stop, name)
-		assert.Less(t, r.Steps, 10_000, name)
+	for _, level := range []float64{1, 1e-9} {
+		r := solved(t, p, subjectTo(form(axis, axis, 0), form(axis, [2]float64{0, 1}, level)))
+		assert.Equal(t, model.Infeasible, r.Stop, level)
+		assert.Less(t, r.Steps, 2000, level)
 	}
+
+	// Here the search comes within the tolerance before rounding stops it.
+	r := solved(t, p, subjectTo(form(turned, turned, 0), form(turned, axis, 1)))
+	assert.Contains(t, []model.Stop{model.Infeasible, model.Stalled}, r.Stop)
+	assert.Less(t, r.Steps, 10_000)
 }
 
 // credulous calls any point a minimum.
@@ -293,6 +329,7 @@ func (credulous) Start(*model.Iterate) (model.Step, error) {
 func TestMultipliersMustBalanceTheGradient(t *testing.T) {
 	o := subjectTo(traceOf(2 + 1e-9)) // which the start meets, to the tolerance
 	o.Optimizer = credulous{}
+	o.Tolerance = 1e-9 // so that no other solver goes on from there
 	assert.Equal(t, model.Stalled, solved(t, traceAndDet(diagonal(1, 9), 1), o).Stop)
 }
 

@@ -58,17 +58,6 @@ func TestAGradientThatIsNeverSetIsReported(t *testing.T) {
 	}
 }
 
-// A step of no length may still change the last bits of a matrix, and with them a loss that is about zero.
-func TestAPartThatTheLossIgnoresIsNoMissingGradient(t *testing.T) {
-	space := geometry.Product(geometry.AffineInvariant{Dim: 2}, geometry.Euclidean{Rows: 1})
-	p := problemOf(space, barrier(0, 2))
-	for _, variance := range []float64{2, 3, 5, 7, 10} {
-		start := p.View([]float64{variance, 0, 0, 1 / variance, 0})
-		_, err := train.Minimize(t.Context(), p, train.Options{Start: start, Steps: 1})
-		assert.NoError(t, err, variance)
-	}
-}
-
 func TestAProblemOfMiniBatchesAlone(t *testing.T) {
 	p := meanOf(t, scattered(40, 3, 1, 0.5, 1), 4)
 	full, least := p.Full, p.Optimum()

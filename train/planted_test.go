@@ -142,7 +142,8 @@ func (p *planted) spare(f smooth) {
 	p.walls = append(p.walls, wall{f, math.Inf(-1), value + p.between(0.1, 2), 0})
 }
 
-// plant makes the loss: f, tilted so that at the answer the multipliers and the penalty balance its gradient, but for rest.
+// plant makes the loss: f, tilted so that at the answer the multipliers and the penalty balance its gradient,
+// but for rest.
 func (p *planted) plant(f smooth, rest ...float64) *planted {
 	_, tilt := f(p.answer)
 	floats.Scale(-1, tilt)
@@ -323,7 +324,8 @@ func inscribed(r dice, d int) *planted {
 		outer := times(mat.NewDense(d, 1, a), mat.NewDense(1, d, a)).RawMatrix().Data
 		extent := func(x []float64) (float64, []float64) {
 			radius := math.Sqrt(floats.Dot(outer, x[:d*d]))
-			return radius + floats.Dot(a, x[d*d:]), append(floats.ScaleTo(make([]float64, d*d), 0.5/radius, outer), a...)
+			byShape := floats.ScaleTo(make([]float64, d*d), 0.5/radius, outer)
+			return radius + floats.Dot(a, x[d*d:]), append(byShape, a...)
 		}
 		p.walls = append(p.walls, wall{extent, math.Inf(-1), bound, -2 * float64(d)})
 	}

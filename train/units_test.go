@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
@@ -20,7 +21,7 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
-var rescaledCases = flag.Int("rescaled", 48, "the number of constrained problems that are solved in random units")
+var rescaledCases = flag.Int("rescaled", 32, "the number of constrained problems that are solved in random units")
 
 // A wording is one way to pose a planted problem.
 type wording struct {
@@ -128,12 +129,20 @@ func (p *planted) check(t *testing.T, w wording, r train.Result, name string) {
 	}
 }
 
-// Run it in full with: go test ./train -run NoPreferredUnit -rescaled 3000 -v
+// Each of these goes wrong without one rule that few others need.
+var tellingUnits = []int{315, 845, 1389}
+
+// Run it in full with: go test ./train -run NoPreferredUnit -rescaled 3200 -v
 func TestConstraintsHaveNoPreferredUnit(t *testing.T) {
 	var mutex sync.Mutex
 	var unscaled, both, calls, rescaledCalls int
 
-	require.NoError(t, work.Each(t.Context(), *rescaledCases, func(seed int) error {
+	seeds := slices.Concat(num.Sequence(0, *rescaledCases), tellingUnits)
+	slices.Sort(seeds)
+	seeds = slices.Compact(seeds)
+
+	require.NoError(t, work.Each(t.Context(), len(seeds), func(i int) error {
+		seed := seeds[i]
 		r, kind := dice{rand.New(rand.NewPCG(uint64(seed), 33))}, plantedKinds[seed%len(plantedKinds)]
 		p := kind.make(r, 2+r.IntN(3))
 		form := wording{ownStart: r.IntN(2) == 0, zeroBounds: r.IntN(2) == 0, differenced: r.IntN(2) == 0}
@@ -151,6 +160,7 @@ func TestConstraintsHaveNoPreferredUnit(t *testing.T) {
 			if end.Stop == model.Converged {
 				p.check(t, w, end, name)
 			} else {
+				assert.NotContains(t, tellingUnits, seed, name)
 				t.Logf("%s: %s after %d calls", name, end.Stop, end.Calls)
 			}
 			ends = append(ends, end)
@@ -170,7 +180,7 @@ func TestConstraintsHaveNoPreferredUnit(t *testing.T) {
 	}))
 
 	t.Logf("%d of %d converged unscaled, and %d of those rescaled, in %d and %d calls on average",
-		unscaled, *rescaledCases, both, calls/max(both, 1), rescaledCalls/max(both, 1))
-	assert.GreaterOrEqual(t, float64(unscaled), 0.95*float64(*rescaledCases))
+		unscaled, len(seeds), both, calls/max(both, 1), rescaledCalls/max(both, 1))
+	assert.GreaterOrEqual(t, float64(unscaled), 0.95*float64(len(seeds)))
 	assert.GreaterOrEqual(t, float64(both), 0.95*float64(unscaled))
 }

@@ -31,6 +31,7 @@
 //	lagrangian.go   phase two: the rounds above, and the test of convergence
 //	term.go, l1.go  what a constraint and the L1 penalty add to L
 //	subproblem.go   L as a whole, and one run of the unconstrained solver
+//	refine.go       further rounds, for what is too small for the solver to see
 //	polish.go       the last small move, onto the constraints and the exact zeros
 //
 // The scales are in scales.go. It takes the sizes of matrices from layout.go and nominal.go, and those of plain

@@ -44,7 +44,7 @@ func (m *method) findFeasible(ctx context.Context) (model.Stop, error) {
 			return loop.Interruption(ctx), nil
 		case stuck && before <= nearlyFeasible:
 			return "", nil
-		case stuck || m.leansOnVanishedRows():
+		case stuck || m.leansOnVanished():
 			return model.Infeasible, nil
 		}
 	}
@@ -143,17 +143,22 @@ func (m *method) unseenEntries() (places []int) {
 	return places
 }
 
-// leansOnVanishedRows reports whether a constraint is only met by entries that ought to be zero, because the diagonal
-// entry of their row has vanished. So it is with X₀₀ = 0 and X₀₁ = 1. No matrix meets these, and yet one comes within
-// any tolerance as X₁₁ runs off.
-func (m *method) leansOnVanishedRows() bool {
-	const vanished = 1e6 * vanishedSize // of the nominal size; nearer to that floor, the rounds become slow
-	const much = 0.1                    // in units
+// leansOnVanished reports whether a constraint is only met by entries that ought to be zero, because they or the
+// diagonal entry of their row have vanished. So it is with X₀₀ = 0 and X₀₁ = 1. No matrix meets these, and yet one
+// comes within any tolerance as X₁₁ runs off.
+func (m *method) leansOnVanished() bool {
+	const nearly = 1e6 // times the size that counts as zero; nearer to that, the rounds become slow
+	const much = 0.1   // in units
 
 	zeroed := slices.Clone(m.x)
+	for _, j := range m.layout.plain {
+		if m.sizes[j] < nearly*m.leastSizes[j] {
+			zeroed[j] = 0
+		}
+	}
 	for _, b := range m.layout.matrices() {
 		for i := range b.dim {
-			if j := b.at(i, i); m.sizes[j] < vanished*m.nominal[j] {
+			if j := b.at(i, i); m.sizes[j] < nearly*vanishedSize*m.nominal[j] {
 				b.clearRowAndColumn(zeroed, i)
 			}
 		}

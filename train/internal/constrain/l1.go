@@ -15,8 +15,8 @@ import (
 //
 //	z = sign(s)·max(0, |s| − w/ρ),  for s = x + λ/ρ.
 //
-// With that z put in, w|z| plus the term is a smooth function of x, Huber's. This is the proximal method of multipliers
-// (Dhingra, Khong and Jovanović, 2019).
+// With that z put in, w|z| plus the term is a smooth function of x, Huber's. This is the proximal augmented
+// Lagrangian (Dhingra, Khong and Jovanović, 2019).
 type penalised struct {
 	term
 	place  int     // of x in the point's value
@@ -37,7 +37,8 @@ func penalisedEntries(l1 tasks.Point, l layout) ([]*penalised, error) {
 
 	weights := l1.Flat()
 	if len(weights) != len(l.mirror) {
-		return nil, fault.Inputf("the L1 penalty has %d weights for the point's %d numbers", len(weights), len(l.mirror))
+		return nil, fault.Inputf("the L1 penalty has %d weights for the point's %d numbers",
+			len(weights), len(l.mirror))
 	}
 	if !num.AllFinite(weights) || slices.Min(weights) < 0 {
 		return nil, fault.Inputf("the weights of the L1 penalty must be finite and not negative")
@@ -78,8 +79,8 @@ func (m *method) l1Norm(x []float64) (sum float64) {
 	return sum
 }
 
-// measureL1 gives each penalised entry its nominal size for a unit. With its own size, an entry whose row vanishes would
-// shrink along with its unit, and never count as zero.
+// measureL1 gives each penalised entry its nominal size for a unit. With its own size, an entry whose row vanishes
+// would shrink along with its unit, and never count as zero.
 func (m *method) measureL1() {
 	const vanishing = 1e-6 // of the nominal size; the solver does not shrink a direction much further of itself
 

@@ -10,17 +10,17 @@ import (
 	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
-const (
-	// tolerance is the residual, in its unit, that counts as none.
-	tolerance = 1e-8
-	// unseenResidual is one that the solver may leave, since a step so short passes its own test of convergence.
-	unseenResidual = 1e-5
-)
+// tolerance is the residual, in its unit, that counts as none.
+const tolerance = 1e-8
 
-// Each penalty parameter is ρ = σ·scale/unit², for one pure number σ. A round then leaves about 1/σ of the residual.
+// Each penalty parameter is ρ = σ·scale/unit², where σ is one pure number for all, and the scale is the loss's slope or
+// its curvature across that constraint. A round then leaves about 1/σ of the residual.
 const (
 	firstSigma = 10
 	mostSigma  = 1e12 // beyond it, the loss is lost in the rounding of the terms
+
+	// coupling allows for the other entries, through which the loss resists a term more than its own curvature says.
+	coupling = 3
 
 	// wantedFall is the factor by which a round should cut the residual. If it does not, σ grows by that factor.
 	wantedFall = 4
@@ -101,8 +101,9 @@ func (s *rounds) round(ctx context.Context) (model.Stop, error) {
 		return stop, err
 	}
 
-	if s.strayed(ctx) {
-		if !s.pinned && !s.linearity.failed { // or else those were the cause
+	strayed := s.strayed(ctx)
+	if strayed {
+		if !s.pinned && !s.linearity.failed { // with neither to blame, the terms were too soft
 			s.sigma *= strayGrowth
 		}
 		s.pinned = false
@@ -110,38 +111,40 @@ func (s *rounds) round(ctx context.Context) (model.Stop, error) {
 		return "", nil
 	}
 
-	// A round that is cut short while the point outgrows its units has had far too stiff terms. Their slopes are noise.
-	if s.last.Stop == model.StepLimit && s.grownSince(from) {
-		s.measure(ctx)
-		return "", nil
-	}
-
 	before := s.residual
 	imbalance := s.updateMultipliers(ctx)
+	if s.noResidual(before) && s.stationary(from, imbalance) {
+		finished := s.finish(ctx, imbalance)
+		if finished {
+			return model.Converged, nil
+		}
+	}
+
+	s.adapt(ctx, from, before)
+	return "", nil
+}
+
+// adapt prepares the next round, after one that began at from with that residual, and has not ended the run.
+func (s *rounds) adapt(ctx context.Context, from checkpoint, before float64) {
 	s.pinned = s.residual < pinBelow && (s.pinned || s.last.Stop == model.Stalled)
 
-	falling := s.residual < before/wantedFall
-	small := s.residual <= tolerance || s.residual <= unseenResidual && !falling
 	switch {
-	case small && s.stationary(from, imbalance) && s.finish(ctx):
-		return model.Converged, nil
 	case s.shrunkSince(from):
 		s.sigma = firstSigma // it may have grown only to make up for scales that were far too large
 	case s.last.Stop == model.StepLimit:
 		s.solver.Steps *= 2
-	case s.residual <= tolerance:
+	case s.residual <= tolerance: // so it is the solver that has failed
 		s.failures++
 		s.toggleStretch(ctx)
-	case !falling:
+	case !(s.residual < before/wantedFall):
 		s.sigma *= wantedFall
 	}
-	return "", nil
 }
 
 // minimizeL sets the penalty parameters, and moves x to the minimum of L.
 func (s *rounds) minimizeL(ctx context.Context, o loop.Options) (model.Stop, error) {
 	for _, t := range s.terms {
-		t.penalty = s.sigma * max(s.slope, t.curvature) / t.unit / t.unit
+		t.penalty = s.sigma * max(s.slope, coupling*t.curvature) / t.unit / t.unit
 	}
 
 	if s.pinned {
@@ -152,9 +155,9 @@ func (s *rounds) minimizeL(ctx context.Context, o loop.Options) (model.Stop, err
 	return s.solve(ctx, func(x, gradient []float64) float64 { return s.augmented(ctx, x, gradient) }, o)
 }
 
-// strayed reports whether the last round has ended too far from the constraints to go on from there. That happens
-// where the loss falls faster than the terms rise, so that L has no minimum nearby, where a term was
-// pinned to the wrong piece, and where a constraint was wrongly taken for linear.
+// strayed reports whether the last round has ended too far from the constraints to go on from there. It measures the
+// sizes at that end. A round strays if the loss falls faster than the terms rise, so that L has no minimum nearby; if a
+// term was pinned to the wrong piece; or if a constraint was wrongly taken for linear.
 func (s *rounds) strayed(ctx context.Context) bool {
 	const (
 		far       = 0.1 // a violation, in units, that a first round should not exceed by much
@@ -216,26 +219,10 @@ func (s *rounds) updateMultipliers(ctx context.Context) (imbalance []float64) {
 		e.multiplier = e.slope()
 	}
 
-	s.measure(ctx)
+	s.remeasure(ctx)
 	s.residual = s.worstResidual()
 	s.keepSettledMultipliers()
 	return imbalance
-}
-
-// keepSettledMultipliers keeps, of the rounds in a row that were all but done, the multipliers that had changed least.
-// A residual that the solver cannot see is added to them again in each round, times a growing ρ, and spoils them.
-func (s *rounds) keepSettledMultipliers() {
-	if !(s.residual <= unseenResidual) {
-		s.leastShift = math.Inf(1)
-		return
-	}
-
-	if shift := s.lastShift(); shift <= s.leastShift {
-		s.leastShift = shift
-		for _, t := range s.terms {
-			t.settled = t.multiplier
-		}
-	}
 }
 
 // worstResidual is in units.
@@ -249,6 +236,15 @@ func (m *method) worstResidual() (worst float64) {
 		}
 	}
 	return worst
+}
+
+// noResidual reports whether none is left, or none that the solver can see. That shows in a round which has hardly
+// changed the one before, and refine then removes it.
+func (s *rounds) noResidual(before float64) bool {
+	const hardly = 0.9
+
+	unseen := s.residual <= unseenResidual && s.residual > hardly*before && s.options.Tolerance == 0
+	return s.residual <= tolerance || unseen
 }
 
 // stationary reports whether x is a minimum of L, after a round that began at from. With no residual, that makes it
@@ -265,15 +261,21 @@ func (m *method) balanced(imbalance []float64) bool {
 	const noise = 1e-6 // of its value or its curvature, for where the slope itself is next to nothing
 
 	if !slices.ContainsFunc(m.rows, func(r *row) bool { return r.multiplier != 0 }) {
-		return true
+		return true // no constraint stiffens L, or has anything to cancel
 	}
-	return m.norm(imbalance) <= max(share*m.slope, noise*math.Abs(m.loss), noise*m.scale, m.options.Tolerance)
+	return m.norm(imbalance) <= max(share*m.slope, noise*math.Abs(m.loss), noise*m.scale(), m.options.Tolerance)
 }
 
 // finish makes the answer from an x that has converged. It reports false if that fails a last check.
-func (s *rounds) finish(ctx context.Context) bool {
-	s.refine(ctx)
-	if !(s.residual <= tolerance) || !s.confirmLinearity() {
+func (s *rounds) finish(ctx context.Context, imbalance []float64) bool {
+	if s.options.Tolerance == 0 { // a user who gives one wants fewer calls, and not more digits
+		s.refine(ctx, imbalance)
+	}
+	if !(s.residual <= tolerance) {
+		return false
+	}
+	confirmed := s.confirmLinearity()
+	if !confirmed {
 		return false
 	}
 
@@ -281,41 +283,4 @@ func (s *rounds) finish(ctx context.Context) bool {
 		t.multiplier = t.settled
 	}
 	return s.polish(ctx)
-}
-
-// refine takes the steps that are too short for the solver to bother with: it goes on with rounds whose test of
-// convergence cannot pass, for as long as they gain. That removes an unseenResidual. It also settles the multiplier of a
-// constraint on something much smaller than the point, as X₀₁ = 0.5 is if the diagonal is 1e8.
-func (s *rounds) refine(ctx context.Context) {
-	const rounding = 1e-17 // a residual, in units, below which nothing can be gained
-	const settled = 1e-5   // of the loss's slope: a shift that an ordinary round within the tolerance does not reach
-
-	verdict := s.last
-	defer func() { s.last = verdict }()
-
-	o := s.solver
-	o.Optimizer = model.Auto{}
-	o.Tolerance = math.SmallestNonzeroFloat64
-	o.Steps = firstRoundSteps
-
-	for s.residual > tolerance || s.residual > rounding && s.options.Tolerance == 0 && s.lastShift() > settled*s.slope {
-		before := s.residual
-		if stop, err := s.minimizeL(ctx, o); stop != "" || err != nil {
-			s.residual = math.Inf(1) // the next round will meet the same limit
-			return
-		}
-
-		s.updateMultipliers(ctx)
-		if !(s.residual < before/2) {
-			return
-		}
-	}
-}
-
-// lastShift is the most by which the last change of a multiplier, ρr, has moved the gradient of L.
-func (m *method) lastShift() (most float64) {
-	for _, t := range m.terms {
-		most = max(most, t.penalty*math.Abs(t.residual)*t.unit)
-	}
-	return most
 }

@@ -91,14 +91,3 @@ func (m *method) confirmLinearity() bool {
 	m.linearity.failed = m.linearity.failed || !all
 	return all
 }
-
-// movedFar reports whether an entry has changed by much of its size since the models were last confirmed.
-func (m *method) movedFar() bool {
-	const far = 0.5 // beyond it, a model's rounding error at its anchor could pass the tolerance here
-	for j, before := range m.linearity.confirmedAt {
-		if math.Abs(m.x[j]-before) > far*m.sizes[j] {
-			return true
-		}
-	}
-	return false
-}

@@ -18,6 +18,10 @@ const nominalStride = 4
 // measureNominal follows new sizes.
 func (m *method) measureNominal(use lossUse) {
 	nominal := slices.Clone(m.sizes)
+	for _, j := range m.layout.plain {
+		nominal[j] = nearestPower(2, nominal[j]) // as its stretch is, so that its L1 term has the unit of the solver
+	}
+
 	for _, b := range m.layout.matrices() {
 		diagonal := make([]float64, b.dim)
 		for i := range diagonal {

@@ -7,8 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/spdopt/spdopt/internal/num"
 )
 
@@ -22,9 +20,13 @@ import (
 // the constraints' median one, and at least |x|. For the loss, s is one number for the whole point, so in these sizes
 // it is about as steep, or as curved, in every direction.
 //
-// The curvatures come from the change of the gradient over one short random step, in proportion to the sizes. That
+// The curvatures come from the change of the gradient over short random steps, in proportion to the sizes. That
 // mixes in the other numbers' curvatures, so it is repeated until the sizes agree with those that it was made with.
 // This is the equilibration of Ruiz (2001), with a product in place of the matrix.
+
+// lossProbes is how many steps the loss's curvatures come from. In one, the others' effects on a number may cancel. The
+// sizes then differ tenfold by chance, and the solver takes several times as many calls.
+const lossProbes = 4
 
 // A response is how one function depends on each plain number, in absolute values. Here k counts the plain numbers,
 // and j is a place in the point.
@@ -49,16 +51,13 @@ func (m *method) resizePlain(ctx context.Context, use lossUse) {
 		m.lossReach = m.reachOfLoss(reach)
 	}
 
-	known := make([]bool, len(m.sizes))
 	for k, j := range m.layout.plain {
 		if least := min(reach[k], m.lossReach[k]); num.Finite(least) {
 			// A size far too large may have taken the probe to where the functions behave quite otherwise.
 			m.sizes[j] = max(least, probeStep*m.sizes[j])
-			known[j] = true
 		}
 		m.sizes[j] = max(m.sizes[j], math.Abs(m.x[j]), m.leastSizes[j])
 	}
-	m.propagateSizes(known)
 	m.limitSlacks()
 }
 
@@ -81,8 +80,7 @@ func (m *method) constraintsReach(ctx context.Context) []float64 {
 	medians := slices.Repeat([]float64{math.Inf(1)}, len(reaches))
 	for k, all := range reaches {
 		if len(all) > 0 {
-			slices.Sort(all)
-			medians[k] = all[(len(all)-1)/2]
+			medians[k] = lowerMedian(all)
 		}
 	}
 	return medians
@@ -101,7 +99,7 @@ func (m *method) reachOfLoss(constraintsReach []float64) []float64 {
 	loss := m.responses([][]float64{m.gradient}, func(x []float64) [][]float64 {
 		_, gradient := m.lossAt(x)
 		return [][]float64{gradient}
-	})[0]
+	}, lossProbes)[0]
 
 	scale := m.curvedNorm(m.gradient)
 	for k, j := range m.layout.plain {
@@ -142,34 +140,11 @@ func (m *method) scaleNearZero(loss response, constraintsReach []float64, atZero
 	return cmp.Or(untilStopped, present)
 }
 
-// propagateSizes is for numbers that appear only in constraints with no level, such as x₁ = x₂. Each is sized to
-// matter there as much as those whose size is known.
-func (m *method) propagateSizes(known []bool) {
-	for again := true; again; {
-		again = false
-		for _, r := range m.rows {
-			var scale float64
-			for _, j := range m.layout.plain {
-				if known[j] {
-					scale = max(scale, math.Abs(r.gradient[j])*m.sizes[j])
-				}
-			}
-
-			for _, j := range m.layout.plain {
-				if !known[j] && scale > 0 && r.gradient[j] != 0 {
-					m.sizes[j] = max(scale/math.Abs(r.gradient[j]), math.Abs(m.x[j]))
-					known[j] = true
-					again = true
-				}
-			}
-		}
-	}
-}
-
-// limitSlacks is for a number that is free, or nearly so, to the loss. Its reach there is vast, and at that size it
-// would swamp the unit of a constraint such as x₁ − x₂ + s = 0. So some row must have other terms near its own.
+// limitSlacks is for a number that costs the loss nothing, or next to nothing. Its reach there is vast, and at that
+// size it would swamp the unit of a constraint such as x₁ − x₂ + s = 0, which has no level. So a number keeps its size
+// only as far as some row has other terms to match its own.
 func (m *method) limitSlacks() {
-	const most = 1e3 // times the typical term
+	const most = 30 // times the typical term
 
 	limits := make([]float64, len(m.sizes))
 	for _, r := range m.rows {
@@ -184,7 +159,7 @@ func (m *method) limitSlacks() {
 		}
 
 		slices.Sort(terms)
-		typical := terms[(len(terms)-2)/2] // the lower median, with the largest left out
+		typical := lowerMedian(terms[:len(terms)-1]) // with the largest left out
 		for _, j := range m.layout.plain {
 			if r.gradient[j] != 0 {
 				limits[j] = max(limits[j], most*typical/math.Abs(r.gradient[j]))
@@ -206,51 +181,70 @@ func (m *method) responsesOf(ctx context.Context, f *function) []response {
 		jacobian = append(jacobian, r.gradient)
 	}
 
+	if f.linear {
+		return m.responses(jacobian, nil, 0)
+	}
 	return m.responses(jacobian, func(x []float64) [][]float64 {
-		if f.linear {
-			return jacobian
-		}
 		if f.Gradients != nil && !f.budget.spend(1) { // with no values beside it, this one is not free
 			return jacobian
 		}
 		return f.jacobian(ctx, x, m.sizes)
-	})
+	}, 1)
 }
 
-// responses compares the gradients of some functions at x with those a short step from it. The step shortens while
-// they are not finite there, as when a size is still far too large.
-func (m *method) responses(gradients [][]float64, at func(x []float64) [][]float64) []response {
-	const shortest = 1e-20
+// A differentiator returns the gradients of some functions at a point.
+type differentiator func(x []float64) [][]float64
 
-	length := probeStep
-	beside := at(m.probePlain(length))
-	for length > shortest && slices.ContainsFunc(beside, func(g []float64) bool { return !num.AllFinite(g) }) {
-		length *= probeStep
-		beside = at(m.probePlain(length))
-	}
-
+// responses finds them for the functions that have those gradients at x, from so many probes.
+func (m *method) responses(gradients [][]float64, at differentiator, probes int) []response {
 	all := make([]response, len(gradients))
 	for i, gradient := range gradients {
-		change := floats.SubTo(make([]float64, len(gradient)), beside[i], gradient)
-		if !num.AllFinite(change) {
-			clear(change)
-		}
+		all[i].curvatures = make([]float64, len(m.layout.plain))
 		for _, j := range m.layout.plain {
-			curvature := math.Abs(change[j]) / (length * m.sizes[j])
 			all[i].slopes = append(all[i].slopes, math.Abs(gradient[j]))
-			all[i].curvatures = append(all[i].curvatures, min(curvature, math.MaxFloat64))
+		}
+	}
+
+	// Each curvature is the root mean square over the probes.
+	for seed := range uint64(probes) {
+		beside, length := m.probe(at, seed)
+		for i, gradient := range beside {
+			for k, j := range m.layout.plain {
+				curvature := (gradient[j] - gradients[i][j]) / (length * m.sizes[j] * math.Sqrt(float64(probes)))
+				all[i].curvatures[k] = min(math.Hypot(all[i].curvatures[k], curvature), math.MaxFloat64)
+			}
 		}
 	}
 	return all
 }
 
-// probePlain returns x with each plain number moved by about that share of its size. It moves away from zero, where
-// many a function ends.
-func (m *method) probePlain(length float64) []float64 {
-	random := rand.New(rand.NewPCG(1, 1))
+// probe returns the gradients a short random step from x, and the share of its size by which each number moved. The
+// step shortens while they are not finite, as when a size is still far too large. If they never are, it returns none.
+func (m *method) probe(at differentiator, seed uint64) (gradients [][]float64, length float64) {
+	const shortest = 1e-20
+
+	undefined := func(gradient []float64) bool { return !num.AllFinite(gradient) }
+	for length = probeStep; length > shortest; length *= probeStep {
+		gradients = at(m.probePoint(length, seed))
+		if !slices.ContainsFunc(gradients, undefined) {
+			return gradients, length
+		}
+	}
+	return nil, 0
+}
+
+// probePoint moves each plain number by about that share of its size, in either direction. But none crosses zero,
+// where many a function ends.
+func (m *method) probePoint(length float64, seed uint64) []float64 {
+	random := rand.New(rand.NewPCG(seed, 1))
 	x := slices.Clone(m.x)
 	for _, j := range m.layout.plain {
-		x[j] += math.Copysign(length*m.sizes[j]*(0.5+random.Float64()), x[j])
+		move := length * m.sizes[j] * (0.75 + random.Float64()/2)
+		if random.IntN(2) == 0 && move < math.Abs(x[j]) {
+			x[j] -= math.Copysign(move, x[j])
+		} else {
+			x[j] += math.Copysign(move, x[j])
+		}
 	}
 	return x
 }

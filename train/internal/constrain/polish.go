@@ -33,7 +33,7 @@ func (m *method) polish(ctx context.Context) bool {
 	projected := m.project(answer, zeroed)
 	if !slices.Equal(projected, answer) && m.harmless(projected) {
 		m.evaluateRows(projected)
-		if m.worstViolation() <= before {
+		if m.worstViolation() <= max(before, roundingError) {
 			answer = projected
 		}
 	}
@@ -108,7 +108,7 @@ func (m *method) movableSizes(zeroed []bool) []float64 {
 // fitMultipliers lets the multipliers follow the projection. It makes the Lagrangian's gradient at the answer least, by
 // one multiplier after another.
 func (m *method) fitMultipliers(zeroed []bool) {
-	// A larger share of the loss's scale is no error. At a singular matrix, the cone itself bears a part of the gradient.
+	// A larger share of the loss's scale is no error. At a singular matrix, the cone bears a part of the gradient.
 	const correctable = 1e-4
 
 	_, imbalance := m.lossAt(m.answer)
@@ -124,7 +124,7 @@ func (m *method) fitMultipliers(zeroed []bool) {
 
 	weights := m.movableSizes(zeroed)
 	floats.Mul(imbalance, weights)
-	if floats.Norm(imbalance, 2) > correctable*m.scale {
+	if floats.Norm(imbalance, 2) > correctable*m.scale() {
 		return
 	}
 
@@ -151,7 +151,7 @@ func (m *method) harmless(near []float64) bool {
 		return false
 	}
 	loss, _ := m.lossAt(near)
-	return math.Abs(loss-m.loss) <= harmlessChange*m.scale+roundingError*math.Abs(m.loss)
+	return math.Abs(loss-m.loss) <= harmlessChange*m.scale()+roundingError*math.Abs(m.loss)
 }
 
 // missesLevel reports whether the violation is large beside the constraint's own numbers. The level of one that is not

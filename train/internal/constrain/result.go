@@ -76,9 +76,8 @@ func (m *method) explain(r loop.Result) fault.Note {
 	// The loss may well have risen on the way to the constraints, so only the Stop is told.
 	note := (&loop.Result{Stop: r.Stop}).Shortfall(m.options.Options)
 	if r.Stop == model.Stalled {
-		note.Remedy = fault.Remedy{
-			Text: "check the gradients, and that some positive definite matrix meets the constraints with room to spare",
-		}
+		return note.Try("check the gradients, and that some positive definite matrix meets the constraints "+
+			"with room to spare", "", "")
 	}
 	return note
 }

@@ -21,8 +21,8 @@ const (
 	// mostResizings is enough for units that are off by 1e40.
 	mostResizings = 12
 
-	// vanishedSize is the share of its nominal size below which an entry counts as zero. Without it, X₀₀ = 0 could never
-	// be met: that constraint's unit is X₀₀ itself.
+	// vanishedSize is the share of its nominal size below which an entry counts as zero. Without it, X₀₀ = 0 could
+	// never be met: that constraint's unit is X₀₀ itself.
 	vanishedSize = 1e-30
 	// roundingUnit is the least unit of a constraint, beside its magnitude. At a singular matrix the Riemannian
 	// gradient may vanish, and the tolerance would then be below the value's rounding error.
@@ -35,7 +35,7 @@ type scales struct {
 	gradient []float64 // of the loss
 	force    []float64 // on each entry: the sum of the absolute values of the terms of the Lagrangian's gradient
 	slope    float64   // the norm of the loss's Riemannian gradient
-	scale    float64   // that or, if it is more, the loss's greatest curvature across a constraint
+	probedAt []float64 // where the loss's curvatures were last taken
 
 	sizes      []float64 // of the entries
 	nominal    []float64 // the same, but for rows of a matrix that are vanishing: see nominal.go
@@ -74,6 +74,38 @@ func (m *method) measure(ctx context.Context) bool {
 	if !m.measureSizes(ctx, withLoss) {
 		return false
 	}
+	m.measureSlope()
+	m.measureCurvatures()
+	m.probedAt = m.x
+	return true
+}
+
+// remeasure is measure after a round. It saves the probes of the loss if little has changed since the last ones.
+func (m *method) remeasure(ctx context.Context) {
+	const little = 0.01 // of the loss's slope; the sizes depend on the multipliers
+
+	if m.movedFarFrom(m.probedAt) || m.lastShift() > little*m.slope || !m.equilibrated {
+		m.measure(ctx)
+		return
+	}
+	m.loss, m.gradient = m.lossAt(m.x)
+	m.measureSlope()
+}
+
+// movedFarFrom reports whether an entry has changed by much of its size since that point.
+func (m *method) movedFarFrom(before []float64) bool {
+	const far = 0.5
+
+	for j := range before {
+		if math.Abs(m.x[j]-before[j]) > far*m.sizes[j] {
+			return true
+		}
+	}
+	return false
+}
+
+// measureSlope takes the loss's slope, and the units of the L1 penalty in which that is also measured.
+func (m *method) measureSlope() {
 	m.measureL1()
 
 	// Next to a vanishing row the Riemannian gradient vanishes too, while the pull on a penalised entry does not.
@@ -83,13 +115,15 @@ func (m *method) measure(ctx context.Context) bool {
 	}
 	slope := max(m.norm(m.gradient), onPenalised)
 	m.slope = cmp.Or(slope, m.slope, m.l1Norm(m.x), math.Abs(m.loss), 1) // the first that is not zero
+}
 
-	m.measureCurvatures()
-	m.scale = m.slope
+// scale is the loss's slope or, if that is more, its greatest curvature across a constraint.
+func (m *method) scale() float64 {
+	scale := m.slope
 	for _, t := range m.terms {
-		m.scale = max(m.scale, t.curvature)
+		scale = max(scale, t.curvature)
 	}
-	return true
+	return scale
 }
 
 // A lossUse says whether a measurement may call the loss.
@@ -107,7 +141,7 @@ func (m *method) measureSizes(ctx context.Context, use lossUse) bool {
 	}
 
 	m.layout.setSizes(m.sizes, m.x)
-	if m.movedFar() {
+	if m.movedFarFrom(m.linearity.confirmedAt) {
 		m.confirmLinearity()
 	}
 	m.equilibrate(ctx, use)
@@ -179,7 +213,6 @@ func (m *method) restore(ctx context.Context, c checkpoint) {
 
 // shrunkSince reports whether a round began with a nominal size far larger than the one found at its end.
 func (m *method) shrunkSince(c checkpoint) bool { return farLarger(c.nominal, m.nominal) }
-func (m *method) grownSince(c checkpoint) bool  { return farLarger(m.nominal, c.nominal) }
 
 // farLarger reports whether any size of a is so, beside that of b.
 func farLarger(a, b []float64) bool {
@@ -203,40 +236,78 @@ func (m *method) sumForces() {
 }
 
 // measureCurvatures finds how the loss curves across each constraint that binds. Near the unconstrained minimum it has
-// no slope, and it is this that a penalty must outweigh. One step crosses all the constraints, each by probeStep.
+// no slope, and it is this that a penalty must outweigh. Each is the root mean square over some probes.
 func (m *method) measureCurvatures() {
-	random := rand.New(rand.NewPCG(1, 2))
-	sign := func() float64 { return float64(2*random.IntN(2) - 1) }
+	for _, t := range m.terms {
+		t.curvature = 0
+	}
+	binding := slices.DeleteFunc(slices.Clone(m.rows), func(r *row) bool { return !r.binds(probeStep) })
 
-	var binding []*row
-	across := make([]float64, len(m.x))
-	for _, r := range m.rows {
-		r.curvature = 0
-		if r.binds(probeStep) {
-			binding = append(binding, r)
-			floats.AddScaled(across, sign()*probeStep/r.unit, r.gradient)
+	probes := min(lossProbes, len(binding)+len(m.l1))
+	include := func(t *term, change float64) {
+		t.curvature = math.Hypot(t.curvature, change/probeStep/math.Sqrt(float64(probes)))
+	}
+
+	for seed := range uint64(probes) {
+		_, change := m.lossAt(m.retract(m.stepAcross(binding, seed)))
+		floats.Sub(change, m.gradient)
+		if !num.AllFinite(change) {
+			continue
 		}
+
+		turn := m.riemannian(change)
+		for _, r := range binding {
+			include(&r.term, m.layout.space.Inner(m.y, turn, m.riemannian(r.gradient))/r.unit)
+		}
+		for _, e := range m.l1 {
+			include(&e.term, change[e.place]*e.unit)
+		}
+	}
+	m.evenCurvatures()
+}
+
+// evenCurvatures gives the terms the median curvature, unless their own is of another order. Terms that are alike give
+// the Hessian of L a cluster of equal eigenvalues, and that halves the solver's calls.
+func (m *method) evenCurvatures() {
+	const order = 100
+
+	var measured []float64
+	for _, t := range m.terms {
+		if t.curvature > 0 {
+			measured = append(measured, t.curvature)
+		}
+	}
+	if len(measured) == 0 {
+		return
+	}
+
+	median := lowerMedian(measured)
+	for _, t := range m.terms {
+		if t.curvature > 0 {
+			t.curvature = median * nearestPower(order, t.curvature/median)
+		}
+	}
+}
+
+// lowerMedian sorts the values, of which there must be some.
+func lowerMedian(values []float64) float64 {
+	slices.Sort(values)
+	return values[(len(values)-1)/2]
+}
+
+// stepAcross returns a step that crosses all those rows and all penalised entries, each by probeStep either way.
+func (m *method) stepAcross(rows []*row, seed uint64) []float64 {
+	random := rand.New(rand.NewPCG(seed, 2))
+	either := func() float64 { return probeStep * float64(2*random.IntN(2)-1) }
+
+	across := make([]float64, len(m.x))
+	for _, r := range rows {
+		floats.AddScaled(across, either()/r.unit, r.gradient)
 	}
 	for _, e := range m.l1 {
 		if e.place <= m.layout.mirror[e.place] {
-			across[e.place] += sign() * probeStep / e.unit
+			across[e.place] += either() / e.unit
 		}
 	}
-	if num.AllZero(across) {
-		return
-	}
-
-	_, change := m.lossAt(m.retract(m.riemannian(across)))
-	floats.Sub(change, m.gradient)
-	if !num.AllFinite(change) {
-		return
-	}
-
-	turn := m.riemannian(change)
-	for _, r := range binding {
-		r.curvature = math.Abs(m.layout.space.Inner(m.y, turn, m.riemannian(r.gradient))) / r.unit / probeStep
-	}
-	for _, e := range m.l1 {
-		e.curvature = math.Abs(change[e.place]) * e.unit / probeStep
-	}
+	return m.riemannian(across)
 }

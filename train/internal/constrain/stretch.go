@@ -53,10 +53,12 @@ func (b block) stretchTo(stretch, diagonal []float64) {
 	b.setFromDiagonal(stretch, diagonal)
 }
 
-// nearestPower keeps the factors to powers of two, so that the change of variables does not round.
+// nearestPower rounds v to a power of the base. With powers of two, the change of variables does not round.
 func nearestPower(base, v float64) float64 {
-	const most = 250 // as the exponent; a point that runs off must not take its factors out of float64's range
-	return math.Pow(base, min(max(math.Round(math.Log(v)/math.Log(base)), -most), most))
+	const most = 1e150 // a point that runs off must not take its factors out of float64's range
+
+	v = min(max(v, 1/most), most)
+	return math.Pow(base, math.Round(math.Log(v)/math.Log(base)))
 }
 
 // changeVariables follows new nominal sizes.
