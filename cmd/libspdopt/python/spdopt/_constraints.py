@@ -27,9 +27,8 @@ class Constraint:
             self.fun, self.jac = given.fun, given.jac
             bounds = given.lb, given.ub
         else:
-            raise ValueError(
-                f"a constraint must be a dictionary, a NonlinearConstraint or a LinearConstraint, not {given!r}"
-            )
+            forms = "a dictionary, a NonlinearConstraint or a LinearConstraint"
+            raise ValueError(f"a constraint must be {forms}, not {given!r}")
         if np.any(getattr(given, "keep_feasible", False)):
             raise ValueError("keep_feasible is not supported: the constraints hold at the result, and not on the way")
 
@@ -41,9 +40,8 @@ class Constraint:
     def _read_dictionary(self, given: Mapping[str, Any]) -> tuple[float, float]:
         kind = str(given.get("type")).lower()
         if kind not in ("eq", "ineq") or not callable(given.get("fun")) or set(given) - {"type", "fun", "jac", "args"}:
-            raise ValueError(
-                f'a constraint needs a "type" of "eq" or "ineq" and a "fun", and may have "jac" and "args": {given}'
-            )
+            needed = 'a "type" of "eq" or "ineq" and a "fun"'
+            raise ValueError(f'a constraint needs {needed}, and may have "jac" and "args": {given}')
 
         self.fun, self.jac = given["fun"], given.get("jac")
         self.args = given.get("args", ())
@@ -79,7 +77,7 @@ class Constraint:
     def _values(self, x: Point) -> Array:
         try:
             values = self._call(x)
-        except (OverflowError, *singular()):
+        except _undefined():
             return np.full(self.size, np.nan)
 
         if values.size != self.size:
@@ -89,8 +87,13 @@ class Constraint:
     def _gradients(self, x: Array) -> Array:
         try:
             return self.space.rows(self.jac(self.space.point(x), *self.args), self.size, "a constraint's jac")
-        except (OverflowError, *singular()):
+        except _undefined():
             return np.full(self.size * x.size, np.nan)
+
+
+def _undefined() -> tuple[type[Exception], ...]:
+    """The errors that a trial point may cause in a right constraint."""
+    return OverflowError, *singular()
 
 
 def _real(given: Array) -> Array:

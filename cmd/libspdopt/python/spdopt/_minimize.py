@@ -79,9 +79,8 @@ class _Watcher:
         try:
             if self.wants_result:
                 fun = question["loss"].item() if "loss" in question else self.loss.latest
-                self.callback(
-                    intermediate_result=OptimizeResult(x, fun, False, "running", question["step"], self.loss.calls)
-                )
+                result = OptimizeResult(x, fun, False, "running", question["step"], self.loss.calls)
+                self.callback(intermediate_result=result)
             else:
                 self.callback(x)
         except StopIteration:
@@ -108,8 +107,9 @@ def _sample_counts(n_samples: int | None, batch_size: int | None) -> tuple[int, 
 
 
 def _l1_weights(l1: Point | float | None, space: Space) -> Array | float | None:
-    is_number = not isinstance(l1, tuple | list) and np.ndim(l1) == 0
-    return l1 if is_number else space.flat(l1, "l1")
+    if l1 is None or not isinstance(l1, tuple | list) and np.ndim(l1) == 0:
+        return l1
+    return space.flat(l1, "l1")
 
 
 def _result(end: Values, loss: Loss, constrained: bool) -> OptimizeResult:

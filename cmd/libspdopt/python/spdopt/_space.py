@@ -57,9 +57,8 @@ class Space:
         shapes, flat = _flatten(self._groups(x, what))
         if shapes != self.shapes or not np.can_cast(flat.dtype, self.start.dtype):
             kind = "" if np.iscomplexobj(self.start) else "real and "
-            raise ValueError(
-                f"{what} must be {kind}of shape {_listed(self.shapes)}, not {flat.dtype} of {_listed(shapes)}"
-            )
+            wanted, given = _listed(self.shapes), _listed(shapes)
+            raise ValueError(f"{what} must be {kind}of shape {wanted}, not {flat.dtype} of {given}")
         return flat.astype(self.start.dtype, copy=False).view(float)
 
     def rows(self, gradients: Point, n: int, what: str) -> Array:

@@ -1,5 +1,6 @@
 """Constraints, penalties and complex unknowns, and the two ready answers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,72 @@ def test_constraints_on_a_tuple() -> None:
 def test_an_infeasible_problem_is_called_one() -> None:
     result = spdopt.minimize(linear, np.eye(3), constraints=NonlinearConstraint(np.trace, -2, -1))
     assert result.status == 4 and result.message.startswith("infeasible") and result.violation == pytest.approx(1)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_small_unknown_is_held_like_any_other(start: float) -> None:
+    u = np.array([1e-8, 1])
+
+    def loss(x: Array) -> tuple[float, Array]:
+        return np.sum((x / u - 2) ** 2) / 2, (x / u - 2) / u
+
+    for given in {"constraints": {"type": "ineq", "fun": lambda x: 1 - x / u}}, {"l1": 1 / u}:
+        result = spdopt.minimize(loss, np.full(2, start), geometry="euclidean", **given)
+        assert result.success and np.allclose(result.x / u, 1, 1e-6)
+
+
+def test_the_multiplier_of_an_upper_bound_is_negative() -> None:
+    result = spdopt.minimize(lambda X: linear(X, -np.eye(1)), np.eye(1), constraints=LinearConstraint([[1]], ub=2))
+    assert result.multipliers == pytest.approx([-1])
+
+
+class Counted:
+    def __init__(self, fun: Callable[[Array], object]) -> None:
+        self.fun, self.calls = fun, 0
+
+    def __call__(self, X: Array) -> object:
+        self.calls += 1
+        return self.fun(X)
+
+
+@pytest.mark.parametrize("maxfun", [1, 10, 100])
+def test_maxfun_holds_the_search_for_a_feasible_point(maxfun: int) -> None:
+    def jac(X: Array) -> Array:
+        return np.array([[[1, 0], [0, 0]], [[0, 3 * X[0, 1] ** 2 + 1], [0, 0]]])
+
+    for given, calls_in_a_jacobian in (Counted(jac), 1), (None, 6):
+        fun = Counted(lambda X: [X[0, 0], X[0, 1] ** 3 + X[0, 1] - 2])
+        constraint = {"type": "eq", "fun": fun, "jac": given}
+        result = spdopt.minimize(linear, np.eye(2), (S[:2, :2],), constraints=constraint, options={"maxfun": maxfun})
+        assert result.message.startswith("call limit") and result.violation is not None and result.violation > 0
+        assert fun.calls <= maxfun * calls_in_a_jacobian
+        assert given is None or given.calls <= maxfun
+
+
+def test_linear_dictionaries_are_differenced_once() -> None:
+    def loss(X: Array) -> tuple[float, Array]:
+        return -np.linalg.slogdet(X)[1], -np.linalg.inv(X)
+
+    d, free = 6, 21
+    points = np.random.default_rng(0).normal(size=(200, d))
+    funs = [Counted(lambda X, v=v: 1 - v @ X @ v) for v in points]
+    apart = spdopt.minimize(loss, np.eye(d), constraints=[{"type": "ineq", "fun": fun} for fun in funs])
+
+    rows = np.array([np.outer(v, v).ravel() for v in points])
+    together = spdopt.minimize(loss, np.eye(d), constraints=LinearConstraint(rows, ub=1))
+    assert apart.success and np.allclose(apart.x, together.x, atol=1e-8)
+    assert max(fun.calls for fun in funs) < free + 15
+
+
+def test_a_constraint_may_fill_one_array_again_and_again() -> None:
+    out = np.empty(1)
+
+    def determinant(X: Array) -> Array:
+        out[0] = np.linalg.det(X) - 1
+        return out
+
+    result = spdopt.minimize(linear, np.eye(3), constraints={"type": "eq", "fun": determinant})
+    assert result.success and result.fun == pytest.approx(3 * np.linalg.det(S) ** (1 / 3))
 
 
 def test_a_complex_unknown_takes_pytorchs_gradient() -> None:

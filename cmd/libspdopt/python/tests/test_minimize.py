@@ -94,6 +94,38 @@ def test_scipy_habits() -> None:
     assert spdopt.minimize(loss, [[1]], options={"time_limit": np.inf})["x"] == pytest.approx(2)
 
 
+def test_a_whole_number_may_be_written_as_a_float() -> None:
+    assert spdopt.minimize(gaussian, np.eye(3), options={"maxiter": 2.0}).nit == 2
+    for limit in 1e3, np.float32(1e3), 1e30, np.inf:
+        assert spdopt.minimize(gaussian, np.eye(3), options={"maxiter": limit, "maxfun": limit}).success
+
+    def nearest(X: Array, _: Array) -> tuple[float, Array]:
+        return np.sum((X - SCATTER) ** 2), 2 * (X - SCATTER)
+
+    counts = {"rank": 1.0, "n_samples": 1e2, "batch_size": 1e1, "random_state": 2.0}
+    result = spdopt.minimize(nearest, np.eye(3), geometry="bures-wasserstein", **counts)
+    assert np.linalg.matrix_rank(result.x) == 1
+
+    with pytest.raises(ValueError, match="whole number"):
+        spdopt.minimize(gaussian, np.eye(3), options={"maxiter": 2.5})
+
+
+@pytest.mark.parametrize("method", [None, "general"])
+def test_a_stochastic_loss_takes_about_a_call_a_step(method: str | None) -> None:
+    def loss(x: Array, rng: np.random.Generator) -> tuple[float, Array]:
+        row = rng.choice(ROWS)
+        return gaussian(x, np.outer(row, row))
+
+    def watch(intermediate_result: spdopt.OptimizeResult) -> None:
+        assert np.isfinite(intermediate_result.fun)
+
+    def run(**options: int) -> spdopt.OptimizeResult:
+        return spdopt.minimize(loss, np.eye(3), method=method, stochastic=True, callback=watch, options=options)
+
+    assert run(maxiter=10).nfev <= 13
+    assert run(maxfun=50).nit >= 44
+
+
 def test_the_result_is_a_dictionary(capsys: pytest.CaptureFixture[str]) -> None:
     options = {"disp": True, "gtol": 1e-5, "maxiter": None}
     result = spdopt.minimize(gaussian, np.eye(3), method="RLBFGS", options=options)
