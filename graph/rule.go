@@ -34,6 +34,13 @@ type Rule struct {
 
 	// SecondOrder lets the meta-gradient pass through the gradient in Inputs.Frame and FactorGradient.
 	SecondOrder bool
+
+	// Guarded puts the guard of the general optimizer around the rule, in training and in use. It needs a Move that heeds
+	// Inputs.Slowing, and tells the guard what it asks.
+	Guarded bool
+
+	// Lasting is the number of parts at the end of the state that stay when the guard starts the rule afresh.
+	Lasting int
 }
 
 // A Move takes each factor to (A + Shift)·expm(Step/2). Any of its nodes may be nil.
@@ -43,6 +50,12 @@ type Move struct {
 	// Share, of shape [n], makes the run's result a running mean of the factors, and is the new factor's
 	// share in it. Without it the result is the last factor.
 	Share *G.Node
+
+	// A guarded rule gives these. All but Descent have the shape [n].
+	Length  *G.Node // about the logarithm of the largest factor by which the move changes the point
+	Age     *G.Node // the number of steps for which noise has ruled the gradient
+	Signal  *G.Node // how far the last gradients point one way: about 1 for noise, and over 2 if they do
+	Descent *G.Node // a plain gradient step of length 1, as a Step, or as a Shift if there is no Step
 
 	State []*G.Node
 }
@@ -64,6 +77,10 @@ type Inputs struct {
 	Frame    *G.Node // A'GA, the Riemannian gradient in the frame
 
 	FactorGradient *G.Node // GA, half the gradient with respect to A
+
+	// Slowing, of shape [n], comes from the guard. It is 1 unless the last step was taken back, and then the factor by which the
+	// rule must shorten its steps.
+	Slowing *G.Node
 
 	Float32 bool // asks for matrix cells in single precision
 }

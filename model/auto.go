@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/learned"
 	"github.com/spdopt/spdopt/model/internal/local"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -57,7 +58,7 @@ func (Auto) Start(it *Iterate) (Step, error) {
 // onBatches returns what [Auto] runs on mini-batches.
 func onBatches(g geometry.Geometry) Optimizer {
 	long := func(p geometry.Part) bool { return p.Kind == geometry.Free && p.Size() > 1<<14 } // general's work grows faster than that
-	if general, err := Pretrained(); err == nil && suitsLearned(g) && !slices.ContainsFunc(g.Parts(), long) {
+	if general, err := Pretrained(); err == nil && learned.Suits(g) && !slices.ContainsFunc(g.Parts(), long) {
 		return general
 	}
 	return Averaged(RAdam{Rate: 0.3, Decay: 0.02})

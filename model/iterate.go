@@ -33,6 +33,7 @@ type Iterate struct {
 	sampled     bool             // the problem has no full loss, and a mean of mini-batches stands in
 	stepped     bool             // the caller gives each gradient, through a Stepper
 	state       []*[]float64     // the solver's
+	learned     *learnedRun      // nil under a classical solver
 	seed        uint64
 	steps       int
 	evaluations int

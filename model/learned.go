@@ -7,10 +7,11 @@ import (
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/learned"
 	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/rules"
-	"github.com/spdopt/spdopt/internal/unroll"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
 // The architectures of learned optimizer that come with this package.
@@ -73,7 +74,7 @@ func (a Architecture) rule() (graph.Rule, error) {
 type Learned struct {
 	architecture Architecture
 	rule         graph.Rule
-	shelves      *shelves
+	compiled     *learned.Rule
 	weights      []float64 // the memory of all the rule's weights, in order
 }
 
@@ -102,7 +103,7 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 		}
 		weights = append(weights, w.Data...)
 	}
-	if _, err := unroll.NewStepper(r, 1, cmp.Or(dim, 2)); err != nil {
+	if _, err := (&learned.Rule{Rule: r}).NewStack(geometry.AffineInvariant{Dim: cmp.Or(dim, 2)}); err != nil {
 		return nil, fault.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
 	}
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
@@ -130,7 +131,7 @@ func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 	}
 	next := &Learned{architecture: o.architecture, rule: o.rule, weights: slices.Clone(weights)}
 	next.rule = next.over(next.weights)
-	next.shelves = &shelves{rule: next.rule}
+	next.compiled = &learned.Rule{Rule: next.rule}
 	return next, nil
 }
 

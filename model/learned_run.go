@@ -1,119 +1,154 @@
 package model
 
 import (
-	"slices"
+	"errors"
+	"fmt"
+	"math"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/internal/rules"
+	"github.com/spdopt/spdopt/internal/learned"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-const (
-	retreat     = 0.25 // what is left of a step, and of η, after it led to a loss that is not finite
-	maxRetreats = 60   // in a row, before the run has diverged
-)
-
-// learnedRun applies a rule to each factor of the space, with the care that it needs outside its training.
-type learnedRun struct {
-	it       *Iterate
-	movers   []*mover
-	careful  bool                                // it backs off from a loss that is not finite, where the paper's rules diverge
-	slow     func(state [][]float64, by float64) // lowers the step sizes after a retreat; it may be nil
-	retreats []float64                           // one number
-	result   []float64
-}
+// ErrAstray is wrapped by the error that says why the guard cannot hold a run of a learned optimizer. The run may go on.
+var ErrAstray = errors.New("gone astray")
 
 // Start implements [Optimizer]. The geometry is [geometry.AffineInvariant], [geometry.Gaussian], [geometry.Euclidean], or any
 // product of these.
 func (o *Learned) Start(it *Iterate) (Step, error) {
-	if !suitsLearned(it.space) {
-		return nil, fault.Inputf("the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
+	if err := o.suits(it.space); err != nil {
+		return nil, err
+	}
+	run, err := o.compiled.Start(it.space, it.Here())
+	if err != nil {
+		return nil, err
+	}
+
+	it.learned = &learnedRun{Run: run, it: it, optimizer: o}
+	it.keep(&run.Result)
+	for _, s := range run.Stacks {
+		it.keep(&s.Rows)
+	}
+	return it.learned.advance, nil
+}
+
+// Stack is for this module's Python package, which keeps a run's state in PyTorch's memory. Use [NewStepper].
+func (o *Learned) Stack(g geometry.Geometry) (*learned.Stack, error) {
+	if err := o.suits(g); err != nil {
+		return nil, err
+	}
+	return o.compiled.NewStack(g)
+}
+
+// suits reports, as an input error, that the optimizer does not run in a geometry.
+func (o *Learned) suits(g geometry.Geometry) error {
+	if !learned.Suits(g) {
+		return fault.Inputf("the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
 			"for this one choose a classical solver")
 	}
 	if o.isEmpty() {
-		return nil, o.Fits(0)
+		return o.Fits(0)
 	}
-	r := &learnedRun{it: it, careful: o.rule.Move != nil || o.architecture.FrameOnly, slow: rules.Of(o.architecture.Name).Slow,
-		retreats: []float64{0}, result: slices.Clone(it.Here().Value)}
-	it.keep(&r.retreats)
-	for _, f := range geometry.Factors(it.space) {
-		m, err := o.newMover(it, f)
-		if err != nil {
-			return nil, err
+
+	for _, f := range geometry.Factors(g) {
+		var err error
+		switch g := f.Geometry.(type) {
+		case geometry.AffineInvariant:
+			err = o.Fits(g.Dim)
+		case geometry.Gaussian:
+			err = o.Fits(g.Dim + 1)
+		default:
+			if o.rule.Vector == nil {
+				err = fault.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
+			}
 		}
-		r.movers = append(r.movers, m)
+		if err != nil {
+			return err
+		}
 	}
-	return r.advance, nil
+	return nil
 }
 
-func suitsLearned(g geometry.Geometry) bool {
-	return !slices.ContainsFunc(geometry.Factors(g), func(f geometry.Factor) bool {
-		switch f.Geometry.(type) {
-		case geometry.AffineInvariant, geometry.Gaussian, geometry.Euclidean:
-			return false
-		}
-		return true
-	})
+// A learnedRun joins the run of a rule to an iterate.
+type learnedRun struct {
+	*learned.Run
+	it        *Iterate
+	optimizer *Learned
+
+	news error // an alarm that the last step has raised
 }
 
 func (r *learnedRun) advance() error {
-	g := r.it.Gradient()
-	if g.Finite() {
-		r.retreats[0] = 0
-		for _, m := range r.movers {
-			if err := m.propose(r.it.Here(), g, r.careful); err != nil {
-				return err
-			}
-		}
-		if r.move() {
-			return nil
-		}
+	it, g := r.it, r.it.Gradient()
+	guarded := r.optimizer.rule.Guarded
+	if !guarded && !g.Finite() {
+		return it.Diverge()
 	}
-	if !r.careful {
-		return r.it.Diverge()
-	}
-	return r.backOff()
-}
 
-// move makes the proposed move and reports the means. It returns whether the new point is in the space.
-func (r *learnedRun) move() bool {
-	it, valid := r.it, r.it.here.valid
+	gradient := g.euclidean
+	if !num.Finite(g.Loss) {
+		gradient = floats.ScaleTo(make([]float64, len(gradient)), math.NaN(), gradient)
+	}
+
 	it.leave()
-	it.moved = 0
-	for _, m := range r.movers {
-		moved, ok := m.move(it.Here(), it.Before())
-		it.moved, valid = max(it.moved, moved), valid && ok
+	copy(it.here.Value, it.before.Value)
+	copy(it.here.Own, it.before.Own)
+	moved, err := r.Step(it.Here(), gradient)
+
+	it.here.valid, it.guarded = true, it.guarded || r.Lifted()
+	if moved || num.AllZero(gradient) { // within a round nothing moves, and that is no sign of convergence
+		it.moved = largestChange(it.space, it.Before().Value, it.Here().Value)
 	}
-	if it.arrive(valid) && r.movers[0].averages {
-		for _, m := range r.movers {
-			m.average(geometry.Point{Value: r.result, Own: it.Here().Own}, it.Here())
-		}
-		it.report(r.result)
-	}
-	return valid
+	r.report()
+	return r.judge(err)
 }
 
-// backOff replaces the last move by a shorter one, and lowers the step sizes to match.
-func (r *learnedRun) backOff() error {
-	for {
-		moved := r.it.Undo()
-		if r.retreats[0]++; r.retreats[0] > maxRetreats {
-			return Diverged
-		}
-		if !moved {
-			return nil // only another mini-batch can help
-		}
-		for _, m := range r.movers {
-			floats.Scale(retreat, m.step.Data)
-			floats.Scale(retreat, m.shift.Data)
-			if r.slow != nil {
-				r.slow(m.state, retreat)
-			}
-		}
-		if r.move() {
-			return nil
+func (r *learnedRun) report() {
+	if r.optimizer.rule.Move != nil {
+		r.it.report(r.Result)
+	}
+}
+
+// judge returns what ends a run, and keeps any other alarm as news.
+func (r *learnedRun) judge(err error) error {
+	r.news = nil
+	switch {
+	case errors.Is(err, learned.ErrNotFinite):
+		return Diverged
+	case errors.Is(err, learned.ErrRunaway), errors.Is(err, learned.ErrErratic):
+		r.news = r.astray(err)
+		return nil
+	}
+	return err
+}
+
+func (r *learnedRun) astray(alarm error) error {
+	return fmt.Errorf("%s has %w: %w", r.optimizer.Name(), ErrAstray, alarm)
+}
+
+// Astray returns why the guard of a learned optimizer cannot hold the run as it stands, or nil.
+func (it *Iterate) Astray() error {
+	if it.learned == nil {
+		return nil
+	}
+	if alarm := it.learned.Alarm(); alarm != nil && !errors.Is(alarm, learned.ErrNotFinite) {
+		return it.learned.astray(alarm)
+	}
+	return nil
+}
+
+// largestChange is that of a diagonal entry of a matrix, as a share of that entry, or the length of a change of plain numbers.
+func largestChange(g geometry.Geometry, from, to []float64) (change float64) {
+	before, after := geometry.Stacks(g, from), geometry.Stacks(g, to)
+	for i, part := range g.Parts() {
+		if part.Kind == geometry.Definite {
+			change = max(change, relativeChange(before[i], after[i]))
+		} else {
+			change = max(change, floats.Distance(before[i].Data, after[i].Data, 2))
 		}
 	}
+	return change
 }

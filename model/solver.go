@@ -1,12 +1,14 @@
 package model
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -23,85 +25,122 @@ type Solver struct {
 
 // Step moves the nodes along their gradients, and sets those to zero, as Gorgonia's solvers do.
 func (s *Solver) Step(nodes []G.ValueGrad) error {
-	return s.each(nodes, true, func(stepper *Stepper, gradient []float64) ([]float64, error) { return stepper.Step(gradient) })
+	return s.each(nodes, func(stepper *Stepper, group []G.ValueGrad) ([]float64, error) {
+		var gradient []float64
+		for _, node := range group {
+			grad, err := node.Grad()
+			if err != nil {
+				return nil, fmt.Errorf("it has no gradient; bind it with BindDualValues: %w", err)
+			}
+			gradient = appendEntries(gradient, grad)
+			G.ZeroValue(grad)
+		}
+		return stepper.Step(gradient)
+	})
 }
 
 // Settle writes the averaged answers into the nodes. Call it at the end of training.
 func (s *Solver) Settle(nodes []G.ValueGrad) error {
-	return s.each(nodes, false, func(stepper *Stepper, _ []float64) ([]float64, error) { return stepper.Settle(), nil })
+	return s.each(nodes, func(stepper *Stepper, _ []G.ValueGrad) ([]float64, error) { return stepper.Settle(), nil })
 }
 
-func (s *Solver) each(nodes []G.ValueGrad, steps bool, move func(*Stepper, []float64) ([]float64, error)) error {
+// each moves every node, or every pair of a mean and a covariance. A move may return a point with its error.
+func (s *Solver) each(nodes []G.ValueGrad, move func(*Stepper, []G.ValueGrad) ([]float64, error)) error {
 	together := 1
 	if s.Geometry == "gaussian" {
 		together = 2
 	}
-	for i := 0; i < len(nodes); i += together {
-		request, group := geometry.Request{Name: s.Geometry}, nodes[i:min(i+together, len(nodes))]
-		var gradient []float64
-		for _, node := range group {
-			request.Shapes, request.Start = append(request.Shapes, node.Value().Shape()), appendNumbers(request.Start, node.Value())
-			if !steps {
-				continue
-			}
-			grad, err := node.Grad()
-			if err != nil {
-				return fmt.Errorf("node %d has no gradient; bind it with BindDualValues: %w", i+1, err)
-			}
-			gradient = appendNumbers(gradient, grad)
-			G.ZeroValue(grad)
+
+	for i, group := range slices.Collect(slices.Chunk(nodes, together)) {
+		var next []float64
+		err := s.ready(i, group)
+		if err == nil {
+			next, err = move(s.Steppers[i], group)
 		}
-		if err := s.ready(i/together, request, group[0].Value().Dtype() == G.Float32); err != nil {
-			return fmt.Errorf("node %d: %w", i+1, err)
-		}
-		next, err := move(s.Steppers[i/together], gradient)
-		for j := 0; j < len(group) && (err == nil || errors.Is(err, Diverged)); j++ {
-			next = next[setNumbers(group[j].Value(), next):]
+
+		for j := 0; len(next) > 0; j++ {
+			next = next[setEntries(group[j].Value(), next):]
 		}
 		if err != nil {
-			return fmt.Errorf("node %d: %w", i+1, err)
+			return fmt.Errorf("node %d: %w", i*together+1, err)
 		}
 	}
 	return nil
 }
 
 // ready brings a stepper to where its nodes are.
-func (s *Solver) ready(i int, r geometry.Request, single bool) error {
-	if len(r.Start) == 0 {
-		return fault.Inputf("it must be a tensor of float64 or float32")
+func (s *Solver) ready(i int, group []G.ValueGrad) error {
+	request := geometry.Request{Name: s.Geometry}
+	for _, node := range group {
+		value, ok := node.Value().(*tensor.Dense)
+		if !ok || value == nil || value.IsScalar() || value.Dtype() != G.Float64 && value.Dtype() != G.Float32 {
+			return fault.Inputf("it must have a value, which is a tensor of float64 or float32")
+		}
+		request.Shapes, request.Start = append(request.Shapes, value.Shape()), appendEntries(request.Start, value)
 	}
 	if i < len(s.Steppers) {
-		return s.Steppers[i].Set(r.Start)
+		return s.Steppers[i].Set(request.Start)
 	}
-	g, err := geometry.Named(r)
+
+	g, err := geometry.Named(request)
 	if err != nil {
 		return err
 	}
-	stepper, err := NewStepper(s.Optimizer, g, r.Start)
-	if err == nil {
-		stepper.Float32, s.Steppers = single, append(s.Steppers, stepper)
+	stepper, err := NewStepper(s.Optimizer, g, request.Start)
+	if err != nil {
+		return err
 	}
-	return err
+
+	stepper.Float32 = group[0].Value().Dtype() == G.Float32
+	s.Steppers = append(s.Steppers, stepper)
+	return nil
 }
 
-func appendNumbers(dst []float64, v G.Value) []float64 {
-	switch data := v.Data().(type) {
-	case []float64:
-		return append(dst, data...)
-	case []float32:
-		for _, x := range data {
-			dst = append(dst, float64(x))
+// places lists where a tensor's entries are in its data, row by row. A tensor that has been transposed or sliced keeps its data.
+func places(v G.Value) []int {
+	t, ok := v.(*tensor.Dense)
+	if !ok || len(t.Strides()) != t.Dims() {
+		return num.Sequence(0, v.Size())
+	}
+
+	all := []int{0}
+	for axis, size := range t.Shape() {
+		outer := all
+		all = make([]int, 0, len(outer)*size)
+		for _, at := range outer {
+			for i := range size {
+				all = append(all, at+i*t.Strides()[axis])
+			}
+		}
+	}
+	return all
+}
+
+func appendEntries(dst []float64, v G.Value) []float64 {
+	double, _ := v.Data().([]float64)
+	single, isSingle := v.Data().([]float32)
+
+	for _, at := range places(v) {
+		if isSingle {
+			dst = append(dst, float64(single[at]))
+		} else if double != nil {
+			dst = append(dst, double[at])
 		}
 	}
 	return dst
 }
 
-func setNumbers(v G.Value, from []float64) int {
-	if single, ok := v.Data().([]float32); ok {
-		for i := range single {
-			single[i] = float32(from[i])
+// setEntries returns the number that it has taken.
+func setEntries(v G.Value, from []float64) int {
+	double, _ := v.Data().([]float64)
+	single, isSingle := v.Data().([]float32)
+
+	for i, at := range places(v) {
+		if isSingle {
+			single[at] = float32(from[i])
+		} else {
+			double[at] = from[i]
 		}
-		return len(single)
 	}
-	return copy(v.Data().([]float64), from)
+	return v.Size()
 }

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/learned"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -22,9 +23,20 @@ type Stepper struct {
 	optimizer Optimizer
 	it        *Iterate
 	step      Step
-	given     []float64 // the gradient of this step
-	asked     int       // for it, by the solver
+	given     *given
 	shown     []float64 // the point that the caller has
+}
+
+// given stands in for the loss.
+type given struct {
+	gradient []float64 // of this step
+	asked    int       // for it, by the solver
+}
+
+func (g *given) loss(_, grad tasks.Point) float64 {
+	g.asked++
+	grad.SetFlat(g.gradient)
+	return 0
 }
 
 // NewStepper starts a solver that needs one gradient a step: a learned one, or [RSGD], [RSGDM], [RAdam] or [RSubgradient] with
@@ -45,7 +57,7 @@ func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, er
 	if start == nil {
 		start = geometry.NewPoint(g).Value
 	}
-	s := &Stepper{optimizer: o}
+	s := &Stepper{optimizer: o, given: &given{}}
 	return s, s.begin(g, start)
 }
 
@@ -54,16 +66,23 @@ func (s *Stepper) begin(g geometry.Geometry, start []float64) error {
 	if err != nil {
 		return err
 	}
-	loss := func(_, grad tasks.Point) float64 {
-		s.asked++
-		grad.SetFlat(s.given)
-		return 0
+	if err := s.beginAt(g, x); err != nil {
+		return err
 	}
-	it := newIterate(tasks.Problem{Geometry: g, Samples: 1, Batch: 1, Draw: func(uint64) tasks.Loss { return loss }, Full: loss}, g, x)
+
+	copy(s.shown, start)
+	return nil
+}
+
+func (s *Stepper) beginAt(g geometry.Geometry, x geometry.Point) error {
+	loss := s.given.loss
+	p := tasks.Problem{Geometry: g, Samples: 1, Batch: 1, Draw: func(uint64) tasks.Loss { return loss }, Full: loss}
+	it := newIterate(p, g, x)
 	it.sampled, it.stepped, it.test.own = true, true, true
+
 	step, err := s.optimizer.Start(it)
 	if err == nil {
-		s.it, s.step, s.shown = it, step, slices.Clone(start)
+		s.it, s.step, s.shown = it, step, slices.Clone(x.Value)
 	}
 	return err
 }
@@ -77,19 +96,28 @@ func placed(g geometry.Geometry, value []float64, place func(geometry.Point) err
 	return x, place(x)
 }
 
-// Step takes the Euclidean gradient at [Stepper.Point], and returns the next point. Given one that is not finite, a learned
-// optimizer takes its last step again, shorter. Any other goes back to the point before, which it returns with [Diverged].
+// Step takes the Euclidean gradient at [Stepper.Point], and returns the next point. That may be the same one: the default solver
+// often takes several gradients at one point before it moves.
+//
+// The default solver passes over a gradient that is not finite, takes back its last step if the next is not either, and returns
+// [Diverged] after 60 in a row. It returns an error that wraps [ErrAstray] once, when its guard finds that it cannot hold the
+// run. A classical solver goes back to the point before at once, which it returns with [Diverged].
 func (s *Stepper) Step(gradient []float64) ([]float64, error) {
 	if len(gradient) != len(s.shown) {
 		return nil, fault.Inputf("the gradient has %d numbers, but the point has %d", len(gradient), len(s.shown))
 	}
-	s.given, s.asked = gradient, 0
+
+	*s.given = given{gradient: gradient}
 	err := s.it.Advance(s.step)
-	if s.given = nil; s.asked > 1 {
+	s.given.gradient = nil
+	if s.given.asked > 1 {
 		err = fault.Inputf("%s needs more than one gradient a step", s.optimizer.Name())
 	}
+
 	if errors.Is(err, Diverged) {
-		err = fmt.Errorf("%s has %w: the gradient, or the step that it led to, is not finite", s.optimizer.Name(), err)
+		err = fmt.Errorf("%s has %w: %w", s.optimizer.Name(), err, learned.ErrNotFinite)
+	} else if err == nil && s.it.learned != nil {
+		err = s.it.learned.news
 	}
 	return s.Point(), err
 }
@@ -113,15 +141,24 @@ func (s *Stepper) rounded(dst, value []float64) []float64 {
 func (s *Stepper) Steps() int { return s.it.steps }
 
 // Set tells the stepper that the caller's point is now x, and costs next to nothing if that is no news. The solver keeps its memory
-// if x is within twice the last move, as it is after a projection or a clamp. Otherwise it begins afresh.
+// if x is within twice the last move, as it is after a projection or a clamp. Otherwise it begins afresh. A learned optimizer judges
+// each matrix by itself, and also keeps its memory through a change of 1%.
 func (s *Stepper) Set(x []float64) error {
 	switch {
 	case slices.Equal(x, s.shown):
 		return nil
-	case len(x) == len(s.shown) && floats.Distance(x, s.shown, 2) <= 2*floats.Distance(s.it.Here().Value, s.it.Before().Value, 2):
+	case len(x) == len(s.shown) && s.isNear(x):
 		return s.nudge(x)
 	}
 	return s.begin(s.it.space, x)
+}
+
+func (s *Stepper) isNear(x []float64) bool {
+	it := s.it
+	if it.learned != nil {
+		return it.learned.Remembers(it.Here(), x)
+	}
+	return floats.Distance(x, s.shown, 2) <= 2*floats.Distance(it.Here().Value, it.Before().Value, 2)
 }
 
 // Settle moves the point to [Stepper.Result]. The run may go on from there.
@@ -135,10 +172,17 @@ func (s *Stepper) Settle() []float64 {
 func (s *Stepper) nudge(value []float64) error {
 	it := s.it
 	x, err := placed(it.space, value, func(x geometry.Point) error { return geometry.Nudge(it.space, x, it.Here()) })
-	if err == nil {
-		copy(it.here.Value, x.Value)
-		copy(it.here.Own, x.Own)
-		copy(s.shown, value)
+	if err != nil {
+		return err
 	}
-	return err
+
+	copy(it.here.Value, x.Value)
+	copy(it.here.Own, x.Own)
+	copy(s.shown, value)
+	if it.learned == nil {
+		return nil
+	}
+
+	defer it.learned.report()
+	return it.learned.TakeIn(it.Here())
 }

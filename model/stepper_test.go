@@ -131,13 +131,16 @@ func TestAStepperTakesMinimizesStepsAndResumesToTheBit(t *testing.T) {
 	}
 }
 
+// The fixtures have taken 50 steps. General's has taken them with other weights, so it is only as near as the noise allows.
 func TestAStateOfFormatOneGoesOn(t *testing.T) {
+	within := map[string]float64{"general": 0.02, "radam": 1e-8}
 	for name, o := range map[string]model.Optimizer{"general": nil, "radam": model.Averaged(model.RAdam{Rate: 0.1})} {
 		whole, resumed, path := stepperOf(t, o, framed), stepperOf(t, o, framed), "../testdata/stepper-"+name+".safetensors"
 		require.NoError(t, resumed.Load(path))
 		advance(t, whole, pull(framed), 60)
 		advance(t, resumed, pull(framed), 10)
-		assert.InDeltaSlice(t, whole.Result(), resumed.Result(), 1e-8)
+		assert.Equal(t, 60, resumed.Steps())
+		assert.InDeltaSlice(t, whole.Result(), resumed.Result(), within[name])
 		assert.ErrorContains(t, stepperOf(t, o, geometry.AffineInvariant{Dim: 3}).Load(path), "give the same solver")
 	}
 }
@@ -162,13 +165,66 @@ func TestAGradientThatIsNotFinite(t *testing.T) {
 		_, err := s.Step([]float64{-1})
 		require.NoError(t, err)
 	}
-	far := learned.Point()[0]
-	x, err := learned.Step(bad)
-	require.NoError(t, err)
-	assert.True(t, 1 < x[0] && x[0] < math.Sqrt(far), "%g after %g", x[0], far)
-	x, err = classical.Step(bad)
+
+	x, err := classical.Step(bad)
 	require.ErrorIs(t, err, model.Diverged)
 	assert.Equal(t, []float64{1}, x)
+
+	far := learned.Point()[0]
+	for _, want := range []float64{far, 1} { // the first is passed over, and the second takes the step back
+		x, err = learned.Step(bad)
+		require.NoError(t, err)
+		assert.Equal(t, []float64{want}, x)
+	}
+	x, err = learned.Step([]float64{-1})
+	require.NoError(t, err)
+	assert.True(t, 1 < x[0] && x[0] < far, "%g after %g", x[0], far)
+
+	failures := 0
+	for ; err == nil && failures < 200; failures++ {
+		_, err = learned.Step(bad)
+	}
+	require.ErrorIs(t, err, model.Diverged)
+	assert.InDelta(t, 60, failures, 5)
+}
+
+// A classical solver can take back the step before a state was saved.
+func TestALoadedStateKnowsThePointBefore(t *testing.T) {
+	g, o := geometry.AffineInvariant{Dim: 1}, model.RSGD{Rate: 0.1}
+	first, second := stepperOf(t, o, g), stepperOf(t, o, g)
+	_, err := first.Step([]float64{-1})
+	require.NoError(t, err)
+	state, err := first.MarshalBinary()
+	require.NoError(t, err)
+	require.NoError(t, second.UnmarshalBinary(state))
+
+	x, err := second.Step([]float64{math.NaN()})
+	require.ErrorIs(t, err, model.Diverged)
+	assert.Equal(t, []float64{1}, x)
+}
+
+func TestASolverHeedsStrides(t *testing.T) {
+	g := G.NewGraph()
+	turned := tensor.New(tensor.WithShape(2, 3), tensor.WithBacking([]float64{1, 2, 3, 4, 5, 6}))
+	require.NoError(t, turned.T())
+	x := G.NewMatrix(g, G.Float64, G.WithName("x"), G.WithValue(turned))
+	want := tensor.New(tensor.WithShape(3, 2), tensor.WithBacking([]float64{-1, 0, 1, 2, 3, 7}))
+	loss := G.Must(G.Sum(G.Must(G.Square(G.Must(G.Sub(G.NewMatrix(g, G.Float64, G.WithName("want"), G.WithValue(want)), x))))))
+	_, err := G.Grad(loss, x)
+	require.NoError(t, err)
+
+	machine, solver := G.NewTapeMachine(g, G.BindDualValues(x)), &model.Solver{Geometry: "euclidean"}
+	defer machine.Close()
+	for range 100 {
+		machine.Reset()
+		require.NoError(t, cmp.Or(machine.RunAll(), solver.Step([]G.ValueGrad{x})))
+	}
+	corner, err := x.Value().(*tensor.Dense).At(1, 0)
+	require.NoError(t, err)
+	assert.InDelta(t, 1, corner, 1e-6)
+
+	empty := G.NewMatrix(g, G.Float64, G.WithName("empty"), G.WithShape(2, 2))
+	assert.ErrorContains(t, new(model.Solver).Step([]G.ValueGrad{empty}), "must have a value")
 }
 
 func TestAProjectionKeepsTheMemoryAndANewStartDropsIt(t *testing.T) {
@@ -213,6 +269,6 @@ func TestOnTheWayToASingularOptimumWithoutNoise(t *testing.T) {
 			require.NoError(t, err)
 		}
 		assert.Equal(t, 2000, s.Steps())
-		assert.Less(t, astray, 300, "without its brake it explodes, and stays far off")
+		assert.Less(t, astray, 20, "the first few steps alone")
 	}
 }

@@ -20,6 +20,15 @@ type Losses func(loss []float64, grad, x Point, members []int)
 // Losses calls f.
 func (f Losses) Losses(loss []float64, grad, x Point, members []int) { f(loss, grad, x, members) }
 
+// A TimedSample is a [Sample] whose losses change in the course of a run, as they do with sorted data or a drift. Only
+// meta-training knows of time; anything else gets the Sample's own steady losses.
+type TimedSample interface {
+	Sample
+
+	// After returns the losses of members whose runs have each taken so many steps.
+	After(steps []int) Sample
+}
+
 // A GraphSample is a [Sample] whose losses a graph can compute, as those of the three tasks are. Meta-training then
 // differentiates through their gradients exactly, and not by differences, and can run on a GPU.
 type GraphSample interface {

@@ -1,5 +1,6 @@
-"""One step of the specialist for peer.py, from the formulas in model/general*.go and model/specialist.go.
+"""One step of the specialist for peer.py, from the formulas in internal/rules.
 
+Of the guard it has only the least share of a point in the result, as nothing else of it acts in these few calm steps.
 Each number of a problem has the shape [problems, 1, 1]. What the optimizer only observes passes no gradient.
 """
 
@@ -65,7 +66,7 @@ class Memory:
         self.sum, self.variance = keep * self.sum + size * g / length(g), keep**2 * self.variance + size**2
         signal = dot(self.sum, self.sum) / self.variance
         fall = (self.mark - self.level - 1).clip(0, None)
-        self.mark = xp.maximum(self.mark - fall, self.level)
+        self.mark = self.mark + 0.02 * (self.level - self.mark).clip(0, None) - fall
         self.age = (self.age * xp.exp(-2 * fall) + (2 - signal).clip(None, 1)).clip(0, None)
         return [1 / (1 + self.age / 5), 1 / (1 + self.age / 50), squash(xp.log(signal + 1e-3))]
 
@@ -166,4 +167,8 @@ def move(b: Any, w: dict[str, Array], m: Memory, factor: Array, grad: Array, cel
     noisy = (m.age - 2).clip(0, None)
     least = noisy * (0.02 + 0.3 * m.age / (m.age + 500))
     share = 1 / (1 + least + (0.8 * noisy - least) * sigmoid(window))
-    return -left_rate / (1 + (left_rate * reach / 0.8) ** 2) ** 0.5 * left, m.step, share, (cl, hl, cs, hs)
+    left_rate = left_rate / (1 + (left_rate * reach / 0.8) ** 2) ** 0.5
+
+    moved = length(m.step @ m.step) / length(m.step) + 2 * left_rate * reach
+    share = share + stop(((moved**2 / 10).clip(None, 1) - share).clip(0, None))
+    return -left_rate * left, m.step, share, (cl, hl, cs, hs)

@@ -68,6 +68,10 @@ type MetaOptions struct {
 	Validation   []tasks.Family
 	NoValidation bool
 
+	// Rival, if it is not nil, is run beside the trained optimizer on the validation problems at the end. Unless training has
+	// gained on it, it is the result.
+	Rival *model.Learned
+
 	// Checkpoint names a file from which the run resumes, if it exists, and to which it saves every few
 	// seconds, or every CheckpointEvery meta-steps, and when it ends. A checkpoint of other settings or
 	// data is refused, but Iters, Device and Float32 may change.
@@ -95,7 +99,13 @@ type MetaResult struct {
 	Interrupted bool           // the context ended before the last meta-step
 	Validations []Validation
 	Device      string // "cpu", or the GPU's name
+	Gain        *Gain  // on the Rival, if there is one
 }
+
+// A Gain compares a trained optimizer with its rival. Early and Late are its gap over the rival's, as geometric means, after a
+// tenth of the horizon and after all of it. Kept says that it is clearly ahead on the whole, and nowhere clearly behind. Its
+// String says all that in a sentence.
+type Gain = meta.Gain
 
 // A Validation is the Score of the weights after a meta-step, its Step: the mean, over whole runs and their steps,
 // of the logarithm of the full loss, or of its gap to a known optimum. Less is better.
@@ -141,6 +151,9 @@ type Checkpoint struct {
 	// Optimizer has the latest weights, and may be given to [Meta] as the start. It is nil but for
 	// [model.General] and [model.Specialist].
 	Optimizer *model.Learned
+
+	// Families counts those that it trains on. Files before format 3 do not say, and have 0.
+	Families int
 }
 
 // ReadCheckpoint opens the checkpoint of a run of [Meta].
@@ -150,5 +163,5 @@ func ReadCheckpoint(path string) (Checkpoint, error) {
 		return Checkpoint{}, err
 	}
 	c, err := meta.Describe(f)
-	return Checkpoint{c.Architecture, MetaOptions(c.Options), c.Optimizer}, err
+	return Checkpoint{c.Architecture, MetaOptions(c.Options), c.Optimizer, c.Families}, err
 }

@@ -29,7 +29,7 @@ func Suited(task string, a model.Architecture) model.Architecture {
 
 // PretrainingRecipe returns the settings that pretrain the general optimizer.
 func PretrainingRecipe() MetaOptions {
-	return MetaOptions{Iters: 3200, Unroll: 60, Horizon: 120, Longest: 1920, Problems: 66, Rate: 1.5e-3, FullLoss: true}
+	return MetaOptions{Iters: 3200, Unroll: 60, Horizon: 120, Longest: 1920, Problems: 96, Rate: 1.5e-3, FullLoss: true}
 }
 
 // SuitsFloat32 reports whether [MetaOptions.Float32] makes the training of an architecture faster on this processor.

@@ -42,9 +42,9 @@ func (c *command) Run(env *cli.Env) error {
 	families := []tasks.Family{data.Family}
 	if c.pretrains() {
 		r.Task, r.Description = model.General, "synthetic problems"
-		families = synthetic.Families(1000, o.Seed)
+		families = c.synthetic(1000, o.Seed)
 		for k := range uint64(2) {
-			o.Validation = append(o.Validation, synthetic.Families(20, tasks.Key(o.Seed, k))...)
+			o.Validation = append(o.Validation, c.synthetic(20, tasks.Key(o.Seed, k))...)
 		}
 	}
 	start, err := c.start(env.Context, data.Family)
@@ -89,6 +89,15 @@ func (c *command) Run(env *cli.Env) error {
 		}
 	}
 	return env.Result(r, r.String())
+}
+
+// synthetic returns the problems that general is trained on. A run that began on fewer families goes on with those.
+func (c *command) synthetic(members int, seed uint64) []tasks.Family {
+	families := synthetic.Families(members, seed)
+	if c.saved != nil && c.saved.Families <= synthetic.Steady {
+		return families[:synthetic.Steady]
+	}
+	return families
 }
 
 // load poses the task, unless training on it would not fit in memory. Where a flag gives the matrix size,

@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 
@@ -20,7 +21,6 @@ type step struct {
 	op       operation
 	a, b, c  int
 	constant float64
-	from     cell // of a load
 }
 
 // An operation is one of a tape's from tape.Mul on, or one of these.
@@ -28,7 +28,7 @@ type operation tape.Op
 
 const (
 	constant operation = -1 - iota
-	load
+	load               // entry b + k·c of operand a, for problem k
 	add
 	subtract
 	choose // b where a is not 0, and else c
@@ -40,6 +40,8 @@ type compiler struct {
 	steps []step
 	known map[step]int
 	names map[string]int // of what has been assigned
+
+	operands []*G.Node
 }
 
 func newCompiler(s *Sheet) *compiler {
@@ -92,7 +94,11 @@ func (c *compiler) name(name string) (value int, ok bool) {
 	if cell.node == nil {
 		return c.number(cell.constant), ok
 	}
-	return c.add(step{op: load, from: cell}), true
+
+	if !slices.Contains(c.operands, cell.node) {
+		c.operands = append(c.operands, cell.node)
+	}
+	return c.add(step{op: load, a: slices.Index(c.operands, cell.node), b: cell.first, c: cell.stride}), true
 }
 
 // statements compiles a formula, and returns the names that it assigns.
@@ -103,11 +109,19 @@ func (c *compiler) statements(text string) []string {
 
 func (c *compiler) text(expression string) int { return c.expression(parse(expression)) }
 
+// parsed keeps the formulas' trees, of which there are few.
+var parsed sync.Map
+
 func parse(text string) ast.Expr {
+	if x, ok := parsed.Load(text); ok {
+		return x.(ast.Expr)
+	}
+
 	x, err := parser.ParseExpr(text)
 	if err != nil {
 		panic(fmt.Errorf("a formula cannot be read: %w", err))
 	}
+	parsed.Store(text, x)
 	return x
 }
 
@@ -261,14 +275,4 @@ func (c *compiler) call(name string, x []int) int {
 		return c.do(tape.Div, y, c.call("sqrt", []int{c.binary(add, c.number(1), c.do(tape.Mul, y, y))}))
 	}
 	panic(fmt.Errorf("a formula calls %s with %d arguments, and there is no such function", name, len(x)))
-}
-
-// operands lists the nodes that the steps load from, each once.
-func (c *compiler) operands() (nodes []*G.Node) {
-	for _, s := range c.steps {
-		if s.op == load && !slices.Contains(nodes, s.from.node) {
-			nodes = append(nodes, s.from.node)
-		}
-	}
-	return nodes
 }

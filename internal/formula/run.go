@@ -1,9 +1,13 @@
 package formula
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
+	"weak"
 
 	G "gorgonia.org/gorgonia"
 
@@ -16,24 +20,26 @@ import (
 // maxLanes is the most problems that take a step together. The values of a long formula then still fit in cache.
 const maxLanes = 64
 
-// A program is a compiled formula.
+// A program is a compiled formula. It knows its operands only by their order, so that all the steps of an unroll share one, whose
+// code and working memory then stay in cache.
 type program struct {
 	n       int
 	steps   []step
-	sources []int // for each step that loads, its operand
 	results []int
 
 	// Result i of problem k is entry i·across + k·down of the op's value.
 	across, down int
 
 	lanes  int
-	values []float64 // so many lanes for each step
+	values sync.Pool // of *[]float64, with so many lanes for each step
 }
+
+// programs has those that are in use, by their content.
+var programs sync.Map
 
 // apply adds the op that gives the values: as a row for each problem, or else as a row for each value.
 func (c *compiler) apply(values []int, byProblem bool) *G.Node {
-	operands := c.operands()
-	if len(operands) == 0 {
+	if len(c.operands) == 0 {
 		panic(errors.New("a formula reads nothing but constants"))
 	}
 
@@ -44,30 +50,64 @@ func (c *compiler) apply(values []int, byProblem bool) *G.Node {
 		p.across, p.down = 1, len(values)
 		slices.Reverse(shape)
 	}
-	for _, s := range p.steps {
-		p.sources = append(p.sources, slices.Index(operands, s.from.node))
-	}
+	p = p.shared()
 
 	def := op.Def{Name: "formula", Constant: true, Results: []op.Result{{Shape: shape}}, Run: p.run, Emit: p.emit}
-	return op.Apply(def, operands...)[0]
+	return op.Apply(def, c.operands...)[0]
 }
 
-func (p *program) run(out, in [][]float64) error {
-	if p.values == nil {
-		for _, s := range p.steps {
-			p.values = append(p.values, slices.Repeat([]float64{s.constant}, p.lanes)...)
+// shared returns a program with the same content that is in use already, or else this one.
+func (p *program) shared() *program {
+	var key []byte
+	put := func(numbers ...int) {
+		for _, x := range numbers {
+			key = binary.AppendVarint(key, int64(x))
+		}
+	}
+	put(p.n, p.down, len(p.results))
+	put(p.results...)
+	for _, s := range p.steps {
+		put(int(s.op), s.a, s.b, s.c)
+		key = binary.AppendUvarint(key, math.Float64bits(s.constant))
+	}
+
+	if known, ok := programs.Load(string(key)); ok {
+		if other := known.(weak.Pointer[program]).Value(); other != nil {
+			return other
 		}
 	}
 
-	for first := 0; first < p.n; first += p.lanes {
+	own := weak.Make(p)
+	programs.Store(string(key), own)
+	runtime.AddCleanup(p, func(key string) { programs.CompareAndDelete(key, own) }, string(key))
+	return p
+}
+
+func (p *program) borrow() *[]float64 {
+	if values, ok := p.values.Get().(*[]float64); ok {
+		return values
+	}
+
+	var values []float64
+	for _, s := range p.steps {
+		values = append(values, slices.Repeat([]float64{s.constant}, p.lanes)...)
+	}
+	return &values
+}
+
+func (p *program) run(out, in [][]float64) error {
+	borrowed := p.borrow()
+	defer p.values.Put(borrowed)
+
+	for first, values := 0, *borrowed; first < p.n; first += p.lanes {
 		lanes := min(p.lanes, p.n-first)
-		value := func(step int) []float64 { return p.values[step*p.lanes:][:lanes] }
+		value := func(step int) []float64 { return values[step*p.lanes:][:lanes] }
 
 		for i := range p.steps {
 			switch s := &p.steps[i]; s.op {
 			case constant:
 			case load:
-				spread(value(i), 1, in[p.sources[i]][s.from.first+first*s.from.stride:], s.from.stride, lanes)
+				spread(value(i), 1, in[s.a][s.b+first*s.c:], s.c, lanes)
 			case choose:
 				chooseEach(value(i), value(s.a), value(s.b), value(s.c))
 			default:
@@ -128,6 +168,14 @@ func (op operation) each(dst, a, b []float64) {
 		for k := range dst {
 			dst[k] = min(a[k], b[k])
 		}
+	case operation(tape.Less):
+		for k := range dst {
+			dst[k] = truth(a[k] < b[k])
+		}
+	case operation(tape.Equal):
+		for k := range dst {
+			dst[k] = truth(a[k] == b[k])
+		}
 	case operation(tape.Sqrt):
 		for k := range dst {
 			dst[k] = math.Sqrt(a[k])
@@ -143,16 +191,25 @@ func (op operation) each(dst, a, b []float64) {
 	}
 }
 
+func truth(holds bool) float64 {
+	var one int // so that there is no branch to mispredict
+	if holds {
+		one = 1
+	}
+	return float64(one)
+}
+
 func (p *program) emit(in []emit.Matrix) []emit.Matrix {
 	values := make([]emit.Matrix, len(p.steps))
 	for i, s := range p.steps {
-		a, b := values[s.a], values[s.b]
+		if s.op == load {
+			values[i] = p.column(in[s.a], s.b, s.c)
+			continue
+		}
 
-		switch {
+		switch a, b := values[s.a], values[s.b]; {
 		case s.op == constant:
 			values[i] = in[0].Builder().Number(s.constant)
-		case s.op == load:
-			values[i] = p.column(in[p.sources[i]], s.from)
 		case s.op == choose:
 			values[i] = emit.Select(a, b, values[s.c])
 		case s.op == add:
@@ -181,10 +238,10 @@ func (p *program) emit(in []emit.Matrix) []emit.Matrix {
 }
 
 // column is a cell's numbers in its node's value.
-func (p *program) column(value emit.Matrix, c cell) emit.Matrix {
+func (p *program) column(value emit.Matrix, first, stride int) emit.Matrix {
 	all := value.Reshape(value.Size(), 1)
-	if c.stride == 0 {
-		return all.Row(c.first)
+	if stride == 0 {
+		return all.Row(first)
 	}
-	return all.Every(c.first, c.stride).Block(0, 0, p.n, 1)
+	return all.Every(first, stride).Block(0, 0, p.n, 1)
 }

@@ -90,7 +90,7 @@ func (s *Sheet) Do(text string) {
 func (s *Sheet) Get(expression string) *G.Node {
 	c, known := s.cells[expression]
 	if !known || c.node == nil || c.stride != 1 && s.n > 1 {
-		c = cell{node: s.Table(expression)}
+		c = cell{node: s.Table(expression), stride: 1}
 	}
 	return op.Stop(op.View(c.node, c.first, op.Result{Shape: []int{s.n}}))
 }

@@ -24,8 +24,6 @@ type Traits struct {
 	Rule func(Settings) (graph.Rule, error)
 	// Weights are the untrained ones. It is nil if they begin as the pretrained general's: see [SpecialistWeights].
 	Weights func(s Settings, seed uint64) []float64
-	// Slow, if there is one, scales the step sizes in a state.
-	Slow func(state [][]float64, by float64)
 
 	Cells    bool    // it has the paper's matrix LSTMs, and so fits one size
 	Adaptive bool    // it has general's cell, and so no rate or ablation to set
@@ -56,7 +54,7 @@ type Footprint struct {
 // All has a line for each architecture, the command's default first.
 var All = []Traits{
 	{
-		Name: "specialist", Rule: specialistRule, Slow: slowGeneral, Cells: true, Adaptive: true,
+		Name: "specialist", Rule: specialistRule, Cells: true, Adaptive: true,
 		Pace: specialistPace, Footprint: Footprint{19, 80, 190},
 		Recipes: map[string]Recipe{
 			"": {Iters: 400, Unroll: 10, Horizon: 100, Problems: 6, Rate: 2e-3, Gap: true},
@@ -84,7 +82,7 @@ var All = []Traits{
 		},
 	},
 	{
-		Name: "general", Rule: checkedGeneralRule, Weights: generalWeights, Slow: slowGeneral, Adaptive: true,
+		Name: "general", Rule: checkedGeneralRule, Weights: generalWeights, Adaptive: true,
 		Footprint: Footprint{0, 48, 145},
 		Recipes:   map[string]Recipe{"": {Iters: 200, Unroll: 20, Horizon: 100, Problems: 8, Rate: 3e-4}}, // of fine-tuning
 	},

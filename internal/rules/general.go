@@ -4,6 +4,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/guard"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
 )
@@ -72,16 +73,9 @@ func generalRule(frameOnly bool) graph.Rule {
 		State:       func(d int) []op.Result { return generalLayout(d)[:parts] },
 		Move:        func(in graph.Inputs) graph.Move { return generalMove(in, guidance{}) },
 		SecondOrder: true,
+		Guarded:     true,
 	}
 	r.Vector = vectorRule(r)
-
-	if frameOnly { // its pool entries have no place for a mean
-		r.Move = nil
-		r.Update = func(in graph.Inputs) (*G.Node, []*G.Node) {
-			m := generalMove(in, guidance{})
-			return m.Step, m.State
-		}
-	}
 	return r
 }
 
@@ -95,6 +89,9 @@ func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	g, old := in.Frame, generalStateOf(in.State)
 	next := &generalState{}
 	r := newReading(g.Shape()[0], g.Shape()[1], &old, next)
+	if in.Slowing != nil {
+		r.slow(in.Slowing)
+	}
 
 	whitener := op.Stop(alg.AddIdentity(op.Fill(old.logRate, 1), old.whitener))
 	whitened := alg.Congruence(g, whitener)
@@ -117,12 +114,32 @@ func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	r.Do(rememberFormula)
 	next.numbers = r.Table(frameNumbers...)
 
-	move := graph.Move{Step: next.step, State: next.nodes()}
-	if left != nil {
-		move.Shift = r.leftShift(alg.Hadamard(complement(average), alg.Hadamard(rate, out.exp(outLeft))), left)
-		move.Share = r.share(out.sigmoid(outWindow))
+	move := graph.Move{Step: next.step, State: next.nodes(), Length: guard.Length(next.step), Descent: alg.Scale(-1, next.gradient)}
+	if old.frameOnly() {
+		move.Age, move.Signal = op.Fill(rate, 0), r.Get("1 + 4*meanDescent") // it has no clock
+		return move
 	}
+
+	leftRate := r.leftRate(alg.Hadamard(complement(average), alg.Hadamard(rate, out.exp(outLeft))))
+	move.Shift = alg.ScaleEach(leftRate, left)
+	move.Share = r.share(out.sigmoid(outWindow))
+
+	r.Set(move.Length, "frameLength")
+	r.Set(leftRate, "leftRate")
+	move.Length = r.Get("frameLength + 2*abs(leftRate)*leftReach")
+	move.Age, move.Signal = r.Get("age"), r.Get("signal")
 	return move
+}
+
+// slow shortens the steps to come, and the memory of those before.
+func (r reading) slow(factor *G.Node) {
+	old := r.old
+	old.step, old.drift = alg.ScaleEach(factor, old.step), alg.ScaleEach(factor, old.drift)
+	old.logRate = alg.Add(old.logRate, alg.Log(factor))
+
+	r.Set(factor, "slowing")
+	r.Set(old.logRate, "logRate")
+	r.Do("curvature -= log(slowing)")
 }
 
 // choices has a row for each output of the cell, and functions of all of them, which are cheaper than an op for each.

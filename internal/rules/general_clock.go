@@ -16,13 +16,14 @@ import (
 //   - the result is a running mean of the factors, over a share of the last n steps.
 //
 // That is Polyak and Ruppert's averaging, whose gap falls as 1/n whatever the weights are. The clock runs back while the
-// gradients still point one way or keep shrinking, and so hardly starts without noise.
+// gradients still point one way or keep shrinking, and so hardly starts without noise. But it never falls below a thousandth of all
+// the steps, so that it takes over in the end.
 
 // clockNumbers are those that the clock remembers.
 var clockNumbers = []string{
 	"age",      // n
 	"level",    // a running mean of log |g|
-	"mark",     // the highest level since n last ran back
+	"mark",     // the level when n last ran back
 	"variance", // the square that the sum would have if the gradients were pure noise
 }
 
@@ -48,10 +49,11 @@ const tickFormula = `
 	influenceBefore = 10 / max(age, 10)
 	signal = sumSquare / variance // at most about 1 around an optimum, and more on the way
 
-	// The level may wander by a factor of e before its fall counts as progress.
+	// The level may wander by a factor of e before its fall counts as progress. The mark rises slowly, so that a level
+	// that goes up and down makes none.
 	fall = max(mark - level - 1, 0)
-	mark = max(mark - fall, level)
-	age = max(age*exp(-2*fall) + min(1, 2 - signal), 0)
+	mark += 0.02*max(level - mark, 0) - fall
+	age = max(age*exp(-2*fall) + min(1, 2 - signal), 0, steps/1000 - 1)
 
 	influence = 10 / max(age, 10)
 	following = influence * 20 / max(age, 20)

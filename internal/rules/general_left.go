@@ -69,10 +69,10 @@ func forEach(x, stack *G.Node) *G.Node {
 	return alg.Reshape(x, stack.Shape()...)
 }
 
-// leftShift returns the change of the factor for the step size −η. It shrinks that smoothly, to stay within leftBound.
-func (r reading) leftShift(rate, direction *G.Node) *G.Node {
+// leftRate returns the multiple of the direction that is the change of the factor, for the step size −η. It shrinks that
+// smoothly, to stay within leftBound.
+func (r reading) leftRate(rate *G.Node) *G.Node {
 	rate = alg.Scale(0.5, alg.Hadamard(rate, r.Get("leftUnit")))
 	x := alg.Scale(1/leftBound, alg.Hadamard(rate, r.Get("leftReach")))
-	shrink := alg.Exp(alg.Scale(-0.5, alg.Log(alg.Shift(1, alg.Hadamard(x, x)))))
-	return alg.ScaleEach(alg.Hadamard(rate, shrink), direction)
+	return alg.Hadamard(rate, alg.Exp(alg.Scale(-0.5, alg.Log(alg.Shift(1, alg.Hadamard(x, x))))))
 }

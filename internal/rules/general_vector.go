@@ -24,14 +24,18 @@ func vectorRule(matrices graph.Rule) *graph.Rule {
 		s.Do(vectorFormula)
 
 		g := pack(alg.ScaleEach(s.Get("unit"), in.FactorGradient))
-		m := unroll.InFrame(matrices).Move(graph.Inputs{Weights: in.Weights, State: in.State[:last], Frame: g})
-		shift := alg.ScaleEach(s.Get("unit / 2"), unpack(m.Step, length))
-		return graph.Move{Shift: shift, Share: m.Share, State: append(m.State, s.Get("first"))}
+		m := unroll.InFrame(matrices).Move(graph.Inputs{Weights: in.Weights, State: in.State[:last], Frame: g, Slowing: in.Slowing})
+		m.Shift, m.Step = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Step, length)), nil
+		m.Descent = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Descent, length))
+		m.State = append(m.State, s.Get("first"))
+		return m
 	}
 
 	return &graph.Rule{
-		State: func(length int) []op.Result { return append(matrices.State(packedDim(length)), op.Result{}) },
-		Move:  move,
+		State:   func(length int) []op.Result { return append(matrices.State(packedDim(length)), op.Result{}) },
+		Move:    move,
+		Guarded: true,
+		Lasting: 1,
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/fault"
@@ -65,14 +66,22 @@ func specialistMove(in graph.Inputs) graph.Move {
 	change := alg.Sub(alg.Congruence(alg.Add(hs, x), w["ws"]), x)
 	change = alg.Congruence(alg.ScaleEach(s.Get("ofChange"), change), op.Stop(w["whitener.inverse"]))
 
+	descent := descentOf(in.Frame) // of the true gradient
 	pushed := alg.Mul(change, in.Factor)
 	in.Gradient = op.Stop(alg.Add(in.Gradient, change))
 	in.FactorGradient = alg.Add(in.FactorGradient, pushed)
 	in.Frame = alg.Add(in.Frame, alg.Sym(alg.Mul(alg.Transpose(in.Factor), pushed)))
 
 	move := generalMove(in, guidance{whitener, gain})
+	move.Descent = descent
 	move.State = append(move.State, cl, hl, cs, hs)
 	return move
+}
+
+func descentOf(frame *G.Node) *G.Node {
+	s := formula.New(frame.Shape()[0], formula.Constants{"tiny": tiny})
+	s.Set(alg.Norm(frame), "norm")
+	return op.Stop(alg.ScaleEach(s.Get("-1 / max(norm, tiny)"), frame))
 }
 
 // SpecialistWeights returns those of general, then matrix cells that as yet do little, and the whitener B, which

@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/guard"
 	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -27,8 +28,8 @@ func stateOf(r graph.Rule, n, d int) []op.Result {
 	return parts
 }
 
-// weightsIn adds the rule's weights to g.
-func weightsIn(g *G.ExprGraph, r graph.Rule) map[string]*G.Node {
+// Weights adds the rule's weights to g.
+func Weights(g *G.ExprGraph, r graph.Rule) map[string]*G.Node {
 	weights := map[string]*G.Node{}
 	for _, w := range r.Weights {
 		if weights[w.Name] != nil {
@@ -45,7 +46,8 @@ type Input struct {
 	Data []float64
 }
 
-func newInput(g *G.ExprGraph, r op.Result) Input {
+// NewInput adds one of zeros to g.
+func NewInput(g *G.ExprGraph, r op.Result) Input {
 	data := make([]float64, num.Count(r.Shape))
 	return Input{op.View(op.Input(g, data, r.Shape...), 0, r), data}
 }
@@ -80,6 +82,21 @@ func Move(r graph.Rule, in graph.Inputs) (m graph.Move) {
 	return m
 }
 
+// Propose is [Move], with the way to the point that it leads to from the inputs' Factor.
+func Propose(r graph.Rule, in graph.Inputs, retraction graph.Retraction) guard.Proposal {
+	advance := func(m graph.Move) *G.Node {
+		point := in.Factor
+		if m.Shift != nil {
+			point = alg.Add(point, m.Shift)
+		}
+		if m.Step != nil {
+			point = retraction.Apply(point, m.Step)
+		}
+		return point
+	}
+	return guard.Proposal{Move: Move(r, in), Advance: advance}
+}
+
 // detached copies those of the nodes that only view an input, so that a run's results can be written
 // back over its inputs in any order.
 func detached(nodes ...*G.Node) []*G.Node {
@@ -106,6 +123,9 @@ func InFrame(r graph.Rule) graph.Rule {
 		if m.Shift != nil {
 			m.Step = alg.Add(m.Step, alg.Scale(2, alg.Sym(m.Shift)))
 			m.Shift = nil
+		}
+		if m.Length != nil {
+			m.Length = guard.Length(m.Step)
 		}
 		return m
 	}

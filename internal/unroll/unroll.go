@@ -1,6 +1,8 @@
 package unroll
 
 import (
+	"cmp"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
@@ -74,7 +76,7 @@ type Graph struct {
 // Sizes returns the length of one problem's share of each of a graph's Starts.
 func (o Options) Sizes(r graph.Rule) (sizes []int) {
 	o.Problems = 1
-	for _, start := range starts(o.parts(r)) {
+	for _, start := range slots(o.parts(r)) {
 		sizes = append(sizes, num.Count(start.Shape))
 	}
 	return sizes
@@ -82,8 +84,8 @@ func (o Options) Sizes(r graph.Rule) (sizes []int) {
 
 // Build adds the steps to g. It panics with an error if the rule or the loss does not fit.
 func Build(g *G.ExprGraph, r graph.Rule, o Options) *Graph {
-	weights, parts := weightsIn(g, r), o.parts(r)
-	u := &Graph{Members: newInput(g, op.Result{Shape: []int{o.Problems}})}
+	weights, parts := Weights(g, r), o.parts(r)
+	u := &Graph{Members: NewInput(g, op.Result{Shape: []int{o.Problems}})}
 	for _, w := range r.Weights {
 		u.Weights = append(u.Weights, weights[w.Name])
 	}
@@ -91,9 +93,12 @@ func Build(g *G.ExprGraph, r graph.Rule, o Options) *Graph {
 	for _, p := range parts {
 		p.in = graph.Inputs{Weights: weights, Float32: o.Float32}
 	}
-	for i, start := range starts(parts) {
-		u.Starts = append(u.Starts, newInput(g, start))
-		*places(parts)[i] = u.Starts[i].Node
+	for i, s := range slots(parts) {
+		u.Starts = append(u.Starts, NewInput(g, s.Result))
+		*s.node = u.Starts[i].Node
+	}
+	for _, p := range parts {
+		p.unpack()
 	}
 
 	w := walk{o, parts, u.Members.Node, r.SecondOrder}
@@ -110,92 +115,17 @@ func Build(g *G.ExprGraph, r graph.Rule, o Options) *Graph {
 		}
 	}
 
-	for _, place := range places(parts) {
-		u.Ends = append(u.Ends, *place)
+	for _, p := range parts {
+		p.pack()
+	}
+	for _, s := range slots(parts) {
+		u.Ends = append(u.Ends, *s.node)
 	}
 	u.Objective = alg.Sum(alg.Add(terms[0], terms[1:]...))
 	if !o.ForwardOnly {
 		u.Gradients = graph.Grad(u.Objective, u.Weights...)
 	}
 	return u
-}
-
-// A part is the matrices of the problems, or their vectors, with the rule that moves them.
-type part struct {
-	rule  graph.Rule
-	shape []int
-	in    graph.Inputs
-
-	point *G.Node   // the factors, or the vectors
-	state []*G.Node // the rule's
-	lag   *G.Node   // the result less the point; nil for a rule with no Move
-}
-
-func (o Options) parts(r graph.Rule) []*part {
-	parts := []*part{{rule: r, shape: []int{o.Problems * o.Matrices, o.Dim, o.Dim}}}
-	if o.Vector > 0 {
-		parts = append(parts, &part{rule: *r.Vector, shape: []int{o.Problems, 1, o.Vector}})
-	}
-
-	for _, p := range parts {
-		p.state = make([]*G.Node, len(p.layout()))
-	}
-	return parts
-}
-
-func (p *part) layout() []op.Result { return stateOf(p.rule, p.shape[0], p.shape[2]) }
-
-// starts describes all that the parts carry from step to step. Checkpoints depend on the order.
-func starts(parts []*part) (all []op.Result) {
-	for _, p := range parts {
-		all = append(all, op.Result{Shape: p.shape})
-	}
-	for _, p := range parts {
-		all = append(all, p.layout()...)
-		if p.rule.Move != nil {
-			all = append(all, op.Result{Shape: p.shape})
-		}
-	}
-	return all
-}
-
-// places points to the nodes that starts describes.
-func places(parts []*part) (all []**G.Node) {
-	for _, p := range parts {
-		all = append(all, &p.point)
-	}
-	for _, p := range parts {
-		for i := range p.state {
-			all = append(all, &p.state[i])
-		}
-		if p.rule.Move != nil {
-			all = append(all, &p.lag)
-		}
-	}
-	return all
-}
-
-func (p *part) result() *G.Node {
-	if p.lag == nil {
-		return p.point
-	}
-	return alg.Add(p.point, p.lag)
-}
-
-func (p *part) advance(retraction graph.Retraction) {
-	p.in.Factor, p.in.State = p.point, p.state
-	m, before := Move(p.rule, p.in), p.result()
-
-	p.state = m.State
-	if m.Shift != nil {
-		p.point = alg.Add(p.point, m.Shift)
-	}
-	if m.Step != nil {
-		p.point = retraction.Apply(p.point, m.Step)
-	}
-	if m.Share != nil {
-		p.lag = alg.ScaleEach(alg.Shift(-1, m.Share), alg.Sub(p.point, before))
-	}
 }
 
 // A walk is the parts on their way through the steps.
@@ -217,7 +147,8 @@ func (w walk) pointOf(node func(*part) *G.Node) Point {
 // look gives the parts their gradients on mini-batch t, and returns the score of the result so far. Nodes that nothing
 // reads are dropped when the graph is compiled, so no loss is evaluated in vain.
 func (w walk) look(t int) (score *G.Node) {
-	point, result := w.pointOf(func(p *part) *G.Node { return p.point }), w.pointOf((*part).result)
+	point := w.pointOf(func(p *part) *G.Node { return p.Point })
+	result := w.pointOf(func(p *part) *G.Node { return cmp.Or(p.Result, p.Point) })
 	e := w.Loss(t, point)
 
 	in := &w.parts[0].in

@@ -221,6 +221,10 @@ func (o *instance) apply(operands []*G.Node) *G.Node {
 	if len(o.Results) == 1 {
 		o.shape = o.Results[0].Shape
 	}
+
+	if len(o.operands) > 0 {
+		announce(o.operands[0].Graph())
+	}
 	node, err := G.ApplyOp(o, o.operands...)
 	if err != nil {
 		panic(fmt.Errorf("%s: %w", o.Name, err))

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -17,28 +18,43 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// dims has the size of each family. A size that repeats has more of the problems. The costly ones come
-// first, so that the threads finish together.
-var dims = []int{64, 32, 24, 16, 12, 8, 8, 5, 3, 2, 1}
+// The size of each family. A size that repeats has more of the problems. The costly ones come first, so that the threads finish
+// together.
+var (
+	steadyDims = []int{64, 32, 24, 16, 12, 8, 8, 5, 3, 2, 1}
+	streamDims = []int{12, 5, 2, 1}
+)
 
-// Families returns a family for each size, with the given number of members. Their mini-batches give the
-// noisy gradients, and their full losses are scores for train.MetaOptions.FullLoss.
-func Families(members int, seed uint64) []tasks.Family {
+// Families returns the families, each with the given number of members. Their mini-batches give the noisy gradients, and their
+// full losses are scores for train.MetaOptions.FullLoss.
+//
+// The first [Steady] families have independent mini-batches of one loss. The rest have the streams of stream.go and head.go.
+func Families(members int, seed uint64) (families []tasks.Family) {
 	table := normalTable(seed)
-	families := make([]tasks.Family, len(dims))
-	for k, d := range dims {
-		problems := make([]problem, members)
-		for i := range problems {
-			problems[i] = newProblem(d, source{rand.New(rand.NewPCG(tasks.Key(seed, uint64(k)), tasks.Key(uint64(i))))})
+	for k, d := range slices.Concat(steadyDims, streamDims) {
+		draw := newProblem
+		if k >= Steady {
+			draw = newStreamProblem
 		}
-		f := &family{problems: problems, table: table}
-		families[k] = tasks.Family{
+
+		f := &family{problems: make([]problem, members), table: table}
+		for i := range f.problems {
+			f.problems[i] = draw(d, sourceOf(seed, k, i))
+		}
+		families = append(families, tasks.Family{
 			Name: "synthetic", Dim: d, Members: members, Fingerprint: fmt.Sprint(seed, k, len(kinds)),
-			Full: func() tasks.Sample { return f.losses(nil) },
-			Draw: func(key uint64) tasks.Sample { return f.losses(&key) },
-		}
+			Full: func() tasks.Sample { return sample{family: f} },
+			Draw: func(key uint64) tasks.Sample { return sample{family: f, key: &key} },
+		})
 	}
-	return families
+	return append(families, heads(members, seed, len(families)))
+}
+
+// Steady counts the families that come first. A checkpoint of format 2 or earlier was trained on those alone.
+var Steady = len(steadyDims)
+
+func sourceOf(seed uint64, family, member int) source {
+	return source{rand.New(rand.NewPCG(tasks.Key(seed, uint64(family)), tasks.Key(uint64(member))))}
 }
 
 // A problem is a loss, a start and a source of noise.
@@ -46,6 +62,7 @@ type problem struct {
 	loss
 	stretch []float64 // the products d_i·d_j, which take M to DMD
 	noise   noise
+	stream  stream
 }
 
 // A loss is one of the kinds in kinds.go.
@@ -60,15 +77,22 @@ type loss struct {
 }
 
 func newProblem(d int, r source) problem {
-	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(d, r), stretch: make([]float64, d*d)}
+	p := problem{loss: kinds[r.IntN(len(kinds))](d, r), noise: newNoise(d, r)}
 	logs := p.start
 	if logs == nil {
 		logs = r.start(d)
 	}
-	for i := range p.stretch {
-		p.stretch[i] = math.Exp((logs[i/d] + logs[i%d]) / 2)
-	}
+	p.stretch = stretchOf(logs)
 	return p
+}
+
+func stretchOf(logs []float64) []float64 {
+	d := len(logs)
+	stretch := make([]float64, d*d)
+	for i := range stretch {
+		stretch[i] = math.Exp((logs[i/d] + logs[i%d]) / 2)
+	}
+	return stretch
 }
 
 type family struct {
@@ -76,31 +100,59 @@ type family struct {
 	table    []float64
 }
 
-// losses evaluates a mini-batch, or with no key the score.
-func (f *family) losses(key *uint64) tasks.Losses {
-	return func(loss []float64, gradient, x tasks.Point, members []int) {
-		grad, m := gradient.Matrices, x.Matrices
-		memory := work.Borrow()
-		defer memory.Release()
-		s := newScratch(memory, m.Rows)
-		for i, k := range members {
-			p := &f.problems[k]
-			if copy(s.moment.Data, s.identity.Data); key != nil {
-				own := tasks.Key(*key, uint64(k))
-				s.sign = float64(int(own>>63)*2 - 1)
-				p.noise.draw(s.moment, f.table, own, s.sign)
-			}
-			floats.MulTo(s.point.Data, m.At(i), p.stretch)
-			slope := 1.0
-			if loss[i] = p.excess(s, s.grad, s.point); key == nil {
-				loss[i], slope = p.score(loss[i])
-			}
-			if grad.Data != nil {
-				batch.Symmetrize(s.grad, s.grad)
-				floats.Scale(slope, floats.MulTo(grad.At(i), s.grad.Data, p.stretch))
-			}
+// A sample is a mini-batch of a family, or with no key its score.
+type sample struct {
+	*family
+	key   *uint64
+	steps []int // of each run so far; nil where there is no time
+}
+
+// After implements [tasks.TimedSample].
+func (b sample) After(steps []int) tasks.Sample {
+	b.steps = steps
+	return b
+}
+
+// Losses implements [tasks.Sample].
+func (b sample) Losses(loss []float64, gradient, x tasks.Point, members []int) {
+	memory := work.Borrow()
+	defer memory.Release()
+	s := newScratch(memory, x.Matrices.Rows)
+
+	for i, k := range members {
+		p, step := &b.problems[k], timeless
+		if b.steps != nil {
+			step = b.steps[i]
+		}
+
+		weight := b.drawMoment(s, k, step)
+		stretch := p.stream.drifted(s, p.stretch, step)
+		floats.MulTo(s.point.Data, x.Matrices.At(i), stretch)
+
+		excess, slope := p.excess(s, s.grad, s.point), weight
+		loss[i] = weight * excess
+		if b.key == nil {
+			loss[i], slope = p.score(excess)
+		}
+
+		if grad := gradient.Matrices; grad.Data != nil {
+			batch.Symmetrize(s.grad, s.grad)
+			floats.Scale(slope, floats.MulTo(grad.At(i), s.grad.Data, stretch))
 		}
 	}
+}
+
+// drawMoment sets a member's mini-batch in s, and returns the weight of its loss.
+func (b sample) drawMoment(s *scratch, member, step int) (weight float64) {
+	copy(s.moment.Data, s.identity.Data)
+	if b.key == nil {
+		return 1
+	}
+
+	p, key := &b.problems[member], tasks.Key(*b.key, uint64(member))
+	s.sign = float64(int(key>>63)*2 - 1)
+	p.noise.draw(s.moment, b.table, key, s.sign)
+	return p.stream.disturb(s.moment, key, step)
 }
 
 // score is an increasing function of the excess loss, with its derivative. The meta-objective is its
@@ -118,15 +170,15 @@ func (p *problem) score(excess float64) (score, slope float64) {
 
 // scratch is the working memory of one evaluation.
 type scratch struct {
-	identity, moment, point, grad, a, b, c batch.Matrices
-	values                                 []float64
-	sign                                   float64 // ±1, at random for each mini-batch
-	rows                                   batch.Matrices
+	identity, moment, point, stretch, grad, a, b, c batch.Matrices
+	values                                          []float64
+	sign                                            float64 // ±1, at random for each mini-batch
+	rows                                            batch.Matrices
 }
 
 func newScratch(memory *work.Scratch, d int) *scratch {
 	s := &scratch{values: memory.Floats(d), rows: batch.Of(memory.Floats(pairCount(d)*d), 1, pairCount(d), d)}
-	for _, m := range []*batch.Matrices{&s.identity, &s.moment, &s.point, &s.grad, &s.a, &s.b, &s.c} {
+	for _, m := range []*batch.Matrices{&s.identity, &s.moment, &s.point, &s.stretch, &s.grad, &s.a, &s.b, &s.c} {
 		*m = batch.Of(memory.Floats(d*d), 1, d, d)
 	}
 	clear(s.identity.Data)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -23,7 +25,7 @@ func eachKind(test func(kind int, p tasks.Problem)) {
 			loss: kind(d, source{rand.New(rand.NewPCG(1, uint64(k)))}), noise: noise{samples: 5 + 10*(k%2)},
 			stretch: []float64{1, 2, 0.5, 2, 4, 1, 0.5, 1, 0.25},
 		}}}
-		test(k, tasks.Family{Dim: d, Members: 1, Full: func() tasks.Sample { return f.losses(nil) }, Draw: func(key uint64) tasks.Sample { return f.losses(&key) }}.Problem())
+		test(k, tasks.Family{Dim: d, Members: 1, Full: func() tasks.Sample { return sample{family: f} }, Draw: func(key uint64) tasks.Sample { return sample{family: f, key: &key} }}.Problem())
 	}
 }
 
@@ -61,5 +63,42 @@ func TestTheLeastExcessIsZero(t *testing.T) {
 		require.NoError(t, err)
 		assert.GreaterOrEqual(t, r.Loss, -1e-13, "kind %d", k)
 		assert.Less(t, r.Loss, 1e-5*r.StartLoss, "kind %d", k)
+	}
+}
+
+// The planted optimum of a stream or a head is where the mean of its mini-batches' gradients is zero.
+func TestStreamsAndHeadsAreUnbiasedAndHaveTheirGradients(t *testing.T) {
+	const members, draws = 12, 3600
+	for number, f := range Families(members, 1)[Steady+2:] {
+		for k := range members {
+			p := f.Some([]int{k})
+			x := f.Origin(1)
+			for _, loss := range []tasks.Loss{p.Full, p.Draw(3)} {
+				grad, step, h := f.Origin(1), f.Origin(1), 1e-6
+				loss(x, grad)
+				at := func(t float64) float64 {
+					floats.ScaleTo(step.Matrices.Data, 1+t, x.Matrices.Data)
+					return loss(step, tasks.Point{})
+				}
+				slope := floats.Dot(grad.Matrices.Data, x.Matrices.Data)
+				assert.InDelta(t, (at(h)-at(-h))/(2*h), slope, 1e-5*(1+math.Abs(slope)), "family %d, member %d", number, k)
+			}
+
+			r, err := train.Minimize(t.Context(), tasks.Problem{Dim: p.Dim, Matrices: p.Matrices, Full: p.Full}, train.Options{})
+			require.NoError(t, err)
+			assert.Less(t, r.Loss, 1e-8)
+
+			slopes, grad := make([]float64, draws), f.Origin(1)
+			for step := range slopes {
+				batch := f.Draw(tasks.Key(uint64(step)))
+				if timed, ok := batch.(sample); ok && timed.problems[k].stream.drift == nil {
+					batch = timed.After([]int{step})
+				}
+				batch.Losses(make([]float64, 1), grad, r.Point, []int{k})
+				slopes[step] = grad.Matrices.Data[0]
+			}
+			mean, deviation := stat.MeanStdDev(slopes, nil)
+			assert.Less(t, math.Abs(mean), 4*deviation/math.Sqrt(draws), "family %d, member %d", number, k)
+		}
 	}
 }

@@ -13,6 +13,7 @@ const (
 	choosing
 	restarting
 	validating
+	rivalling
 )
 
 // A miniBatch is drawn by the first shard to need it.

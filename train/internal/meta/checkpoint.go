@@ -12,7 +12,7 @@ import (
 
 const (
 	checkpointKind    = "checkpoint"
-	checkpointVersion = 2
+	checkpointVersion = 3
 	checkpointPeriod  = 4 * time.Second
 	checkpointShare   = 25 // a run spends at most one part in this many on checkpoints by the clock
 )
@@ -21,7 +21,8 @@ const (
 type header struct {
 	progress
 	Settings map[string]string `json:"settings"`
-	Iters    int               `json:"iters"` // asked for
+	Iters    int               `json:"iters"`    // asked for
+	Families int               `json:"families"` // how many; since format 3
 	Note     string            `json:"note,omitempty"`
 }
 
@@ -60,7 +61,7 @@ func (m *run) save() error {
 		return nil
 	}
 
-	f, err := archive.New(checkpointKind, checkpointVersion, header{m.progress, m.settings, o.Iters, o.Note})
+	f, err := archive.New(checkpointKind, checkpointVersion, header{m.progress, m.settings, o.Iters, len(m.families), o.Note})
 	if err != nil {
 		return err
 	}
@@ -76,11 +77,8 @@ func resume(start *model.Learned, families []tasks.Family, o Options) (*run, err
 	if err != nil {
 		return nil, err
 	}
-	m, err := newRun(start, families, o)
-	if err != nil {
-		return nil, err
-	}
 
+	m := newRun(start, families, o)
 	if o.Checkpoint != "" || o.Cluster.Size() > 1 {
 		m.settings = m.listSettings()
 	}
@@ -128,6 +126,9 @@ func (m *run) restore(f *archive.File) error {
 
 	if len(saved.Validations) > 0 {
 		m.best = make([]float64, len(m.weights))
+	}
+	if f.Version < 3 {
+		m.widenPool(f)
 	}
 	for name, array := range m.arrays() {
 		data, err := f.Get(name, len(array))

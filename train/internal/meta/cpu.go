@@ -119,8 +119,9 @@ func (w *worker) advance(s *shard, entries []entry, batches [][]*miniBatch, forw
 		return unroll.Outcome{}, err
 	}
 
+	w.ages = w.ages[:0]
 	for lane, e := range entries {
-		u.Members[lane] = e[entryMember]
+		u.Members[lane], w.ages = e[entryMember], append(w.ages, int(e[entryAge]))
 		e.pair(u, lane, func(own, unrolled []float64) { copy(unrolled, own) })
 	}
 

@@ -45,10 +45,7 @@ func CheckDevice(start *model.Learned, families []tasks.Family, o Options) error
 	if err != nil {
 		return err
 	}
-	m, err := newRun(start, families, o)
-	if err != nil {
-		return err
-	}
+	m := newRun(start, families, o)
 	name, err := m.deviceName()
 	if err != nil || !name.GPU {
 		return err

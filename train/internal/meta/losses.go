@@ -13,6 +13,7 @@ type feed struct {
 	run     *run
 	family  *family
 	batches []*miniBatch
+	ages    []int // of the runs, when the unroll began
 }
 
 // allData stands for the number of a mini-batch where the full loss is meant.
@@ -23,6 +24,21 @@ func (f *feed) batch(t int) *miniBatch {
 		return f.family.full
 	}
 	return f.batches[t]
+}
+
+// sample is a mini-batch as it is at step t of the unroll.
+func (f *feed) sample(batch, t int) tasks.Sample {
+	s := f.batch(batch).sample()
+	timed, ok := s.(tasks.TimedSample)
+	if !ok {
+		return s
+	}
+
+	steps := make([]int, len(f.ages))
+	for lane, age := range f.ages {
+		steps[lane] = age + t
+	}
+	return timed.After(steps)
 }
 
 // shapeOf has the shape of a family's members alone.
@@ -37,7 +53,7 @@ func (f *feed) unrollOptions(problems int) unroll.Options {
 	o.Problems, o.Steps = problems, options.Unroll
 	o.Retraction, o.Float32 = options.Retraction, options.Float32
 
-	var score func(t int, at unroll.Point) *G.Node
+	var score func(batch, t int, at unroll.Point) *G.Node
 	if f.family.inGraph {
 		b := &builtLosses{f, map[int]*tasks.Slot{}}
 		o.Loss, score = b.loss, b.score
@@ -47,9 +63,9 @@ func (f *feed) unrollOptions(problems int) unroll.Options {
 
 	switch {
 	case options.FullLoss:
-		o.Score = func(_ int, at unroll.Point) *G.Node { return score(allData, at) }
+		o.Score = func(t int, at unroll.Point) *G.Node { return score(allData, t, at) }
 	case options.Gap:
-		o.Score = score
+		o.Score = func(t int, at unroll.Point) *G.Node { return score(t, t, at) }
 	}
 	return o
 }
@@ -57,13 +73,13 @@ func (f *feed) unrollOptions(problems int) unroll.Options {
 // calledLoss and calledScore call the Go functions of whichever family is current when the graph runs.
 func (f *feed) calledLoss(t int, at unroll.Point) unroll.Evaluation {
 	return unroll.Called(at, func(loss []float64, grad, x tasks.Point, members []int) {
-		f.family.aboveFloor(f.batch(t).sample(), loss, grad, x, members)
+		f.family.aboveFloor(f.sample(t, t), loss, grad, x, members)
 	})
 }
 
-func (f *feed) calledScore(t int, at unroll.Point) *G.Node {
+func (f *feed) calledScore(batch, t int, at unroll.Point) *G.Node {
 	return unroll.Called(at, func(loss []float64, grad, x tasks.Point, members []int) {
-		f.family.score(f.batch(t).sample(), loss, grad, x, members)
+		f.family.score(f.sample(batch, t), loss, grad, x, members)
 	}).Loss
 }
 
@@ -88,7 +104,7 @@ func (b *builtLosses) loss(t int, at unroll.Point) unroll.Evaluation {
 	return e
 }
 
-func (b *builtLosses) score(t int, at unroll.Point) *G.Node {
+func (b *builtLosses) score(t, _ int, at unroll.Point) *G.Node {
 	if b.family.goal == nil {
 		return b.loss(t, at).Loss
 	}

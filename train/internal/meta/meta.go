@@ -30,6 +30,7 @@ type Result struct {
 	Interrupted                           bool
 	Validations                           []Validation
 	Device                                string
+	Gain                                  *Gain
 }
 
 // A run is the state of a call of [Train].
@@ -40,7 +41,6 @@ type run struct {
 	families []tasks.Family
 
 	training, validation []*family
-	validated            *model.Learned // as it steps the families' matrices
 
 	rule         graph.Rule
 	weights      []float64 // the memory of the rule's weights
@@ -115,24 +115,22 @@ func Train(ctx context.Context, start *model.Learned, families []tasks.Family, o
 	return m.result(resumedFrom)
 }
 
-func newRun(start *model.Learned, families []tasks.Family, o Options) (*run, error) {
-	m := &run{options: o, start: start, families: families, validated: start}
+func newRun(start *model.Learned, families []tasks.Family, o Options) *run {
+	m := &run{options: o, start: start, families: families}
 	m.savedStep, m.nextSave = -1, time.Now().Add(checkpointPeriod)
 
 	m.rule, m.weights = start.Rule()
 	m.rule.SecondOrder = m.rule.SecondOrder || o.SecondOrder
 	m.mean, m.square = make([]float64, len(m.weights)), make([]float64, len(m.weights))
 
-	var err error
 	if families[0].Lifted {
 		m.rule = unroll.InFrame(m.rule)
-		m.validated, err = model.Compose("lifted "+start.Name(), start.Architecture().Dim, m.rule)
 	}
 
 	m.cutShards()
 	m.cpu = &cpu{run: m}
 	m.engine = m.cpu
-	return m, err
+	return m
 }
 
 // prepare works out the families and opens the device, unless no meta-step is left to take.
@@ -192,6 +190,14 @@ func (m *run) result(resumedFrom int) (r Result, err error) {
 		weights, r.BestStep = m.best, m.BestStep
 	}
 	r.Optimizer, err = m.start.WithWeights(weights)
+	if err != nil || m.options.Rival == nil || r.Interrupted || len(m.validation) == 0 {
+		return r, err
+	}
+
+	r.Gain, err = m.gainOf(r.Optimizer)
+	if err == nil && !r.Gain.Kept {
+		r.Optimizer = m.options.Rival
+	}
 	return r, err
 }
 

@@ -28,6 +28,8 @@ type Options struct {
 	Validation   []tasks.Family
 	NoValidation bool
 
+	Rival *model.Learned
+
 	Checkpoint      string
 	CheckpointEvery int
 	Note            string

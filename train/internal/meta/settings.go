@@ -134,6 +134,7 @@ type Description struct {
 	Architecture model.Architecture
 	Options      Options
 	Optimizer    *model.Learned
+	Families     int
 }
 
 // Describe returns what a checkpoint says about its run.
@@ -144,6 +145,7 @@ func Describe(f *archive.File) (c Description, err error) {
 	}
 
 	a, o := &c.Architecture, &c.Options
+	c.Families = saved.Families
 	a.Name = saved.Settings["architecture"]
 	o.Iters, o.Note = saved.Iters, saved.Note
 	o.Retraction = graph.Retraction(saved.Settings[retractionSetting])

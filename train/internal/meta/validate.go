@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/internal/num"
@@ -57,7 +58,10 @@ func (m *run) validate() error {
 
 func (m *run) scoreOf(weights []float64) (float64, error) {
 	o := &m.options
-	optimizer, err := m.validated.WithWeights(weights)
+	optimizer, err := m.start.WithWeights(weights)
+	if err == nil {
+		optimizer, err = m.onFamilies(optimizer)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -77,7 +81,8 @@ func (m *run) scoreOf(weights []float64) (float64, error) {
 		}
 
 		from, to := part(i%validationRuns, validationRuns, min(f.Members, validationMembers))
-		scores[i], err = v.scoreRuns(f, num.Sequence(from, max(to, from+1)))
+		looks, err := v.scoreRuns(f, num.Sequence(from, max(to, from+1)))
+		scores[i] = stat.Mean(looks, nil)
 		return err
 	})
 	if err != nil {
@@ -86,6 +91,16 @@ func (m *run) scoreOf(weights []float64) (float64, error) {
 
 	m.shareEqually(scores, len(scores))
 	return stat.Mean(scores, nil), nil
+}
+
+// onFamilies returns the optimizer as it steps the families' matrices, which may stand for Gaussians.
+func (m *run) onFamilies(o *model.Learned) (*model.Learned, error) {
+	if !m.families[0].Lifted {
+		return o, nil
+	}
+
+	rule, _ := o.Rule()
+	return model.Compose("lifted "+o.Name(), o.Architecture().Dim, unroll.InFrame(rule))
 }
 
 // scoredWhole is true where the least loss is known and well above the floor. The logarithm of the loss then hardly tells a
@@ -101,8 +116,9 @@ type viewing struct {
 	seed      uint64
 }
 
-// scoreRuns runs on some members, and returns the mean logarithm of their scores.
-func (v viewing) scoreRuns(f *family, all []int) (total float64, err error) {
+// scoreRuns runs on some members, and returns the mean logarithm of their scores at each look.
+func (v viewing) scoreRuns(f *family, all []int) ([]float64, error) {
+	means := make([]float64, validationLooks)
 	for _, members := range cohorts(f.Family, all) {
 		start := f.Origin(len(members))
 		for i, k := range members {
@@ -111,11 +127,11 @@ func (v viewing) scoreRuns(f *family, all []int) (total float64, err error) {
 
 		scores, err := v.look(f.Some(members), start, func(it *model.Iterate) float64 { return v.logScore(f, members, it) })
 		if err != nil {
-			return 0, err
+			return means, err
 		}
-		total += stat.Mean(scores, nil) * float64(len(members)) / float64(len(all))
+		floats.AddScaled(means, float64(len(members))/float64(len(all)), scores)
 	}
-	return total, nil
+	return means, nil
 }
 
 func (v viewing) logScore(f *family, members []int, it *model.Iterate) (mean float64) {

@@ -1,0 +1,104 @@
+package guard
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/spdopt/spdopt/ops/alg"
+)
+
+// Collect adds a gradient, in each of its forms, to the round. One that is zero is no gradient, and one that is not finite is
+// only counted.
+func Collect(s State, forms []*G.Node) State {
+	f := s.sheet()
+	f.Set(alg.Norm(forms[0]), "norm")
+	usable := f.Get("finite(norm) && norm > 0")
+
+	s.Sums = slices.Clone(s.Sums)
+	for i, g := range forms {
+		s.Sums[i] = alg.Add(s.Sums[i], alg.Choose(usable, g, nil))
+	}
+
+	f.Set(usable, "usable")
+	f.Set(alg.Norm(s.Sums[0]), "sum")
+	f.Do(collectFormula)
+	s.Tally = f.Table(tally...)
+	return s
+}
+
+// collectFormula has two ways for a round to surprise: one gradient is far longer than the others have been, or all of them agree
+// far more than they did. Their agreement, sum/size, is about 1 for pure noise, and the root of their number if they are equal.
+const collectFormula = `
+	if usable {
+		taken += 1
+		larger = max(size, norm)
+		smaller = min(size, norm) / larger
+		size = larger * sqrt(1 + smaller*smaller)
+
+		if longest > 0 {
+			shock = norm / (longest * sqrt(max(taken, count))) // a round dilutes one gradient
+			shock = max(shock, sum > accord*size)
+		}
+
+		// A stream in which some gradients fail has shown that it recovers by itself.
+		patience = max(patience, 8*faults)
+		faults = 0
+	} else {
+		faults += norm != 0
+	}
+
+	due = shock >= 1 || taken >= max(goal, 1) || faults > 0
+`
+
+// levelFormula learns what is usual from a round that has ended calmly. The level falls slowly enough that a few short gradients
+// do not make the next one a surprise, and rises no faster than the last step explains.
+const levelFormula = `
+	agreement = sum / size
+	rms = size / sqrt(taken)
+
+	if steps && level == 0 {
+		level = rms
+		trusted = rms
+		spread = taken
+
+		// The rule's first step has a fixed length. From a round that is mostly noise, it would throw a good start away.
+		slowing = min(1, care * agreement / sqrt(taken))
+	} else if steps {
+		level = clip(rms, pow(memory, sqrt(count)) * level, 1.3 * exp(slack*length) * level)
+		if taken > 1 {
+			spread += 0.1 * ((agreement - 1)*(agreement - 1) - spread)
+		}
+	}
+
+	slowed = slowing + (slowing == 0)
+	ofSum = 1 / sqrt(max(taken, 1))
+	ofOnes = level + (level == 0)
+`
+
+// nextRoundFormula also lengthens the rounds of a run that noise has ruled for long, with its age on the rule's clock. Its steps
+// are short by then, so that costs little, and the rule's own work is paid less and less often.
+const nextRoundFormula = `
+	if steps {
+		rounds += 1
+		goal = min(sqrt(count)*age / ages, sqrt(count)*rounds - young)
+	}
+	if afresh {
+		rounds = 0
+		goal = 0
+	}
+	goal = max(goal, count)
+
+	if ended {
+		taken = 0
+		size = 0
+		shock = 0
+	}
+	due = 0
+
+	// A step may change the gradient by as much as it changes the point, but many such steps may not add up without end.
+	longest = T * min(exp(slack*length) * level, ceiling*trusted)
+	accord = 1.3 + A1*sqrt(spread)
+
+	alarm = max(count > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
+`

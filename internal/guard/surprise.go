@@ -1,0 +1,75 @@
+package guard
+
+// judgeFormula decides what a round that is due leads to. No step is taken on a surprise. The round is dropped, and the next ones,
+// at the same point, tell its cause:
+//
+//	the next round is calm                     an outlier: the rounds were too short for this stream
+//	its first gradient surprises too           the last step may be at fault: it is taken back, and the rule slowed
+//	after that, a third surprise               a jump: the optimum has moved, and the rule begins afresh
+//
+// Outliers and jumps are accidents, and lengthen the rounds. So a steady stream can cause only a few of them.
+const judgeFormula = `
+	count = max(count, 1)
+	broken = due && faults > 1 + patience
+	overflowed = due && faults > 0 && away > 35 // so far out, a gradient that is not finite is one that is too long
+	surprised = due && shock >= 1 || overflowed
+	calm = due && !surprised && taken >= max(goal, 1)
+
+	if surprised {
+		doubts += 1
+		worst = max(worst * (doubts > 1), shock, 1e30 * overflowed)
+	}
+
+	back = length > 0 && (broken || surprised && doubts == 2 && taken == 1)
+	if back {
+		slowing = 0.25
+		if surprised {
+			slowing = clip(1 / (T*worst), 1e-3, 0.5)
+		}
+		radius = slowing * length
+		length = 0
+		faults = 0
+	}
+
+	ended = surprised || calm || back
+	quiet += taken * ended
+	jump = surprised && doubts > 2
+	outlier = calm && doubts > 0 && slowing == 0
+` + accidentFormula
+
+// accidentFormula sends the run home if the way that it has come since explains the shock. That is a runaway: the gradient that
+// balances the others is rare, and the rule has hurried on without it.
+const accidentFormula = `
+	accident = jump || outlier
+	home = accident && strayed > 1 && strayed < blame*log(worst)
+	afresh = jump || home
+	steps = calm && !home
+
+	wanted = 4 * count * afresh
+	if jump && count > 1 {
+		wanted = max(wanted, quiet) // jumps that recur are the seams of sorted data, and a round should span them
+	}
+	if accident {
+		count = max(2*count, min(wanted, most))
+	}
+
+	if jump {
+		if quiet > 300 + 15*count + life/20 { // the old stream had settled, and says nothing about the new one
+			count = 1
+		}
+		life += quiet
+		quiet = 0
+	}
+
+	if outlier {
+		level *= sqrt(T * worst)
+		trusted = max(trusted, level)
+	}
+	if afresh {
+		level = 0
+		slowing = 0
+	}
+	if calm || jump {
+		doubts = 0
+	}
+`

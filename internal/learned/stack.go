@@ -1,0 +1,112 @@
+// Package learned runs a learned optimizer: it takes gradients, and gives points.
+//
+// Each unit, which is a matrix, a Gaussian or a whole vector, has one row of state and goes its own way. The rows are plain memory
+// that the caller may own, copy, reorder or add to: a row of zeros is a unit that has yet to begin. A step has two halves, as the
+// guard's has, and the dear one is run only on the units that are due.
+package learned
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/guard"
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+// A Stack is a run on one factor of a space. It is not safe for concurrent use.
+type Stack struct {
+	// Rows has Width numbers for each unit. The caller provides it.
+	Rows []float64
+
+	*form
+	sizes []int // of one unit's share of each part of the geometry
+}
+
+// NewStack returns a stack for a geometry that is no product, and that learned optimizers [Suits].
+func (r *Rule) NewStack(g geometry.Geometry) (*Stack, error) {
+	k, parts := kindOf(g), g.Parts()
+	s := &Stack{form: r.form(k, parts[0].N)}
+	for _, part := range parts {
+		s.sizes = append(s.sizes, part.Rows*part.Cols)
+	}
+
+	m, err := s.borrow()
+	if err != nil {
+		return nil, err
+	}
+	s.putBack(m)
+	return s, nil
+}
+
+// Units counts the rows.
+func (s *Stack) Units() int { return len(s.Rows) / s.Width() }
+
+func (s *Stack) row(unit int) []float64 { return s.Rows[unit*s.Width():][:s.Width()] }
+
+// run takes a half of a step on at most so many units as there are lanes. Any further lanes keep what they had, and go unread.
+func (s *Stack) run(m *machine, h half, units []int) error {
+	for lane, unit := range units {
+		row := s.row(unit)
+		for part, input := range m.state[:h.reads] {
+			own := s.of(row, part)
+			copy(input.Data[lane*len(own):], own)
+		}
+	}
+
+	if err := h.Run(); err != nil {
+		return err
+	}
+
+	for lane, unit := range units {
+		row := s.row(unit)
+		for i, part := range h.writes {
+			own := s.of(row, part)
+			copy(own, h.Outputs[i][lane*len(own):])
+		}
+	}
+	return nil
+}
+
+// The ways in which a run fails. It may go on after any of them.
+var (
+	ErrNotFinite = errors.New("the gradient, or the step that it led to, is not finite")
+	ErrRunaway   = errors.New("the point has changed by a factor of over 1e50 in one direction, and goes on; " +
+		"the loss may have no minimum, or the gradient the wrong sign")
+	ErrErratic = errors.New("the gradients are so erratic that a step now waits for thousands of them; " +
+		"look for corrupt data, or a loss that keeps changing")
+)
+
+var alarms = [...]error{guard.Erratic: ErrErratic, guard.Runaway: ErrRunaway, guard.NotFinite: ErrNotFinite}
+
+// alarm is that of one unit, or nil.
+func (s *Stack) alarm(unit int) error {
+	row := s.row(unit)
+	if s.of(row, s.inbox(inboxFault))[0] != 0 {
+		return s.about(unit, fault.Inputf("it was overwritten with a value that is not positive definite"))
+	}
+
+	kind := s.of(row, partRecord)[guard.Alarm]
+	if !(kind > 0 && kind < float64(len(alarms))) {
+		return nil
+	}
+	return s.about(unit, alarms[int(kind)])
+}
+
+// Alarm returns what is wrong with the run as it stands, or nil.
+func (s *Stack) Alarm() error {
+	for unit := range s.Units() {
+		if err := s.alarm(unit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// about names the unit in an error, if there are several.
+func (s *Stack) about(unit int, err error) error {
+	if s.Units() == 1 {
+		return err
+	}
+	return fmt.Errorf("matrix %d of %d: %w", unit+1, s.Units(), err)
+}

@@ -1,0 +1,209 @@
+package model_test
+
+import (
+	"flag"
+	"math"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/spdopt/spdopt/internal/streams"
+	"github.com/spdopt/spdopt/internal/work"
+	"github.com/spdopt/spdopt/model"
+	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/geometry"
+)
+
+var cases = flag.Int("cases", 20, "the number of mixed streams; the manual's figures are for 1000")
+
+// errorsOf returns the worst of each error over the seeds. It stops early once the late one is over the limit.
+func errorsOf(t testing.TB, o model.Optimizer, s streams.Stream, limit float64, seeds ...uint64) (worst streams.Errors) {
+	for _, seed := range seeds {
+		stepper, err := model.NewStepper(o, s.Space, s.Start)
+		assert.NoError(t, err)
+
+		e := s.Run(stepper, seed)
+		worst = streams.Errors{Late: max(worst.Late, e.Late), Left: max(worst.Left, e.Left)}
+		if worst.Late > limit {
+			break
+		}
+	}
+	return worst
+}
+
+// tunedError is that of averaged RSGD at the best of five rates.
+func tunedError(t testing.TB, s streams.Stream, seeds ...uint64) float64 {
+	best := math.Inf(1)
+	for _, rate := range []float64{0.03, 0.01, 0.1, 0.003, 0.3} {
+		best = min(best, errorsOf(t, model.Averaged(model.RSGD{Rate: rate}), s, best, seeds...).Late)
+	}
+	return best
+}
+
+func TestEachNamedStreamEndsNearATunedSolver(t *testing.T) {
+	all := streams.Named()
+	for _, s := range all {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			rival, factor := s, 2.0
+			switch s.Name {
+			case streams.OneInFifty:
+				factor = 3
+			case streams.WithNaN:
+				rival = all[0]
+			}
+
+			ours, tuned := errorsOf(t, nil, s, math.Inf(1), 0, 1, 2), tunedError(t, rival, 0, 1, 2)
+			t.Logf("%.2g, and tuned %.2g", ours.Late, tuned)
+			assert.Less(t, ours.Late, max(factor*tuned, 1e-6))
+			assert.Less(t, ours.Left, 1e-6)
+		})
+	}
+}
+
+// withRandomWeights has weights of up to thirty times the size that training begins with.
+func withRandomWeights(t testing.TB, seed uint64) *model.Learned {
+	general, err := model.Pretrained()
+	assert.NoError(t, err)
+
+	weights, random := general.Weights(), rand.New(rand.NewPCG(seed, 5))
+	for i := range weights {
+		weights[i] = []float64{0.03, 0.1, 0.3, 1}[seed%4] * random.NormFloat64()
+	}
+	o, err := general.WithWeights(weights)
+	assert.NoError(t, err)
+	return o
+}
+
+func TestMixedStreams(t *testing.T) {
+	var near, nearAtRandom atomic.Int64
+	require.NoError(t, work.Each(t.Context(), *cases, func(i int) error {
+		seed := uint64(i)
+		traits := streams.Mixed(seed)
+		s, finite := traits.Stream(seed), traits
+		finite.NaN = 0 // which would stop RSGD
+		bound := max(3*tunedError(t, finite.Stream(seed), seed), 1e-6)
+
+		// A run has run away if it ends further off than it began, by a factor of e in each direction.
+		away := max(bound, s.Error(s.Start)+math.Sqrt(float64(traits.Dim)))
+		for o, count := range map[model.Optimizer]*atomic.Int64{nil: &near, withRandomWeights(t, seed): &nearAtRandom} {
+			e := errorsOf(t, o, s, math.Inf(1), seed)
+			assert.Less(t, e.Late, away, "case %d runs away (random weights: %v): %s", seed, o != nil, s.Name)
+			assert.Less(t, e.Left, 1e-6, "case %d leaves its optimum (random weights: %v): %s", seed, o != nil, s.Name)
+			if e.Late <= bound {
+				count.Add(1)
+			}
+		}
+		return nil
+	}))
+
+	t.Logf("of %d, %d end within three times tuned RSGD's error, and %d with random weights", *cases, near.Load(), nearAtRandom.Load())
+	assert.GreaterOrEqual(t, float64(near.Load()), 0.95*float64(*cases))
+}
+
+// headLoss trains a head from I for so many steps, and returns its loss on other rows.
+func headLoss(t *testing.T, h streams.Head, o model.Optimizer, steps int) float64 {
+	s, random := stepperOf(t, o, h.Space()), rand.New(rand.NewPCG(1, 1))
+	for range steps {
+		_, gradient := h.Loss(s.Point(), random, 32)
+		_, err := s.Step(gradient)
+		require.NoError(t, err)
+	}
+
+	loss, _ := h.Loss(s.Result(), rand.New(rand.NewPCG(9, 9)), 2000)
+	return loss
+}
+
+func TestASoftmaxHeadStaysAtItsOptimum(t *testing.T) {
+	t.Parallel()
+	h := streams.NewHead(100, 4)
+	optimum := headLoss(t, h, nil, 0)
+	assert.Less(t, headLoss(t, h, nil, 300), 1.2*optimum)
+	assert.Less(t, headLoss(t, h, nil, 800), 1.1*optimum, "which no rate of Riemannian Adam can better")
+}
+
+func TestAStartThatIsFarOffIsLeftQuickly(t *testing.T) {
+	plain := streams.Named()[0]
+	for _, size := range []float64{1e-12, 1e12} {
+		s, err := model.NewStepper(nil, plain.Space, floats.ScaleTo(make([]float64, 9), size, plain.Start))
+		require.NoError(t, err)
+
+		random := rand.New(rand.NewPCG(1, 1))
+		for step := range 60 {
+			_, err := s.Step(plain.Gradient(s.Point(), random, step))
+			require.NoError(t, err)
+		}
+		assert.Less(t, plain.Error(s.Result()), 0.3, size)
+	}
+}
+
+func TestAGoodStartIsNotThrownAway(t *testing.T) {
+	for _, off := range []float64{1e-14, 1e-9, 1e-4} {
+		s := stepperOf(t, nil, geometry.AffineInvariant{Dim: 2})
+		target, strays := []float64{1 + off, off, off, 1}, 0
+		for range 100 {
+			_, err := s.Step(floats.SubTo(make([]float64, 4), s.Point(), target))
+			require.NoError(t, err)
+			if floats.Distance(s.Point(), target, 2) > max(0.02, 3*off) {
+				strays++
+			}
+		}
+		assert.LessOrEqual(t, strays, 2, "the first step is tried, and taken back")
+		assert.Less(t, floats.Distance(s.Result(), target, 2), max(1e-13, off/1e4))
+	}
+}
+
+func TestWhatTheGuardCannotHoldIsToldOnce(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for words, gradient := range map[string]func(x float64, step int) float64{
+		"may have no minimum": func(x float64, _ int) float64 { return -1 / x },
+		"erratic":             func(_ float64, step int) float64 { return random.NormFloat64() * math.Pow(1e10, float64(step/300)/3) },
+	} {
+		s := stepperOf(t, nil, geometry.AffineInvariant{Dim: 1})
+		var alarms []error
+		for step := range 20000 {
+			if _, err := s.Step([]float64{gradient(s.Point()[0], step)}); err != nil {
+				alarms = append(alarms, err)
+			}
+			if len(alarms) > 0 && step%100 == 0 {
+				break
+			}
+		}
+
+		require.Len(t, alarms, 1, words)
+		assert.ErrorIs(t, alarms[0], model.ErrAstray)
+		assert.ErrorContains(t, alarms[0], words)
+	}
+}
+
+// One matrix has rare data and NaN, one a gradient now and then, and one none.
+func TestEachMatrixOfAStackGoesItsOwnWay(t *testing.T) {
+	all := streams.Named()
+	gradients := []func([]float64, *rand.Rand, int) []float64{all[0].Gradient, all[2].Gradient, all[9].Gradient}
+	gradients = append(gradients, func(x []float64, r *rand.Rand, step int) []float64 {
+		return floats.ScaleTo(x[:9:9], float64(step%7/6), all[0].Gradient(x, r, step))
+	}, func([]float64, *rand.Rand, int) []float64 { return make([]float64, 9) })
+
+	run := func(gradients ...func([]float64, *rand.Rand, int) []float64) []float64 {
+		s := stepperOf(t, nil, geometry.AffineInvariant{Dim: 3, Matrices: len(gradients)})
+		for step := range 40 {
+			var whole []float64
+			for k, gradient := range gradients {
+				x := batch.Of(s.Point(), len(gradients), 3, 3).Clone().At(k)
+				whole = append(whole, gradient(x, rand.New(rand.NewPCG(uint64(step), 0)), step)...)
+			}
+			_, err := s.Step(whole)
+			require.NoError(t, err)
+		}
+		return s.Result()
+	}
+
+	together := run(gradients...)
+	for k, gradient := range gradients {
+		assert.InDeltaSlice(t, run(gradient), together[9*k:][:9], 1e-7, "matrix %d", k)
+	}
+}
