@@ -40,7 +40,7 @@ func (Auto) Start(it *Iterate) (Step, error) {
 	if !it.sampled && Affordable(it.problem) {
 		return newTurns(it, firstTurn).advance, nil
 	}
-	step, err := onBatches(it.space).Start(it)
+	step, err := OnBatches(it.space).Start(it)
 	if it.sampled {
 		return step, err
 	}
@@ -55,8 +55,8 @@ func (Auto) Start(it *Iterate) (Step, error) {
 	}, err
 }
 
-// onBatches returns what [Auto] runs on mini-batches.
-func onBatches(g geometry.Geometry) Optimizer {
+// OnBatches returns what [Auto] runs on mini-batches.
+func OnBatches(g geometry.Geometry) Optimizer {
 	long := func(p geometry.Part) bool { return p.Kind == geometry.Free && p.Size() > 1<<14 } // general's work grows faster than that
 	if general, err := Pretrained(); err == nil && learned.Suits(g) && !slices.ContainsFunc(g.Parts(), long) {
 		return general

@@ -34,6 +34,7 @@ type Iterate struct {
 	stepped     bool             // the caller gives each gradient, through a Stepper
 	state       []*[]float64     // the solver's
 	learned     *learnedRun      // nil under a classical solver
+	scheduled   scheduled
 	seed        uint64
 	steps       int
 	evaluations int

@@ -2,7 +2,6 @@ package model
 
 import (
 	"errors"
-	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
@@ -14,7 +13,7 @@ import (
 )
 
 // ErrAstray is wrapped by the error that says why the guard cannot hold a run of a learned optimizer. The run may go on.
-var ErrAstray = errors.New("gone astray")
+var ErrAstray = learned.ErrAstray
 
 // Start implements [Optimizer]. The geometry is [geometry.AffineInvariant], [geometry.Gaussian], [geometry.Euclidean], or any
 // product of these.
@@ -35,12 +34,24 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	return it.learned.advance, nil
 }
 
-// Stack is for this module's Python package, which keeps a run's state in PyTorch's memory. Use [NewStepper].
-func (o *Learned) Stack(g geometry.Geometry) (*learned.Stack, error) {
+// Stack is for this module's Python package, which keeps a run's state in PyTorch's memory; use [NewStepper]. The stack has no
+// rows, unless it is given a stepper's saved state.
+func (o *Learned) Stack(g geometry.Geometry, saved []byte) (*learned.Stack, error) {
 	if err := o.suits(g); err != nil {
 		return nil, err
 	}
-	return o.compiled.NewStack(g)
+	if saved == nil {
+		return o.compiled.NewStack(g)
+	}
+
+	s, err := NewStepper(o, g, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.UnmarshalBinary(saved); err != nil {
+		return nil, err
+	}
+	return s.it.learned.Stacks[0], nil
 }
 
 // suits reports, as an input error, that the optimizer does not run in a geometry.
@@ -118,15 +129,11 @@ func (r *learnedRun) judge(err error) error {
 	switch {
 	case errors.Is(err, learned.ErrNotFinite):
 		return Diverged
-	case errors.Is(err, learned.ErrRunaway), errors.Is(err, learned.ErrErratic):
-		r.news = r.astray(err)
+	case errors.Is(err, ErrAstray):
+		r.news = err
 		return nil
 	}
 	return err
-}
-
-func (r *learnedRun) astray(alarm error) error {
-	return fmt.Errorf("%s has %w: %w", r.optimizer.Name(), ErrAstray, alarm)
 }
 
 // Astray returns why the guard of a learned optimizer cannot hold the run as it stands, or nil.
@@ -134,8 +141,8 @@ func (it *Iterate) Astray() error {
 	if it.learned == nil {
 		return nil
 	}
-	if alarm := it.learned.Alarm(); alarm != nil && !errors.Is(alarm, learned.ErrNotFinite) {
-		return it.learned.astray(alarm)
+	if alarm := it.learned.Alarm(); errors.Is(alarm, ErrAstray) {
+		return alarm
 	}
 	return nil
 }

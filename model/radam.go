@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -33,7 +34,6 @@ func (o RAdam) Start(it *Iterate) (Step, error) {
 		return nil, err
 	}
 	const beta2 = 0.999
-	beta1 := momentumIn(o.Momentum)
 	mean, step := it.NewTangent(), it.NewTangent()
 	blocks := adamBlocks(it.Geometry())
 	root := make([]float64, len(blocks)) // √v, which cannot overflow as v can
@@ -43,10 +43,11 @@ func (o RAdam) Start(it *Iterate) (Step, error) {
 		if !g.Finite() {
 			return it.Diverge()
 		}
+		beta1 := momentumIn(cmp.Or(it.scheduled.momentum, o.Momentum))
 		floats.Scale(beta1, mean)
 		floats.AddScaled(mean, 1-beta1, g.Tangent)
 		t := float64(it.Steps() + 1)
-		size := rate.at(it.Steps()) * math.Sqrt(1-math.Pow(beta2, t)) / (1 - math.Pow(beta1, t))
+		size := rate.at(it) * math.Sqrt(1-math.Pow(beta2, t)) / (1 - math.Pow(beta1, t))
 		from := 0
 		for k, length := range blocks {
 			to := from + length

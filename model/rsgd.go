@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+
 	"gonum.org/v1/gonum/floats"
 )
 
@@ -25,7 +27,7 @@ func (o RSGD) Settings() Settings { return scheduleSettings(o.Rate, o.Decay, o.B
 func (RSGD) With(s Settings) Tunable { return RSGD{s["rate"], s["decay"], s["bound"]} }
 
 // Start implements [Optimizer].
-func (o RSGD) Start(it *Iterate) (Step, error) { return heavyBall(it, o, 0) }
+func (o RSGD) Start(it *Iterate) (Step, error) { return heavyBall(it, o, func() float64 { return 0 }) }
 
 // RSGDM is RSGD with momentum: S = bound(Momentum·S₋ − a·g), where S₋ is the step before.
 type RSGDM struct {
@@ -45,9 +47,11 @@ func (o RSGDM) Settings() Settings {
 func (RSGDM) With(s Settings) Tunable { return RSGDM{s["rate"], s["decay"], s["bound"], momentumOf(s)} }
 
 // Start implements [Optimizer].
-func (o RSGDM) Start(it *Iterate) (Step, error) { return heavyBall(it, o, o.Settings()["momentum"]) }
+func (o RSGDM) Start(it *Iterate) (Step, error) {
+	return heavyBall(it, o, func() float64 { return momentumIn(cmp.Or(it.scheduled.momentum, o.Momentum)) })
+}
 
-func heavyBall(it *Iterate, o Tunable, momentum float64) (Step, error) {
+func heavyBall(it *Iterate, o Tunable, momentum func() float64) (Step, error) {
 	rate, err := newSchedule(o)
 	if err != nil {
 		return nil, err
@@ -59,8 +63,8 @@ func heavyBall(it *Iterate, o Tunable, momentum float64) (Step, error) {
 		if !g.Finite() {
 			return it.Diverge()
 		}
-		floats.Scale(momentum, step)
-		floats.AddScaled(step, -rate.at(it.Steps()), g.Tangent)
+		floats.Scale(momentum(), step)
+		floats.AddScaled(step, -rate.at(it), g.Tangent)
 		return rate.move(it, step, step)
 	}, nil
 }

@@ -61,7 +61,7 @@ func (o RSRG) Start(it *Iterate) (Step, error) {
 		if inner == epoch || inner > 2 && o.Restart > 0 && it.Norm(v) < o.Restart*first {
 			inner = 0
 		}
-		floats.ScaleTo(step, -rate.at(it.Steps()), v)
+		floats.ScaleTo(step, -rate.at(it), v)
 		return rate.move(it, step, v)
 	}, nil
 }

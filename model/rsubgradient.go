@@ -39,7 +39,7 @@ func (o RSubgradient) Start(it *Iterate) (Step, error) {
 		norm := it.Norm(g.Tangent)
 		largest, total := max(norms[0], norm), math.Hypot(norms[1], norm)
 		if norms[0], norms[1] = largest, total; total > 0 {
-			floats.ScaleTo(step, -rate.at(it.Steps())*largest/total, g.Tangent)
+			floats.ScaleTo(step, -rate.at(it)*largest/total, g.Tangent)
 		}
 		return rate.move(it, step)
 	}), nil

@@ -58,7 +58,7 @@ func (o RSVRG) Start(it *Iterate) (Step, error) {
 			}
 			floats.SubTo(step, g.Tangent, then.Tangent)
 		}
-		floats.Scale(-rate.at(it.Steps()), step)
+		floats.Scale(-rate.at(it), step)
 		if err := rate.move(it, step); err != nil {
 			return err
 		}

@@ -77,7 +77,12 @@ func scheduleSettings(rate, decay, bound float64, more Settings) Settings {
 	return s
 }
 
-func (s schedule) at(step int) float64 { return s.rate / (1 + s.decay*float64(step)) }
+func (s schedule) at(it *Iterate) float64 {
+	return cmp.Or(it.scheduled.rate, s.rate) / (1 + s.decay*float64(it.steps))
+}
+
+// scheduled has what a [Stepper]'s caller has set in place of the solver's own settings, or zeros.
+type scheduled struct{ rate, momentum float64 }
 
 // move bounds step in place and takes it, or reports divergence from the point before. It carries the
 // vectors that the solver keeps along.

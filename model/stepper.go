@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/learned"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -19,6 +20,9 @@ import (
 type Stepper struct {
 	// Float32 rounds the points that it returns to single precision, in which they stay positive definite.
 	Float32 bool
+
+	// Rate and Momentum, unless they are zero, take the place of a classical solver's own, as a schedule of yours needs.
+	Rate, Momentum float64
 
 	optimizer Optimizer
 	it        *Iterate
@@ -49,7 +53,7 @@ func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, er
 		return nil, err
 	}
 	if o == nil || o == Optimizer(Auto{}) {
-		o = onBatches(g)
+		o = OnBatches(g)
 	}
 	if t, ok := o.(Tunable); ok && t.Settings()["rate"] == 0 {
 		return nil, fault.Inputf("%s needs its rate, since there is no loss here on which to try some; give one, or use the default solver", o.Name())
@@ -107,6 +111,11 @@ func (s *Stepper) Step(gradient []float64) ([]float64, error) {
 		return nil, fault.Inputf("the gradient has %d numbers, but the point has %d", len(gradient), len(s.shown))
 	}
 
+	if !(s.Rate >= 0 && num.Finite(s.Rate) && s.Momentum >= 0 && s.Momentum < 1) {
+		return nil, fault.Inputf("the rate is %g and the momentum %g; one must be positive and finite, and the other below 1", s.Rate, s.Momentum)
+	}
+
+	s.it.scheduled = scheduled{s.Rate, s.Momentum}
 	*s.given = given{gradient: gradient}
 	err := s.it.Advance(s.step)
 	s.given.gradient = nil

@@ -19,6 +19,7 @@ import (
 	"unsafe"
 
 	"github.com/spdopt/spdopt/cmd/internal/binding"
+	_ "github.com/spdopt/spdopt/graph/cuda" // for PyTorch's parameters on a GPU
 )
 
 func main() {}
@@ -75,8 +76,28 @@ func spdoptAnswer(handle C.int64_t, loss C.double, gradient *C.double, length C.
 // spdoptStep moves a run on from x, in place, and reports whether it could.
 //
 //export spdoptStep
-func spdoptStep(run C.int64_t, x, gradient *C.double, length C.int64_t) C.bool {
-	return C.bool(binding.Step(int64(run), numbers(x, int(length)), numbers(gradient, int(length))))
+func spdoptStep(run C.int64_t, x, gradient *C.double, length C.int64_t, rate, momentum C.double) C.bool {
+	return C.bool(binding.Step(int64(run), numbers(x, int(length)), numbers(gradient, int(length)), float64(rate), float64(momentum)))
+}
+
+// spdoptStack works on a learned optimizer's rows of state and the caller's tensors, in place. The list of units may be NULL.
+//
+//export spdoptStack
+func spdoptStack(stack C.int64_t, verb C.int, rows unsafe.Pointer, parts *unsafe.Pointer, count C.int, single C.bool,
+	units *C.int64_t, listed C.int64_t,
+) C.bool {
+	t := binding.Tensors{Rows: rows, Parts: unsafe.Slice(parts, count), Single: bool(single)}
+	if units != nil {
+		t.Listed = unsafe.Slice((*int)(unsafe.Pointer(units)), listed)
+	}
+	return C.bool(binding.UseStack(int64(stack), int(verb), t))
+}
+
+// spdoptLaunch is spdoptStack on a GPU. It returns once the work is in the stream.
+//
+//export spdoptLaunch
+func spdoptLaunch(stack C.int64_t, verb C.int, rows, work, stream C.uintptr_t) C.bool {
+	return C.bool(binding.Launch(int64(stack), int(verb), uintptr(rows), uintptr(work), uintptr(stream)))
 }
 
 // spdoptFree stops a job, and returns once that reads its arrays no more.

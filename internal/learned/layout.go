@@ -32,9 +32,15 @@ const (
 const (
 	inboxValue = iota
 	inboxGradient
-	inboxChanged // the value is not the one that was shown
-	inboxFault   // 1 once it has been outside the space
+	inboxFlag  // the next program has something to do; none may write its own condition
+	inboxFault // what has gone wrong since the host last looked
 	inboxParts
+)
+
+// The faults in an inbox.
+const (
+	faultValue = 1 + iota // the caller's was outside the space
+	faultStep             // a bare rule's was not finite
 )
 
 // A layout is where each part lies in a row.

@@ -6,6 +6,7 @@
 package learned
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -68,22 +69,30 @@ func (s *Stack) run(m *machine, h half, units []int) error {
 	return nil
 }
 
-// The ways in which a run fails. It may go on after any of them.
+// The ways in which a run fails. It may go on after either.
 var (
 	ErrNotFinite = errors.New("the gradient, or the step that it led to, is not finite")
-	ErrRunaway   = errors.New("the point has changed by a factor of over 1e50 in one direction, and goes on; " +
-		"the loss may have no minimum, or the gradient the wrong sign")
-	ErrErratic = errors.New("the gradients are so erratic that a step now waits for thousands of them; " +
-		"look for corrupt data, or a loss that keeps changing")
+	ErrAstray    = errors.New("the run has gone astray")
 )
 
-var alarms = [...]error{guard.Erratic: ErrErratic, guard.Runaway: ErrRunaway, guard.NotFinite: ErrNotFinite}
+var alarms = [...]error{
+	guard.NotFinite: ErrNotFinite,
+	guard.Runaway: fmt.Errorf("%w: the point has changed by a factor of over 1e50 in one direction, and goes on; "+
+		"the loss may have no minimum, or the gradient the wrong sign", ErrAstray),
+	guard.Erratic: fmt.Errorf("%w: the gradients are so erratic that a step now waits for thousands of them; "+
+		"look for corrupt data, or a loss that keeps changing", ErrAstray),
+}
 
 // alarm is that of one unit, or nil.
 func (s *Stack) alarm(unit int) error {
 	row := s.row(unit)
-	if s.of(row, s.inbox(inboxFault))[0] != 0 {
-		return s.about(unit, fault.Inputf("it was overwritten with a value that is not positive definite"))
+	switch inbox := s.of(row, s.inbox(inboxFault)); inbox[0] {
+	case faultValue:
+		clear(inbox)
+		return s.about(unit, fault.Inputf("a parameter was overwritten with a matrix that is not positive definite, and has been set back"))
+	case faultStep:
+		clear(inbox)
+		return s.about(unit, ErrNotFinite)
 	}
 
 	kind := s.of(row, partRecord)[guard.Alarm]
@@ -93,14 +102,12 @@ func (s *Stack) alarm(unit int) error {
 	return s.about(unit, alarms[int(kind)])
 }
 
-// Alarm returns what is wrong with the run as it stands, or nil.
-func (s *Stack) Alarm() error {
+// Alarm returns what is wrong with the run as it stands, or nil. It tells once of what has gone wrong on a GPU.
+func (s *Stack) Alarm() (err error) {
 	for unit := range s.Units() {
-		if err := s.alarm(unit); err != nil {
-			return err
-		}
+		err = cmp.Or(err, s.alarm(unit))
 	}
-	return nil
+	return err
 }
 
 // about names the unit in an error, if there are several.

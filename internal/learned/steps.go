@@ -4,8 +4,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/formula"
 	"github.com/spdopt/spdopt/internal/guard"
 	"github.com/spdopt/spdopt/internal/unroll"
+	"github.com/spdopt/spdopt/ops/alg"
 	"github.com/spdopt/spdopt/ops/op"
 )
 
@@ -53,10 +55,25 @@ func (f *form) halves(state guard.State, gradient *G.Node) (collected, acted gua
 		return guard.Collect(state, forms), guard.Act(state, guard.Rule{Propose: propose, Lasting: rule.Lasting})
 	}
 
-	// A bare rule steps on each gradient.
-	collected, acted = state, guard.Bare(state, propose(state.Sums, nil))
-	collected.Sums, acted.Before = forms, state.Point
-	return collected, acted
+	collected = state
+	collected.Sums = forms
+	return collected, bare(state, propose(state.Sums, nil))
+}
+
+// bare steps on each gradient. One that is not finite takes the last step back.
+func bare(old guard.State, p guard.Proposal) guard.State {
+	f := formula.New(old.Point.Shape()[0], nil)
+	f.Set(alg.Norm(old.Sums[0]), "norm")
+	finite := f.Get("finite(norm)")
+
+	next := guard.Bare(old, p)
+	next.Point = alg.Choose(finite, next.Point, old.Before)
+	next.Result = alg.Choose(finite, next.Result, old.Before)
+	next.Before = alg.Choose(finite, old.Point, old.Before)
+	for i, part := range old.Rule {
+		next.Rule[i] = alg.Choose(finite, next.Rule[i], part)
+	}
+	return next
 }
 
 // changed sets to nil those of the nodes that are still their inputs.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/spdopt/spdopt/internal/guard"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -176,13 +177,14 @@ func (v View[T]) arrive(m *machine, unit int) (err error) {
 	row := v.row(unit)
 	point := v.of(row, partPoint)
 
-	if !v.kind.show(m.one, point) {
+	inside := v.kind.show(m.one, point)
+	if !inside {
 		copy(point, v.of(row, partBefore))
 		copy(v.of(row, partResult), point)
 		v.kind.show(m.one, point)
-		if !v.whole.Guarded {
-			err = v.about(unit, ErrNotFinite)
-		}
+	}
+	if !v.whole.Guarded && !(inside && num.AllFinite(v.of(row, partSum))) {
+		err = v.about(unit, ErrNotFinite)
 	}
 
 	if v.Arrived != nil {

@@ -25,7 +25,8 @@ var operations = map[string]func(*call) error{
 	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
 	"nearest": nearest, "sparse": sparse, "apply": apply, "is complex": isComplex, "sample": sample, "save": save, "load": load,
-	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain, "new run": newRun, "run": askRun,
+	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain,
+	"new run": newRun, "run": askRun, "new stack": newStack, "stack on device": stackOnDevice, "fault": lastFault,
 	"fit gaussian": fitGaussian, "use gaussian": useGaussian, "afford": afford,
 	"match variables": matchVariables, "match samples": matchSamples, "tangent at": tangentAt, "with means": withMeans,
 }

@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -148,8 +149,20 @@ func metatrain(c *call) error {
 	}})
 	if err == nil {
 		c.keepOptimizer(r.Optimizer)
+		c.tellGain(r.Gain)
 	}
 	return err
+}
+
+func (c *call) tellGain(g *train.Gain) {
+	if g == nil { // the run was interrupted
+		return
+	}
+
+	c.out.Values["gain"], c.out.Values["verdict"] = []float64{g.Early, g.Late}, g.String()
+	if !g.Kept {
+		c.tell(fault.Notef(fault.Warning, "%v", g))
+	}
 }
 
 func (c *call) keepOptimizer(o *model.Learned) {

@@ -2,7 +2,7 @@
 
 from importlib import import_module as _import
 from importlib.metadata import version as _version
-from typing import Any as _Any
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._classifiers import MDM, AutoClassifier, TangentKernel, TangentLDA
 from ._correlation import GraphicalLasso, nearest_correlation
@@ -58,8 +58,15 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _Any:
-    """PyTorch is optional and slow to import, so `spdopt.torch` waits until it is asked for."""
-    if name == "torch":
-        return _import(".torch", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if _TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """PyTorch is optional and slow to import, so `spdopt.torch` waits until it is asked for."""
+        if name != "torch":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            return _import(".torch", __name__)
+        except ImportError as missing:
+            raise AttributeError(f"spdopt.torch needs PyTorch, which cannot be imported: {missing}") from missing

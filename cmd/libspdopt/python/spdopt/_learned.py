@@ -22,6 +22,7 @@ class LearnedOptimizer:
     name: str
     dim: int  # the size of the matrices that it fits, or 0 for any; for a Gaussian, one more than its mean's
     _model: Model = field(repr=False)
+    gain: tuple[float, float] | None = None  # from `metatrain`: the specialist's gap over general's, at steps 10 and 100
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the file that the commands take as --solver, and that `load` opens."""
@@ -63,6 +64,9 @@ def metatrain(
 ) -> LearnedOptimizer:
     """Learns an optimizer for losses like these, from starts like x0. It calls them about 200,000 times in all.
 
+    One loss in four is held out, and on those the specialist is compared with the general optimizer. Unless it has clearly
+    gained, the result is the general optimizer itself, with a warning.
+
     losses: functions that return a loss and its gradient, as for `minimize`. Ten or more are best.
     stochastic: whether they are fun(x, rng). By default they are if they need two arguments.
     geometry: "affine-invariant" or "gaussian", or either followed by "euclidean".
@@ -85,4 +89,6 @@ def metatrain(
     made = call(
         "metatrain", settings | {"iters": 0 if iters is None else count("iters", iters)}, {"x0": space.start}, answer=answer
     )
-    return LearnedOptimizer(made["name"], made["dim"], made["model"])
+    if progress:
+        print(made["verdict"], file=sys.stderr)
+    return LearnedOptimizer(made["name"], made["dim"], made["model"], tuple(made["gain"]))

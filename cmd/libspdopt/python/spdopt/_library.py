@@ -44,14 +44,16 @@ def set_max_memory(limit: float | str | None) -> None:
 def _open() -> tuple[ctypes.CDLL, int]:
     """Starts Go, at first use so that a process may fork until then."""
     library = ctypes.CDLL(str(Path(__file__).with_name("libspdopt.so")))
-    handle, pointer = ctypes.c_int64, ctypes.c_void_p
+    handle, pointer, flag = ctypes.c_int64, ctypes.c_void_p, ctypes.c_bool
     signatures: dict[str, list[Any]] = {
         "spdoptNew": [handle],
         "spdoptStart": [None, handle, ctypes.c_char_p, pointer],
         "spdoptWait": [ctypes.c_char_p, handle, ctypes.c_int],
         "spdoptRead": [None, handle, ctypes.c_int, pointer],
         "spdoptAnswer": [None, handle, ctypes.c_double, pointer, ctypes.c_int64],
-        "spdoptStep": [ctypes.c_bool, handle, pointer, pointer, ctypes.c_int64],
+        "spdoptStep": [flag, handle, pointer, pointer, ctypes.c_int64, ctypes.c_double, ctypes.c_double],
+        "spdoptStack": [flag, handle, ctypes.c_int, pointer, pointer, ctypes.c_int, flag, pointer, ctypes.c_int64],
+        "spdoptLaunch": [flag, handle, ctypes.c_int, pointer, pointer, pointer],
         "spdoptFree": [None, handle],
         "spdoptForget": [None, handle],
     }
@@ -160,10 +162,18 @@ def call(
     return values
 
 
+def report(held: "Model") -> None:
+    """Raises the fault of a step that has failed, or warns of a run that has gone astray."""
+    fault = call("fault", {}, {}, model=held.handle)
+    if "astray" not in fault:
+        raise FloatingPointError(fault["diverged"])
+    warnings.warn(fault["astray"], RuntimeWarning, _outside())
+
+
 def _outside() -> int:
-    """The level of the stack, seen from our caller, at which this package or scikit-learn was called."""
+    """The level of the stack, seen from our caller, at which this package, scikit-learn or PyTorch was called."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__package__")).startswith(("spdopt", "sklearn")):
+    while frame.f_back and str(frame.f_globals.get("__package__")).startswith(("spdopt", "sklearn", "torch")):
         level, frame = level + 1, frame.f_back
     return level
 

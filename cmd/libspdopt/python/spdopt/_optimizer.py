@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._learned import Method, solver
-from ._library import Array, Values, call, own
+from ._library import Array, Values, call, own, report
 from ._space import Geometry, Point, Space
 
 
@@ -30,10 +30,13 @@ class Run:
         self.gradient = np.zeros_like(self.x)
         self._arguments = self.held.handle, self.x.ctypes.data, self.gradient.ctypes.data, self.x.size
 
-    def step(self) -> None:
-        """Moves x, which may have been overwritten, along the gradient. Both keep their memory."""
-        if not own().spdoptStep(*self._arguments):
-            raise FloatingPointError(self.ask("fault")["diverged"])
+    def step(self, rate: float = 0, momentum: float = 0) -> None:
+        """Moves x, which may have been overwritten, along the gradient. Both keep their memory.
+
+        A rate or a momentum that is not zero takes the place of the solver's own.
+        """
+        if not own().spdoptStep(*self._arguments, rate, momentum):
+            report(self.held)
 
     def ask(self, what: str) -> Values:
         return call("run", {"for": what}, {"x": self.x}, model=self.held.handle)
@@ -94,10 +97,10 @@ class Optimizer:
         return int(self._run.ask("result")["steps"])
 
     def step(self, gradient: Point) -> Point:
-        """Takes the ordinary gradient at x, and returns the next x.
+        """Takes the ordinary gradient at x, and returns the next x. The default often takes several at one x before it moves.
 
-        Given one that is not finite, a learned optimizer takes its last step again, shorter. A classical one goes back to the
-        point before, and raises FloatingPointError.
+        The default passes over a gradient that is not finite, and raises FloatingPointError after 60 in a row. It gives a
+        RuntimeWarning if it cannot hold the run. A classical solver goes back to the point before, and raises at once.
         """
         self._run.gradient[:] = self._space.flat(gradient, "the gradient")
         self._run.step()

@@ -1,6 +1,4 @@
-import copy
 import gc
-import io
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pytest
-import torch
 from conftest import DATA, Array
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -134,7 +131,8 @@ def test_a_specialist_beats_general_on_unseen_members(tmp_path: Path, capsys: py
         return np.exp(np.log(found).reshape(-1, 2).mean(0))
 
     specialist = spdopt.metatrain([member(seed)[0] for seed in range(12)], np.eye(5), stochastic=True)
-    assert capsys.readouterr().err.endswith("400/400\n")
+    assert "400/400\nthe trained optimizer's gap is 0." in capsys.readouterr().err
+    assert specialist.gain[0] < 0.8
     specialist.save(tmp_path / "weights")
     ratios, from_near = gaps(specialist) / gaps(None), gaps(specialist, True) / gaps(None, True)
     print(ratios, from_near)
@@ -153,86 +151,23 @@ def test_a_specialist_beats_general_on_unseen_members(tmp_path: Path, capsys: py
     assert len(set(ends)) == 1
 
 
-def model(dtype: torch.dtype) -> list[torch.Tensor]:
-    return [
-        p.to(dtype).requires_grad_()
-        for p in (torch.eye(3), torch.eye(2).repeat(2, 4, 1, 1), torch.eye(4, 2), torch.zeros(3), torch.eye(3))
-    ]
+def test_a_run_that_the_guard_cannot_hold_says_so() -> None:
+    optimizer = spdopt.Optimizer(np.eye(2))
+    with pytest.warns(RuntimeWarning, match="may have no minimum") as told:
+        for _ in range(400):
+            optimizer.step(-np.linalg.inv(optimizer.x))
+    assert len(told) == 1
+
+    optimizer = spdopt.Optimizer(np.eye(2))
+    with pytest.raises(FloatingPointError, match="not finite"):
+        for _ in range(100):
+            optimizer.step(np.full((2, 2), np.nan))
 
 
-def stepping(params: list[torch.Tensor]) -> torch.optim.Optimizer:
-    groups = [
-        {"params": params[2:3], "geometry": "stiefel", "method": "radam", "lr": 0.05},
-        {"params": params[3:], "geometry": "gaussian"},
-    ]
-    return spdopt.torch.Optimizer(
-        [{"params": params[:2], "method": spdopt.load(DATA / "optimizer-general.safetensors")}, *groups]
-    )
-
-
-def train(params: list[torch.Tensor], optimizer: torch.optim.Optimizer, steps: range) -> None:
-    goals = TARGET, 3 * np.eye(2), np.eye(4, 2)[::-1].copy(), np.arange(3), TARGET
-    for step in steps:
-        draws = torch.Generator().manual_seed(step)
-
-        def closure(draws: torch.Generator = draws) -> torch.Tensor:
-            optimizer.zero_grad()
-            misses = [
-                p - torch.tensor(g) + 0.1 * torch.randn(p.shape, generator=draws) for p, g in zip(params, goals, strict=True)
-            ]
-            loss = sum(miss.square().sum() for miss in misses)
-            loss.backward()
-            return loss
-
-        assert optimizer.step(closure) > 0
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_pytorch_resumes_from_a_file_to_the_bit(dtype: torch.dtype) -> None:
-    params, file = model(dtype), io.BytesIO()
-    train(params, optimizer := stepping(params), range(60))
-    torch.save({"params": params, "optimizer": optimizer.state_dict()}, file)
-    saved, others = torch.load(io.BytesIO(file.getvalue())), model(dtype)
-    (resumed := stepping(others)).load_state_dict(saved["optimizer"])
-    for p, value in zip(others, saved["params"], strict=True):
-        p.data.copy_(value)
-    runs = (params, optimizer), (others, resumed), copy.deepcopy((params, optimizer))
-    for own, stepper in runs:
-        train(own, stepper, range(60, 200))
-        stepper.settle()
-        assert all(map(torch.equal, own, params))
-    assert_allclose(params[4].detach(), TARGET, atol=0.05)
-    assert_allclose(params[2].detach().T @ params[2].detach(), np.eye(2), atol=1e-6)
-
-
-def test_pytorch_heeds_the_user() -> None:
-    moving, idle = torch.eye(2, requires_grad=True), torch.eye(2, requires_grad=True)
-    optimizer = spdopt.torch.Optimizer([moving, idle], "rsgd", lr=0.1)
-    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.1)
-    for size, rate in (1, 0.1), (5, 0.01):
-        moving.data, moving.grad = size * torch.eye(2), torch.eye(2) / size
-        optimizer.step()
-        schedule.step()
-        assert moving[0, 0].item() == pytest.approx(size * np.exp(-rate), rel=1e-3)
-    assert torch.equal(idle, torch.eye(2))
-    for words, bad in {
-        "positive definite": -torch.eye(2),
-        "float32 or float64": torch.eye(2).half(),
-        "square": torch.ones(3),
-    }.items():
-        with pytest.raises(ValueError, match=words):
-            optimizer.add_param_group({"params": [bad]})
-    assert len(optimizer.param_groups) == 1
-
-
-def test_float32_stays_positive_definite_on_the_way_to_a_singular_matrix() -> None:
-    m, goal = torch.eye(16, requires_grad=True), torch.ones(16, 16) - torch.eye(16) / 2
-    optimizer = spdopt.torch.Optimizer([m])
-    for _ in range(500):
-        m.grad = m.detach() - goal
-        optimizer.step()
-        torch.linalg.cholesky(m)
-    assert torch.linalg.cond(m.double()) > 1e5
+def test_metatrain_keeps_nothing_worse() -> None:
+    with pytest.warns(UserWarning, match="gained nothing"):
+        learned = spdopt.metatrain([noisy] * 4, np.eye(3), iters=1, progress=False)
+    assert learned.name == "general"
 
 
 def test_memory_stays_flat() -> None:
