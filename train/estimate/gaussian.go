@@ -3,18 +3,18 @@ package estimate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
@@ -22,8 +22,8 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/vi"
 )
 
-// A Density sets the logarithm of a density, up to a constant, at each row of points, and that row of gradients to the logarithm's
-// gradient. Where it is undefined or zero it gives NaN or −Inf.
+// A Density sets the logarithm of a density, up to a constant, at each row of points, and that row of gradients to the
+// logarithm's gradient. Where it is undefined or zero it gives NaN or −Inf.
 type Density func(logs []float64, gradients, points *mat.Dense)
 
 // DensityOf makes a Density of a function of one point u, which returns the logarithm and sets its gradient.
@@ -35,10 +35,18 @@ func DensityOf(f func(u, gradient []float64) float64) Density {
 	}
 }
 
-// DensityOfExpression differentiates a logarithm that is written as for [tasks.Formula], of a vector u of shape [dim, 1].
+// DensityOfExpression differentiates a logarithm that is written as for [tasks.Formula], of a vector u of shape
+// [dim, 1].
 func DensityOfExpression(dim int, log func(u *G.Node) (*G.Node, error)) (Density, error) {
-	p, err := tasks.Formula{Geometry: geometry.Euclidean{Rows: dim}, Loss: func(t tasks.Terms) (*G.Node, error) { return log(t.Parts[0]) }}.Problem()
-	return DensityOf(func(u, gradient []float64) float64 { return p.Full(p.View(u), p.View(gradient)) }), err
+	formula := tasks.Formula{
+		Geometry: geometry.Euclidean{Rows: dim},
+		Loss:     func(t tasks.Terms) (*G.Node, error) { return log(t.Parts[0]) },
+	}
+	p, err := formula.Problem()
+	if err != nil {
+		return nil, err
+	}
+	return DensityOf(func(u, gradient []float64) float64 { return p.Full(p.View(u), p.View(gradient)) }), nil
 }
 
 // A Gaussian has a mean, and the lower triangular Root L of its covariance LL'.
@@ -65,7 +73,8 @@ func (q Gaussian) Covariance() *mat.SymDense {
 func (q Gaussian) Sample(ctx context.Context, n int, seed uint64) (*mat.Dense, error) {
 	if n < 1 {
 		return nil, fault.Inputf("the number of draws is %d; it must be 1 or more", n)
-	} else if err := memory.Check(ctx, 24*float64(n)*float64(len(q.Mean)), 0); err != nil {
+	}
+	if err := memory.Check(ctx, 24*float64(n)*float64(len(q.Mean)), 0); err != nil {
 		return nil, err
 	}
 	return dense.Mat(q.inner().At(vi.Noise(n, len(q.Mean), rand.New(rand.NewPCG(seed, 0))))), nil
@@ -79,16 +88,18 @@ func (q Gaussian) LogDensities(points *mat.Dense) ([]float64, error) {
 	var logs []float64
 	inner := q.inner()
 	for x := range slices.Chunk(rowsOf(points).Data, len(q.Mean)) {
-		inner.Whiten(x)
-		logs = append(logs, inner.LogDensity(x))
+		logs = append(logs, inner.LogDensity(inner.Whiten(x)))
 	}
 	return logs, nil
 }
 
+// usualCalls is the limit of calls, in few dimensions.
+const usualCalls = 10_000
+
 // GaussianOptions are the settings of [FitGaussian]. The zero value is ready to use.
 type GaussianOptions struct {
-	// Calls is the most points at which to evaluate the density, for any purpose. Zero means 10,000, or 300 for each dimension
-	// if that is more.
+	// Calls is the most points at which to evaluate the density, for any purpose. Zero means 10,000, or 300 for
+	// each dimension if that is more.
 	Calls int
 	Seed  uint64
 }
@@ -96,61 +107,103 @@ type GaussianOptions struct {
 // A GaussianFit is the Gaussian q that [FitGaussian] has found for a density p.
 type GaussianFit struct {
 	Gaussian
-	// ELBO, the evidence lower bound, is the mean of LogRatios. The higher it is, the better the fit; a perfect one has the logarithm
-	// of p's integral. ELBOError is its standard error. If p is not finite at some draws, they are those of q without such places.
-	ELBO, ELBOError float64
-	LogRatios       []float64 // log p − log q, at new draws of q
-	KHat            float64   // their [ParetoShape]
-	Calls           int
-	Settled         bool         // more steps would hardly change it
-	Notes           []fault.Note // on why it should not be trusted
+	// ELBO, the evidence lower bound, is the mean of log p − log q under q. The higher it is, the better the fit; a
+	// perfect one has the logarithm of p's integral. If p is not finite in places, it is that of q with those cut out.
+	ELBO      float64
+	ELBOError float64   // its standard error
+	LogRatios []float64 // log p − log q, at new draws of q
+	KHat      float64   // their [ParetoShape]
+	Calls     int
+	// Settled says that the bound is well measured, that no other Gaussian met has a higher one, and that its gradient
+	// is zero within its error. Whether any Gaussian suits p is for the Notes to say.
+	Settled bool
+	Notes   []fault.Note // on why it should not be trusted
 }
 
-// FitGaussian finds the Gaussian q with the least KL(q, p) for a density p over all vectors of x0's length, which is variational
-// inference. The density must be finite at x0, which need not be a good guess.
+// FitGaussian finds the Gaussian q with the least KL(q, p) for a density p over all vectors of x0's length, which is
+// variational inference. The density must be finite at x0, which need not be a good guess. It is also evaluated far
+// from x0 and from q.
 func FitGaussian(ctx context.Context, p Density, x0 []float64, o GaussianOptions) (*GaussianFit, error) {
-	const leastCalls = 200
+	const (
+		leastCalls   = 200
+		callsPerAxis = 300
+		matrices     = 200 // of size d × d, which the samples of one step amount to
+	)
 	d := len(x0)
-	limit := cmp.Or(o.Calls, max(10_000, 300*d))
-	switch sum := floats.Sum(x0); {
+	limit := cmp.Or(o.Calls, max(usualCalls, callsPerAxis*d))
+	switch {
 	case p == nil || d == 0 || d >= memory.MaxDim:
 		return nil, fault.Inputf("a fit needs a density, and an x0 of 1 to %d numbers", memory.MaxDim-1)
-	case sum-sum != 0:
+	case !num.AllFinite(x0):
 		return nil, fault.Inputf("x0 is not finite")
 	case limit < leastCalls:
 		return nil, fault.Inputf("the limit of calls is %d; it must be %d or more", limit, leastCalls)
 	}
-	if err := memory.Check(ctx, 8*150*float64(d)*float64(d), 0); err != nil {
+	if err := memory.Check(ctx, 8*matrices*float64(d)*float64(d), 0); err != nil {
 		return nil, err
 	}
-	r, err := vi.Fit(ctx, func(logs []float64, gradients, points batch.Matrices) {
+
+	density := func(logs []float64, gradients, points batch.Matrices) {
 		p(logs, dense.Mat(gradients), dense.Mat(points))
-	}, x0, limit, o.Seed)
+	}
+	r, err := vi.Fit(ctx, density, x0, limit, o.Seed)
 	if err != nil {
 		return nil, err
 	}
-	f := &GaussianFit{
-		Gaussian: Gaussian{r.Mean, dense.Mat(r.Root)}, LogRatios: r.LogRatios, KHat: ParetoShape(r.LogRatios), Calls: r.Calls, Settled: r.Settled,
+	return &GaussianFit{
+		Gaussian:  Gaussian{r.Mean, dense.Mat(r.Root)},
+		ELBO:      r.Value,
+		ELBOError: r.Error,
+		LogRatios: r.LogRatios,
+		KHat:      ParetoShape(r.LogRatios),
+		Calls:     r.Calls,
+		Settled:   r.Settled,
+		Notes:     gaussianNotes(r, limit),
+	}, nil
+}
+
+// gaussianNotes says why a fit should not be trusted.
+func gaussianNotes(r vi.Result, limit int) (notes []fault.Note) {
+	const leastUndefined = 1e-4 // of q's mass; less is the far tail, where any density may overflow
+	warn := func(format string, args ...any) { notes = append(notes, fault.Notef(fault.Warning, format, args...)) }
+
+	if r.Improper {
+		notes = append(notes, fault.Notef(fault.Unsettled, "the density cannot be normalised, it seems: in some "+
+			"direction it does not fall away; check its sign, and give every parameter a proper prior"))
+		if limit >= usualCalls { // with fewer, the Gaussian may only have had no time to grow
+			return notes
+		}
 	}
-	defined := slices.DeleteFunc(slices.Clone(r.LogRatios), func(ratio float64) bool { return math.IsInf(ratio, -1) })
-	share := float64(len(defined)) / float64(len(r.LogRatios))
-	mean, spread := stat.MeanStdDev(defined, nil)
-	f.ELBO, f.ELBOError = mean+math.Log(share), stat.StdErr(spread, float64(len(defined)))
-	switch {
-	case r.Improper:
-		f.Notes = append(f.Notes, fault.Notef(fault.Unsettled, "the density cannot be normalised, it seems: in some direction it does not fall away; "+
-			"check its sign, and give every parameter a proper prior"))
-		return f, nil
-	case !r.Settled:
-		f.Notes = append(f.Notes, fault.Notef(fault.Unsettled, "the fit has not settled in %d calls", r.Calls).Try("allow it more calls", "max-calls", strconv.Itoa(10*limit)))
+	if !r.Settled {
+		note := fault.Notef(fault.Unsettled, "the fit has not settled in %d calls", r.Calls)
+		notes = append(notes, note.Try("allow it more calls", "max-calls", strconv.Itoa(10*limit)))
 	}
-	if share < 1 {
-		f.Notes = append(f.Notes, fault.Notef(fault.Warning, "the density is not finite at %.2g%% of the fit's draws; "+
-			"if a parameter is bounded, transform it so that it is not", 100*(1-share)))
+
+	if 1-r.Share > leastUndefined {
+		warn("the density is not finite at %.3g%% of the fit's draws; "+
+			"if a parameter is bounded, transform it so that it is not", 100*(1-r.Share))
 	}
-	if f.KHat > 0.7 {
-		f.Notes = append(f.Notes, fault.Notef(fault.Warning, "khat is %.2f, above 0.7: the density has mass where the Gaussian has next to none, "+
-			"so its spread may be too small; try other parameters, or a sampler", f.KHat))
+	if r.Stochastic {
+		warn("the density differs from call to call, so its gradient, its modes and the fit's spreads are not checked")
 	}
-	return f, nil
+	if len(r.Rivals) > 0 {
+		rival := r.Rivals[0]
+		warn("the density has other modes, which the Gaussian leaves out: one is near %s, with about %.2g times the "+
+			"mass of the one that it takes", briefly(rival.Point), math.Exp(-rival.Below))
+	}
+	if m := r.Misfit; m.Matters() {
+		warn("the Gaussian's means or spreads are wrong: at index %d, the density has about %.1f times its standard "+
+			"deviation, and a mean %.1f of them away; try other parameters, or a sampler",
+			m.Coordinate, math.Exp(m.Stretch), math.Abs(m.Shift))
+	}
+	return notes
+}
+
+// briefly writes the first few coordinates of a point.
+func briefly(x []float64) string {
+	const most = 6
+	if len(x) > most {
+		return fmt.Sprintf("%.3g and so on", x[:most])
+	}
+	return fmt.Sprintf("%.3g", x)
 }

@@ -1,7 +1,3 @@
-// Package vi finds the Gaussian q that is nearest to a density p, by KL(q, p). That is variational inference.
-//
-// It starts at the best of a few guesses, and runs the general optimizer in the Gaussian geometry, in coordinates in which that
-// start is N(0, I).
 package vi
 
 import (
@@ -12,14 +8,17 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
-// A Gaussian has a mean, and the lower triangular root L of its covariance LL'.
+// A Gaussian has a mean μ, and the lower triangular root L of its covariance LL'. Its own coordinates are the z of
+// x = μ + Lz, in which it is N(0, I).
 type Gaussian struct {
 	Mean []float64
 	Root batch.Matrices
 }
 
+// standard returns N(mean, I).
 func standard(mean []float64) Gaussian {
 	return Gaussian{slices.Clone(mean), batch.Identity(1, len(mean))}
 }
@@ -35,8 +34,7 @@ func Noise(n, d int, random *rand.Rand) batch.Matrices {
 
 // At returns the points μ + Lz of the rows z.
 func (q Gaussian) At(z batch.Matrices) batch.Matrices {
-	x := batch.New(1, z.Rows, z.Cols)
-	batch.Mul(x, z, q.Root.T())
+	x := dense.Product(z, q.Root.T(), batch.Mul)
 	for row := range slices.Chunk(x.Data, x.Cols) {
 		floats.Add(row, q.Mean)
 	}
@@ -45,43 +43,62 @@ func (q Gaussian) At(z batch.Matrices) batch.Matrices {
 
 // LogDensity is that at μ + Lz.
 func (q Gaussian) LogDensity(z []float64) float64 {
-	sum := -(floats.Dot(z, z) + float64(len(z))*math.Log(2*math.Pi)) / 2
-	for i := range z {
-		sum -= math.Log(q.Root.Data[i*(len(z)+1)])
+	return q.logPeak() - halfSquare(z)
+}
+
+// logPeak is the logarithm of the density at the mean.
+func (q Gaussian) logPeak() float64 {
+	d := len(q.Mean)
+	sum := -float64(d) * math.Log(2*math.Pi) / 2
+	for i := range d {
+		sum -= math.Log(q.Root.Data[i*(d+1)])
 	}
 	return sum
 }
 
-// Whiten overwrites a point with its z.
-func (q Gaussian) Whiten(x []float64) {
-	for i := range x {
-		row := q.Root.Data[i*len(x):]
-		x[i] = (x[i] - q.Mean[i] - floats.Dot(row[:i], x[:i])) / row[i]
+// Whiten returns the z of a point.
+func (q Gaussian) Whiten(x []float64) []float64 {
+	z := make([]float64, len(x))
+	for i := range z {
+		row := dense.Row(q.Root, i)
+		z[i] = (x[i] - q.Mean[i] - floats.Dot(row[:i], z[:i])) / row[i]
 	}
+	return z
 }
 
-// then returns the Gaussian that is inner in the coordinates z of q.
+// distance is that of a point from the mean, in standard deviations.
+func (q Gaussian) distance(x []float64) float64 { return floats.Norm(q.Whiten(x), 2) }
+
+// then returns the Gaussian that is inner in the coordinates of q.
 func (q Gaussian) then(inner Gaussian) Gaussian {
+	return Gaussian{q.At(asRow(inner.Mean)).Data, dense.Product(q.Root, inner.Root, batch.Mul)}
+}
+
+// scaled returns q with each standard deviation multiplied by a factor.
+func (q Gaussian) scaled(factor float64) Gaussian {
 	root := q.Root.Clone()
-	batch.Mul(root, q.Root, inner.Root)
-	return Gaussian{q.At(batch.Of(inner.Mean, 1, 1, len(q.Mean))).Data, root}
+	floats.Scale(factor, root.Data)
+	return Gaussian{q.Mean, root}
 }
 
-// spread is the standard deviation of a coordinate.
-func (q Gaussian) spread(i int) float64 { return floats.Norm(q.Root.Data[i*len(q.Mean):][:i+1], 2) }
-
-// from returns KL(q, other), and the largest difference of a mean, in standard deviations, or of the logarithm of those.
-func (q Gaussian) from(other Gaussian) (divergence, largest float64) {
-	inverse, ratio, shift := q.Root.Clone(), q.Root.Clone(), slices.Clone(q.Mean)
-	batch.InvertLower(inverse, other.Root)
-	batch.Mul(ratio, inverse, q.Root)
-	other.Whiten(shift)
-	divergence = (floats.Dot(ratio.Data, ratio.Data) + floats.Dot(shift, shift) - float64(len(shift))) / 2
-	for i, mean := range q.Mean {
-		divergence -= math.Log(ratio.Data[i*(len(shift)+1)])
-		largest = max(largest, math.Abs(mean-other.Mean[i])/q.spread(i), math.Abs(math.Log(q.spread(i)/other.spread(i))))
-	}
-	return divergence, largest
+// towards returns the Gaussian whose mean and root are a share of the way to those of another.
+func (q Gaussian) towards(other Gaussian, share float64) Gaussian {
+	d := len(q.Mean)
+	return Gaussian{between(q.Mean, other.Mean, share), batch.Of(between(q.Root.Data, other.Root.Data, share), 1, d, d)}
 }
 
-func finite(x float64) bool { return x-x == 0 }
+// between returns a + share·(b − a).
+func between(a, b []float64, share float64) []float64 {
+	way := floats.SubTo(make([]float64, len(a)), b, a)
+	return floats.AddScaledTo(way, a, share, way)
+}
+
+// asRow views a vector as a matrix of one row.
+func asRow(x []float64) batch.Matrices { return batch.Of(x, 1, 1, len(x)) }
+
+// unitVector returns x over its length.
+func unitVector(x []float64) []float64 {
+	return floats.ScaleTo(make([]float64, len(x)), 1/floats.Norm(x, 2), x)
+}
+
+func halfSquare(x []float64) float64 { return floats.Dot(x, x) / 2 }

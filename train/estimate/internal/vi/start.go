@@ -1,110 +1,130 @@
 package vi
 
 import (
+	"cmp"
 	"math"
+	"math/rand/v2"
 	"slices"
-
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/tasks"
-	"github.com/spdopt/spdopt/tasks/geometry"
-	"github.com/spdopt/spdopt/train"
 )
 
-// start returns the guess with the best bound. From far off the covariance would collapse before the mean arrives. So the first guess is
-// the mode with its curvature. There may be none, as in a funnel, and so the others are points on the way there, and N(x0, I).
-// It also reports whether the mode's guess is roughly right.
-func (t *target) start(x0 []float64) (best Gaussian, trusted bool) {
-	z, bestBound := Noise(judges, len(x0), t.random), math.Inf(-1)
-	try := func(q Gaussian) (spread float64) {
-		bound, spread := t.bound(q, z)
-		if bound > bestBound || best.Mean == nil {
-			best, bestBound = q, bound
-		}
-		return spread
-	}
-	try(standard(x0))
-	path := t.climb(x0)
-	trusted = try(t.curvature(path[len(path)-1], true)) < float64(len(x0))
-	for back := len(path) - 1; !trusted && back > 0; {
-		back /= 4
-		try(t.curvature(path[back], false))
-	}
-	return best, trusted
+// A guess is a Gaussian with its bound.
+type guess struct {
+	Gaussian
+	Bound
 }
 
-const judges = 32 // draws, the same for every guess
+func byMerit(a, b guess) int { return cmp.Compare(a.merit(), b.merit()) }
 
-// bound estimates the mean log ratio from the draws z, and says how far the largest is above that. One that is not finite counts as
-// the worst of the others.
-func (t *target) bound(q Gaussian, z batch.Matrices) (bound, spread float64) {
-	ratios := slices.DeleteFunc(t.logRatios(q, z), func(r float64) bool { return !finite(r) })
-	if len(ratios) <= z.Rows/4 {
-		return math.Inf(-1), math.Inf(1)
-	}
-	bound = (floats.Sum(ratios) + float64(z.Rows-len(ratios))*slices.Min(ratios)) / float64(z.Rows)
-	return bound, slices.Max(ratios) - bound
+// judge measures the bound of q on about so many draws, which are the same for every Gaussian of one fit.
+func (t *target) judge(q Gaussian, known walls, draws int) guess {
+	common := rand.New(rand.NewPCG(t.seed, 1))
+	p := planWithin(draws, known.from(q).centres())
+	return guess{q, t.sample(q, p, evenPairs(p.own, len(q.Mean), common), common).bound()}
 }
 
-// climb returns the points of a search for the mode, which may take a third of the calls.
-func (t *target) climb(x0 []float64) [][]float64 {
-	d, path := len(x0), [][]float64{x0}
-	p := tasks.Problem{Geometry: geometry.Euclidean{Rows: d}, Full: func(x, grad tasks.Point) float64 {
-		log, gradient := t.one(x.Matrices.Data)
-		grad.SetFlat(floats.ScaleTo(gradient, -1, gradient))
-		return -log
-	}}
-	// An error leaves the path at its start, from which the other guesses are made.
-	_, _ = train.Minimize(t.ctx, p, train.Options{
-		Optimizer: model.RLBFGS{Memory: 100}, Start: p.View(x0), Calls: max(1, min(t.room()/3, 400+10*d)), NoRemaining: true,
-		OnStep: func(it *model.Iterate) { path = append(path, it.Point().Flat()) },
-	})
-	return path
-}
+// guessDraws tell a fair start from a bad one.
+const guessDraws = 40
 
-// curvature returns the Gaussian at x whose precision is the size of the Hessian, and at a mode takes Newton's steps too. The
-// parameters' units are unknown, so each round measures in the standard deviations that the last one found.
-func (t *target) curvature(x []float64, mode bool) Gaussian {
+func (t *target) guess(q Gaussian) guess { return t.judge(q, nil, guessDraws) }
+
+// rough reports whether a guess is far from right. A Gaussian a hundred times too narrow has an error of about 0.16·√d.
+func (g guess) rough() bool { return !(g.Error < 0.1*math.Sqrt(float64(len(g.Mean)))) }
+
+// starts returns the guesses that are worth a descent, the best first, and a guess at each mode that was found.
+//
+// From far off, a covariance collapses before its mean arrives, so the first guess is at the mode that x0 leads to.
+// There may be none, as in a funnel. So others are N(x0, I), and points on the way.
+func (t *target) starts(x0 []float64, searchCalls int) (starts []guess, modes []mode) {
 	const (
-		rounds     = 6
-		reach      = 0.1  // of the differences, in standard deviations
-		leastValue = 1e-6 // of a curvature that one round believes
+		baseCalls    = 400 // of the first search
+		callsPerAxis = 10
+		mostHills    = 2 // that give a start, since each takes calls in the race
 	)
-	d, q := len(x), standard(x)
-	z, hessian, values := batch.New(1, 2*d+1, d), batch.New(1, d, d), make([]float64, d)
-	for i := range d {
-		q.Root.Data[i*(d+1)], z.Data[i*(d+1)], z.Data[d*d+i*(d+1)] = 1e-3*max(1, 1e-6*math.Abs(x[i])), reach, -reach
+	d := len(x0)
+	plain := t.guess(standard(x0))
+	first := t.climb(x0, standard(make([]float64, d)), min(t.room()/3, baseCalls+callsPerAxis*d), 0)
+	atMode := t.guessAt(first.end())
+
+	own := slices.MaxFunc([]guess{plain, atMode}, byMerit)
+	for back := len(first.path) - 1; atMode.rough() && back > 0 && t.calls < t.room(); {
+		back /= 4
+		own = slices.MaxFunc([]guess{own, t.guess(t.laplace(first.path[back], false))}, byMerit)
 	}
-	for range rounds {
-		logs, gradients := t.at(q.At(z))
-		if !finite(floats.Sum(logs)) {
-			floats.Scale(1e-2, q.Root.Data)
-			continue
+	starts = []guess{own}
+
+	end := t.calls + 2*searchCalls
+	hills := t.hills(x0, first, own.Gaussian, searchCalls)
+	if hills[0].arrived {
+		modes = []mode{{guess: atMode, first: true}}
+	}
+	for _, hill := range hills[1:] {
+		other := t.guessAt(hill.end())
+		starts = append(starts, other)
+		if hill.arrived {
+			modes = append(modes, mode{guess: other})
 		}
-		white, next := gradients.Clone(), Gaussian{make([]float64, d), hessian.Clone()}
-		batch.Mul(white, gradients, q.Root)
-		floats.Scale(1/(2*reach), floats.SubTo(hessian.Data, white.Data[d*d:][:d*d], white.Data[:d*d]))
-		if batch.Symmetrize(hessian, hessian); batch.SymEig(values, hessian, hessian) != nil {
-			break
-		}
-		for i, least := 0, max(leastValue, 1e-12*floats.Norm(values, math.Inf(1))); i < d; i++ {
-			values[i] = 1 / max(math.Abs(values[i]), least)
-		}
-		batch.Spectral(next.Root, hessian, values)
-		batch.Mul(batch.Of(next.Mean, 1, d, 1), next.Root, batch.Of(white.Data[2*d*d:], 1, d, 1))
-		if batch.Cholesky(next.Root, next.Root) != nil {
-			break
-		}
-		if !mode {
-			clear(next.Mean)
-		} else if log, _ := t.one(q.then(next).Mean); !(log >= logs[2*d]-1e-12*math.Abs(log)) {
-			clear(next.Mean)
-		}
-		if q = q.then(next); slices.Min(values) > 0.7 && slices.Max(values) < 1.4 && floats.Norm(next.Mean, 2) < 1 {
+		if t.calls >= end {
 			break
 		}
 	}
-	return q
+
+	starts = hopeful(starts)
+	starts = starts[:min(len(starts), mostHills)]
+	if (atMode.rough() || !first.arrived) && own.merit() > plain.merit() {
+		starts = hopeful(append(starts, plain))
+	}
+	return starts, modes
+}
+
+// hopeful sorts guesses, the best first, and drops those that are too far behind to end ahead.
+func hopeful(guesses []guess) []guess {
+	const reach = 10 // of the bound, for each dimension
+	slices.SortStableFunc(guesses, func(a, b guess) int { return byMerit(b, a) })
+	least := guesses[0].merit() - reach*float64(len(guesses[0].Mean))
+
+	kept := guesses[:1]
+	for _, g := range guesses[1:] {
+		if g.merit()+2*g.Error >= least {
+			kept = append(kept, g)
+		}
+	}
+	return kept
+}
+
+// guessAt returns Laplace's approximation at a mode, or a narrower copy if that is better. The curvature at the mode
+// knows nothing of a wall nearby, against which the bound can be as low as −1e100.
+func (t *target) guessAt(x []float64) guess {
+	const (
+		tries     = 8
+		narrowing = 0.25
+	)
+	g := t.guess(t.laplace(x, true))
+	for try := 0; try < tries && g.rough(); try++ {
+		narrower := t.guess(g.scaled(narrowing))
+		if g.Share > 0 && narrower.merit() <= g.merit() {
+			break
+		}
+		g = narrower
+	}
+	return g
+}
+
+// race descends from each start for so many calls, and returns the descent that is then ahead. Laplace's
+// approximation can be far below the best Gaussian at one mode, and exact at another.
+func (t *target) race(starts []guess, calls int) *descent {
+	leader := t.descend(starts[0])
+	if len(starts) == 1 {
+		return leader
+	}
+
+	lead := math.Inf(-1)
+	for _, start := range starts {
+		run := t.descend(start)
+		run.run(calls)
+		merit := t.judge(run.result(), run.walls, 2*guessDraws).merit()
+		if merit > lead {
+			leader, lead = run, merit
+		}
+	}
+	return leader
 }

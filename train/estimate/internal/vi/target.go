@@ -8,41 +8,27 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // A Density sets the logarithm of a density at each row of points, and its gradient.
 type Density func(logs []float64, gradients, points batch.Matrices)
 
+// mostAtOnce limits the points of one call, so that a density may hold something for each point and each datum.
+const mostAtOnce = 256
+
 // A target is a density with a budget.
 type target struct {
-	ctx          context.Context
-	density      Density
-	calls, limit int
-	random       *rand.Rand
-}
+	ctx     context.Context
+	density Density
+	calls   int
+	limit   int // of calls, by the end of the present stage of the fit
+	seed    uint64
+	random  *rand.Rand
 
-// at evaluates some points. A logarithm is NaN unless it and its gradient are finite, and there was room for all.
-func (t *target) at(points batch.Matrices) (logs []float64, gradients batch.Matrices) {
-	logs, gradients = slices.Repeat([]float64{math.NaN()}, points.Rows), batch.New(1, points.Rows, points.Cols)
-	if t.room() < points.Rows || !finite(floats.Sum(points.Data)) {
-		return logs, gradients
-	}
-	t.calls += points.Rows
-	t.density(logs, gradients, points.Clone())
-	for i := range logs {
-		if row := gradients.Data[i*points.Cols:][:points.Cols]; !finite(logs[i] + floats.Sum(row)) {
-			logs[i] = math.NaN()
-			clear(row)
-		}
-	}
-	return logs, gradients
-}
-
-func (t *target) one(x []float64) (float64, []float64) {
-	logs, gradients := t.at(batch.Of(x, 1, 1, len(x)))
-	return logs[0], gradients.Data
+	stochastic bool // it has given two values at one point
 }
 
 // room is the number of calls that are left.
@@ -53,39 +39,61 @@ func (t *target) room() int {
 	return t.limit - t.calls
 }
 
-// logRatios returns log p − log q at the draws of q that the rows z give, which is −Inf where p is not finite.
-func (t *target) logRatios(q Gaussian, z batch.Matrices) []float64 {
-	ratios, _ := t.at(q.At(z))
-	for i, log := range ratios {
-		if ratios[i] = log - q.LogDensity(z.Data[i*z.Cols:][:z.Cols]); math.IsNaN(log) {
-			ratios[i] = math.Inf(-1)
+// at evaluates some points. A logarithm is NaN, and its gradient zero, unless both are finite and there was room.
+func (t *target) at(points batch.Matrices) (logs []float64, gradients batch.Matrices) {
+	logs = slices.Repeat([]float64{math.NaN()}, points.Rows)
+	gradients = batch.New(1, points.Rows, points.Cols)
+	if t.room() < points.Rows || !num.AllFinite(points.Data) {
+		return logs, gradients
+	}
+
+	atOnce := mostAtOnce
+	if t.stochastic { // the points of one call may share a mini-batch, whose noise no mean over them takes out
+		atOnce = 2
+	}
+	for from := 0; from < points.Rows && t.ctx.Err() == nil; from += atOnce {
+		to := min(from+atOnce, points.Rows)
+		t.density(logs[from:to], dense.Range(gradients, from, to), dense.Range(points, from, to).Clone())
+		t.calls += to - from
+	}
+
+	for i := range logs {
+		gradient := dense.Row(gradients, i)
+		if !num.Finite(logs[i] + floats.Sum(gradient)) {
+			logs[i] = math.NaN()
+			clear(gradient)
 		}
 	}
-	return ratios
+	return logs, gradients
 }
 
-// check refuses a gradient that is wrong at a draw of q. It believes a difference only if those over steps ten times as long and as
-// short confirm it, so that neither a kink nor a density in single precision is blamed.
-func (t *target) check(q Gaussian) error {
-	const tolerance = 0.01 // of the usual slope
-	d := len(q.Mean)
-	z, along := Noise(1, d, t.random), Noise(1, d, t.random)
-	floats.Scale(0.3, z.Data)
-	x, direction := q.At(z).Data, Gaussian{make([]float64, d), q.Root}.At(along).Data
-	log, gradient := t.one(x)
-	slope, usual := floats.Dot(gradient, direction), floats.Norm(floats.MulTo(gradient, gradient, direction), 2)
-	var found []float64
-	for h := 0.1; h > 1e-9 && finite(log); h /= 10 {
-		logs, _ := t.at(batch.Of(slices.Concat(floats.AddScaledTo(make([]float64, d), x, h, direction), floats.AddScaledTo(make([]float64, d), x, -h, direction)), 1, 2, d))
-		difference := (logs[0] - logs[1]) / (2 * h)
-		miss := math.Abs(difference - slope)
-		if found = append(found, difference); miss <= tolerance*min(usual, math.Abs(slope)+usual/math.Sqrt(float64(d))) {
-			return nil
-		}
-		if last := found[max(0, len(found)-3):]; len(last) == 3 && difference != 0 && slices.Max(last)-slices.Min(last) < miss/10 {
-			return fault.Inputf("the gradient is wrong: along a random direction it gives the slope %.4g, and the log density has %.4g; "+
-				"check that it is the gradient of the logarithm, with its sign", slope, difference)
+// one evaluates a point, as at does.
+func (t *target) one(x []float64) (log float64, gradient []float64) {
+	logs, gradients := t.at(asRow(x))
+	return logs[0], gradients.Data
+}
+
+// A comparison of p with a Gaussian q has r = log p − log q at some draws. Where the fit is perfect, r is constant.
+type comparison struct {
+	z         batch.Matrices // the draws, in q's coordinates
+	ratios    []float64      // r, or −Inf where p is not finite
+	slopes    batch.Matrices // m, the gradient of r in those coordinates, or zero where p is not finite
+	gradients batch.Matrices // of log p, in its own
+}
+
+func (t *target) compare(q Gaussian, z batch.Matrices) comparison {
+	logs, gradients := t.at(q.At(z))
+	c := comparison{z: z, ratios: logs, gradients: gradients, slopes: dense.Product(gradients, q.Root, batch.Mul)}
+	floats.Add(c.slopes.Data, z.Data)
+
+	peak := q.logPeak()
+	for i, log := range logs {
+		draw, slope := dense.Row(z, i), dense.Row(c.slopes, i)
+		c.ratios[i] = log - peak + halfSquare(draw)
+		if !num.Finite(c.ratios[i] + floats.Norm(slope, 1)) {
+			c.ratios[i] = math.Inf(-1)
+			clear(slope)
 		}
 	}
-	return nil
+	return c
 }
