@@ -37,7 +37,9 @@ class Loss:
         if not self.jac or isinstance(self.jac, str):
             raise ValueError("a gradient is needed: give jac=True, or a function as jac")
         if self.stochastic and (self.samples or self.hessp):
-            raise ValueError("with stochastic=True there is no data set and no full loss; leave out n_samples and hessp")
+            raise ValueError(
+                "with stochastic=True there is no data set and no full loss; leave out n_samples and hessp",
+            )
 
     def settings(self, seed: int) -> Values:
         """What the library must know to pose it."""
@@ -58,26 +60,33 @@ class Loss:
             return np.nan, np.full(question["x"].size, np.nan)
 
     def _arguments(self, key: int | None) -> tuple[object, ...]:
+        """Those after the point, for the mini-batch of a key or for the full loss."""
         args = self.args if isinstance(self.args, tuple) else (self.args,)
         if key is None:
             return (np.arange(self.samples), *args) if self.samples else args
+
         rng = np.random.default_rng(key)
-        return rng if self.stochastic else rng.choice(self.samples, self.batch, replace=False), *args
+        if self.stochastic:
+            return rng, *args
+        return rng.choice(self.samples, self.batch, replace=False), *args
 
     def _evaluate(self, question: Values) -> tuple[float, Array]:
-        point, x, key = self.space.point, question["x"], question.get("key")
+        point, x = self.space.point, question["x"]
+        key = question.get("key")
         if self.hessp and "direction" in question:
-            return 0, self.space.flat(
-                self.hessp(point(x), point(question["direction"]), *self._arguments(key)), "hessp's product"
-            )
+            product = self.hessp(point(x), point(question["direction"]), *self._arguments(key))
+            return 0, self.space.flat(product, "hessp's product")
+
         self.calls += 1
         self.gradients += question["gradient"] or self.jac is True
         if callable(self.jac):
             loss = self.fun(point(x.copy()), *self._arguments(key))
             gradient = self.jac(point(x), *self._arguments(key)) if question["gradient"] else None
-        elif isinstance(both := self.fun(point(x), *self._arguments(key)), tuple | list) and len(both) == 2:
-            loss, gradient = both
         else:
-            raise ValueError("with jac=True, fun must return the loss and its gradient")
+            both = self.fun(point(x), *self._arguments(key))
+            if not (isinstance(both, tuple | list) and len(both) == 2):
+                raise ValueError("with jac=True, fun must return the loss and its gradient")
+            loss, gradient = both
+
         loss = float(loss.item() if hasattr(loss, "item") else loss)
         return loss, self.space.flat(gradient, "the gradient") if question["gradient"] else np.empty(0)
