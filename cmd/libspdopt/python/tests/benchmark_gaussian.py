@@ -44,10 +44,11 @@ def by_newton(spread: float) -> tuple[Array, Array]:
 
 
 warnings.simplefilter("ignore")
-began = time.perf_counter()
+began = time.process_time()
 fit = spdopt.fit_gaussian(density, np.zeros(D), vectorized=True)
-seconds, best = time.perf_counter() - began, bound(*by_newton(1))
-print(
-    f"a gap of {best - bound(fit.mean, fit.cov):.3g} in {seconds:.0f} s and {fit.nfev} calls; Laplace has {best - bound(*by_newton(0)):.3g}"
-)
+seconds = time.process_time() - began
+
+best = bound(*by_newton(1))
+print(f"a gap of {best - bound(fit.mean, fit.cov):.3g} in {fit.nfev} calls and {seconds:.0f} s of processor time")
+print(f"Laplace has {best - bound(*by_newton(0)):.3g}")
 print(fit.message)
