@@ -162,7 +162,7 @@ func (c classifyCmd) readTest(env *cli.Env, train estimate.Input) (test estimate
 
 // read reads a file of matrices or epochs, with what is known of each.
 func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string) (in estimate.Input, err error) {
-	if in.Stack, err = readSamples(env, path, c.Epochs != "", c.options().Memory); err != nil {
+	if in.Stack, err = readSamples(env, path, c.Epochs != ""); err != nil {
 		return in, err
 	}
 	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, in.Stack.Len())

@@ -11,7 +11,6 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -96,15 +95,11 @@ func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amount
 			"remove them", path)
 	}
 	patch := *cmp.Or(c.Patch, new(32))
-	need := func(shape []int) float64 { return dataset.PatchMemory(shape[0], shape[1], patch) }
-	pixels, err := env.Reader(need).Image(path)
+	x, err := env.Reader().Descriptors(path, patch)
 	if err != nil {
 		return stack, nil, err
 	}
-	x, err := dataset.PatchDescriptors(pixels, patch)
-	if err == nil {
-		x, err = spd.Shrink(x, c.shrinkage())
-	}
+	x, err = spd.Shrink(x, c.shrinkage())
 	if err == nil {
 		if err = spd.Validate(x); err != nil {
 			err = fmt.Errorf("of its patches, row by row, %w, or use a larger --patch", err)
@@ -120,7 +115,7 @@ func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amoun
 	case c.Shrinkage == nil && c.options().Method == estimate.CovarianceFixed:
 		return stack, nil, fault.Inputf("--method fixed needs --shrinkage")
 	}
-	epochs, isComplex, err := env.ReadEpochs(path, c.Transpose, c.memory)
+	epochs, isComplex, err := env.ReadEpochs(path, c.Transpose)
 	if err != nil {
 		return stack, nil, err
 	}
@@ -140,14 +135,4 @@ func (c covCmd) options() estimate.CovarianceOptions {
 		o.Method = cmp.Or(o.Method, estimate.CovarianceFixed)
 	}
 	return o
-}
-
-func (c covCmd) memory(n, channels, samples int) float64 {
-	if c.Transpose {
-		channels, samples = samples, channels
-	}
-	if channels > dataset.MaxDim { // refused for that, with better advice
-		return 0
-	}
-	return c.options().Memory(n, channels, samples)
 }

@@ -37,10 +37,10 @@ type distanceResult struct {
 }
 
 func (c distanceCmd) Run(env *cli.Env) error {
-	a, err := env.ReadShrunk(c.A, c.Geometry.Shrinkage, nil)
+	a, err := env.ReadShrunk(c.A, c.Geometry.Shrinkage)
 	b := a
 	if err == nil && c.B != "" {
-		b, err = env.ReadShrunk(c.B, c.Geometry.Shrinkage, nil)
+		b, err = env.ReadShrunk(c.B, c.Geometry.Shrinkage)
 	}
 	if err != nil {
 		return err

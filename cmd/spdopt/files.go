@@ -117,19 +117,13 @@ func (f probabilityFlags) save(out estimate.Output) error {
 }
 
 // readSamples reads matrices, or epochs whose covariances are to be those.
-func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Matrices, error) {
+func readSamples(env *cli.Env, path string, epochs bool) (spd.Matrices, error) {
 	if !epochs {
-		return env.OpenStack(path, need)
+		return env.OpenStack(path)
 	}
-	x, isComplex, err := env.ReadEpochs(path, false, func(n, channels, samples int) float64 {
-		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
-	})
+	x, isComplex, err := env.ReadEpochs(path, false)
 	if isComplex && err == nil {
 		err = fault.Inputf("%s: holds complex numbers; take their covariances first, with spdopt cov", path)
 	}
 	return spd.Of(x, false), err
-}
-
-func readNamedMatrix(env *cli.Env, path string, need func(d int) float64) (dataset.Named, error) {
-	return env.Reader(func(shape []int) float64 { return need(shape[len(shape)-1]) }).NamedMatrix(path)
 }

@@ -100,7 +100,7 @@ func (c gmmCmd) Run(env *cli.Env) error {
 		Components: slices.Max(c.Components.list), Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
 		Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps, Seed: env.Seed,
 	}
-	table, test, err := c.read(env, o.MemoryFor)
+	table, test, err := c.read(env)
 	if err != nil {
 		return err
 	}
@@ -144,11 +144,11 @@ func (c gmmCmd) Run(env *cli.Env) error {
 }
 
 // read makes every check that the files allow before the fit.
-func (c gmmCmd) read(env *cli.Env, need cli.Need) (table, test dataset.Table, err error) {
-	if table, err = env.ReadTable(c.Table, c.LabelColumn, need); err != nil || c.TestData == "" {
+func (c gmmCmd) read(env *cli.Env) (table, test dataset.Table, err error) {
+	if table, err = env.ReadTable(c.Table, c.LabelColumn); err != nil || c.TestData == "" {
 		return table, test, err
 	}
-	if test, err = env.ReadTable(c.TestData, c.LabelColumn, nil); err != nil {
+	if test, err = env.ReadTable(c.TestData, c.LabelColumn); err != nil {
 		return table, test, err
 	}
 	test, err = cli.MatchColumns(test, table)

@@ -104,7 +104,7 @@ func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error 
 	if !info.IsImage() {
 		return found.array(env, path)
 	}
-	pixels, err := env.Reader(nil).Image(path)
+	pixels, err := env.Reader().Image(path)
 	if err == nil {
 		found.values(pixels.RawMatrix().Data)
 	}
@@ -126,7 +126,7 @@ func (in *inspection) archive(path string) error {
 }
 
 func (in *inspection) text(env *cli.Env, path, labelColumn string) error {
-	table, err := env.ReadTable(path, labelColumn, nil)
+	table, err := env.ReadTable(path, labelColumn)
 	if err != nil {
 		labels, notLabels := env.ReadLabels(path, 0)
 		if notLabels != nil || labelColumn != "" || errors.Is(err, memory.ErrTooMuch) {
@@ -151,11 +151,11 @@ func (in *inspection) array(env *cli.Env, path string) error {
 		return err
 	}
 	if strings.HasPrefix(in.Type, "complex") {
-		x, err := env.ReadStack(path, nil)
+		x, err := env.ReadStack(path)
 		in.judge(env, x.Forms(), err)
 		return nil
 	}
-	a, err := env.Reader(nil).Array(path)
+	a, err := env.Reader().Array(path)
 	if err == nil {
 		in.values(a.Data)
 		in.tryOtherUses(env, path)
@@ -165,7 +165,7 @@ func (in *inspection) array(env *cli.Env, path string) error {
 
 // tryOtherUses reads numbers again as labels or as matrices, if they have the shape for that.
 func (in *inspection) tryOtherUses(env *cli.Env, path string) {
-	r := env.Reader(nil)
+	r := env.Reader()
 	r.Note = nil // they have been shown
 	switch n := len(in.Shape); {
 	case in.Classes != nil:

@@ -47,7 +47,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
 		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
 	}
-	x, err := env.OpenStack(c.Matrices, o.Memory)
+	x, err := env.OpenStack(c.Matrices)
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 	if err := checkSteps(c.Steps); err != nil {
 		return err
 	}
-	x, err := env.ReadShrunk(c.Matrices, c.Geometry.Shrinkage, spd.MeanMemory)
+	x, err := env.ReadShrunk(c.Matrices, c.Geometry.Shrinkage)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (c meanCmd) readWeights(env *cli.Env, n int) ([]float64, error) {
 	if c.Weights == "" {
 		return nil, nil
 	}
-	return env.Reader(nil).SampleWeights(c.Weights, n)
+	return env.Reader().SampleWeights(c.Weights, n)
 }
 
 func (r meanResult) text(what string) string {

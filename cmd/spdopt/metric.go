@@ -65,7 +65,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 	if err := s.check(env); err != nil {
 		return err
 	}
-	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels, estimate.MetricLearner{Method: estimate.MetricMethod(c.Method)}.Memory)
+	table, err := readLabelledTable(env, c.Table, c.LabelColumn, c.Labels)
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (c metricCmd) readTest(env *cli.Env, train dataset.Table) (test dataset.Tab
 	if path == "" {
 		return test, nil
 	}
-	if test, err = readLabelledTable(env, path, c.LabelColumn, c.Scoring.TestLabels, nil); err != nil {
+	if test, err = readLabelledTable(env, path, c.LabelColumn, c.Scoring.TestLabels); err != nil {
 		return test, err
 	}
 	if len(test.Labels.Class) == 0 || len(train.Labels.Class) == 0 {
@@ -133,8 +133,8 @@ func (c metricCmd) readTest(env *cli.Env, train dataset.Table) (test dataset.Tab
 	return test, cli.About(path, cmp.Or(err, errLabels))
 }
 
-func readLabelledTable(env *cli.Env, path, column, labelFile string, need cli.Need) (dataset.Table, error) {
-	t, err := env.ReadTable(path, column, need)
+func readLabelledTable(env *cli.Env, path, column, labelFile string) (dataset.Table, error) {
+	t, err := env.ReadTable(path, column)
 	if err != nil {
 		return t, err
 	}

@@ -50,11 +50,11 @@ func (f pairFlags) read(env *cli.Env, n int) (similar, dissimilar [][2]int, err 
 // rowNumbers reads both files. The header that pandas writes for unnamed columns reads as the pair 0, 1,
 // but no pair is both similar and dissimilar.
 func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
-	paths, header := []string{f.Similar, f.Dissimilar}, env.Reader(nil).Header
+	paths, header := []string{f.Similar, f.Dissimilar}, env.Reader().Header
 	var numbers [2][]float64
 	var doubtful [2]bool
 	for i, path := range paths {
-		r := env.Reader(func(shape []int) float64 { return 64 * float64(shape[0]) })
+		r := env.Reader()
 		t, err := dataset.Reader{Admit: r.Admit}.Table(path)         // the other settings are for the table
 		if _, advised := errors.AsType[fault.Remedy](err); advised { // to use one of those settings
 			cause, _, _ := strings.Cut(err.Error(), "; ")
@@ -65,6 +65,9 @@ func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
 		}
 		if n, d := t.Rows.Dims(); d != 2 {
 			return nil, nil, fault.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
+		}
+		if err := env.Hold(64 * float64(t.Rows.RawMatrix().Rows)); err != nil {
+			return nil, nil, err
 		}
 		numbers[i] = t.Rows.RawMatrix().Data
 		format := cli.Describe(path).Format

@@ -44,13 +44,13 @@ type movedEntry struct {
 }
 
 func (c nearestCmd) Run(env *cli.Env) error {
-	a, err := readNamedMatrix(env, c.Matrix, spd.NearestMemory)
+	a, err := env.Reader().NamedMatrix(c.Matrix)
 	if err != nil {
 		return err
 	}
 	o := spd.NearestOptions{MinEigenvalue: c.MinEigenvalue, Covariance: c.Covariance}
 	if c.Weights != "" {
-		if o.Weights, err = env.Reader(nil).VariableWeights(c.Weights, a.Matrix.RawMatrix().Rows); err != nil {
+		if o.Weights, err = env.Reader().VariableWeights(c.Weights, a.Matrix.RawMatrix().Rows); err != nil {
 			return err
 		}
 	}

@@ -56,8 +56,8 @@ func (c predictCmd) Run(env *cli.Env) error {
 		read = c.readRows
 	}
 	in, err := read(env, m)
-	if err == nil && in.Truth != nil && env.JSON {
-		err = env.Hold(confusionBytes(len(classesOf(m))))
+	if err == nil {
+		err = env.Hold(printingBytes(env, m, in))
 	}
 	if err != nil {
 		return err
@@ -100,15 +100,6 @@ func classesOf(m estimate.Predictor) []string {
 	return nil
 }
 
-// need adds the printing of the results to what a model needs for n samples.
-func (c predictCmd) need(env *cli.Env, m estimate.Predictor) cli.Need {
-	line := 64.0
-	if env.JSON {
-		line = 160
-	}
-	return func(n, _ int) float64 { return m.Memory(n) + line*float64(n) }
-}
-
 // refuse is an error for the first of the flags that was given, since it would have no effect on this model.
 func (c predictCmd) refuse(flags ...string) error {
 	given := map[string]bool{
@@ -124,11 +115,11 @@ func (c predictCmd) refuse(flags ...string) error {
 	return nil
 }
 
-func (c predictCmd) readRows(env *cli.Env, m estimate.Predictor) (in estimate.Input, err error) {
+func (c predictCmd) readRows(env *cli.Env, _ estimate.Predictor) (in estimate.Input, err error) {
 	if err := c.refuse("recordings", "calibration", "follow"); err != nil {
 		return in, err
 	}
-	in.Table, err = readLabelledTable(env, c.Data, c.LabelColumn, c.Labels, c.need(env, m))
+	in.Table, err = readLabelledTable(env, c.Data, c.LabelColumn, c.Labels)
 	if len(in.Table.Labels.Class) > 0 {
 		in.Truth = in.Table.Labels.Strings()
 	}
@@ -140,8 +131,8 @@ func (c predictCmd) readMatrices(env *cli.Env, m estimate.Predictor) (in estimat
 		return in, err
 	}
 	epochs := m.Takes() == estimate.DataEpochs
-	if in.Stack, err = readSamples(env, c.Data, epochs, c.need(env, m)); err == nil && c.Calibration != "" {
-		in.Earlier, err = readSamples(env, c.Calibration, epochs, c.need(env, m))
+	if in.Stack, err = readSamples(env, c.Data, epochs); err == nil && c.Calibration != "" {
+		in.Earlier, err = readSamples(env, c.Calibration, epochs)
 	}
 	if err == nil {
 		in.Recordings, err = readNames(env, c.Recordings, in.Stack.Len())
@@ -160,7 +151,7 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	err := c.refuse("labels", "label-column", "recordings", "follow", "transform", "probabilities")
 	if err == nil && c.Calibration != "" {
 		var earlier spd.Matrices
-		if earlier, err = env.ReadStack(c.Calibration, spd.MeanMemory); err == nil {
+		if earlier, err = env.ReadStack(c.Calibration); err == nil {
 			t, err = t.Calibrate(env.Context, earlier.Forms())
 			err = cli.About(c.Calibration, err)
 		}
@@ -168,12 +159,7 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	if err != nil {
 		return err
 	}
-	a, _, err := env.Reader(func(shape []int) float64 {
-		if len(shape) != 2 {
-			return 0
-		}
-		return t.InverseMemory(shape[0])
-	}).Parts(c.Data)
+	a, _, err := env.Reader().Parts(c.Data)
 	if err != nil {
 		return err
 	} else if len(a.Shape) != 1 && len(a.Shape) != 2 {
@@ -189,4 +175,19 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	}
 	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, fmt.Sprintf("matrices  %d, of size %d",
 		x.Len(), x.Size()))
+}
+
+// printingBytes is the memory of the results while they are printed.
+func printingBytes(env *cli.Env, m estimate.Predictor, in estimate.Input) float64 {
+	n := in.Stack.Len()
+	if in.Table.Rows != nil {
+		n, _ = in.Table.Rows.Dims()
+	}
+	switch {
+	case !env.JSON:
+		return 64 * float64(n)
+	case in.Truth == nil:
+		return 160 * float64(n)
+	}
+	return 160*float64(n) + confusionBytes(len(classesOf(m)))
 }

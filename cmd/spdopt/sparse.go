@@ -53,7 +53,7 @@ func (c sparseCmd) Run(env *cli.Env) error {
 		return err
 	}
 	o := estimate.GraphicalLasso{ChooseAlpha: c.Alpha == "", Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps}
-	data, err := c.read(env, o)
+	data, err := c.read(env)
 	if err != nil {
 		return err
 	}
@@ -81,11 +81,11 @@ func (c sparseCmd) Run(env *cli.Env) error {
 }
 
 // read returns the rows or the covariance, with the names that the precision is to have.
-func (c sparseCmd) read(env *cli.Env, o estimate.GraphicalLasso) (dataset.Named, error) {
+func (c sparseCmd) read(env *cli.Env) (dataset.Named, error) {
 	if c.Covariance {
-		return readNamedMatrix(env, c.Table, func(d int) float64 { return o.Memory(0, d) })
+		return env.Reader().NamedMatrix(c.Table)
 	}
-	table, err := env.ReadTable(c.Table, c.LabelColumn, o.Memory)
+	table, err := env.ReadTable(c.Table, c.LabelColumn)
 	return dataset.Named{Matrix: table.Rows, Columns: table.Columns, Rows: table.Columns}, err
 }
 
@@ -98,7 +98,7 @@ func (c sparseCmd) readAlpha(env *cli.Env, o *estimate.GraphicalLasso) (err erro
 		return nil
 	}
 
-	r := env.Reader(nil)
+	r := env.Reader()
 	r.Variables = &dataset.Variables{Names: o.Columns}
 	r.Infinite, r.DropIfPresent = true, true
 	if !c.Covariance { // a number counts the table's columns, among which may be an index

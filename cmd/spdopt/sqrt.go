@@ -46,7 +46,7 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(checkSteps(c.Steps), checkPlot(c.Plot)); err != nil {
 		return err
 	}
-	x, err := env.ReadShrunk(c.Matrix, c.Shrinkage, func(_, d int) float64 { return spd.SqrtMemory(d) })
+	x, err := env.ReadShrunk(c.Matrix, c.Shrinkage)
 	if err == nil {
 		x, err = x.Whole(env.Context)
 	}

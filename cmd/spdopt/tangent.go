@@ -33,7 +33,7 @@ Example:
 
 func (c tangentCmd) Run(env *cli.Env) error {
 	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
-	x, err := env.OpenStack(c.Matrices, o.Memory)
+	x, err := env.OpenStack(c.Matrices)
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,22 @@ func given(ctx context.Context) Bytes {
 // Check refuses work that needs so many bytes, of which some are held already. Long work in this module calls it
 // before it allocates, since Go cannot recover from running out of memory.
 func Check(ctx context.Context, need, held float64) error {
+	ledger, ok := ctx.Value(ledgerKey{}).(*Ledger)
+	if !ok {
+		return check(ctx, need, held)
+	}
+
+	others := max(0, ledger.Held-held)
+	if err := check(ctx, need+others, held+others); err != nil {
+		return err
+	}
+	if ledger.Admitted != nil {
+		ledger.Admitted(need + others)
+	}
+	return nil
+}
+
+func check(ctx context.Context, need, held float64) error {
 	const negligible = 1 << 20 // for which asking the system would take longer than the work
 	if limit := given(ctx); !(Bytes(need) <= limit) {
 		return overLimit(Bytes(need), limit, min(machine(), allocatable()+Bytes(held)))

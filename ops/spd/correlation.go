@@ -63,15 +63,12 @@ type Nearest struct {
 	Notes          []fault.Note
 }
 
-// NearestMemory estimates the bytes that [NearestCorrelation] needs for a matrix of size d, that included.
-func NearestMemory(d int) float64 { return stackBytes(14, d) }
-
 // NearestCorrelation returns the semidefinite matrix with a diagonal of exactly 1 that is nearest to a, by the sum of squares
 // of the entries. A matrix that is one already comes back unchanged. It is Newton's method on the dual problem (Qi and Sun,
 // "A quadratically convergent Newton method for computing the nearest correlation matrix", 2006).
 func NearestCorrelation(ctx context.Context, a mat.Matrix, o NearestOptions) (Nearest, error) {
 	d, cols := a.Dims()
-	if err := cmp.Or(o.check(d, cols), memory.Check(ctx, NearestMemory(d), 0)); err != nil {
+	if err := cmp.Or(o.check(d, cols), memory.Admit(ctx, memory.Matrices(14, d), nil)); err != nil {
 		return Nearest{}, err
 	}
 	given := batch.Of(mat.DenseCopyOf(a).RawMatrix().Data, 1, d, d)

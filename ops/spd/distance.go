@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -24,7 +25,7 @@ func Distance(metric Metric, a, b mat.Symmetric) (float64, error) {
 
 func distance(ctx context.Context, metric Metric, pair batch.Matrices) (float64, Subspace, error) {
 	stacks := []batch.Matrices{pair}
-	if err := cmp.Or(metric.check(), admit(ctx, pair, stackBytes(14, pair.Rows))); err != nil {
+	if err := cmp.Or(metric.check(), admit(ctx, pair, memory.Matrices(12, pair.Rows))); err != nil {
 		return 0, Subspace{}, err
 	}
 	l, space, err := factorsUnder(ctx, metric, stacks)
@@ -47,7 +48,7 @@ func Distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.De
 }
 
 func distances(ctx context.Context, metric Metric, x, y batch.Matrices) (*mat.Dense, Subspace, error) {
-	need := stackBytes(3*(x.N+y.N)+8*work.Threads(x.N), x.Rows) + 8*float64(x.N)*float64(y.N)
+	need := memory.Matrices(2*x.N+3*y.N+8*work.Threads(x.N), x.Rows) + 8*float64(x.N)*float64(y.N)
 	if err := cmp.Or(metric.check(), admit(ctx, x, need), checkShape(y), checkSameSize(x, y)); err != nil {
 		return nil, Subspace{}, err
 	}

@@ -30,7 +30,7 @@ func (h Hermitian) Real() (batch.Matrices, error) {
 	if h.N < 1 || d < 1 || len(h.Data) != h.N*d*d {
 		return batch.Matrices{}, fault.Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
 	}
-	if err := cmp.Or(checkSize(d), memory.Check(context.Background(), stackBytes(h.N, 2*d), 0)); err != nil {
+	if err := cmp.Or(checkSize(d), memory.Check(context.Background(), memory.Matrices(h.N, 2*d), 0)); err != nil {
 		return batch.Matrices{}, err
 	}
 	for i := range h.N {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -80,7 +81,7 @@ func (x Matrices) Complex() Matrices {
 
 // admit is the function admit, with the limit on the matrices' own size.
 func (x Matrices) admit(ctx context.Context, need float64) error {
-	return cmp.Or(x.checkShape(), x.CheckMemory(ctx, need))
+	return cmp.Or(x.checkShape(), memory.Admit(ctx, need, x.forms.Data))
 }
 
 func (x Matrices) checkShape() error {
@@ -103,7 +104,7 @@ func alike(x, y Matrices) (_, _ Matrices, err error) {
 
 // Shrink is the function [Shrink]. It warns if that drowns a channel.
 func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []fault.Note, error) {
-	need := stackBytes(x.Len()+InHand(x.Len(), x.forms.Rows), x.forms.Rows)
+	need := pieces.CopyMemory(x.Len(), x.forms.Rows)
 	if amount == 0 {
 		return x, nil, x.checkShape()
 	} else if err := x.admit(ctx, need); err != nil {
@@ -156,7 +157,7 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	if y, err = y.Whole(ctx); err != nil {
 		return nil, nil, err
 	}
-	if x.inPieces() && y.Len() <= pieceLength(y.forms.Rows) { // as beside the means of some classes
+	if x.inPieces() && y.Len() <= pieces.Length(y.forms.Rows) { // as beside the means of some classes
 		return x.distancesInPieces(ctx, metric, y)
 	}
 	if x, err = x.Whole(ctx); err != nil {

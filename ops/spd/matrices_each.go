@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -19,7 +20,7 @@ import (
 // each runs f for each matrix, on all cores, once it has checked that there is room for the results and the work.
 func (x Matrices) each(ctx context.Context, f func(i int) error) error {
 	n, d := x.Len(), x.forms.Rows
-	if err := x.admit(ctx, stackBytes(2*n, d)+float64(work.Threads(n))*SqrtMemory(d)); err != nil {
+	if err := x.admit(ctx, memory.Matrices(n+12*work.Threads(n), d)); err != nil {
 		return err
 	}
 	return work.Each(ctx, n, f)
@@ -132,7 +133,7 @@ func (x Matrices) PairDistances(ctx context.Context, metric Metric, y Matrices) 
 // the affine-invariant metric extrapolates.
 func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []float64) (Matrices, []fault.Note, error) {
 	x, y, err := alike(x, y)
-	if err = cmp.Or(err, x.admit(ctx, stackBytes(3*x.Len(), x.forms.Rows))); err != nil {
+	if err = cmp.Or(err, x.admit(ctx, memory.Matrices(2*x.Len(), x.forms.Rows))); err != nil {
 		return x, nil, err
 	}
 	if len(t) != x.Len() {

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -51,12 +52,12 @@ func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, err
 func (x Matrices) centre(ctx context.Context, o MeanOptions, isMedian bool) (r MeanResult, space Subspace, err error) {
 	find, need := mean, x.meanMemory()
 	if isMedian {
-		find, need = median, stackBytes(6*x.Len()+30, x.forms.Rows)
+		find, need = median, memory.Matrices(5*x.Len()+30, x.forms.Rows)
 	}
 	if x.read == nil {
 		err = checkShape(x.forms)
 	}
-	if err := cmp.Or(o.Metric.check(), err, x.CheckMemory(ctx, need)); err != nil {
+	if err := cmp.Or(o.Metric.check(), err, memory.Admit(ctx, need, x.forms.Data)); err != nil {
 		return r, space, err
 	}
 	if o.Weights, err = normalizeWeights(o.Weights, x.Len()); err != nil {

@@ -7,41 +7,22 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// A stack above largeBytes is worked on in pieces, wherever it lies. So the work needs little memory, and gives the same bits for
-// a file as for an array.
-const largeBytes, pieceBytes = 32 << 20, 2 << 20
-
-// IsLarge reports whether n matrices of size d are worked on in pieces.
-func IsLarge(n, d int) bool { return stackBytes(n, d) > largeBytes && n > 32 }
-
 // isLarge also holds for a lesser stack that lies outside memory, such as one class of a large one.
 func (x Matrices) isLarge() bool {
-	return IsLarge(x.Len(), x.forms.Rows) || x.read != nil && x.Len() > max(32, 2*pieceLength(x.forms.Rows))
+	return pieces.IsLarge(x.Len(), x.forms.Rows) || x.read != nil && x.Len() > max(32, 2*pieces.Length(x.forms.Rows))
 }
 
 // meanMemory is [MeanMemory] for this stack.
 func (x Matrices) meanMemory() float64 {
 	n, d := x.Len(), x.forms.Rows
 	if x.isLarge() {
-		return stackBytes(n+4*(pieceLength(d)+sampleLength(n, d))+30, d)
+		return pieces.MeanMemory(pieces.Length(d)+pieces.SampleLength(n, d), d)
 	}
-	return MeanMemory(n, d)
-}
-
-func pieceLength(d int) int { return max(4, pieceBytes/(8*d*d)) }
-
-// sampleLength is the number of a large stack's matrices that stand for it in a mean's Hessian.
-func sampleLength(n, d int) int { return max(8, min(n/32, 2*pieceLength(d))) }
-
-// InHand is the number of a stack's matrices of which the work holds copies at once.
-func InHand(n, d int) int {
-	if !IsLarge(n, d) {
-		return n
-	}
-	return pieceLength(d) + sampleLength(n, d)
+	return pieces.MeanMemory(n, d)
 }
 
 // Outside returns n real matrices of size d that lie outside memory, as in a file. The function read sets dst to the listed ones, and
@@ -52,15 +33,7 @@ func Outside(n, d int, read func(dst batch.Matrices, index []int) error) Matrice
 }
 
 func (x Matrices) inPieces() bool {
-	return x.read != nil || x.forms.Rows == x.forms.Cols && IsLarge(x.Len(), x.forms.Rows) && checkShape(x.forms) == nil
-}
-
-// CheckMemory is the function [CheckMemory] for an estimate that counts the stack, which one that lies [Outside] does not need.
-func (x Matrices) CheckMemory(ctx context.Context, need float64) error {
-	if x.read != nil {
-		need -= stackBytes(x.Len(), x.forms.Rows)
-	}
-	return memory.Check(ctx, need, 8*float64(len(x.forms.Data)))
+	return x.read != nil || x.forms.Rows == x.forms.Cols && pieces.IsLarge(x.Len(), x.forms.Rows) && checkShape(x.forms) == nil
 }
 
 func (x Matrices) readInto(dst batch.Matrices, index []int) error {
@@ -80,7 +53,7 @@ func (x Matrices) Pieces(ctx context.Context, f func(from int, piece batch.Matri
 		return f(0, x.forms)
 	}
 	var buffer batch.Matrices
-	length := min(x.Len(), pieceLength(x.forms.Rows))
+	length := min(x.Len(), pieces.Length(x.forms.Rows))
 	if x.read != nil {
 		buffer = batch.New(length, x.forms.Rows, x.forms.Rows)
 	}
@@ -110,7 +83,7 @@ func (x Matrices) Whole(ctx context.Context) (Matrices, error) {
 	if x.read == nil {
 		return x, nil
 	}
-	if err := memory.Check(ctx, stackBytes(x.Len(), x.forms.Rows), 0); err != nil {
+	if err := memory.Admit(ctx, memory.Matrices(x.Len(), x.forms.Rows), nil); err != nil {
 		return x, err
 	}
 	forms := batch.New(x.Len(), x.forms.Rows, x.forms.Rows)

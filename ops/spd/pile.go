@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -31,7 +32,7 @@ func newPile(ctx context.Context, x Matrices, weights []float64, metric Metric, 
 		if p.singular = err != nil; space.Removed() > 0 {
 			x, _ = x.Map(space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return space.Project(ctx, piece) })
 		}
-		index := sampled(sampleLength(x.Len(), x.forms.Rows), x.Len(), weights)
+		index := sampled(pieces.SampleLength(x.Len(), x.forms.Rows), x.Len(), weights)
 		p.all, p.allWeights, p.weights, x = x, weights, nil, x.Select(index)
 		defer func() { err = fault.Renumber(err, func(i int) int { return index[i] }) }()
 	}

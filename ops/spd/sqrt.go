@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -67,7 +68,7 @@ func sqrt(ctx context.Context, x batch.Matrices, o SqrtOptions) (SqrtResult, err
 	if !known {
 		return SqrtResult{}, fault.Inputf("unknown method %q; choose from %s, %s, %s", o.Method, SqrtEigen, SqrtFixedPoint, SqrtGradient)
 	}
-	if err := admit(ctx, x, SqrtMemory(x.Rows)); err != nil {
+	if err := admit(ctx, x, memory.Matrices(11, x.Rows)); err != nil {
 		return SqrtResult{}, err
 	}
 	if !slices.ContainsFunc(x.Data, func(v float64) bool { return v != 0 }) {

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -104,7 +105,7 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 	if err != nil {
 		return l, w, s, fmt.Errorf("the reference: %w", err)
 	}
-	if err := cmp.Or(admit(ctx, x, stackBytes(3*x.N+8, x.Rows)), checkSameSize(x, r)); err != nil {
+	if err := cmp.Or(admit(ctx, x, memory.Matrices(2*x.N+8, x.Rows)), checkSameSize(x, r)); err != nil {
 		return l, w, s, err
 	}
 	factors, s, err := reducedFactors(ctx, []batch.Matrices{r, x})

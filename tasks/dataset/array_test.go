@@ -207,7 +207,7 @@ func TestTypesByTheirOtherNames(t *testing.T) {
 func TestAFileThatChangesWhileItIsReadIsRefused(t *testing.T) {
 	path := saved(t, "a.csv", "1,2\n3,4\n")
 	require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
-	rewrite := func([]int, float64) error { return os.WriteFile(path, []byte("5,6\n7,8\n"), 0o600) }
+	rewrite := func(float64) error { return os.WriteFile(path, []byte("5,6\n7,8\n"), 0o600) }
 	_, err := Reader{Admit: rewrite}.Table(path)
 	refused(t, err, "has changed since it was opened")
 }

@@ -37,7 +37,7 @@ func (s source) realForms() (batch.Matrices, error) {
 	}
 	d := max(1, h.shape[len(h.shape)-1])
 	if s.size < 0 || s.size >= int64(n*h.size) {
-		err = s.admit(48*float64(n), n/(d*d), 2*d, 2*d)
+		err = s.admit(48 * float64(n))
 	}
 	if err != nil {
 		return batch.Matrices{}, err
@@ -102,7 +102,7 @@ func (s source) complexParts() (Array, error) {
 	a := Array{Shape: slices.Clone(s.binary.shape)}
 	a.Shape[len(a.Shape)-1] *= 2
 	n, err := count(a.Shape, 8)
-	if err = cmp.Or(err, s.admit(8*float64(n), a.Shape...)); err != nil {
+	if err = cmp.Or(err, s.admit(8*float64(n))); err != nil {
 		return a, err
 	}
 

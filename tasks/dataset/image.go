@@ -11,6 +11,7 @@ import (
 	_ "image/png"  // likewise
 	"io"
 	"math"
+	"os"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -28,7 +29,7 @@ const (
 // becomes luma (ITU-R BT.601), and transparent parts are black.
 func ReadImage(path string) (*mat.Dense, error) { return Reader{}.Image(path) }
 
-func (r Reader) decodeImage(file io.Reader) (*mat.Dense, error) {
+func (r Reader) decodeImage(file io.Reader, patch int) (*mat.Dense, error) {
 	var head bytes.Buffer
 	size, format, err := image.DecodeConfig(io.TeeReader(file, &head))
 	if errors.Is(err, image.ErrFormat) {
@@ -39,7 +40,8 @@ func (r Reader) decodeImage(file io.Reader) (*mat.Dense, error) {
 	if n := float64(size.Width) * float64(size.Height); n < 1 || n > maxPixels {
 		return nil, fmt.Errorf("has %d x %d pixels; the limit is %d million in all; crop it or scale it down", size.Width, size.Height, maxPixels/1_000_000)
 	}
-	if err := r.admit(bytesPerPixel(format, size.ColorModel)*float64(size.Width*size.Height), size.Height, size.Width); err != nil {
+	need := max(bytesPerPixel(format, size.ColorModel)*float64(size.Width*size.Height), patchMemory(size.Height, size.Width, patch))
+	if err := r.admit(need); err != nil {
 		return nil, err
 	}
 	picture, _, err := image.Decode(io.MultiReader(&head, file))
@@ -100,8 +102,8 @@ func PatchDescriptors(pixels *mat.Dense, patch int) (batch.Matrices, error) {
 	return descriptors, nil
 }
 
-// PatchMemory estimates the bytes that [PatchDescriptors] needs, the image included.
-func PatchMemory(height, width, patch int) float64 {
+// patchMemory estimates the bytes that [PatchDescriptors] needs, the image included.
+func patchMemory(height, width, patch int) float64 {
 	pixels, patches := float64(height)*float64(width), 1.0
 	if patch >= minPatch {
 		patches = pixels / float64(patch) / float64(patch)
@@ -142,4 +144,16 @@ func describePatch(dst []float64, pixels *mat.Dense, patch image.Rectangle) {
 			dst[j*d+i] = dst[i*d+j]
 		}
 	}
+}
+
+// Descriptors reads an image, and gives its [PatchDescriptors].
+func (r Reader) Descriptors(path string, patch int) (x batch.Matrices, err error) {
+	err = withFile(path, func(f *os.File, _ int64) error {
+		pixels, err := r.decodeImage(f, patch)
+		if err == nil {
+			x, err = PatchDescriptors(pixels, patch)
+		}
+		return err
+	})
+	return x, err
 }

@@ -34,9 +34,6 @@ type Samples struct {
 	bytes  float64
 }
 
-// Memory estimates the bytes of the names that it holds.
-func (s *Samples) Memory() float64 { return s.bytes }
-
 func (s *Samples) own(r indexReader) {
 	if s != nil {
 		s.roster.Own, s.bytes = r.indexes, s.bytes+r.bytes

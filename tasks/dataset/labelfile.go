@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
 	"unicode/utf8"
 
 	"github.com/spdopt/spdopt/internal/names"
@@ -90,7 +89,7 @@ func (s source) labels() (Labels, error) {
 			}
 			labels.put(label, 0)
 		}
-		return s.admit(labels.memory(), n)
+		return s.admit(labels.memory())
 	})
 	if err != nil {
 		return Labels{}, err
@@ -113,7 +112,7 @@ func (s *sheet) labels(name string) (Labels, error) {
 	width, index := s.width(), s.labelIndexes(column, start)
 	err = s.each(start, func(r row) error {
 		if n := len(labels.Class); n%(1<<14) == 0 {
-			if err := s.admit(2*labels.memory()+index.bytes, n); err != nil { // a growing list is copied
+			if err := s.admit(2*labels.memory() + index.bytes); err != nil { // a growing list is copied
 				return err
 			}
 		}
@@ -135,7 +134,7 @@ func (s *sheet) labels(name string) (Labels, error) {
 	if err == nil && len(labels.Class) == 0 {
 		err = errors.New("has a header but no labels")
 	}
-	if err = cmp.Or(err, s.admit(labels.memory(), len(labels.Class))); err != nil {
+	if err = cmp.Or(err, s.admit(labels.memory())); err != nil {
 		return Labels{}, err
 	}
 

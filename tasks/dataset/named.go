@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spdopt/spdopt/internal/names"
-
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/internal/names"
 )
 
 // Named is a square matrix with the names of its variables, where its file has them.
@@ -123,7 +123,7 @@ func (s *sheet) block() (rows []row, err error) {
 		if max(len(rows), len(r.cells)) > MaxDim+sampleRows {
 			return fmt.Errorf("has over %d rows or columns, which is the limit for a matrix", MaxDim)
 		}
-		return s.admit(64*float64(cells), len(rows), len(rows))
+		return s.admit(64 * float64(cells))
 	})
 	hasNumber := func(r row) bool {
 		return slices.ContainsFunc(r.cells, isNumber) && !strings.HasPrefix(r.cells[0], "# ")

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -72,7 +73,7 @@ func (f *stackFile) isLargeAndPlain() bool {
 	n, d := h.shape[0], h.shape[1]
 	plain := h.kind == 'f' && (h.size == 4 || h.size == 8) && !h.bigEndian && !h.fortran
 	whole := float64(f.opened.Size()-f.start) == float64(n)*float64(d*d*h.size)
-	return plain && whole && spd.IsLarge(n, d)
+	return plain && whole && pieces.IsLarge(n, d)
 }
 
 // read takes each run of adjacent matrices at once.

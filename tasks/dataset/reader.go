@@ -44,9 +44,9 @@ type Reader struct {
 	// [spd.Remedy].
 	Note func(note error)
 	// Admit, if it is not nil, is asked before memory is taken, and an error from it ends the reading. It
-	// gets the shape of the result and an estimate of the bytes that reading needs, the result included.
+	// gets an estimate of the bytes that reading needs, the result included.
 	// Where the size is not known ahead, as for text in a pipe, it is asked again as the data grow.
-	Admit func(shape []int, bytes float64) error
+	Admit func(bytes float64) error
 }
 
 // The remedies that the settings of a Reader offer.
@@ -98,7 +98,7 @@ func (r Reader) Labels(path string, n int) (Labels, error) {
 // Image is [ReadImage].
 func (r Reader) Image(path string) (pixels *mat.Dense, err error) {
 	err = withFile(path, func(f *os.File, _ int64) error {
-		pixels, err = r.decodeImage(f)
+		pixels, err = r.decodeImage(f, 0)
 		return err
 	})
 	return pixels, err
@@ -110,9 +110,12 @@ func (r Reader) notef(format string, args ...any) {
 	}
 }
 
-func (r Reader) admit(bytes float64, shape ...int) error {
+func (r Reader) admit(bytes float64) error {
+	if r.Samples != nil {
+		bytes += r.Samples.bytes
+	}
 	if r.Admit == nil {
 		return memory.Check(context.Background(), bytes, 0)
 	}
-	return r.Admit(shape, bytes)
+	return r.Admit(bytes)
 }

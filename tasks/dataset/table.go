@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spdopt/spdopt/internal/names"
-
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/names"
 )
 
 const defaultLabel = "label"
@@ -151,7 +150,7 @@ func (s source) textTable(use tableUse) (textTable, error) {
 
 	sheet.noteLayout(l, t.Rows, use == asTable)
 	s.noteLabels(t.Labels)
-	return textTable{t, r.index}, s.admit(8*float64(cap(r.data))+r.wordBytes(), n, d)
+	return textTable{t, r.index}, s.admit(8*float64(cap(r.data)) + r.wordBytes())
 }
 
 func (t *tableReader) add(r row) error {
@@ -189,7 +188,7 @@ func (t *tableReader) makeRoom() error {
 		if n%(1<<16) != 0 {
 			return nil
 		}
-		return t.admit(8*float64(cap(t.data))+t.wordBytes(), n, d) // each label may be a new name
+		return t.admit(8*float64(cap(t.data)) + t.wordBytes()) // each label may be a new name
 	}
 
 	rows, room := n+1, n+max(n/2, 16)
@@ -198,7 +197,7 @@ func (t *tableReader) makeRoom() error {
 		room = max(room, rows)
 	}
 	_, err := count([]int{room, d}, 8)
-	if err = cmp.Or(err, t.admit(8*float64(n+room)*float64(d)+t.wordBytes(), rows, d)); err != nil {
+	if err = cmp.Or(err, t.admit(8*float64(n+room)*float64(d)+t.wordBytes())); err != nil {
 		return err
 	}
 	t.data = append(make([]float64, 0, room*d), t.data...)

@@ -50,13 +50,13 @@ func (s source) checkSize() (int, io.Reader, error) {
 	case n == 0:
 		return 0, nil, fmt.Errorf("is empty: its shape is %s", tuple(h.shape))
 	case s.size >= int64(n*h.size):
-		return n, r, s.admit(8*float64(n), h.shape...)
+		return n, r, s.admit(8 * float64(n))
 	case s.size >= 0:
 		return 0, nil, h.cutOff(n)
 	case int64(n*max(h.size, 8)) > s.room:
 		return 0, nil, fmt.Errorf("has shape %s, so it %w", tuple(h.shape), errExpansion)
 	}
-	if err := s.admit(10*float64(n), h.shape...); err != nil {
+	if err := s.admit(10 * float64(n)); err != nil {
 		return 0, nil, err
 	}
 	ahead, err := io.ReadAll(io.LimitReader(r, int64(n)))

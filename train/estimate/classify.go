@@ -146,7 +146,7 @@ func (o Classification) CrossValidateOn(ctx context.Context, x spd.Matrices, lab
 	}
 	classes := len(truth.Names)
 	if classes <= manyClasses {
-		if err := x.CheckMemory(ctx, s.memory+tableBytes(x.Len()*3/2+classes, classes)); err != nil {
+		if err := memory.Admit(ctx, s.memory+memory.Table(x.Len()*3/2+classes, classes), x.Forms().Data); err != nil {
 			return Evaluation{}, err
 		}
 	}
@@ -213,18 +213,18 @@ func (o Classification) study(ctx context.Context, x spd.Matrices, labels []stri
 		}
 		s.x = x
 	}
-	d, held := x.Forms().Rows, 8*float64(len(x.Forms().Data))
+	d, copies := x.Forms().Rows, 0.0
 	if o.Epochs == EpochsERP {
 		d *= 1 + len(classes.Names)
 	}
 	if o.Epochs == EpochsXdawn { // which also lays the epochs end to end
-		d, held = 2*min(max(cmp.Or(o.Filters, 2), 1), d)*len(classes.Names), 3*held
+		d, copies = 2*min(max(cmp.Or(o.Filters, 2), 1), d)*len(classes.Names), 2*memory.Table(len(x.Forms().Data), 1)
 	}
 	s.memory = o.memory(x.Len(), min(d, 2*memory.MaxDim), len(classes.Names))
 	if o.Epochs != "" {
-		s.memory += held
+		s.memory += copies + memory.Matrices(x.Len(), min(d, 2*memory.MaxDim))
 	}
-	if err := x.CheckMemory(ctx, s.memory); err != nil && d <= memory.MaxDim { // a size past the limit is the better message
+	if err := memory.Admit(ctx, s.memory, x.Forms().Data); err != nil && d <= memory.MaxDim { // a size past the limit is the better message
 		return s, err
 	}
 	var removal []fault.Note

@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -20,7 +21,7 @@ const ClassKernel ClassMethod = "kernel"
 
 var kernelMethod = classMethod{ClassKernel, 2, fitKernel, loadKernel, func(n, d, classes int) float64 {
 	threads, m := work.Threads(len(ridges)), min(n, mostLandmarks)
-	return tableBytes(2*n, d*(d+1)/2) + stackBytes(3+3*threads, m) + tableBytes(threads*(min(n, mostToTuneBy)+3*m), classes)
+	return memory.Table(2*n, d*(d+1)/2) + memory.Matrices(3+3*threads, m) + memory.Table(threads*(min(n, mostToTuneBy)+3*m), classes)
 }}
 
 // The kernel's memory is bounded, and its time linear in the samples, since the regression is on the similarities to

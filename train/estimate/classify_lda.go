@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -19,7 +20,7 @@ const ClassLDA ClassMethod = "lda"
 
 var ldaMethod = classMethod{ClassLDA, 2, fitLDA, loadLDA, func(n, d, classes int) float64 {
 	width := d * (d + 1) / 2
-	return tableBytes(2*n+5*classes, width) + stackBytes(3, min(n, width))
+	return memory.Table(2*n+5*classes, width) + memory.Matrices(3, min(n, width))
 }}
 
 // linear scores a class by w'f + b, for the tangent features f.

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -121,7 +122,7 @@ func (c *Classifier) Apply(ctx context.Context, in Input) (Output, error) {
 	var out Output
 	p, results := c.settings.preparation, in.results(len(c.settings.Classes))
 	p.Recenter = c.Recentres()
-	if err := in.afford(ctx, c, results); err != nil {
+	if err := in.afford(ctx, c.rule.size()+p.space.Removed(), memory.Table(in.len(), results)+memory.Table(min(in.len(), c.block()), len(c.settings.Classes))); err != nil {
 		return out, err
 	}
 	x, notes, err := p.ready(ctx, in, c.rule.size(), c.reference)

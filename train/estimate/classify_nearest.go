@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
@@ -20,7 +21,7 @@ import (
 const ClassNearestMean ClassMethod = "nearest-mean"
 
 var nearestMethod = classMethod{ClassNearestMean, stackVersion, fitNearest, loadNearest, func(_, d, classes int) float64 {
-	return stackBytes(3*classes, d)
+	return memory.Matrices(3*classes, d)
 }}
 
 // NearestMean fits a [Classifier]: the minimum distance to the mean (MDM) of Barachant et al. It is short for a

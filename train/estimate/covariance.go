@@ -127,7 +127,7 @@ func (o CovarianceOptions) estimateAll(
 	}
 	first = o.laidOut(first)
 	d, held := o.Responses.Rows+cmp.Or(o.Filters.Rows, first.Rows), 8*float64(n)*float64(len(first.Data))
-	if err := cmp.Or(o.check(first), memory.Check(ctx, o.Memory(n, first.Rows, first.Cols), held)); err != nil {
+	if err := cmp.Or(o.check(first), memory.Check(ctx, held+o.memory(n, first.Rows, first.Cols), held)); err != nil {
 		return CovarianceResult{}, err
 	}
 	r, found := CovarianceResult{Matrices: batch.New(n, d, d), Amounts: make([]float64, n)}, make([]epochFacts, n)

@@ -37,7 +37,7 @@ type XdawnFilters struct {
 // Fit learns from a label for each epoch.
 func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) (XdawnFilters, error) {
 	classes, err := namesFor(epochs.N, labels, "labels")
-	if err = cmp.Or(err, checkEpochs(epochs), memory.Check(ctx, 3*tableBytes(len(epochs.Data), 1), 0)); err != nil {
+	if err = cmp.Or(err, checkEpochs(epochs), memory.Admit(ctx, 2*memory.Table(len(epochs.Data), 1), epochs.Data)); err != nil {
 		return XdawnFilters{}, err
 	}
 	return o.fit(ctx, epochs, pick.UpTo(epochs.N), classes)

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -57,7 +58,7 @@ func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
 
 // FitTo is Fit for a stack that knows whether it is complex.
 func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error) {
-	if err := stack.CheckMemory(ctx, o.Memory(stack.Len(), stack.Forms().Rows)); err != nil {
+	if err := memory.Admit(ctx, o.memory(stack.Len(), stack.Forms().Rows), stack.Forms().Data); err != nil {
 		return nil, err
 	}
 	prepared, removal, err := preparation{Shrinkage: o.Shrinkage, singular: o.Metric.AllowsSingular()}.fitted(ctx, stack, nil)

@@ -18,7 +18,7 @@ import (
 // examples checks the settings and the table.
 func (o MetricLearner) examples(ctx context.Context, t dataset.Table) (metric.Examples, error) {
 	x, err := dense.Of(t.Rows)
-	if err = cmp.Or(o.check(), err, checkColumns(t), memory.Check(ctx, o.Memory(x.Rows, min(x.Cols, memory.MaxDim)), tableBytes(x.Rows, x.Cols))); err != nil {
+	if err = cmp.Or(o.check(), err, checkColumns(t), memory.Admit(ctx, o.memory(x.Rows, min(x.Cols, memory.MaxDim)), x.Data)); err != nil {
 		return metric.Examples{}, err
 	}
 	e := metric.Examples{X: x, Paired: o.Similar != nil || o.Dissimilar != nil, Similar: o.Similar, Dissimilar: o.Dissimilar}

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -108,7 +109,8 @@ func (*Mahalanobis) Takes() Data { return DataRows }
 // if it knows no labels, the transformed rows.
 func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err error) {
 	if in.Table.Rows != nil {
-		if err := afford(ctx, m, in.Table.Rows.RawMatrix().Rows, in.results(len(m.info.Classes))); err != nil {
+		raw := in.Table.Rows.RawMatrix()
+		if err := memory.Admit(ctx, memory.Table(raw.Rows, 2*m.learned.Factor.Cols+in.results(len(m.info.Classes))), raw.Data); err != nil {
 			return out, err
 		}
 	}

@@ -73,7 +73,7 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 		return nil, err
 	}
 	n, d := x.Dims()
-	if err := memory.Check(ctx, o.MemoryFor(n, d), tableBytes(n, d)); err != nil {
+	if err := memory.Admit(ctx, gmm.Memory(n, d, settings.Components, settings.Starts), x.RawMatrix().Data); err != nil {
 		return nil, err
 	}
 	r, err := gmm.Fit(ctx, x, settings)
@@ -146,16 +146,6 @@ func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
 		Components: o.Components, Starts: cmp.Or(o.Starts, 8), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
 		Penalty: o.Penalty, Tolerance: cmp.Or(o.Tolerance, 1e-6), Seed: o.Seed, OnStep: o.OnStep,
 	}, err
-}
-
-// Memory estimates the bytes that Fit needs, the rows of x included.
-func (o GaussianMixture) Memory(x *mat.Dense) (float64, error) {
-	s, err := o.settings(x)
-	if err != nil {
-		return 0, err
-	}
-	n, d := x.Dims()
-	return gmm.Memory(n, d, s.Components, s.Starts), nil
 }
 
 // listColumns names some columns, counted from 1.

@@ -44,7 +44,11 @@ func (m *Mixture) Apply(ctx context.Context, in Input) (out Output, err error) {
 	if d != m.settings.Width {
 		return out, fault.Inputf("the rows have %d columns, but the mixture was fitted to %d", d, m.settings.Width)
 	}
-	if err := afford(ctx, m, n, in.results(len(m.model.Weights))); err != nil {
+	columns := 3 + in.results(len(m.model.Weights))
+	if len(m.settings.Kept) < d { // they are copied out
+		columns += len(m.settings.Kept)
+	}
+	if err := memory.Admit(ctx, memory.Table(n, columns), table.Rows.RawMatrix().Data); err != nil {
 		return out, err
 	}
 	for k := range m.model.Weights {
@@ -91,7 +95,7 @@ func (m *Mixture) Sample(n int, seed uint64) (rows *mat.Dense, component []int, 
 	if most := int(min(memory.MaxBytes, math.MaxInt)/8) / d; n < 1 || n > most {
 		return nil, nil, fault.Inputf("cannot draw %d rows; ask for 1 to %d", n, most)
 	}
-	if err := memory.Check(context.Background(), tableBytes(n, d+m.settings.Width+1), 0); err != nil {
+	if err := memory.Check(context.Background(), memory.Table(n, d+m.settings.Width+1), 0); err != nil {
 		return nil, nil, err
 	}
 	random, noise := rand.New(rand.NewPCG(seed, 0)), batch.New(1, 1, d)

@@ -19,8 +19,6 @@ type Predictor interface {
 	Model
 	Takes() Data
 	Apply(ctx context.Context, in Input) (Output, error)
-	// Memory estimates the bytes that Apply needs for n samples.
-	Memory(n int) float64
 }
 
 // Data is a kind of samples.

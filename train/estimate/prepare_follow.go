@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
@@ -75,7 +76,7 @@ func (f *Follower) Next(ctx context.Context, x batch.Matrices) (Output, error) {
 // recentre moves each prepared matrix by the mean of those up to it.
 func (f *Follower) recentre(ctx context.Context, stack spd.Matrices) (spd.Matrices, error) {
 	stack, err := stack.Whole(ctx)
-	if err = cmp.Or(err, stack.CheckMemory(ctx, 2*stackBytes(stack.Len(), stack.Forms().Rows))); err != nil {
+	if err = cmp.Or(err, memory.Admit(ctx, memory.Matrices(stack.Len(), stack.Forms().Rows), stack.Forms().Data)); err != nil {
 		return stack, err
 	}
 	x, recentred := stack.Forms(), stack.Forms().Clone()

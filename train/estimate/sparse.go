@@ -61,19 +61,18 @@ const sparseFolds = 5
 
 var giveAlpha = fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"}
 
-// Memory estimates the bytes that Fit needs for n rows of d columns.
-func (o GraphicalLasso) Memory(n, d int) float64 {
+func (o GraphicalLasso) memory(n, d int) float64 {
 	const matrices = 14 + 2*glasso.Depth // of one solver
 	if o.ChooseAlpha {
-		return 4*tableBytes(n, d) + stackBytes(matrices*sparseFolds, d)
+		return 3*memory.Table(n, d) + memory.Matrices(matrices*sparseFolds, d)
 	}
-	return 2*tableBytes(n, d) + stackBytes(matrices, d)
+	return memory.Table(n, d) + memory.Matrices(matrices, d)
 }
 
 // Fit estimates the precision of some rows, which may be fewer than their columns.
 func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecision, error) {
 	x, err := dense.Of(rows)
-	if err = cmp.Or(err, memory.Check(ctx, o.Memory(x.Rows, x.Cols), 0)); err != nil {
+	if err = cmp.Or(err, memory.Admit(ctx, o.memory(x.Rows, x.Cols), x.Data)); err != nil {
 		return nil, err
 	}
 	location := o.location(x)
@@ -109,7 +108,7 @@ func (o GraphicalLasso) FitCovariance(ctx context.Context, covariance mat.Matrix
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(memory.Check(ctx, o.Memory(0, s.Rows), 0), spd.Symmetrize(s), o.check(s)); err != nil {
+	if err := cmp.Or(memory.Admit(ctx, o.memory(0, s.Rows), nil), spd.Symmetrize(s), o.check(s)); err != nil {
 		return nil, err
 	}
 	return o.solve(ctx, s, make([]float64, s.Rows))

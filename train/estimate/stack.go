@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -36,7 +37,7 @@ func meanOf(ctx context.Context, x spd.Matrices, o spd.MeanOptions) (batch.Matri
 
 // threadsFor is the number of means of parts of x to take at once. One of a large stack keeps all cores busy, and more would take memory.
 func threadsFor(x spd.Matrices, parts int) int {
-	if spd.IsLarge(x.Len(), x.Forms().Rows) {
+	if pieces.IsLarge(x.Len(), x.Forms().Rows) {
 		return 1
 	}
 	return work.Threads(parts)

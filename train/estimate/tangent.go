@@ -45,8 +45,8 @@ func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, erro
 // FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's
 // recording, and then warns if it is later given none.
 func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
-	need := o.Memory(stack.Len(), stack.Forms().Rows)
-	if err := stack.CheckMemory(ctx, need); err != nil && stack.Size() <= memory.MaxDim {
+	need := meanMemory(stack.Len(), stack.Forms().Rows)
+	if err := memory.Admit(ctx, need, stack.Forms().Data); err != nil && stack.Size() <= memory.MaxDim {
 		return nil, err
 	}
 	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
@@ -122,7 +122,7 @@ func (t *Tangent) Apply(ctx context.Context, in Input) (Output, error) {
 	if in.Emit != nil {
 		results = 0
 	}
-	if err := in.afford(ctx, t, results); err != nil {
+	if err := in.afford(ctx, t.tangentMap.size()+t.settings.space.Removed(), memory.Table(in.len(), results)); err != nil {
 		return Output{}, err
 	}
 	x, notes, err := t.settings.ready(ctx, in, t.tangentMap.size(), nil)
@@ -163,7 +163,7 @@ func (t *Tangent) Inverse(ctx context.Context, features *mat.Dense) (spd.Matrice
 	case t.settings.Shrinkage == 1:
 		return spd.Matrices{}, fault.Inputf("a shrinkage of 1 leaves nothing to go back from")
 	}
-	if err := memory.Check(ctx, t.InverseMemory(n), 0); err != nil {
+	if err := memory.Admit(ctx, memory.Matrices(3*n, t.tangentMap.size()+t.settings.space.Removed()), nil); err != nil {
 		return spd.Matrices{}, err
 	}
 	x, err := spd.FromTangent(ctx, t.tangentMap.unpack(features), t.tangentMap.reference.Sym(0))

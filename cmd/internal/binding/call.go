@@ -17,6 +17,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -125,11 +126,11 @@ func (c *call) stack(name string) spd.Matrices {
 			name, a.Shape)
 	case a.Single:
 		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), a.Shape[0]*a.Shape[1]*a.Shape[2]), a)
-		if !spd.IsLarge(a.Shape[0], a.Shape[1]) {
+		if !pieces.IsLarge(a.Shape[0], a.Shape[1]) {
 			x, c.err = x.Whole(c.ctx)
 		}
 		return x
-	case !a.Complex && a.Shape[1] == a.Shape[2] && spd.IsLarge(a.Shape[0], a.Shape[1]) && c.Pieces:
+	case !a.Complex && a.Shape[1] == a.Shape[2] && pieces.IsLarge(a.Shape[0], a.Shape[1]) && c.Pieces:
 		return outside(a.data, a)
 	case !a.Complex:
 		return spd.Of(batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2]), false)

@@ -148,7 +148,7 @@ func sample(c *call) error {
 	}
 	c.settings(&o)
 	m := Held.Get(c.Model).(*estimate.Mixture)
-	if err := cmp.Or(c.err, memory.Check(c.ctx, m.Memory(o.Rows), 0)); err != nil {
+	if err := cmp.Or(c.err, memory.Admit(c.ctx, memory.Table(o.Rows, len(m.Kept())+3), nil)); err != nil {
 		return err
 	}
 	rows, components, err := m.Sample(o.Rows, o.Seed)

@@ -113,10 +113,8 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 		return ExitInput
 	}
 	e.Common = *grammar.common()
-	e.flags, e.Context = command.Flags(), memory.WithLimit(e.Context, e.MaxMemory)
-	if e.ownsProcess {
-		front.Collect(e.Context)
-	}
+	e.flags = command.Flags()
+	e.limitMemory()
 	if e.Threads > 0 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(e.Threads))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -30,10 +31,10 @@ type Env struct {
 	mutex sync.Mutex // guards Stderr and bar
 	bar   *Bar
 
-	layout        dataset.Reader    // from the table flags
-	variables     dataset.Variables // those of the first file that names them
-	samples       dataset.Samples   // of the data that were read last
-	held, working float64           // bytes: of the inputs read so far, and of the largest work on any of them
+	layout    dataset.Reader    // from the table flags
+	variables dataset.Variables // those of the first file that names them
+	samples   dataset.Samples   // of the data that were read last
+	ledger    memory.Ledger     // has the bytes of the inputs so far
 
 	ownsProcess bool        // it was started by Main
 	saves       atomic.Bool // see SavesWhenInterrupted

@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -57,60 +58,39 @@ func (s *separator) UnmarshalText(text []byte) error {
 }
 
 // Reader returns a reader that obeys the table flags and prints its notes. Before it takes memory, it
-// checks that --max-memory allows the reading, and then the work, for which need may give the bytes.
+// checks that --max-memory allows the reading.
 //
 // It matches the names of variables among all files of the run, and those of samples to the data that were read last.
-func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
+func (e *Env) Reader() dataset.Reader {
 	r := e.layout
 	r.Variables, r.Samples = &e.variables, &e.samples
 	r.Note = func(note error) { e.Notef("%v", note) }
-	r.Admit = func(shape []int, reading float64) error {
-		data := 8.0
-		for _, n := range shape {
-			data *= float64(n)
-		}
-		if need != nil {
-			e.working = max(e.working, need(shape)-data)
-		}
-		return e.CheckMemory(e.held + e.samples.Memory() + max(reading, data+e.working))
-	}
+	r.Admit = func(reading float64) error { return memory.Admit(e.Context, reading, nil) }
 	return r
 }
 
-// A Need estimates the bytes of a command's work on n matrices of size d, or n rows of d columns, those
-// included. It may be nil.
-type Need func(n, d int) float64
-
-// ReadStack reads real or complex matrices, unless the work on them would exceed --max-memory.
-func (e *Env) ReadStack(path string, need Need) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.Stack, path, need)
+// ReadStack reads real or complex matrices.
+func (e *Env) ReadStack(path string) (spd.Matrices, error) {
+	return e.stack(dataset.Reader.Stack, path)
 }
 
 // OpenStack is ReadStack for work that passes over a large file in pieces.
-func (e *Env) OpenStack(path string, need Need) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.OpenStack, path, need)
+func (e *Env) OpenStack(path string) (spd.Matrices, error) {
+	return e.stack(dataset.Reader.OpenStack, path)
 }
 
 func (e *Env) stack(
-	read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need,
+	read func(dataset.Reader, string) (spd.Matrices, error), path string,
 ) (spd.Matrices, error) {
 	e.samples = dataset.Samples{}
-	x, err := read(e.Reader(func(shape []int) float64 {
-		switch {
-		case need == nil:
-			return 0
-		case len(shape) == 3:
-			return need(shape[0], shape[2])
-		}
-		return need(1, shape[1])
-	}), path)
-	e.held += 8 * float64(len(x.Forms().Data))
+	x, err := read(e.Reader(), path)
+	e.ledger.Held += 8 * float64(len(x.Forms().Data))
 	return x, err
 }
 
 // ReadShrunk is [Env.OpenStack] with a shrinkage.
-func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrices, error) {
-	x, err := e.OpenStack(path, need)
+func (e *Env) ReadShrunk(path string, shrinkage float64) (spd.Matrices, error) {
+	x, err := e.OpenStack(path)
 	if err != nil {
 		return x, err
 	}
@@ -121,7 +101,7 @@ func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrice
 
 // ReadEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
 func (e *Env) ReadEpochs(
-	path string, transposed bool, need func(n, rows, cols int) float64,
+	path string, transposed bool,
 ) (x batch.Matrices, isComplex bool, err error) {
 	asStack := func(shape []int) []int {
 		if len(shape) == 2 {
@@ -131,13 +111,7 @@ func (e *Env) ReadEpochs(
 	}
 
 	e.samples = dataset.Samples{}
-	a, isComplex, err := e.Reader(func(shape []int) float64 {
-		shape = asStack(shape)
-		if len(shape) != 3 {
-			return 0
-		}
-		return need(shape[0], shape[1], shape[2])
-	}).Epochs(path, transposed)
+	a, isComplex, err := e.Reader().Epochs(path, transposed)
 	if err != nil {
 		return x, false, err
 	}
@@ -149,30 +123,21 @@ func (e *Env) ReadEpochs(
 	return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
 }
 
-// ReadTable reads a table, unless the work on it would exceed --max-memory.
-func (e *Env) ReadTable(path, labelColumn string, need Need) (dataset.Table, error) {
+// ReadTable reads a table.
+func (e *Env) ReadTable(path, labelColumn string) (dataset.Table, error) {
 	e.samples = dataset.Samples{}
-	r := e.Reader(func(shape []int) float64 {
-		if need == nil {
-			return 0
-		}
-		d := 1
-		for _, n := range shape[1:] {
-			d *= n
-		}
-		return need(shape[0], d)
-	})
+	r := e.Reader()
 	r.LabelColumn = labelColumn
 	table, err := r.Table(path)
 	if err == nil {
-		e.held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
+		e.ledger.Held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
 	}
 	return table, err
 }
 
 // ReadLabels reads a label for each of n samples, or any number of them if n is 0.
 func (e *Env) ReadLabels(path string, n int) (dataset.Labels, error) {
-	labels, err := e.Reader(nil).Labels(path, n)
+	labels, err := e.Reader().Labels(path, n)
 	if err != nil {
 		return labels, err
 	}

@@ -88,7 +88,7 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 }
 
 func readStack(env *Env, path, labels, flag string, shrinkage float64) (s dataset.Stack, err error) {
-	x, err := env.ReadShrunk(path, shrinkage, func(n, d int) float64 { return 16 * float64(n) * float64(d*d) })
+	x, err := env.ReadShrunk(path, shrinkage)
 	if err != nil {
 		return s, err
 	} else if x.IsHermitian() {
@@ -185,7 +185,7 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 }
 
 func (t Task) readTable(env *Env, path, labels, flag string) (dataset.Table, error) {
-	table, err := env.ReadTable(path, t.LabelColumn, nil)
+	table, err := env.ReadTable(path, t.LabelColumn)
 	if err != nil {
 		return table, err
 	}

@@ -162,12 +162,12 @@ func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 	return models, nil
 }
 
-// Memory estimates the bytes that a fit to n rows of d columns needs, those included.
+// Memory estimates the bytes that a fit to n rows of d columns needs, beside those.
 func Memory(n, d, k, starts int) float64 {
 	blocks, chunkRows := layout(n, d, k)
 	lifted := float64(k) * float64(d+1)
 	// Twice the blocks' sums and the sample, for the garbage collector; L-BFGS has 40 matrices a component.
-	return 8 * (float64(n)*float64(d) + lifted*float64(d+1)*float64(2*blocks+starts+70) +
+	return 8 * (lifted*float64(d+1)*float64(2*blocks+starts+70) +
 		2*float64(sampleRows(n, d, k))*float64(3*d+k+6) +
 		lifted*float64(chunkRows*min(blocks, runtime.GOMAXPROCS(0))))
 }
