@@ -34,7 +34,13 @@ func (n Note) Try(text, setting, value string) Note {
 	return n
 }
 
-func (n Note) Error() string { return strings.TrimSuffix(n.Text+"; "+n.Remedy.Text, "; ") }
+// Error joins the text and the remedy. A text that ends in a comma, such as "if it is a header,", leads into it.
+func (n Note) Error() string {
+	if strings.HasSuffix(n.Text, ",") {
+		return n.Text + " " + n.Remedy.Text
+	}
+	return strings.TrimSuffix(n.Text+"; "+n.Remedy.Text, "; ")
+}
 
 // Unwrap returns the Remedy.
 func (n Note) Unwrap() error { return n.Remedy }

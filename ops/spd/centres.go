@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -66,7 +67,7 @@ func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err 
 		r.Variance *= x.share()
 		copy(c.Matrices.forms.At(k), r.Matrix.RawSymmetric().Data)
 		c.Results, c.Sizes = append(c.Results, r), append(c.Sizes, part.Len())
-		c.Notes = Distinct(c.Notes, x.Removal(space), Settling(r.Converged, r.Steps))
+		c.Notes = advice.Distinct(c.Notes, x.Removal(space), advice.Settling(r.Converged, r.Steps))
 	}
 	return c, nil
 }

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
-	"strconv"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/pieces"
@@ -122,18 +120,7 @@ func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []fault
 		variances[x.Own(j)] = first.Data[j*(first.Rows+1)]
 	}
 	shrunk, err := x.Map(first.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return Shrink(piece, amount) })
-	return shrunk, Swamping(variances, amount, fault.Remedy{Text: "leave out the shrinkage", Setting: "shrinkage", Value: "0"}), err
-}
-
-// Swamping warns of a channel that varies, and to which a shrinkage would add over 100 times its variance.
-func Swamping(variances []float64, amount float64, r fault.Remedy) []fault.Note {
-	added := amount * stat.Mean(variances, nil)
-	j := slices.IndexFunc(variances, func(v float64) bool { return v > 0 && 100*v < added })
-	if j < 0 {
-		return nil
-	}
-	text := fmt.Sprintf("shrinkage swamps channel %d, which is far weaker than the rest, as if it had other units", j+1)
-	return []fault.Note{{Kind: fault.Warning, Text: text, Remedy: r}}
+	return shrunk, advice.Swamping(variances, amount, fault.Remedy{Text: "leave out the shrinkage", Setting: "shrinkage", Value: "0"}), err
 }
 
 // Removal tells that a subspace of the forms leaves something out, if it does.
@@ -185,30 +172,11 @@ func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matric
 		some, space, err := distances(ctx, metric, piece, y.forms)
 		if err == nil {
 			floats.ScaleTo(all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()], x.OwnDistance(1), some.RawMatrix().Data)
-			notes = Distinct(notes, x.Removal(space))
+			notes = advice.Distinct(notes, x.Removal(space))
 		} else if _, _, second := factorsUnder(ctx, metric, []batch.Matrices{y.forms}); second != nil && second.Error() == err.Error() {
 			err = fault.Inputf("of the second stack, %v", err)
 		}
 		return err
 	})
 	return all, notes, err
-}
-
-// Settling says that an iteration ran out of steps, unless it converged.
-func Settling(converged bool, steps int) []fault.Note {
-	if converged {
-		return nil
-	}
-	return []fault.Note{fault.Notef(fault.Unsettled, "the iteration did not converge in %d steps, and the result is its last point", steps).
-		Try("allow it more steps", "steps", strconv.Itoa(max(1000, 10*steps)))}
-}
-
-// Distinct joins lists of notes, and keeps the first of any that are the same.
-func Distinct(lists ...[]fault.Note) (notes []fault.Note) {
-	for _, note := range slices.Concat(lists...) {
-		if !slices.Contains(notes, note) {
-			notes = append(notes, note)
-		}
-	}
-	return notes
 }

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
@@ -59,7 +60,7 @@ func (x Matrices) Sqrt(ctx context.Context, o SqrtOptions) (Matrices, SqrtResult
 		worst = SqrtResult{nil, max(worst.Steps, r.Steps), max(worst.Residual, r.Residual), worst.Converged && r.Converged}
 		return r.Matrix, err
 	})
-	return roots, worst, Settling(worst.Converged, worst.Steps), err
+	return roots, worst, advice.Settling(worst.Converged, worst.Steps), err
 }
 
 // Powm returns each matrix to a real power.
@@ -111,7 +112,7 @@ func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair b
 		each[i] = x.Removal(space)
 		return err
 	})
-	return Distinct(each...), err
+	return advice.Distinct(each...), err
 }
 
 // PairDistances returns the distance from each matrix to the same one of y.

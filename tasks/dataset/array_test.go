@@ -125,7 +125,7 @@ func TestIDXImagesBecomeRowsFromZeroToOne(t *testing.T) {
 	table, err := ReadTable(saved(t, "images.gz", gzipped(idxImages)), "")
 	require.NoError(t, err)
 	assert.Equal(t, mat.NewDense(2, 2, []float64{0, 0.2, 0.4, 1}), table.Rows)
-	assert.Contains(t, table.Notes[0], "255")
+	assert.Contains(t, notesOnTable(t, idxImages)[0], "255")
 }
 
 func TestArraysOfAnNPZ(t *testing.T) {

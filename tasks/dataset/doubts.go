@@ -26,12 +26,10 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 	}
 	if l.header.line == 0 && s.Header == HeaderByContent {
 		if s.mayNameColumns(l, rows) {
-			s.notef("took line %d for data, though it is unlike the other rows; if it is a header, %w, and if not, %w",
-				l.start, sayHeader, sayNoHeader)
+			s.advise(sayHeader, "took line %d for data, though it is unlike the other rows; if it is a header,", l.start)
 		}
 		if s.Separator == 0 && s.width() == 2 && s.mayBeOneColumn() {
-			s.notef("took the commas to part two columns; if they are decimal marks, %w",
-				fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"})
+			s.advise(fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"}, "took the commas to part two columns; if they are decimal marks,")
 		}
 	}
 	if !labelled {
@@ -40,11 +38,10 @@ func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 	for _, j := range l.features {
 		switch name := l.header.cell(j); {
 		case l.label < 0 && indexFold(labelHeaders, name) >= 0:
-			s.notef("%s counts as a feature; if it holds the labels, %w", l.column(j), takeLabelsFrom(name))
+			s.advise(takeLabelsFrom(name), "%s counts as a feature; if it holds the labels,", l.column(j))
 			l.label = j
 		case l.header.line > 0 && name == "" && j == l.features[0]:
-			s.notef("%s has no name, like a level of an index, and counts as a feature; to leave it out, %w",
-				l.column(j), dropColumns(l.name(j)))
+			s.advise(dropColumns(l.name(j)), "%s has no name, like a level of an index, and counts as a feature; to leave it out,", l.column(j))
 		}
 	}
 	s.noteRowNumbers(l, rows)
@@ -114,9 +111,8 @@ func (r Reader) noteRowNumbers(l layout, rows *mat.Dense) {
 		}
 	}
 	if len(columns) > 0 {
-		r.notef("%.200s may only number the rows, which can give sorted labels away, but is used as data; "+
-			"to leave it out, %w",
-			strings.Join(columns, " and "), dropColumns(strings.Join(names[:min(len(names), 10)], ",")))
+		r.advise(dropColumns(strings.Join(names[:min(len(names), 10)], ",")), "%.200s may only number the rows, which can give sorted labels away, but is used as data; "+
+			"to leave it out,", strings.Join(columns, " and "))
 	}
 }
 

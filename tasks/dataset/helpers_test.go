@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,4 +60,21 @@ func refused(t *testing.T, err error, says ...string) {
 			assert.ErrorContains(t, err, text)
 		}
 	}
+}
+
+// noting returns a reader that keeps the text of its notes.
+func noting(notes *[]string) Reader {
+	return Reader{Note: func(note fault.Note) { *notes = append(*notes, note.Error()) }}
+}
+
+func notesOnTable(t *testing.T, content string) (notes []string) {
+	_, err := noting(&notes).Table(saved(t, "t.csv", content))
+	require.NoError(t, err)
+	return notes
+}
+
+func notesOnLabels(t *testing.T, labels []string) (notes []string) {
+	_, err := noting(&notes).Labels(saved(t, "y.csv", "label\n"+strings.Join(labels, "\n")), 0)
+	require.NoError(t, err)
+	return notes
 }

@@ -44,7 +44,7 @@ func (s source) labelsFor(n int) (Labels, error) {
 
 func (r Reader) noteLabels(l Labels) {
 	if r.Note != nil {
-		for _, note := range l.Notes() {
+		for _, note := range l.slips() {
 			r.notef("%s", note)
 		}
 	}

@@ -90,9 +90,9 @@ func wrongCount(labels, samples int) error {
 	return fault.Inputf("there are %d labels for %d samples; give one label for each", labels, samples)
 }
 
-// Notes points out, for the user to see, labels that look like slips of typing: two that differ only
+// slips points out, for the user to see, labels that look like slips of typing: two that differ only
 // in case or by a full stop, or a lone word among numbers.
-func (l Labels) Notes() []string {
+func (l Labels) slips() []string {
 	var notes []string
 	spelling := map[string]string{}
 	for _, name := range l.Names {

@@ -68,11 +68,11 @@ func TestBadLabelsAreRefusedWithTheCause(t *testing.T) {
 }
 
 func TestLikelySlipsAreNoted(t *testing.T) {
-	assert.Empty(t, NewLabels([]string{"rock", "paper", "1"}).Notes())
+	assert.Empty(t, notesOnLabels(t, []string{"rock", "paper", "1"}))
 	for _, slip := range []string{"ROCK", "rock.", "ｒｏｃｋ"} {
-		assert.Len(t, NewLabels([]string{"rock", "paper", slip}).Notes(), 1, slip)
+		assert.Len(t, notesOnLabels(t, []string{"rock", "paper", slip}), 1, slip)
 	}
-	assert.Len(t, NewLabels([]string{"1", "2", "about 2"}).Notes(), 1)
+	assert.Len(t, notesOnLabels(t, []string{"1", "2", "about 2"}), 1)
 }
 
 func TestTestLabelsInTrainingClasses(t *testing.T) {

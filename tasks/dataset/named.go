@@ -87,7 +87,7 @@ func (s source) namedText() (m Named, err error) {
 		return m, err
 	}
 	for _, note := range notes {
-		s.notef("%w", note)
+		s.notef("%s", note.Text)
 	}
 	rows, m.Rows = names.Pick(rows, order), names.Pick(m.Rows, order)
 

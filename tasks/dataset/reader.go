@@ -10,6 +10,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 )
 
 // Header says whether a text table's first row, below any title and comments, names its columns.
@@ -42,7 +43,7 @@ type Reader struct {
 
 	// Note, if it is not nil, is told what the reader assumed, changed or left out. A note may hold an
 	// [spd.Remedy].
-	Note func(note error)
+	Note func(note spd.Note)
 	// Admit, if it is not nil, is asked before memory is taken, and an error from it ends the reading. It
 	// gets an estimate of the bytes that reading needs, the result included.
 	// Where the size is not known ahead, as for text in a pipe, it is asked again as the data grow.
@@ -75,17 +76,7 @@ func (r Reader) Matrices(path string) (batch.Matrices, error) {
 
 // Table is [ReadTable].
 func (r Reader) Table(path string) (Table, error) {
-	var notes []string
-	tell := r.Note
-	r.Note = func(note error) {
-		notes = append(notes, note.Error())
-		if tell != nil {
-			tell(note)
-		}
-	}
-	t, err := read(r, path, dataKeys, source.table)
-	t.Notes = notes
-	return t, err
+	return read(r, path, dataKeys, source.table)
 }
 
 // Labels is [ReadLabels] for n samples, or for any number if n is 0. Labels often come beside a table
@@ -105,8 +96,12 @@ func (r Reader) Image(path string) (pixels *mat.Dense, err error) {
 }
 
 func (r Reader) notef(format string, args ...any) {
+	r.advise(fault.Remedy{}, format, args...)
+}
+
+func (r Reader) advise(remedy fault.Remedy, format string, args ...any) {
 	if r.Note != nil {
-		r.Note(fmt.Errorf(format, args...))
+		r.Note(fault.Note{Kind: fault.Remark, Text: fmt.Sprintf(format, args...), Remedy: remedy})
 	}
 }
 

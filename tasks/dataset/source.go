@@ -49,7 +49,10 @@ type source struct {
 // read opens path, unwraps it, and decodes it by as. Any failure becomes an input error that names the file.
 func read[T any](r Reader, path string, keys []string, as func(source) (T, error)) (value T, err error) {
 	if tell := r.Note; tell != nil {
-		r.Note = func(note error) { tell(fmt.Errorf("%s: %w", path, note)) }
+		r.Note = func(note fault.Note) {
+			note.Text = path + ": " + note.Text
+			tell(note)
+		}
 	}
 	name, key := splitKey(path)
 	err = withFile(name, func(f *os.File, size int64) error {

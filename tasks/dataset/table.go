@@ -20,7 +20,6 @@ type Table struct {
 	Rows    *mat.Dense
 	Columns []string // the names of Rows' columns; nil if the file has no header
 	Labels  Labels   // empty if the file has no label column
-	Notes   []string // what the reader changed or left out, such as an index column, to be shown to the user
 }
 
 // ReadTable reads a CSV or TSV file, or a binary array with one sample along its first axis (further

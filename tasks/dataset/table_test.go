@@ -79,9 +79,7 @@ func TestTablesWithoutNames(t *testing.T) {
 
 func TestWhatIsLeftOutIsNoted(t *testing.T) {
 	for form, says := range map[string]string{"title and blanks": "starts on line 4", "pandas": "index", "remarks": `"note"`} {
-		table, err := ReadTable(saved(t, "t.csv", tableForms[form]), "")
-		require.NoError(t, err)
-		assert.Contains(t, strings.Join(table.Notes, "\n"), says)
+		assert.Contains(t, strings.Join(notesOnTable(t, tableForms[form]), "\n"), says)
 	}
 }
 
@@ -132,9 +130,7 @@ func TestLabelColumnByName(t *testing.T) {
 	table, err := ReadTable(path, "species")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"x", "y"}, table.Labels.Names)
-	table, err = ReadTable(saved(t, "t.csv", "a,target\n1,0\n2,1\n"), "")
-	require.NoError(t, err)
-	assert.Contains(t, table.Notes[0], `("target") counts as a feature`)
+	assert.Contains(t, notesOnTable(t, "a,target\n1,0\n2,1\n")[0], `("target") counts as a feature`)
 	_, err = ReadTable(fixture("iris.csv"), "kind")
 	refused(t, err, `no column "kind"`, "label")
 }

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -52,7 +53,7 @@ func (o CovarianceOptions) shrinkageNotes(
 		variances[j/o.parts()] += stat.Variance(epochs.Data[j*epochs.Cols:][:epochs.Cols], nil)
 	}
 	scale := fault.Remedy{Text: "scale the channels alike first", Setting: "per-channel"}
-	notes := spd.Swamping(variances, r.Amounts[0], scale)
+	notes := advice.Swamping(variances, r.Amounts[0], scale)
 	d := epochs.Rows
 	if notes != nil || o.Shrinkage > 0 || o.Responses.Rows > 0 || epochs.Cols < 10*d {
 		return notes

@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
@@ -87,7 +88,7 @@ func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error
 			best = p
 		}
 	}
-	return o.result(best, prepared, slices.Concat(notes, removal, spd.Settling(best.converged, best.steps))), nil
+	return o.result(best, prepared, slices.Concat(notes, removal, advice.Settling(best.converged, best.steps))), nil
 }
 
 // countDistinct may stop once it has found enough, if that is any.

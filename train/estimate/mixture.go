@@ -12,10 +12,10 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -56,10 +56,9 @@ type GaussianMixture struct {
 // No density exists on columns that are constant or linear combinations of others, so a fit leaves those
 // out: the means and covariances have only the columns that [Mixture.Kept] lists.
 type Mixture struct {
-	LogLikelihood float64  // the mean log-density of the rows that it was fitted to, without the penalty
-	Steps         int      // of the solver
-	Converged     bool     // the solver stopped by its tolerance
-	Notes         []string // what the user should know about the fit, such as columns left out
+	LogLikelihood float64 // the mean log-density of the rows that it was fitted to, without the penalty
+	Steps         int     // of the solver
+	Converged     bool    // the solver stopped by its tolerance
 
 	settings mixtureSettings
 	model    gmm.Model
@@ -107,7 +106,7 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 	if !r.Converged && r.Steps < settings.Steps {
 		m.notes = append(m.notes, fault.Notef(fault.Unsettled, "the solver stalled before it converged").Try("try the solver em", "solver", "em"))
 	} else {
-		m.notes = append(m.notes, spd.Settling(r.Converged, r.Steps)...)
+		m.notes = append(m.notes, advice.Settling(r.Converged, r.Steps)...)
 	}
 	return m, nil
 }
@@ -115,10 +114,10 @@ func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error
 const penalise = "a penalty such as 0.01 prevents that"
 
 func (m *Mixture) tell(note fault.Note) {
-	m.notes, m.Notes = append(m.notes, note), append(m.Notes, note.Error())
+	m.notes = append(m.notes, note)
 }
 
-// Advice returns the notes of the fit: those of Notes, and any that say how it ended. They are not saved.
+// Advice returns the notes of the fit, such as columns left out. A saved file keeps their text.
 func (m *Mixture) Advice() []fault.Note { return slices.Clone(m.notes) }
 
 // settings checks o and fills in its defaults.

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
@@ -40,7 +41,11 @@ type savedMixture struct {
 // Save writes the mixture to a file that [Load] reads. Its arrays are weights, means, covariances and
 // cholesky, the covariances' lower triangular factors, which are what Load uses.
 func (m *Mixture) Save(path string) error {
-	f, err := archive.New(mixtureKind, mixtureVersion, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, m.Notes})
+	var notes []string
+	for _, note := range m.notes {
+		notes = append(notes, note.Error())
+	}
+	f, err := archive.New(mixtureKind, mixtureVersion, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, notes})
 	if err != nil {
 		return err
 	}
@@ -92,8 +97,12 @@ func loadMixture(f *archive.File) (Model, error) {
 	if faulty {
 		return nil, f.Errorf("has a mean that is not finite, or a factor that is not lower triangular and invertible")
 	}
+	var notes []fault.Note
+	for _, text := range s.Notes {
+		notes = append(notes, fault.Note{Kind: fault.Warning, Text: text})
+	}
 	return &Mixture{
-		LogLikelihood: s.LogLikelihood, Steps: s.Steps, Converged: s.Converged, Notes: s.Notes,
+		LogLikelihood: s.LogLikelihood, Steps: s.Steps, Converged: s.Converged, notes: notes,
 		settings: s.mixtureSettings, model: gmm.NewModel(weights, mat.NewDense(k, d, means), batch.Of(roots, k, d, d)),
 	}, nil
 }

@@ -159,7 +159,7 @@ func TestNarrowComponentsFarApartAreNoCollapse(t *testing.T) {
 	for _, solver := range mixtureSolvers[:3] {
 		o := estimate.GaussianMixture{Components: 2, Solver: solver}
 		m := fitMixture(t, o, far)
-		assert.Empty(t, m.Notes)
+		assert.Empty(t, m.Advice())
 		assert.InDelta(t, fitMixture(t, o, near).LogLikelihood, m.LogLikelihood, 1e-6, solver)
 	}
 }
@@ -192,10 +192,11 @@ func TestConstantAndDependentColumnsAreLeftOutByName(t *testing.T) {
 		})
 		m := fitMixture(t, estimate.GaussianMixture{Components: 2, Columns: []string{"a", "b", "c", "d", "e", "f", "g"}}, wide)
 		assert.Equal(t, []int{0, 2, 4, 5}, m.Kept())
-		assert.Equal(t, []string{
-			`left out what is constant: column 2 ("b")`,
-			`left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`,
-		}, m.Notes)
+		assert.Equal(t, []spd.Note{
+			{Kind: spd.Warning, Text: `left out what is constant: column 2 ("b")`},
+			{Kind: spd.Warning, Text: `left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`},
+		}, m.Advice())
+		assert.Equal(t, m.Advice(), reloaded(t, m).Advice())
 		_, logDensity, err := m.Predict(t.Context(), wide)
 		require.NoError(t, err)
 		assert.InDelta(t, want.LogLikelihood, stat.Mean(logDensity, nil), 1e-5)

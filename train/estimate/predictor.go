@@ -78,20 +78,12 @@ type Output struct {
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
 	Advice []fault.Note // what the user should know
-	Notes  []string     // the same as text
 
 	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
 }
 
 func (o *Output) tell(notes ...fault.Note) {
-	o.Advice, o.Notes = append(o.Advice, notes...), append(o.Notes, texts(notes)...)
-}
-
-func texts(notes []fault.Note) (lines []string) {
-	for _, note := range notes {
-		lines = append(lines, note.Error())
-	}
-	return lines
+	o.Advice = append(o.Advice, notes...)
 }
 
 // newOutput has room for the labels of n samples.

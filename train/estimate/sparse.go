@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/internal/work"
@@ -177,7 +178,7 @@ func (o GraphicalLasso) solve(ctx context.Context, s batch.Matrices, location []
 	}
 
 	if len(sweeps) == most {
-		r.Notes = spd.Settling(r.Converged, most)
+		r.Notes = advice.Settling(r.Converged, most)
 	} else if !r.Converged {
 		const text = "rounding keeps the duality gap at %.1e, above the tolerance"
 		r.Notes = []fault.Note{fault.Notef(fault.Unsettled, text, r.Gap)}

@@ -64,7 +64,7 @@ func (s *separator) UnmarshalText(text []byte) error {
 func (e *Env) Reader() dataset.Reader {
 	r := e.layout
 	r.Variables, r.Samples = &e.variables, &e.samples
-	r.Note = func(note error) { e.Notef("%v", note) }
+	r.Note = func(note fault.Note) { e.Notef("%v", note) }
 	r.Admit = func(reading float64) error { return memory.Admit(e.Context, reading, nil) }
 	return r
 }
