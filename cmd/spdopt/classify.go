@@ -55,7 +55,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	folds, errFolds := c.Scoring.folds(env, train.Stack.Len()) // while the samples are still the training ones
+	folds, errFolds := c.Scoring.folds(env, train.Matrices.Forms().N) // while the samples are still the training ones
 	test, errTest := c.readTest(env, train)
 	if err := cmp.Or(errTest, errFolds, c.holdConfusion(env, train)); err != nil {
 		return err
@@ -65,12 +65,12 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	var e estimate.Evaluation
 	if c.Scoring.crossValidates() {
 		env.Progress("cross-validating", 0)
-		if e, err = o.CrossValidateOn(env.Context, train.Stack, train.Truth, folds); err != nil {
+		if e, err = o.CrossValidate(env.Context, train.Matrices, train.Truth, folds); err != nil {
 			return cli.About(c.Matrices, err)
 		}
 	}
 	env.Progress("fitting", 0)
-	classifier, err := o.FitTo(env.Context, train.Stack, train.Truth)
+	classifier, err := o.Fit(env.Context, train.Matrices, train.Truth)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
@@ -89,7 +89,7 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(saveTo(c.Out, classifier.Save), c.save(e)); err != nil {
 		return err
 	}
-	return c.report(env, classifier, train.Stack, e)
+	return c.report(env, classifier, train.Matrices.(spd.Matrices), e)
 }
 
 func (c classifyCmd) check(env *cli.Env) error {
@@ -157,15 +157,15 @@ func (c classifyCmd) readTest(env *cli.Env, train estimate.Input) (test estimate
 		return test, err
 	}
 	test.Probabilities = c.Chances.Probabilities != ""
-	return test, cli.About(path, c.options().CheckTest(env.Context, train.Stack, train.Truth, test))
+	return test, cli.About(path, c.options().CheckTest(env.Context, train.Matrices.(spd.Matrices), train.Truth, test))
 }
 
 // read reads a file of matrices or epochs, with what is known of each.
 func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string) (in estimate.Input, err error) {
-	if in.Stack, err = readSamples(env, path, c.Epochs != ""); err != nil {
+	if in.Matrices, err = readSamples(env, path, c.Epochs != ""); err != nil {
 		return in, err
 	}
-	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, in.Stack.Len())
+	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, in.Matrices.Forms().N)
 	if err != nil {
 		return in, err
 	}
@@ -173,6 +173,6 @@ func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string
 	if len(in.Truth) == 0 {
 		return in, fault.Inputf("%s: the matrices have no labels; give %s", path, flag)
 	}
-	in.Recordings, err = readNames(env, recordings, in.Stack.Len())
+	in.Recordings, err = readNames(env, recordings, in.Matrices.Forms().N)
 	return in, err
 }

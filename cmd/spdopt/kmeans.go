@@ -51,7 +51,7 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	k, err := o.FitTo(env.Context, x)
+	k, err := o.Fit(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}

@@ -90,7 +90,7 @@ func (c predictCmd) mapToTangent(env *cli.Env, t *estimate.Tangent, in estimate.
 		return err
 	}
 	env.Tell(c.Data, out.Advice...)
-	return reportFeatures(env, in.Stack.Len(), t.Width())
+	return reportFeatures(env, in.Matrices.Forms().N, t.Width())
 }
 
 func classesOf(m estimate.Predictor) []string {
@@ -131,14 +131,14 @@ func (c predictCmd) readMatrices(env *cli.Env, m estimate.Predictor) (in estimat
 		return in, err
 	}
 	epochs := m.Takes() == estimate.DataEpochs
-	if in.Stack, err = readSamples(env, c.Data, epochs); err == nil && c.Calibration != "" {
-		in.Earlier, err = readSamples(env, c.Calibration, epochs)
+	if in.Matrices, err = readSamples(env, c.Data, epochs); err == nil && c.Calibration != "" {
+		in.Calibration, err = readSamples(env, c.Calibration, epochs)
 	}
 	if err == nil {
-		in.Recordings, err = readNames(env, c.Recordings, in.Stack.Len())
+		in.Recordings, err = readNames(env, c.Recordings, in.Matrices.Forms().N)
 	}
 	if err == nil {
-		in.Truth, err = readNames(env, c.Labels, in.Stack.Len())
+		in.Truth, err = readNames(env, c.Labels, in.Matrices.Forms().N)
 	}
 	return in, err
 }
@@ -179,9 +179,11 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 
 // printingBytes is the memory of the results while they are printed.
 func printingBytes(env *cli.Env, m estimate.Predictor, in estimate.Input) float64 {
-	n := in.Stack.Len()
+	var n int
 	if in.Table.Rows != nil {
 		n, _ = in.Table.Rows.Dims()
+	} else {
+		n = in.Matrices.Forms().N
 	}
 	switch {
 	case !env.JSON:

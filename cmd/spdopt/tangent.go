@@ -41,12 +41,13 @@ func (c tangentCmd) Run(env *cli.Env) error {
 	if err = cmp.Or(err, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
-	t, err := o.FitTo(env.Context, x, recordings)
+	o.Recordings = recordings
+	t, err := o.Fit(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
 	env.Tell(c.Matrices, t.Advice()...)
-	r, err := saveFeatures(env, t, estimate.Input{Stack: x, Recordings: recordings}, c.Out, func(err error) error { return cli.About(c.Matrices, err) })
+	r, err := saveFeatures(env, t, estimate.Input{Matrices: x, Recordings: recordings}, c.Out, func(err error) error { return cli.About(c.Matrices, err) })
 	if err == nil {
 		env.Tell(c.Matrices, r.Advice...)
 		err = saveTo(c.Model, t.Save)
@@ -59,7 +60,7 @@ func (c tangentCmd) Run(env *cli.Env) error {
 
 // saveFeatures writes them as they are found. About names the source of a fault in the data.
 func saveFeatures(env *cli.Env, t *estimate.Tangent, in estimate.Input, path string, about func(error) error) (out estimate.Output, err error) {
-	err = dataset.WriteRows(path, in.Stack.Len(), t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
+	err = dataset.WriteRows(path, in.Matrices.Forms().N, t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
 		in.Emit = emit
 		out, err = t.Apply(env.Context, in)
 		return about(err)

@@ -83,12 +83,8 @@ type trainingSet struct {
 }
 
 // Fit learns from a label for each matrix.
-func (o Classification) Fit(ctx context.Context, x batch.Matrices, labels []string) (*Classifier, error) {
-	return o.FitTo(ctx, spd.Of(x, o.Hermitian), labels)
-}
-
-// FitTo is Fit for a stack that knows whether it is complex.
-func (o Classification) FitTo(ctx context.Context, x spd.Matrices, labels []string) (*Classifier, error) {
+func (o Classification) Fit(ctx context.Context, stack Stack, labels []string) (*Classifier, error) {
+	x := stackOf(stack, o.Hermitian)
 	s, err := o.study(ctx, x, labels)
 	if err != nil {
 		return nil, err
@@ -124,14 +120,9 @@ func (o Classification) preparation() preparation {
 	return preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter, Epochs: o.Epochs, singular: takesSingular(o.Method, o.Metric, o.Recenter)}
 }
 
-// CrossValidate repeats the whole fit, its choices included, without each fold, and predicts that fold.
-// Recentring, which uses no labels, sees each recording whole. The folds' Groups, if any, replace those of o.
-func (o Classification) CrossValidate(ctx context.Context, x batch.Matrices, labels []string, folds Folds) (Evaluation, error) {
-	return o.CrossValidateOn(ctx, spd.Of(x, o.Hermitian), labels, folds)
-}
-
-// CrossValidateOn is CrossValidate for a stack that knows whether it is complex.
-func (o Classification) CrossValidateOn(ctx context.Context, x spd.Matrices, labels []string, folds Folds) (Evaluation, error) {
+// CrossValidate repeats the whole fit without each fold, and predicts that fold.
+func (o Classification) CrossValidate(ctx context.Context, stack Stack, labels []string, folds Folds) (Evaluation, error) {
+	x := stackOf(stack, o.Hermitian)
 	truth := dataset.NewLabels(labels)
 	splits, err := pick.Folds(folds).Split(truth.Class)
 	if err != nil {

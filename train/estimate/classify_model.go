@@ -149,7 +149,7 @@ func (c *Classifier) distances(ctx context.Context, r nearest, in Input, prepare
 		return r.distances(ctx, prepared)
 	}
 
-	x, err := p.stackOf(ctx, in.Stack, in.Matrices)
+	x, err := p.stackOf(ctx, in.Matrices)
 	if err == nil {
 		x, _, err = p.shrunk(ctx, x)
 	}

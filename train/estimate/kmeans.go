@@ -53,12 +53,8 @@ type partition struct {
 }
 
 // Fit clusters the matrices.
-func (o KMeans) Fit(ctx context.Context, x batch.Matrices) (*Clusters, error) {
-	return o.FitTo(ctx, spd.Of(x, o.Hermitian))
-}
-
-// FitTo is Fit for a stack that knows whether it is complex.
-func (o KMeans) FitTo(ctx context.Context, stack spd.Matrices) (*Clusters, error) {
+func (o KMeans) Fit(ctx context.Context, given Stack) (*Clusters, error) {
+	stack := stackOf(given, o.Hermitian)
 	if err := memory.Admit(ctx, o.memory(stack.Len(), stack.Forms().Rows), stack.Forms().Data); err != nil {
 		return nil, err
 	}

@@ -47,11 +47,8 @@ func (o MetricLearner) memory(n, d int) float64 {
 
 // afford refuses to apply a model to matrices of size d, unless there is room for two copies and the results.
 func (in Input) afford(ctx context.Context, d int, results float64) error {
-	data := in.Matrices.Data
-	if in.Stack.Len() > 0 {
-		data = in.Stack.Forms().Data
-	}
+	data := stackOf(in.Matrices, false).Forms().Data
 	return memory.Admit(ctx, 2*pieces.CopyMemory(in.len(), d)+results, data)
 }
 
-func (in Input) len() int { return in.Matrices.N + in.Stack.Len() }
+func (in Input) len() int { return stackOf(in.Matrices, false).Len() }

@@ -8,8 +8,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/ops/batch"
-	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
@@ -35,16 +33,14 @@ const (
 // An Input is samples for a [Predictor]: a Table if it takes rows, and else Matrices.
 type Input struct {
 	Table    dataset.Table
-	Matrices batch.Matrices
+	Matrices Stack
 
 	// For a model that recentres, Recordings names the recording of each sample; or Calibration has other
 	// samples of the one recording, whose mean is used. With neither, the samples are one whole recording.
 	Recordings  []string
-	Calibration batch.Matrices
+	Calibration Stack
 	// Follow recentres each sample by the mean of those so far, as a [Follower] does.
 	Follow bool
-	// Stack and Earlier may stand for Matrices and Calibration. They can be real where the model is complex.
-	Stack, Earlier spd.Matrices
 	// Truth may have the samples' labels. They change no result, but let the model see more to warn of.
 	Truth []string
 
@@ -63,7 +59,7 @@ func (in Input) results(classes int) int {
 	return 0
 }
 
-func (in Input) calibrates() bool { return in.Calibration.N+in.Earlier.Len() > 0 }
+func (in Input) calibrates() bool { return stackOf(in.Calibration, false).Len() > 0 }
 
 // ErrCalibration matches an error whose cause is in an [Input]'s Calibration.
 var ErrCalibration = errors.New("the calibration")

@@ -127,14 +127,15 @@ func (p preparation) of(forms batch.Matrices) spd.Matrices { return spd.Of(forms
 func (p preparation) own(size int) int { return p.of(batch.Matrices{}).Own(size) }
 
 // stackOf returns a stack in the model's kind, or the forms that were given in its place.
-func (p preparation) stackOf(ctx context.Context, x spd.Matrices, given batch.Matrices) (spd.Matrices, error) {
+func (p preparation) stackOf(ctx context.Context, given Stack) (spd.Matrices, error) {
+	x := stackOf(given, p.Hermitian)
 	switch {
 	case x.Len() == 0:
-		return p.of(given), nil
+		return x, nil
 	case p.Hermitian:
 		return x.Complex(), nil
 	case x.IsHermitian():
-		return p.of(given), fault.Inputf("the matrices are complex, but those that the model is fitted to are real")
+		return x, fault.Inputf("the matrices are complex, but those that the model is fitted to are real")
 	case p.Epochs != "":
 		return x.Whole(ctx)
 	}
@@ -224,11 +225,11 @@ func (p preparation) checkSize(x batch.Matrices, d int) error {
 func (p preparation) ready(
 	ctx context.Context, in Input, d int, mean *mat.SymDense,
 ) (x spd.Matrices, notes []fault.Note, err error) {
-	x, err = p.stackOf(ctx, in.Stack, in.Matrices)
+	x, err = p.stackOf(ctx, in.Matrices)
 	if err = cmp.Or(err, p.checkSize(x.Forms(), d)); err != nil {
 		return x, nil, err
 	}
-	earlier, err := p.stackOf(ctx, in.Earlier, in.Calibration)
+	earlier, err := p.stackOf(ctx, in.Calibration)
 	if err == nil && in.calibrates() {
 		mean, err = p.calibration(ctx, earlier, d)
 	}

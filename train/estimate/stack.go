@@ -42,3 +42,16 @@ func threadsFor(x spd.Matrices, parts int) int {
 	}
 	return work.Threads(parts)
 }
+
+// A Stack is a [batch.Matrices] or an [spd.Matrices].
+type Stack interface{ Forms() batch.Matrices }
+
+func stackOf(x Stack, hermitian bool) spd.Matrices {
+	switch x := x.(type) {
+	case nil:
+		return spd.Of(batch.Matrices{}, hermitian)
+	case spd.Matrices:
+		return x
+	}
+	return spd.Of(x.Forms(), hermitian)
+}

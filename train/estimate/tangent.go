@@ -23,8 +23,9 @@ type TangentSpace struct {
 	Weights []float64  // of the matrices in that mean; by default equal
 	// Shrinkage and Recenter are as in [NearestMean]. With Recenter, the reference of each recording is its
 	// own affine-invariant mean.
-	Shrinkage float64
-	Recenter  bool
+	Shrinkage  float64
+	Recenter   bool
+	Recordings []string
 	// Hermitian says that the matrices of Fit are the real forms of complex ones, from [spd.Hermitian.Real]. Each
 	// feature is then two columns, its real and its imaginary part.
 	Hermitian bool
@@ -37,19 +38,15 @@ type Tangent struct {
 	notes      []fault.Note
 }
 
-// Fit takes the mean of x for the reference.
-func (o TangentSpace) Fit(ctx context.Context, x batch.Matrices) (*Tangent, error) {
-	return o.FitTo(ctx, spd.Of(x, o.Hermitian), nil)
-}
-
-// FitTo is Fit for a stack that knows whether it is complex. A model that recentres may be told each matrix's
+// Fit takes the mean for the reference. A model that recentres may be told each matrix's
 // recording, and then warns if it is later given none.
-func (o TangentSpace) FitTo(ctx context.Context, stack spd.Matrices, recordings []string) (*Tangent, error) {
+func (o TangentSpace) Fit(ctx context.Context, given Stack) (*Tangent, error) {
+	stack := stackOf(given, o.Hermitian)
 	need := meanMemory(stack.Len(), stack.Forms().Rows)
 	if err := memory.Admit(ctx, need, stack.Forms().Data); err != nil && stack.Size() <= memory.MaxDim {
 		return nil, err
 	}
-	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, recordings)
+	p, removal, err := preparation{Shrinkage: o.Shrinkage, Recenter: o.Recenter}.fitted(ctx, stack, o.Recordings)
 	if err != nil {
 		return nil, err
 	}

@@ -90,13 +90,13 @@ func fit[M interface {
 
 func classify(c *call) error {
 	x, o := c.stack("X"), estimate.Classification{Weights: c.weights()}
-	return fit(c, &o, func() (*estimate.Classifier, error) { return o.FitTo(c.ctx, x, c.Labels) })
+	return fit(c, &o, func() (*estimate.Classifier, error) { return o.Fit(c.ctx, x, c.Labels) })
 }
 
 func kmeans(c *call) error {
 	x, o := c.stack("X"), estimate.KMeans{}
 	return fit(c, &o, func() (*estimate.Classifier, error) {
-		k, err := o.FitTo(c.ctx, x)
+		k, err := o.Fit(c.ctx, x)
 		if err != nil {
 			return nil, err
 		}
@@ -107,13 +107,10 @@ func kmeans(c *call) error {
 }
 
 func tangent(c *call) error {
-	var o struct {
-		estimate.TangentSpace
-		Recordings []string
-	}
+	var o estimate.TangentSpace
 	x := c.stack("X")
 	o.Weights = c.weights()
-	return fit(c, &o, func() (*estimate.Tangent, error) { return o.FitTo(c.ctx, x, o.Recordings) })
+	return fit(c, &o, func() (*estimate.Tangent, error) { return o.Fit(c.ctx, x) })
 }
 
 func metric(c *call) error {

@@ -90,7 +90,7 @@ func apply(c *call) error {
 	if m.Takes() == estimate.DataRows {
 		in.Table = c.table()
 	} else {
-		in.Stack, in.Earlier = c.stack("X"), c.stack("calibration")
+		in.Matrices, in.Calibration = c.stack("X"), c.stack("calibration")
 	}
 	if c.err != nil {
 		return c.err
