@@ -288,7 +288,7 @@ func (l *trainingSet) tangent(ctx context.Context) (err error) {
 	if l.features.Data != nil {
 		return nil
 	}
-	l.tangentMap.packed = l.settings.packs()
+	l.tangentMap.packed = l.settings.Hermitian
 	if l.tangentMap.reference, err = meanOf(ctx, l.x, spd.MeanOptions{Metric: l.settings.Metric}); err == nil {
 		l.features, err = l.tangentMap.allFeatures(ctx, l.x)
 	}

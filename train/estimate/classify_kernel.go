@@ -217,6 +217,7 @@ func loadKernel(f *archive.File, s classifierSettings) (_ rule, err error) {
 	if r.tangentMap, err = loadTangentMap(f, s.preparation); err != nil {
 		return nil, err
 	}
+	r.tangentMap = r.sized(f, "landmarks")
 	if r.landmarks, err = savedRows(f, "landmarks", -1, r.width()); err != nil {
 		return nil, err
 	}

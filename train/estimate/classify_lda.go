@@ -146,6 +146,7 @@ func loadLDA(f *archive.File, s classifierSettings) (_ rule, err error) {
 	if r.tangentMap, err = loadTangentMap(f, s.preparation); err != nil {
 		return nil, err
 	}
+	r.tangentMap = r.sized(f, "weights")
 	if r.weights, err = savedRows(f, "weights", len(s.Classes), r.width()); err != nil {
 		return nil, err
 	}

@@ -230,13 +230,8 @@ func (c *Classifier) block() int { return max(64, 1<<17/len(c.settings.Classes))
 
 // Save writes the classifier to a file that [Load] reads. Its kind is the name of the method.
 func (c *Classifier) Save(path string) error {
-	version := 1
-	if c.method == ClassNearestMean {
-		version = c.settings.version()
-	} else if c.settings.isNew() {
-		version = 2
-	}
-	return c.settings.save(path, string(c.method), version, c.settings, c.rule.put)
+	m, _ := classMethodNamed(c.method)
+	return c.settings.save(path, string(c.method), m.version, c.settings, c.rule.put)
 }
 
 func loadClassifier(f *archive.File, m classMethod) (Model, error) {
@@ -248,8 +243,6 @@ func loadClassifier(f *archive.File, m classMethod) (Model, error) {
 	if len(c.settings.Classes) == 0 {
 		return nil, f.Errorf("has no classes")
 	}
-	_, reduced := f.Arrays["basis"]
-	c.settings.unpacked = reduced && f.Version == 1
 	c.settings.singular = takesSingular(m.name, c.settings.Metric, c.settings.Recenter)
 	if c.rule, err = m.load(f, c.settings); err != nil {
 		return nil, err

@@ -52,3 +52,27 @@ func TestLoadRefusesWhatItCannotUse(t *testing.T) {
 		refused(t, errOf(estimate.Load(path)), path, c.words)
 	}
 }
+
+// A pickle saves what it has loaded, so an old model must survive the newest format.
+func TestAnOldModelIsSavedInTheNewestVersionAndActsTheSame(t *testing.T) {
+	x, _, _ := gestures()
+	complexes := estimate.Input{Matrices: must(dataset.Reader{}.Stack(testdata("hermitian.npy"))), Probabilities: true}
+	for file, c := range map[string]struct {
+		version int
+		in      estimate.Input
+	}{
+		"nearest-mean":     {4, estimate.Input{Matrices: x, Probabilities: true}},
+		"lda":              {2, estimate.Input{Matrices: x, Probabilities: true}},
+		"lda-complex-v1":   {2, complexes},
+		"tangent-space":    {4, estimate.Input{Matrices: x}},
+		"tangent-space-v3": {4, complexes},
+		"metric":           {2, estimate.Input{Table: must(dataset.ReadTable(testdata("iris.csv"), ""))}},
+	} {
+		old, path := must(estimate.Load(testdata(file+".safetensors"))), filepath.Join(t.TempDir(), "model")
+		require.NoError(t, old.Save(path))
+		assert.Equal(t, c.version, must(archive.Read(path)).Version, file)
+
+		want := must(old.(estimate.Predictor).Apply(t.Context(), c.in))
+		assert.Equal(t, want, must(must(estimate.Load(path)).(estimate.Predictor).Apply(t.Context(), c.in)), file)
+	}
+}

@@ -145,11 +145,7 @@ func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
 
 // Save writes the metric, with its training rows if they had labels, to a file that [Load] reads.
 func (m *Mahalanobis) Save(path string) error {
-	version := 1
-	if m.learned.Factor.Rows < m.learned.Factor.Cols {
-		version = metricVersion
-	}
-	f, err := archive.New(metricKind, version, m.info)
+	f, err := archive.New(metricKind, metricVersion, m.info)
 	if err != nil {
 		return err
 	}

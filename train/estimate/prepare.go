@@ -28,7 +28,6 @@ type preparation struct {
 	responses batch.Matrices // that EpochsERP and EpochsXdawn stack above each epoch
 	filters   batch.Matrices // of EpochsXdawn
 	singular  bool           // matrices may be, beyond the null space
-	unpacked  bool           // the features of complex matrices are those of their real forms, as in an older file
 	space     spd.Subspace   // what is left once the null space of the training matrices is projected out
 }
 
@@ -143,9 +142,6 @@ func (p preparation) stackOf(ctx context.Context, given Stack) (spd.Matrices, er
 }
 
 func (p preparation) removed() int { return p.own(p.space.Removed()) }
-
-// packs reports whether the features are those of complex matrices.
-func (p preparation) packs() bool { return p.Hermitian && !p.unpacked }
 
 // shrunk returns the matrices, or the covariances of the epochs, with their shrinkage.
 func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matrices, []fault.Note, error) {

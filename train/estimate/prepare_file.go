@@ -13,22 +13,6 @@ import (
 // epochs and complex matrices, and 4 what [preparation.isNew] tells of. That is also version 2 of the kinds lda and kernel.
 const stackVersion = 4
 
-// isNew reports whether p has filters, or complex matrices with a null space.
-func (p preparation) isNew() bool {
-	return p.Epochs == EpochsXdawn || p.packs() && p.space.Removed() > 0
-}
-
-// version is the oldest that can hold p, so that older programs still open what they can.
-func (p preparation) version() int {
-	switch {
-	case p.Epochs == EpochsXdawn:
-		return stackVersion
-	case p.takes() == DataMatrices:
-		return 2
-	}
-	return 3
-}
-
 // save writes a model's file, in which put places the model's own arrays.
 func (p preparation) save(path, kind string, version int, settings any, put func(*archive.File)) error {
 	f, err := archive.New(kind, version, settings)

@@ -195,11 +195,7 @@ func (t *Tangent) Calibrate(ctx context.Context, x batch.Matrices) (*Tangent, er
 
 // Save writes the model to a file that [Load] reads.
 func (t *Tangent) Save(path string) error {
-	version := t.settings.version()
-	if t.settings.isNew() {
-		version = stackVersion
-	}
-	return t.settings.save(path, tangentKind, version, t.settings, t.tangentMap.put)
+	return t.settings.save(path, tangentKind, stackVersion, t.settings, t.tangentMap.put)
 }
 
 func loadTangent(f *archive.File) (Model, error) {

@@ -96,5 +96,12 @@ func (c tangentMap) put(f *archive.File) { putStack(f, "reference", c.reference)
 
 func loadTangentMap(f *archive.File, p preparation) (tangentMap, error) {
 	reference, err := savedStack(f, "reference", 1, false)
-	return tangentMap{reference, p.packs()}, err
+	return tangentMap{reference, p.Hermitian}, err
+}
+
+// sized takes the kind of its features from the width of an array that weighs them.
+func (c tangentMap) sized(f *archive.File, name string) tangentMap {
+	shape := f.Arrays[name].Shape
+	c.packed = c.packed && !(len(shape) == 2 && shape[1] == c.size()*(c.size()+1)/2)
+	return c
 }
