@@ -128,7 +128,7 @@ func Configure(o Optimizer, given Settings) (_ Optimizer, notes []fault.Note, er
 			settings = tunable.Settings()
 		}
 		if _, has := settings[name]; !has {
-			return nil, nil, fault.Inputf("%s has no setting %q; remove it, or choose another solver (its own are %v)", o.Name(), name, slices.Sorted(maps.Keys(settings)))
+			return nil, nil, fault.UnknownSetting{Solver: o.Name(), Name: name, Known: slices.Sorted(maps.Keys(settings))}
 		}
 		settings[name] = given[name]
 		o = tunable.With(settings)
