@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"regexp"
+	"errors"
 	"strings"
 	"time"
 
@@ -79,8 +79,6 @@ func (c solveCmd) Run(env *cli.Env) error {
 	return c.report(env, data, start, r)
 }
 
-var settingName = regexp.MustCompile(`"(\w+)"`)
-
 // solver returns the solver that the flags name and set.
 func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 	solver, err := model.Find(c.Solver)
@@ -99,9 +97,20 @@ func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 		given["average"] = 1
 	}
 	solver, notes, err := model.Configure(solver, given)
+	if unknown, ok := errors.AsType[fault.UnknownSetting](err); ok {
+		return nil, fault.Inputf("%s", unknown.Spell(flagOf))
+	}
 	if err != nil {
-		return nil, fault.Inputf("%s", settingName.ReplaceAllString(strings.ReplaceAll(err.Error(), "rate", "lr"), "--$1"))
+		return nil, err
 	}
 	env.Tell("", notes...)
 	return solver, nil
+}
+
+// flagOf names the flag of a solver's setting.
+func flagOf(setting string) string {
+	if setting == "rate" {
+		return "--lr"
+	}
+	return "--" + setting
 }
