@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/ops/batch"
 )
 
 func TestDistancesMatchTheirDefinitions(t *testing.T) {
@@ -163,4 +165,26 @@ func TestMetricNames(t *testing.T) {
 	refused(t, got.UnmarshalText([]byte("cosine")), "log-euclidean")
 	_, err := Distance(Metric(9), matrixA, matrixB)
 	refused(t, err, "unknown metric")
+}
+
+func TestAnErrorNamesTheStackAtFault(t *testing.T) {
+	stack := func(last ...float64) Matrices {
+		return Of(batch.Of(append([]float64{1, 0, 0, 1}, last...), 2, 2, 2), false)
+	}
+	sound, indefinite, negative := stack(2, 1, 1, 2), stack(1, 2, 2, 1), stack(-1, 0, 0, 1)
+	for _, metric := range []Metric{AffineInvariant, BuresWasserstein} {
+		for _, faulty := range []Matrices{indefinite, negative} {
+			_, _, err := sound.Distances(t.Context(), metric, faulty)
+			assert.ErrorContains(t, err, "of the second stack, matrix 2")
+
+			twin := faulty.With(faulty.Forms().Clone()) // whose message is the same
+			_, _, err = faulty.Distances(t.Context(), metric, twin)
+			assert.Regexp(t, "^matrix 2", err)
+		}
+	}
+
+	_, err := Recenter(t.Context(), negative.Forms().Slice(1, 2), indefinite.Forms().Sym(1))
+	assert.Regexp(t, "^matrix 1 is not positive definite: diagonal", err)
+	_, err = Recenter(t.Context(), sound.Forms(), indefinite.Forms().Sym(1))
+	assert.Regexp(t, "^the reference", err)
 }

@@ -3,7 +3,6 @@ package spd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -151,10 +150,8 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 		return nil, nil, err
 	}
 	all, space, err := distances(ctx, metric, x.forms, y.forms)
-	if _, numbered := errors.AsType[*fault.MatrixError](err); numbered && !sameStack(x.forms.Data, y.forms.Data) {
-		if _, _, first := factorsUnder(ctx, metric, []batch.Matrices{x.forms}); first == nil || first.Error() != err.Error() && validate(ctx, y.forms) != nil {
-			err = fmt.Errorf("of the second stack, %w", err)
-		}
+	if blames(err, 1) {
+		err = fmt.Errorf("of the second stack, %w", err)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -173,7 +170,7 @@ func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matric
 		if err == nil {
 			floats.ScaleTo(all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()], x.OwnDistance(1), some.RawMatrix().Data)
 			notes = advice.Distinct(notes, x.Removal(space))
-		} else if _, _, second := factorsUnder(ctx, metric, []batch.Matrices{y.forms}); second != nil && second.Error() == err.Error() {
+		} else if blames(err, 1) {
 			err = fault.Inputf("of the second stack, %v", err)
 		}
 		return err

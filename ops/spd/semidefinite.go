@@ -42,7 +42,7 @@ func factorsUnder(ctx context.Context, metric Metric, stacks []batch.Matrices) (
 	}
 	for i, x := range stacks {
 		if l[i], err = anyFactors(ctx, x); err != nil {
-			break
+			return l, Subspace{}, inStack(i, err)
 		}
 	}
 	return l, Subspace{}, err

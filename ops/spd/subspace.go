@@ -81,7 +81,7 @@ func reduceAfter(ctx context.Context, flaw error, stacks ...batch.Matrices) ([]b
 	}
 	s, err := sharedSubspace(func(visit func(batch.Matrices) error) (err error) {
 		for i := 0; i < len(stacks) && err == nil; i++ {
-			err = visit(stacks[i])
+			err = inStack(i, visit(stacks[i]))
 		}
 		return err
 	}, stacks[0].Rows, flaw)
@@ -91,7 +91,7 @@ func reduceAfter(ctx context.Context, flaw error, stacks ...batch.Matrices) ([]b
 	reduced := make([]batch.Matrices, len(stacks))
 	for i, x := range stacks {
 		if reduced[i], err = s.Project(ctx, x); err != nil {
-			return nil, Subspace{}, err
+			return nil, Subspace{}, inStack(i, err)
 		}
 	}
 	return reduced, s, nil
@@ -104,6 +104,7 @@ func reducedFactors(ctx context.Context, stacks []batch.Matrices) (l []batch.Mat
 	factorizeAll := func() (err error) {
 		for i := 0; i < len(l) && err == nil; i++ {
 			l[i], err = factorize(ctx, stacks[i])
+			err = inStack(i, err)
 		}
 		return err
 	}
@@ -174,4 +175,26 @@ func (s Subspace) projectSym(ctx context.Context, m mat.Symmetric) (*mat.SymDens
 
 func (s Subspace) liftSym(y *mat.SymDense) *mat.SymDense {
 	return s.Lift(batch.Of(y.RawSymmetric().Data, 1, y.SymmetricDim(), y.SymmetricDim())).Sym(0)
+}
+
+// A stackError tells which of several stacks an error is about, and adds nothing to its text.
+type stackError struct {
+	error
+	stack int
+}
+
+func (e stackError) Unwrap() error { return e.error }
+
+func inStack(stack int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return stackError{err, stack}
+}
+
+// blames reports whether err is the fault of a matrix in that stack.
+func blames(err error, stack int) bool {
+	e, tagged := errors.AsType[stackError](err)
+	_, ofMatrix := errors.AsType[*fault.MatrixError](err)
+	return tagged && ofMatrix && e.stack == stack
 }

@@ -110,7 +110,7 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 	}
 	factors, s, err := reducedFactors(ctx, []batch.Matrices{r, x})
 	if err != nil {
-		if flaw := Validate(r); flaw != nil && flaw.Error() == err.Error() {
+		if blames(err, 0) {
 			err = fmt.Errorf("the reference: %w", err)
 		}
 		return l, w, s, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -155,8 +154,7 @@ func (p preparation) shrunk(ctx context.Context, stack spd.Matrices) (spd.Matric
 	}
 	r, err := o.Estimate(ctx, x)
 	if remedy, _ := errors.AsType[fault.Remedy](err); p.Epochs == EpochsSample && advisesShrinking(remedy) {
-		cause, _, _ := strings.Cut(err.Error(), remedy.Text)
-		err = fault.Inputf("%s%w", cause,
+		err = fault.Replace(err, remedy,
 			fault.Remedy{Text: "fit with covariances that are shrunk", Setting: "epochs", Value: string(EpochsPlain)})
 	}
 
