@@ -29,7 +29,7 @@ func scratchArray(t *testing.T, data []float64, shape ...int) string {
 
 func savedArray(t *testing.T, path string, shape ...int) []float64 {
 	t.Helper()
-	a, err := dataset.ReadArray(path)
+	a, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	require.Equal(t, shape, a.Shape)
 	return a.Data

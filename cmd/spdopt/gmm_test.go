@@ -31,7 +31,7 @@ func TestGmmSavesWhatPredictScores(t *testing.T) {
 	assert.True(t, strings.HasPrefix(spdopt(t, "predict", model, iris).Stdout, "component,log_density\n1,1.57"))
 	for _, name := range []string{"scores.npy", "scores.csv"} {
 		require.Equal(t, cli.ExitDone, spdopt(t, "predict", model, iris, "--out", filepath.Join(dir, name)).Code)
-		saved, err := dataset.ReadArray(filepath.Join(dir, name))
+		saved, err := dataset.Reader{}.Array(filepath.Join(dir, name))
 		require.NoError(t, err)
 		assert.Equal(t, []int{150, 2}, saved.Shape)
 		assert.Equal(t, []float64{float64(scored.Components[149]), scored.LogDensities[149]}, saved.Data[298:])

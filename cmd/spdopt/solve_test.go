@@ -41,7 +41,7 @@ func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 		assert.Equal(t, []string{"left", "right"}, r.Classes)
 		assert.InDelta(t, float64(r.Loss), float64(*r.TestLoss), 1e-14)
 		assert.Equal(t, start == "data", r.StartLoss < 1)
-		centres, err := dataset.ReadArray(out)
+		centres, err := dataset.Reader{}.Array(out)
 		require.NoError(t, err)
 		assert.Equal(t, []int{2, 1, 1}, centres.Shape)
 		assert.InEpsilonSlice(t, []float64{2e-26, 6e-26}, centres.Data, 1e-8)
@@ -63,7 +63,7 @@ func TestSolveThatDivergesExitsWith1AndKeepsTheLastFinitePoint(t *testing.T) {
 	var r solveResult
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &r))
 	assert.Equal(t, model.Diverged, r.Stop)
-	m, err := dataset.ReadArray(path)
+	m, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	assert.Equal(t, []int{3, 3}, m.Shape)
 	assert.NoError(t, spd.Validate(batch.Of(m.Data, 1, 3, 3)))
@@ -144,7 +144,7 @@ func TestSolveAtALowerRank(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "M.npy")
 	spdoptJSON(t, &r, "solve", "--data", "../../testdata/wine.csv", "--rank", "2", "--out", path)
 	assert.Equal(t, model.Converged, r.Stop)
-	m, err := dataset.ReadArray(path)
+	m, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	var svd mat.SVD
 	require.True(t, svd.Factorize(mat.NewDense(13, 13, m.Data), mat.SVDNone))

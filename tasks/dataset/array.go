@@ -31,14 +31,7 @@ const (
 type Array struct {
 	Shape []int
 	Data  []float64
-	// Single says that the file held less precision than float64: narrower floats, or decimal text.
-	Single bool
 }
-
-// ReadArray reads a .npy, .npz, IDX, CSV or TSV file. The path "file.npz:key" picks one array of
-// several; without a key it is the only one, or else the one named x or data. Values in a binary
-// file come back as they are, NaN included.
-func ReadArray(path string) (Array, error) { return Reader{}.Array(path) }
 
 // ReadMatrices reads a stack of shape (n, d, d), or one matrix of shape (d, d). They must be finite
 // and symmetric up to rounding, and come back exactly symmetric. Whether they are positive definite
@@ -75,7 +68,7 @@ func (s source) arrangedArray(accept func(shape []int) error, arrange func(textT
 		}
 		return Array{}, err
 	}
-	return Array{Shape: []int{n, d}, Data: t.Rows.RawMatrix().Data, Single: true}, arrange(t)
+	return Array{Shape: []int{n, d}, Data: t.Rows.RawMatrix().Data}, arrange(t)
 }
 
 func (s source) matrices() (batch.Matrices, error) {

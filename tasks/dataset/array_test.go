@@ -59,7 +59,7 @@ var (
 func TestEveryFormGivesTheSameArrayAndNoCutPasses(t *testing.T) {
 	for name, content := range arrayForms {
 		t.Run(name, func(t *testing.T) {
-			a, err := ReadArray(saved(t, "a", content))
+			a, err := Reader{}.Array(saved(t, "a", content))
 			require.NoError(t, err)
 			assert.Equal(t, []int{2, 3}, a.Shape)
 			assert.Equal(t, []float64{1, 2, 3, 4, 5, 6}, a.Data)
@@ -67,7 +67,7 @@ func TestEveryFormGivesTheSameArrayAndNoCutPasses(t *testing.T) {
 				_, err := parsed([]byte(content[:n]), source.table)
 				assert.Error(t, err, "cut to %d bytes", n)
 			}
-			_, err = ReadArray(saved(t, "a", content[:len(content)-1]))
+			_, err = Reader{}.Array(saved(t, "a", content[:len(content)-1]))
 			refused(t, err, "cut off")
 		})
 	}
@@ -86,7 +86,7 @@ np.savez("labels", U=["é", "日本語", "é"], big=np.array(["é", "日本語",
 	paths, _ := filepath.Glob(filepath.Join(dir, "a*"))
 	require.GreaterOrEqual(t, len(paths), 44)
 	for _, path := range paths {
-		a, err := ReadArray(path)
+		a, err := Reader{}.Array(path)
 		require.NoError(t, err)
 		require.Equal(t, []int{2, 3, 4}, a.Shape)
 		for i, v := range a.Data {
@@ -130,9 +130,9 @@ func TestIDXImagesBecomeRowsFromZeroToOne(t *testing.T) {
 
 func TestArraysOfAnNPZ(t *testing.T) {
 	path := saved(t, "a.npz", zipped("first.npy", twoByThree, "y.npy", twoLabels))
-	_, err := ReadArray(path)
+	_, err := Reader{}.Array(path)
 	refused(t, err, "first, y", ":first")
-	_, err = ReadArray(path + ":second")
+	_, err = Reader{}.Array(path + ":second")
 	refused(t, err, `no array "second"`)
 	l, err := ReadLabels(path)
 	require.NoError(t, err)
@@ -191,7 +191,7 @@ func TestTypesByTheirOtherNames(t *testing.T) {
 		"B |b int8 ? bool": []byte{0, 1}, "<e float16": []uint16{0, 0x3c00}, ">h": []uint16{0, 1},
 	} {
 		for spelling := range strings.FieldsSeq(spellings) {
-			a, err := ReadArray(saved(t, "a.npy", npyFile(spelling, "False", "(2,)", values)))
+			a, err := Reader{}.Array(saved(t, "a.npy", npyFile(spelling, "False", "(2,)", values)))
 			require.NoError(t, err, spelling)
 			assert.Equal(t, []float64{0, 1}, a.Data, spelling)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/spdopt/spdopt/internal/names"
 )
 
-// ReadLabels reads integers or strings from a list, a column or a row in any format of [ReadArray],
+// ReadLabels reads integers or strings from a list, a column or a row in any format of [Reader.Array],
 // or from the column "label" of a wider table. In a .npz file of several arrays the default is the
 // one named y or labels. The paths "file.npz:key" and "file.csv:column" pick another.
 func ReadLabels(path string) (Labels, error) { return Reader{}.Labels(path, 0) }

@@ -64,7 +64,7 @@ func takeLabelsFrom(name string) fault.Remedy {
 	return fault.Remedy{Text: "make it the label column", Setting: "label-column", Value: name}
 }
 
-// Array is [ReadArray].
+// Array is [Reader.Array].
 func (r Reader) Array(path string) (Array, error) {
 	return read(r, path, dataKeys, func(s source) (Array, error) { return s.array(anyShape) })
 }

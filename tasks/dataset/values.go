@@ -28,7 +28,7 @@ func (s source) numbers() (Array, error) {
 	if err != nil {
 		return Array{}, err
 	}
-	a := Array{Shape: h.shape, Data: make([]float64, n), Single: h.kind == 'f' && h.size < 8}
+	a := Array{Shape: h.shape, Data: make([]float64, n)}
 	place := newWalk(h.shape, h.fortran)
 	err = h.chunks(r, n, func(chunk []byte) error {
 		for ; len(chunk) > 0; chunk = chunk[h.size:] {

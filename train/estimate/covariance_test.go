@@ -18,7 +18,7 @@ import (
 )
 
 func readEpochs() batch.Matrices {
-	return batch.Of(must(dataset.ReadArray(testdata("epochs.npy"))).Data, 24, 8, 50)
+	return batch.Of(must(dataset.Reader{}.Array(testdata("epochs.npy"))).Data, 24, 8, 50)
 }
 
 func epochOf(x batch.Matrices, i int) *mat.Dense { return mat.NewDense(x.Rows, x.Cols, x.At(i)) }

@@ -53,7 +53,7 @@ func TestXdawnIsFittedInsideEachFold(t *testing.T) {
 }
 
 func TestXdawnOnAP300Recording(t *testing.T) {
-	a, labels := must(dataset.ReadArray(external(t, "restricted/bi2012_p300/x.npy"))), names(external(t, "restricted/bi2012_p300/y.npy"))
+	a, labels := must(dataset.Reader{}.Array(external(t, "restricted/bi2012_p300/x.npy"))), names(external(t, "restricted/bi2012_p300/y.npy"))
 	x := batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2])
 	c := must(estimate.Classification{Epochs: estimate.EpochsXdawn}.Fit(t.Context(), x.Slice(0, 512), labels[:512]))
 	e := must(estimate.Evaluate(must(c.Apply(t.Context(), estimate.Input{Matrices: x.Slice(512, 768), Truth: labels[512:]})), labels[512:]))

@@ -109,7 +109,7 @@ func TestCountsWithinAndAcrossSessions(t *testing.T) {
 
 func TestEventRelatedEpochsScoreAsInPyRiemann(t *testing.T) {
 	dir := external(t, "restricted/muse_p300")
-	a, y, run := must(dataset.ReadArray(dir+"/x.npy")), names(dir+"/y.npy"), names(dir+"/run.npy")
+	a, y, run := must(dataset.Reader{}.Array(dir+"/x.npy")), names(dir+"/y.npy"), names(dir+"/run.npy")
 	o := estimate.Classification{Method: estimate.ClassNearestMean, Epochs: estimate.EpochsERP}
 	e := evaluate(t, o, batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), y, func(i int) bool { return run[i] < "4" }, func(i int) bool { return run[i] >= "4" })
 	assert.InDeltaSlice(t, []float64{0.719, 0.758}, []float64{e.BalancedAccuracy, e.AUC}, 5e-4)
@@ -122,7 +122,7 @@ func TestRetrievalAtRank9(t *testing.T) {
 		return
 	}
 	dir := external(t, "restricted/cub10")
-	a, halves := must(dataset.ReadArray(dir+"/x.npy")), [2][]int{}
+	a, halves := must(dataset.Reader{}.Array(dir+"/x.npy")), [2][]int{}
 	birds := dataset.Table{Rows: mat.NewDense(a.Shape[0], a.Shape[1], a.Data), Labels: must(dataset.ReadLabels(dir + "/y.npy"))}
 	for i := range a.Shape[0] {
 		halves[i%2] = append(halves[i%2], i)
