@@ -33,17 +33,19 @@ func ReEig(x *G.Node, floor float64) *G.Node {
 		},
 		Second: func(float64) float64 { return 0 },
 	}))
-	d := x.Shape()[x.Dims()-1]
+
+	d := sizeOf(x)
+	rounding := 32 * float64(d) * 0x1p-52
 	lift := slices.Repeat([]float64{1}, x.Shape().TotalSize())
 	for row := range len(lift) / d {
-		lift[row*d+row%d] += 32 * float64(d) * 0x1p-52
+		lift[row*d+row%d] += rounding
 	}
 	return alg.Sym(alg.Hadamard(raised, op.Input(x.Graph(), lift, x.Shape()...)))
 }
 
 // LogEig is the logarithm of each matrix as a row of d² features, for ordinary layers to go on from.
 func LogEig(x *G.Node) *G.Node {
-	d := x.Shape()[x.Dims()-1]
+	d := sizeOf(x)
 	return alg.Reshape(G.Must(ops.Logm(x)), x.Shape().TotalSize()/(d*d), d*d)
 }
 
@@ -53,13 +55,27 @@ func Linear(x, w, bias *G.Node) *G.Node {
 }
 
 // CrossEntropy is the mean loss of the softmax of each row of scores, given a row of true probabilities for each.
+// For scores s and probabilities p, a row's loss is log Σ exp(s) − p·s.
 func CrossEntropy(scores, truth *G.Node) *G.Node {
 	n, classes := scores.Shape()[0], scores.Shape()[1]
-	largest := op.Apply(op.Def{
-		Name: "largest", Results: []op.Result{op.Like(scores)}, Constant: true,
+
+	// Taking off each row's largest score changes nothing, and keeps Exp in range.
+	shifted := alg.Add(scores, alg.Scale(-1, rowMaxima(scores)))
+	logTotals := alg.Sum(alg.Log(alg.Mul(alg.Exp(shifted), ones(scores, classes, 1))))
+	agreement := alg.Sum(alg.Hadamard(shifted, truth))
+	return alg.Scale(1/float64(n), alg.Add(logTotals, alg.Scale(-1, agreement)))
+}
+
+// rowMaxima fills each row with its largest entry. It counts as a constant.
+func rowMaxima(x *G.Node) *G.Node {
+	width := x.Shape()[1]
+	return op.Apply(op.Def{
+		Name:     "largest",
+		Results:  []op.Result{op.Like(x)},
+		Constant: true,
 		Run: func(out, in [][]float64) error {
 			copy(out[0], in[0])
-			for row := range slices.Chunk(out[0], classes) {
+			for row := range slices.Chunk(out[0], width) {
 				top := floats.Max(row)
 				for i := range row {
 					row[i] = top
@@ -67,11 +83,11 @@ func CrossEntropy(scores, truth *G.Node) *G.Node {
 			}
 			return nil
 		},
-	}, scores)[0]
-	shifted := alg.Add(scores, alg.Scale(-1, largest)) // which changes nothing, and keeps Exp in range
-	logTotals := alg.Log(alg.Mul(alg.Exp(shifted), ones(scores, classes, 1)))
-	return alg.Scale(1/float64(n), alg.Add(alg.Sum(logTotals), alg.Scale(-1, alg.Sum(alg.Hadamard(shifted, truth)))))
+	}, x)[0]
 }
+
+// sizeOf is the size of a batch's matrices.
+func sizeOf(x *G.Node) int { return x.Shape()[x.Dims()-1] }
 
 func ones(beside *G.Node, rows, cols int) *G.Node {
 	return op.Input(beside.Graph(), slices.Repeat([]float64{1}, rows*cols), rows, cols)

@@ -1,7 +1,6 @@
 package spd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,45 +28,69 @@ type Centres struct {
 }
 
 // Centres is [Mean] or [Median] for each class. An error counts matrices in the whole stack.
-func (x Matrices) Centres(ctx context.Context, o CentreOptions) (c Centres, err error) {
-	weights, errWeights := normalizeWeights(o.Weights, x.Len())
-	if err := cmp.Or(x.admit(ctx, x.meanMemory()), errWeights); err != nil {
-		return c, err
+func (x Matrices) Centres(ctx context.Context, o CentreOptions) (Centres, error) {
+	if err := x.admit(ctx, x.meanMemory()); err != nil {
+		return Centres{}, err
 	}
-	if o.Class != nil && (len(o.Class) != x.Len() || slices.Min(o.Class) < 0 || slices.Max(o.Class) >= len(o.Names)) {
-		return c, fault.Inputf("there are %d labels of %d classes for %d matrices; give one for each", len(o.Class), len(o.Names), x.Len())
+	weights, err := normalizeWeights(o.Weights, x.Len())
+	if err != nil {
+		return Centres{}, err
 	}
-	if o.Class != nil { // a null space must be that of every class
-		some, _, renumber := x.weighed(weights)
-		if _, err := some.Reduce(ctx); err != nil && !o.Metric.AllowsSingular() {
-			return c, renumber(err)
-		}
+	if err := x.checkClasses(ctx, o, weights); err != nil {
+		return Centres{}, err
 	}
-	what := map[bool]string{false: "mean", true: "median"}[o.Median]
+
 	members := make([][]int, max(1, len(o.Names)))
 	for i, k := range o.Class {
 		members[k] = append(members[k], i)
 	}
-	c.Matrices = x.With(batch.New(len(members), x.forms.Rows, x.forms.Rows))
+
+	c := Centres{Matrices: x.With(batch.New(len(members), x.forms.Rows, x.forms.Rows))}
 	for k, index := range members {
-		part, options := x, o.MeanOptions
+		class, options := x, o.MeanOptions
 		if o.Class != nil {
-			part, options.Weights = x.Select(index), at(weights, index)
+			class = x.Select(index)
+			options.Weights = at(weights, index)
 		}
-		r, space, err := part.centre(ctx, options, o.Median)
-		if o.Class != nil {
-			err = fault.Renumber(err, func(i int) int { return index[i] })
-		}
-		if o.Class != nil && err != nil {
-			err = fmt.Errorf("the %s of %.40q: %w", what, o.Names[k], err)
-		}
+		r, space, err := class.centre(ctx, options, o.Median)
 		if err != nil {
-			return Centres{}, err
+			return Centres{}, o.aboutClass(err, k, index)
 		}
+
 		r.Variance *= x.share()
 		copy(c.Matrices.forms.At(k), r.Matrix.RawSymmetric().Data)
-		c.Results, c.Sizes = append(c.Results, r), append(c.Sizes, part.Len())
+		c.Results = append(c.Results, r)
+		c.Sizes = append(c.Sizes, class.Len())
 		c.Notes = advice.Distinct(c.Notes, x.Removal(space), advice.Settling(r.Converged, r.Steps))
 	}
 	return c, nil
+}
+
+func (x Matrices) checkClasses(ctx context.Context, o CentreOptions, weights []float64) error {
+	if o.Class == nil {
+		return nil
+	}
+	if len(o.Class) != x.Len() || slices.Min(o.Class) < 0 || slices.Max(o.Class) >= len(o.Names) {
+		return fault.Inputf("there are %d labels of %d classes for %d matrices; give one for each",
+			len(o.Class), len(o.Names), x.Len())
+	}
+
+	// A null space must be that of every class, or the centres would lie in different spaces.
+	counted, _, renumber := x.weighed(weights)
+	if _, err := counted.Reduce(ctx); err != nil && !o.Metric.AllowsSingular() {
+		return renumber(err)
+	}
+	return nil
+}
+
+// aboutClass makes an error of class k, which has the listed matrices, one about the whole stack.
+func (o CentreOptions) aboutClass(err error, k int, index []int) error {
+	if o.Class == nil {
+		return err
+	}
+	what := "mean"
+	if o.Median {
+		what = "median"
+	}
+	return fmt.Errorf("the %s of %.40q: %w", what, o.Names[k], renumbered(err, index))
 }

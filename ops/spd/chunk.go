@@ -36,10 +36,14 @@ func eachChunk(ctx context.Context, x batch.Matrices, f func(c *chunk) error) er
 	return work.Each(ctx, chunkCount(x), func(index int) error {
 		s := work.Borrow()
 		defer s.Release()
+
 		lo := index * chunkSize(d)
 		n := min(chunkSize(d), x.N-lo)
 		stack := func() batch.Matrices { return batch.Of(s.Floats(n*d*d), n, d, d) }
-		return f(&chunk{ctx, index, lo, lo + n, stack(), stack(), stack(), s.Floats(n * d)})
+		return f(&chunk{
+			ctx: ctx, index: index, lo: lo, hi: lo + n,
+			a: stack(), b: stack(), c: stack(), values: s.Floats(n * d),
+		})
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -24,26 +25,42 @@ func Standardize(x batch.Matrices) (deviations []float64, err error) {
 	d := x.Rows
 	deviations = make([]float64, x.N*d)
 	for k := range x.N {
-		a, own := x.At(k), deviations[k*d:][:d]
-		for i := range d {
-			if own[i] = math.Sqrt(a[i*(d+1)]); a[i*(d+1)] < 0 {
-				return nil, &fault.MatrixError{Index: k, Err: fault.Inputf("has the negative variance %g in row %d", a[i*(d+1)], i+1)}
-			}
-		}
-		for i := range a {
-			if size := own[i/d] * own[i%d]; i%(d+1) == 0 {
-				a[i] = 1
-			} else if a[i] /= size; size == 0 {
-				a[i] = 0
-			}
+		if err := standardize(x.At(k), deviations[k*d:][:d]); err != nil {
+			return nil, &fault.MatrixError{Index: k, Err: err}
 		}
 	}
 	return deviations, nil
 }
 
+func standardize(a, deviations []float64) error {
+	d := len(deviations)
+	for i := range d {
+		variance := a[i*d+i]
+		if variance < 0 {
+			return fault.Inputf("has the negative variance %g in row %d", variance, i+1)
+		}
+		deviations[i] = math.Sqrt(variance)
+	}
+
+	for i := range d {
+		for j := range d {
+			switch size := deviations[i] * deviations[j]; {
+			case i == j:
+				a[i*d+j] = 1
+			case size == 0:
+				a[i*d+j] = 0
+			default:
+				a[i*d+j] /= size
+			}
+		}
+	}
+	return nil
+}
+
 // NearestOptions are the settings of [NearestCorrelation]. The zero value is ready to use.
 type NearestOptions struct {
-	// MinEigenvalue, from 0 to below 1, is the least that the correlation matrix may have. At 0 a repaired matrix is singular.
+	// MinEigenvalue, from 0 to below 1, is the least that the correlation matrix may have. At 0 a repaired matrix is
+	// singular.
 	MinEigenvalue float64
 	// Weights, if given, has a positive number for each variable. The square of an entry's move counts for the product
 	// of its two weights, so the correlations of heavy variables move least.
@@ -63,43 +80,92 @@ type Nearest struct {
 	Notes          []fault.Note
 }
 
-// NearestCorrelation returns the semidefinite matrix with a diagonal of exactly 1 that is nearest to a, by the sum of squares
-// of the entries. A matrix that is one already comes back unchanged. It is Newton's method on the dual problem (Qi and Sun,
-// "A quadratically convergent Newton method for computing the nearest correlation matrix", 2006).
+// NearestCorrelation returns the semidefinite matrix with a diagonal of exactly 1 that is nearest to a, by the sum of
+// squares of the entries. A matrix that is one already comes back unchanged. It is Newton's method on the dual problem
+// (Qi and Sun, "A quadratically convergent Newton method for computing the nearest correlation matrix", 2006).
 func NearestCorrelation(ctx context.Context, a mat.Matrix, o NearestOptions) (Nearest, error) {
 	d, cols := a.Dims()
 	if err := cmp.Or(o.check(d, cols), memory.Admit(ctx, memory.Matrices(14, d), nil)); err != nil {
 		return Nearest{}, err
 	}
 	given := batch.Of(mat.DenseCopyOf(a).RawMatrix().Data, 1, d, d)
-	c, r := given.Clone(), Nearest{}
-	deviations, err := r.prepare(c, o)
+	correlations := given.Clone()
+	deviations, notes, err := o.prepare(correlations)
 	if err != nil {
-		return r, err
+		return Nearest{}, err
 	}
-	dual := newNearestDual(c, o)
-	if r.Converged, err = dual.solve(ctx); err != nil {
-		return r, err
+
+	dual := newNearestDual(correlations, o)
+	converged, err := dual.solve(ctx)
+	if err != nil {
+		return Nearest{}, err
 	}
-	if !r.Converged {
-		r.Notes = append(r.Notes, fault.Notef(fault.Unsettled, "the result is a correlation matrix, but may not be the nearest; the weights or the entries differ too much in size"))
+	if !converged {
+		notes = append(notes, fault.Notef(fault.Unsettled, "the result is a correlation matrix, "+
+			"but may not be the nearest; the weights or the entries differ too much in size"))
 	}
+
+	// A sound matrix keeps its bits, which rebuilding it from its eigenvalues would not.
 	x := given.Clone()
-	if batch.Symmetrize(x, x); dual.decompositions > 1 || !dual.inside || !o.Covariance && !unitDiagonal(x, 0) {
+	batch.Symmetrize(x, x)
+	sound := dual.decompositions == 1 && dual.semidefinite && (o.Covariance || unitDiagonal(x, 0))
+	if !sound {
 		dual.answer(x, 1-o.MinEigenvalue)
-		for i := range x.Data {
-			if x.Data[i] *= deviations[i/d] * deviations[i%d]; o.Covariance && i%(d+1) == 0 {
-				x.Data[i] = given.Data[i]
-			}
-		}
+		o.restoreUnits(x, given, deviations)
 	}
-	floats.Sub(given.Data, x.Data)
-	most := floats.MaxIdx(given.Data)
-	if least := floats.MinIdx(given.Data); -given.Data[least] > given.Data[most] {
-		most = least
-	}
-	r.Matrix, r.Distance, r.Row, r.Column, r.Decompositions = x.Sym(0), floats.Norm(given.Data, 2), most/d, most%d, dual.decompositions
+
+	r := Nearest{Matrix: x.Sym(0), Decompositions: dual.decompositions, Converged: converged, Notes: notes}
+	change := floats.SubTo(given.Data, given.Data, x.Data)
+	largest := largestEntry(change)
+	r.Distance = norm(change)
+	r.Row, r.Column = largest/d, largest%d
 	return r, nil
+}
+
+// prepare makes c the symmetric matrix of correlations that is to be repaired, and returns the units of its variables.
+func (o NearestOptions) prepare(c batch.Matrices) (deviations []float64, notes []fault.Note, err error) {
+	const typedDiagonal = 0.01 // by which a diagonal that was meant to be 1 may miss it
+	if flaw, ok := errors.AsType[*fault.MatrixError](Symmetrize(c)); ok {
+		if !num.AllFinite(c.Data) {
+			return nil, nil, fault.Inputf("the matrix %w", flaw.Err)
+		}
+		batch.Symmetrize(c, c)
+		const text = "the matrix is not symmetric, so each entry is averaged with its mirror image"
+		notes = append(notes, fault.Notef(fault.Warning, text))
+	}
+
+	if o.Covariance {
+		deviations, err = Standardize(c)
+		return deviations, notes, err
+	}
+	if !unitDiagonal(c, typedDiagonal) {
+		const text = "the diagonal is not 1, and is made so, as if this were no covariance"
+		notes = append(notes, fault.Notef(fault.Warning, text).Try("if it is one, say so", "covariance", ""))
+	}
+	return slices.Repeat([]float64{1}, c.Rows), notes, nil
+}
+
+// restoreUnits turns repaired correlations back into covariances, whose variances are exactly those given.
+func (o NearestOptions) restoreUnits(x, given batch.Matrices, deviations []float64) {
+	if !o.Covariance {
+		return
+	}
+	d := x.Rows
+	for i := range d {
+		for j := range d {
+			x.Data[i*d+j] *= deviations[i] * deviations[j]
+		}
+		x.Data[i*d+i] = given.Data[i*d+i]
+	}
+}
+
+// largestEntry is the place of the entry that is farthest from zero.
+func largestEntry(x []float64) int {
+	highest, lowest := floats.MaxIdx(x), floats.MinIdx(x)
+	if -x[lowest] > x[highest] {
+		return lowest
+	}
+	return highest
 }
 
 func (o NearestOptions) check(d, cols int) error {
@@ -123,22 +189,4 @@ func unitDiagonal(x batch.Matrices, slack float64) bool {
 		}
 	}
 	return true
-}
-
-// prepare makes c the symmetric matrix of correlations that is to be repaired, and returns the units of its variables.
-func (r *Nearest) prepare(c batch.Matrices, o NearestOptions) (deviations []float64, err error) {
-	if flaw, ok := errors.AsType[*fault.MatrixError](Symmetrize(c)); ok {
-		if sum := floats.Sum(c.Data); sum-sum != 0 {
-			return nil, fault.Inputf("the matrix %w", flaw.Err)
-		}
-		batch.Symmetrize(c, c)
-		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the matrix is not symmetric, so each entry is averaged with its mirror image"))
-	}
-	if o.Covariance {
-		return Standardize(c)
-	}
-	if !unitDiagonal(c, 0.01) {
-		r.Notes = append(r.Notes, fault.Notef(fault.Warning, "the diagonal is not 1, and is made so, as if this were no covariance").Try("if it is one, say so", "covariance", ""))
-	}
-	return slices.Repeat([]float64{1}, c.Rows), nil
 }

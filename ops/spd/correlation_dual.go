@@ -14,120 +14,200 @@ import (
 
 const epsilon = 0x1p-52
 
-// A nearestDual seeks the semidefinite matrix with the diagonal b that is nearest to g. That is the positive part of g with
-// some other diagonal y, namely the one that minimises ½‖positive part‖² − b·y.
+// A nearestDual seeks the semidefinite matrix with the diagonal b that is nearest to G. That is G(y)₊, where G(y) is G
+// with the diagonal y, ₊ sets the negative eigenvalues to zero, and y minimises the convex function
+//
+//	θ(y) = ½‖G(y)₊‖² − b·y,  whose gradient is diag G(y)₊ − b  (Qi and Sun, 2006).
 type nearestDual struct {
-	g, vectors batch.Matrices
-	b, values  []float64
+	g batch.Matrices
+	b []float64
 
-	miss           []float64 // the positive part's diagonal less b, which is the gradient
-	negative       int       // eigenvalues, which come first
-	inside         bool      // none is negative beyond rounding
+	// These describe the last y.
+	vectors      batch.Matrices
+	values       []float64
+	gradient     []float64
+	negative     int  // the number of negative eigenvalues, which come first
+	semidefinite bool // none is negative beyond rounding
+
 	decompositions int
 }
 
 // newNearestDual takes the least eigenvalue off the diagonal, and moves the weights into the entries.
 func newNearestDual(c batch.Matrices, o NearestOptions) *nearestDual {
 	d := c.Rows
-	n := &nearestDual{g: c, vectors: c.Clone(), b: slices.Repeat([]float64{1}, d), values: make([]float64, d), miss: make([]float64, d)}
+	b := slices.Repeat([]float64{1}, d)
 	if o.Weights != nil {
-		floats.ScaleTo(n.b, 1/floats.Max(o.Weights), o.Weights)
+		floats.ScaleTo(b, 1/floats.Max(o.Weights), o.Weights)
 	}
 	for i := range c.Data {
-		c.Data[i] *= math.Sqrt(n.b[i/d] * n.b[i%d])
+		c.Data[i] *= math.Sqrt(b[i/d] * b[i%d])
 	}
-	floats.Scale(1-o.MinEigenvalue, n.b)
-	return n
+	floats.Scale(1-o.MinEigenvalue, b)
+
+	return &nearestDual{g: c, b: b, vectors: like(c), values: make([]float64, d), gradient: make([]float64, d)}
 }
 
-// at decomposes g with the diagonal y, and returns the value there.
-func (n *nearestDual) at(ctx context.Context, y []float64) (float64, error) {
+// evaluate decomposes G(y), and returns θ(y).
+func (n *nearestDual) evaluate(ctx context.Context, y []float64) (float64, error) {
 	d := len(y)
 	for i := range d {
-		n.g.Data[i*(d+1)] = y[i]
+		n.g.Data[i*d+i] = y[i]
 	}
 	if err := batch.SymEigContext(ctx, n.values, n.vectors, n.g); err != nil {
 		return 0, err
 	}
 	n.decompositions++
-	n.negative, n.inside = sort.SearchFloat64s(n.values, 0), n.values[0] >= -8*epsilon*n.values[d-1]
-	floats.ScaleTo(n.miss, -1, n.b)
+	n.negative = sort.SearchFloat64s(n.values, 0)
+	n.semidefinite = n.values[0] >= -8*epsilon*n.values[d-1]
+
+	floats.ScaleTo(n.gradient, -1, n.b)
 	for k := n.negative; k < d; k++ {
 		for i, v := range n.vectors.Data[k*d:][:d] {
-			n.miss[i] += n.values[k] * v * v
+			n.gradient[i] += n.values[k] * v * v
 		}
 	}
-	return floats.Dot(n.values[n.negative:], n.values[n.negative:])/2 - floats.Dot(n.b, y), nil
+	positive := n.values[n.negative:]
+	return floats.Dot(positive, positive)/2 - floats.Dot(n.b, y), nil
 }
 
-// worst is the largest miss beside its own target.
-func (n *nearestDual) worst() float64 {
-	return floats.Norm(floats.DivTo(make([]float64, len(n.b)), n.miss, n.b), math.Inf(1))
+// residual is the largest share by which a diagonal entry misses its target.
+func (n *nearestDual) residual() float64 {
+	return floats.Norm(floats.DivTo(make([]float64, len(n.b)), n.gradient, n.b), math.Inf(1))
 }
 
+const mostDecompositions = 500
+
+// solve takes inexact Newton steps. Each is found to a share of the gradient that falls with it, which keeps the
+// convergence quadratic.
 func (n *nearestDual) solve(ctx context.Context) (converged bool, err error) {
-	const exact, enough, most = 1e-12, 1e-8, 500
+	const (
+		exact  = 1e-12 // the residual that is aimed at
+		enough = 1e-8  // and that which passes, once only rounding is left
+	)
 	y := slices.Clone(n.b)
-	value, err := n.at(ctx, y)
-	for before := math.Inf(1); err == nil && n.worst() > exact && n.decompositions < most; {
-		if n.worst() < enough && n.worst() > before/2 { // only rounding is left
+	value, err := n.evaluate(ctx, y)
+	if err != nil {
+		return false, err
+	}
+
+	before := math.Inf(1)
+	for n.residual() > exact && n.decompositions < mostDecompositions {
+		if n.residual() < enough && n.residual() > before/2 {
 			break
 		}
-		before = n.worst()
-		step, from, start := n.newton(ctx, min(0.1, before)), slices.Clone(y), value
-		slope, noise := floats.Dot(n.miss, step), 100*epsilon*(math.Abs(value)+floats.Norm(y, 1))
-		for length := 1.0; err == nil && n.decompositions < most; length /= 4 {
-			if value, err = n.at(ctx, floats.AddScaledTo(y, from, length, step)); value <= start+1e-4*length*slope+noise {
-				break
+		before = n.residual()
+
+		step := n.newtonStep(ctx, min(0.1, before))
+		if value, err = n.backtrack(ctx, y, step, value); err != nil {
+			return false, err
+		}
+	}
+	return n.residual() < enough, nil
+}
+
+// backtrack moves y along the step by Armijo's rule. It takes θ at the start, and returns it at the end.
+func (n *nearestDual) backtrack(ctx context.Context, y, step []float64, start float64) (value float64, err error) {
+	const sufficient = 1e-4 // share of the decrease that the slope promises
+	from := slices.Clone(y)
+	slope := floats.Dot(n.gradient, step)
+	noise := 100 * epsilon * (math.Abs(start) + floats.Norm(y, 1)) // without which the last steps would be refused
+
+	for length := 1.0; n.decompositions < mostDecompositions; length /= 4 {
+		value, err = n.evaluate(ctx, floats.AddScaledTo(y, from, length, step))
+		if err != nil || value <= start+sufficient*length*slope+noise {
+			break
+		}
+	}
+	return value, err
+}
+
+// newtonStep solves (H + ridge·I) step = −gradient by conjugate gradients, to a share of the gradient. It works in the
+// units in which H has a diagonal of 1, which is Jacobi's preconditioner.
+func (n *nearestDual) newtonStep(ctx context.Context, share float64) []float64 {
+	d := len(n.b)
+	hessian := n.hessian()
+	ridge := 1e-9 * share // since H is only semidefinite
+
+	units := hessian.diagonal()
+	for i, curvature := range units {
+		units[i] = 1 / math.Sqrt(curvature+ridge)
+	}
+	residual := floats.MulTo(make([]float64, d), n.gradient, units)
+	floats.Scale(-1, residual)
+
+	step, h := make([]float64, d), make([]float64, d)
+	system := krylov.System{
+		Times: func(dst, v []float64) error {
+			hessian.times(dst, floats.MulTo(h, v, units))
+			floats.AddScaled(dst, ridge, h)
+			floats.Mul(dst, units)
+			return ctx.Err()
+		},
+		Inner:  floats.Dot,
+		Limit:  200,
+		Enough: share * norm(residual),
+	}
+	_, _ = system.Solve(step, residual) // its one error is ctx's, which the next decomposition returns
+	return floats.MulTo(step, step, units)
+}
+
+// A dualHessian takes h to the diagonal of V'(Ω∘(V·diag(h)·V'))V. V has the eigenvectors as rows, and Ω the divided
+// differences of max(λ, 0). Ω is zero between negative eigenvalues, so only its other rows are formed.
+type dualHessian struct {
+	vectors      batch.Matrices // V
+	omega        batch.Matrices
+	left, middle batch.Matrices // scratch, of Ω's shape
+}
+
+func (n *nearestDual) hessian() dualHessian {
+	d := len(n.b)
+	rows := max(1, d-n.negative)
+	omega := batch.New(1, rows, d)
+	for i, own := range n.values[d-rows:] {
+		for j, other := range n.values {
+			if j >= n.negative {
+				omega.Data[i*d+j] = 1
+			} else if own > 0 {
+				omega.Data[i*d+j] = 2 * own / (own - other) // for its mirror image too
 			}
 		}
 	}
-	return n.worst() < enough, err
+	return dualHessian{vectors: n.vectors, omega: omega, left: like(omega), middle: like(omega)}
 }
 
-// newton solves for the step, to a share of the gradient. The Hessian takes h to the diagonal of V'(Ω∘(V·diag(h)·V'))V, where Ω has
-// the divided differences of max(λ, 0). It is zero between negative eigenvalues, so only the others' rows are formed.
-func (n *nearestDual) newton(ctx context.Context, share float64) []float64 {
-	d := len(n.b)
-	r := max(1, d-n.negative)
-	positive := batch.Of(n.vectors.Data[(d-r)*d:], 1, r, d)
-	omega, left, middle := batch.New(1, r, d), batch.New(1, r, d), batch.New(1, r, d)
-	for k := range omega.Data {
-		if own := n.values[d-r+k/d]; k%d >= n.negative {
-			omega.Data[k] = 1
-		} else if own > 0 {
-			omega.Data[k] = 2 * own / (own - n.values[k%d]) // for its mirror image too
-		}
+// formed views the rows of v that Ω has.
+func (h dualHessian) formed(v batch.Matrices) batch.Matrices {
+	return batch.Of(v.Data[(v.Rows-h.omega.Rows)*v.Cols:], 1, h.omega.Rows, v.Cols)
+}
+
+func (h dualHessian) times(dst, x []float64) {
+	d, formed := len(x), h.formed(h.vectors)
+	for k := range formed.Rows {
+		floats.MulTo(h.left.Data[k*d:][:d], formed.Data[k*d:][:d], x)
 	}
-	diagonal := func(dst []float64, a, b, c batch.Matrices) { // of A'BC
-		batch.Mul(left, b, c)
-		clear(dst)
-		for row := range slices.Chunk(floats.MulTo(left.Data, left.Data, a.Data), d) {
-			floats.Add(dst, row)
-		}
-	}
-	squares, units, ridge := n.vectors.Clone(), make([]float64, d), 1e-9*share
+	batch.Mul(h.middle, h.left, h.vectors.T())
+	floats.Mul(h.middle.Data, h.omega.Data)
+	h.diagonalOf(dst, h.middle, h.vectors)
+}
+
+// diagonal is the Hessian's own: that of Q'ΩQ, for Q = V∘V.
+func (h dualHessian) diagonal() []float64 {
+	squares := h.vectors.Clone()
 	floats.Mul(squares.Data, squares.Data)
-	diagonal(units, batch.Of(squares.Data[(d-r)*d:], 1, r, d), omega, squares)
-	for i, curvature := range units { // in which the Hessian's own diagonal is 1
-		units[i] = 1 / math.Sqrt(curvature+ridge)
+
+	diagonal := make([]float64, squares.Rows)
+	h.diagonalOf(diagonal, h.omega, squares)
+	return diagonal
+}
+
+// diagonalOf sets dst to the diagonal of V'MV, for an M that has only the rows of Ω.
+func (h dualHessian) diagonalOf(dst []float64, m, v batch.Matrices) {
+	batch.Mul(h.left, m, v)
+	floats.Mul(h.left.Data, h.formed(v).Data)
+	clear(dst)
+	for row := range slices.Chunk(h.left.Data, len(dst)) {
+		floats.Add(dst, row)
 	}
-	step, h, residual := make([]float64, d), make([]float64, d), floats.MulTo(make([]float64, d), n.miss, units)
-	floats.Scale(-1, residual)
-	system := krylov.System{Inner: floats.Dot, Limit: 200, Enough: share * floats.Norm(residual, 2), Times: func(dst, v []float64) error {
-		floats.MulTo(h, v, units)
-		for k := range r {
-			floats.MulTo(left.Data[k*d:][:d], positive.Data[k*d:][:d], h)
-		}
-		batch.Mul(middle, left, n.vectors.T())
-		floats.Mul(middle.Data, omega.Data)
-		diagonal(dst, positive, middle, n.vectors)
-		floats.AddScaled(dst, ridge, h)
-		floats.Mul(dst, units)
-		return ctx.Err()
-	}}
-	_, _ = system.Solve(step, residual) // its one error is ctx's, which the next decomposition returns
-	return floats.MulTo(step, step, units)
 }
 
 // answer sets x to the positive part's correlations, times a factor, about a diagonal of 1.

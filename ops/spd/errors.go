@@ -2,6 +2,7 @@ package spd
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
@@ -40,4 +41,14 @@ type Bytes = memory.Bytes
 // included. The process's own limits hold in any case.
 func WithMaxMemory(ctx context.Context, limit Bytes) context.Context {
 	return memory.WithLimit(ctx, limit)
+}
+
+func isMatrixError(err error) bool {
+	_, ok := errors.AsType[*fault.MatrixError](err)
+	return ok
+}
+
+// renumbered makes an error about the listed matrices of a stack count in the whole of it.
+func renumbered(err error, index []int) error {
+	return fault.Renumber(err, func(i int) int { return index[i] })
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
 )
@@ -81,3 +82,8 @@ func congruence(a, s batch.Matrices) batch.Matrices {
 }
 
 func norm(x []float64) float64 { return floats.Norm(x, 2) }
+
+// viewOf views a matrix that this package has made, which has both triangles, as a stack of one.
+func viewOf(m *mat.SymDense) batch.Matrices {
+	return batch.Of(m.RawSymmetric().Data, 1, m.SymmetricDim(), m.SymmetricDim())
+}

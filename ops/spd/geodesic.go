@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -26,13 +26,14 @@ func Geodesic(x, y mat.Symmetric, t float64) (*mat.SymDense, error) {
 }
 
 func geodesic(ctx context.Context, pair batch.Matrices, t float64) (*mat.SymDense, Subspace, error) {
-	if t-t != 0 {
+	if !num.Finite(t) {
 		return nil, Subspace{}, fault.Inputf("t is %g; it must be finite", t)
 	}
 	pair, space, err := Reduce(ctx, pair)
 	if err != nil {
 		return nil, space, err
 	}
+
 	at, log, err := relative(ctx, pair.Slice(0, 1), pair.Slice(1, 2))
 	if err != nil {
 		return nil, space, err
@@ -79,7 +80,7 @@ func logarithm(ctx context.Context, pair batch.Matrices) (*mat.SymDense, error) 
 	}
 	s := like(at.a)
 	batch.Spectral(s, log.vectors, log.values)
-	return finite(congruence(at.a, s))
+	return inRange(congruence(at.a, s))
 }
 
 // Transport carries the tangent vector v from x to y, parallel along their affine-invariant geodesic:
@@ -97,7 +98,7 @@ func Transport(x, y, v mat.Symmetric) (*mat.SymDense, error) {
 	if err != nil {
 		return nil, err
 	}
-	return finite(congruence(product(product(at.a, log.expFactor(1)), log.vectors), s))
+	return inRange(congruence(product(product(at.a, log.expFactor(1)), log.vectors), s))
 }
 
 // Inner returns the affine-invariant inner product of the tangent vectors u and v at x, tr(X⁻¹ U X⁻¹ V).
@@ -146,22 +147,28 @@ func relative(ctx context.Context, x, y batch.Matrices) (frame, eigen, error) {
 	for j := range d {
 		ratio[j] = math.Log(x.Data[j*d+j]) - math.Log(y.Data[j*d+j])
 	}
-	p := like(x)
+	permutation := like(x)
 	for i, j := range argsort(ratio) {
-		p.Data[i*d+j] = 1
+		permutation.Data[i*d+j] = 1
 	}
+
 	lx, ly := like(x), like(x)
-	if err := cmp.Or(batch.Cholesky(lx, congruence(p, x)), batch.Cholesky(ly, congruence(p, y))); err != nil {
+	errX := batch.Cholesky(lx, congruence(permutation, x))
+	errY := batch.Cholesky(ly, congruence(permutation, y))
+	if errX != nil || errY != nil {
 		return frame{}, eigen{}, fault.Inputf("the matrices are too near to singular for float64")
 	}
-	w := frameOf(lx).w
-	return frame{product(p.T(), lx), product(w, p)}, logOfGram(ctx, product(w, ly)), ctx.Err()
+
+	inverse := frameOf(lx).w
+	at := frame{a: product(permutation.T(), lx), w: product(inverse, permutation)}
+	return at, logOfGram(ctx, product(inverse, ly)), ctx.Err()
 }
 
 var errRange = fault.Inputf("the result is out of float64's range; take a shorter step, or rescale the matrices")
 
-func finite(m batch.Matrices) (*mat.SymDense, error) {
-	if slices.ContainsFunc(m.Data, func(v float64) bool { return v-v != 0 }) {
+// inRange refuses a result that has overflowed.
+func inRange(m batch.Matrices) (*mat.SymDense, error) {
+	if num.FirstNotFinite(m.Data) >= 0 {
 		return nil, errRange
 	}
 	return m.Sym(0), nil
@@ -172,5 +179,5 @@ func definite(m batch.Matrices) (*mat.SymDense, error) {
 	if batch.Cholesky(like(m), m) != nil {
 		return nil, errRange
 	}
-	return finite(m)
+	return inRange(m)
 }

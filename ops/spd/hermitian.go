@@ -28,9 +28,10 @@ type Hermitian struct {
 func (h Hermitian) Real() (batch.Matrices, error) {
 	d := h.Dim
 	if h.N < 1 || d < 1 || len(h.Data) != h.N*d*d {
-		return batch.Matrices{}, fault.Inputf("%d complex numbers do not make %d matrices of %d×%[3]d", len(h.Data), h.N, d)
+		return batch.Matrices{}, fault.Inputf("%d complex numbers do not make %d matrices of %d×%[3]d",
+			len(h.Data), h.N, d)
 	}
-	if err := cmp.Or(checkSize(d), memory.Check(context.Background(), memory.Matrices(h.N, 2*d), 0)); err != nil {
+	if err := cmp.Or(checkSize(d), memory.Admit(context.Background(), memory.Matrices(h.N, 2*d), nil)); err != nil {
 		return batch.Matrices{}, err
 	}
 	for i := range h.N {
@@ -41,20 +42,27 @@ func (h Hermitian) Real() (batch.Matrices, error) {
 	return h.forms(1), nil
 }
 
-// RealGradient takes h for the gradients G of a loss of Hermitian matrices, which changes by Re tr(GᴴdX), and returns its gradients
-// for their real forms.
+// RealGradient takes h for the gradients G of a loss of Hermitian matrices, which changes by Re tr(GᴴdX), and returns
+// its gradients for their real forms.
 func (h Hermitian) RealGradient() batch.Matrices { return h.forms(0.5) }
+
+// blockOf returns where the block of entry k begins, in the real forms of complex matrices with d columns. The block's
+// second row begins 2d further on.
+func blockOf(k, d int) int { return k/d*4*d + k%d*2 }
 
 // forms returns the real forms of the Hermitian parts, times a factor.
 func (h Hermitian) forms(factor float64) batch.Matrices {
 	d, half := h.Dim, complex(factor/2, 0)
 	x := batch.New(h.N, 2*d, 2*d)
 	for i := range h.N {
-		z, a := h.Data[i*d*d:][:d*d], x.At(i)
+		z, form := h.Data[i*d*d:][:d*d], x.At(i)
 		for k, v := range z {
-			v = half*v + half*cmplx.Conj(z[k%d*d+k/d])
-			at := k/d*4*d + k%d*2
-			a[at], a[at+1], a[at+2*d], a[at+2*d+1] = real(v), -imag(v), imag(v), real(v)
+			mirrored := z[k%d*d+k/d]
+			v = half*v + half*cmplx.Conj(mirrored)
+
+			block := form[blockOf(k, d):]
+			block[0], block[1] = real(v), -imag(v)
+			block[2*d], block[2*d+1] = imag(v), real(v)
 		}
 	}
 	return x
@@ -66,12 +74,14 @@ func checkHermitian(z []complex128, d int) error {
 			return fmt.Errorf("has %v at row %d, column %d; remove the matrix or mend its source", v, k/d+1, k%d+1)
 		}
 	}
+
 	for i := range d {
 		for j := range i + 1 {
 			upper, lower := z[j*d+i], z[i*d+j]
 			size := max(math.Sqrt(cmplx.Abs(z[i*d+i]))*math.Sqrt(cmplx.Abs(z[j*d+j])), cmplx.Abs(upper))
 			if cmplx.Abs(upper-cmplx.Conj(lower)) > asymmetry*size {
-				return fmt.Errorf("is not Hermitian: row %d, column %d is %g, which is not the conjugate of %g at row %[2]d, column %[1]d", j+1, i+1, upper, lower)
+				return fmt.Errorf("is not Hermitian: row %d, column %d is %g, "+
+					"which is not the conjugate of %g at row %[2]d, column %[1]d", j+1, i+1, upper, lower)
 			}
 		}
 	}
@@ -81,9 +91,9 @@ func checkHermitian(z []complex128, d int) error {
 // HermitianOf returns the matrices whose real forms are x. It is the inverse of [Hermitian.Real].
 func HermitianOf(x batch.Matrices) Hermitian {
 	d := x.Rows / 2
-	h := Hermitian{x.N, d, make([]complex128, x.N*d*d)}
+	h := Hermitian{N: x.N, Dim: d, Data: make([]complex128, x.N*d*d)}
 	for k := range h.Data {
-		block := x.Data[k/d*4*d+k%d*2:]
+		block := x.Data[blockOf(k, d):] // which has each part twice
 		h.Data[k] = complex(block[0]/2+block[2*d+1]/2, block[2*d]/2-block[1]/2)
 	}
 	return h
@@ -91,20 +101,27 @@ func HermitianOf(x batch.Matrices) Hermitian {
 
 // hasBlocks reports whether a is made of the blocks of a real form.
 func hasBlocks(a []float64, d int) bool {
-	for k := 0; d%2 == 0 && k < d*d/4; k++ {
-		if block := a[k/(d/2)*2*d+k%(d/2)*2:]; block[0] != block[d+1] || block[1] != -block[d] {
+	if d%2 != 0 {
+		return false
+	}
+	for k := range d * d / 4 {
+		block := a[blockOf(k, d/2):]
+		if block[0] != block[d+1] || block[1] != -block[d] {
 			return false
 		}
 	}
-	return d%2 == 0
+	return true
 }
 
 // isRealForm reports whether a is the real form of a matrix that is not itself real, so that a message about
 // it can count in the terms of that matrix.
 func isRealForm(a []float64, d int) bool {
-	for k := 0; k < d*d/4 && d%2 == 0; k++ {
-		if a[k/(d/2)*2*d+k%(d/2)*2+1] != 0 {
-			return hasBlocks(a, d)
+	if !hasBlocks(a, d) {
+		return false
+	}
+	for k := range d * d / 4 {
+		if imaginary := a[blockOf(k, d/2)+1]; imaginary != 0 {
+			return true
 		}
 	}
 	return false

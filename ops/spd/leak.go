@@ -32,9 +32,8 @@ func (s Subspace) Leak(x batch.Matrices, first int) []fault.Note {
 				usual += (v*v + dust) * x.At(i)[j*d+j]
 			}
 			if floats.Dot(n, images.Data[k*d:][:d]) > mostLeak*usual {
-				note := fault.Notef(fault.Warning, "matrix %d has variance in the null space of the "+
-					"training matrices, "+
-					"and the result leaves that part out", first+i+1)
+				note := fault.Notef(fault.Warning, "matrix %d has variance in the null space "+
+					"of the training matrices, and the result leaves that part out", first+i+1)
 				return []fault.Note{note.Try("give all the data the same reference and preprocessing", "", "")}
 			}
 		}

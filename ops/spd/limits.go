@@ -9,9 +9,17 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// admit is the guard of every entry: it checks the shape and size of x, and that the bytes of the work are there.
+// admit is the guard of every entry: it checks the shape and size of x, and that there is room for the work beside it.
 func admit(ctx context.Context, x batch.Matrices, need float64) error {
 	return cmp.Or(checkShape(x), memory.Admit(ctx, need, x.Data))
+}
+
+// checkIteration refuses the settings of an iteration that are out of range.
+func checkIteration(tolerance float64, maxSteps int) error {
+	if !(tolerance >= 0) || maxSteps < 0 {
+		return fault.Inputf("the tolerance (%g) and the step limit (%d) must not be negative", tolerance, maxSteps)
+	}
+	return nil
 }
 
 func checkSize(d int) error {

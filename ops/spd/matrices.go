@@ -16,9 +16,9 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// Matrices is a stack as its user has it, real or complex. It holds complex matrices as their real forms, which have twice
-// the size and every eigenvalue twice, and its methods give their results in the user's terms. They also return the
-// notes that the commands print.
+// Matrices is a stack as its user has it: real or complex, in memory or [Outside]. It holds complex matrices as their
+// real forms, which have twice the size and every eigenvalue twice, and its methods give their results in the user's
+// terms. They also return the notes that the commands print.
 type Matrices struct {
 	forms     batch.Matrices
 	hermitian bool
@@ -48,8 +48,8 @@ func (x Matrices) Size() int { return x.Own(x.forms.Rows) }
 // Own turns a count or an index of the forms' rows into one of the matrices' own.
 func (x Matrices) Own(rows int) int { return int(x.share() * float64(rows)) }
 
-// OwnDistance turns a distance between forms into that between their matrices.
-func (x Matrices) OwnDistance(distance float64) float64 { return math.Sqrt(x.share()) * distance }
+// ownDistance turns a distance between forms into that between their matrices.
+func (x Matrices) ownDistance(distance float64) float64 { return math.Sqrt(x.share()) * distance }
 
 // share is the matrices' part of their forms' size, and of the squared distances between those.
 func (x Matrices) share() float64 {
@@ -65,10 +65,10 @@ func (x Matrices) Complex() Matrices {
 		return x
 	}
 	x, _ = x.Map(2*x.forms.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
-		forms, cols := batch.New(piece.N, 2*piece.Rows, 2*piece.Cols), piece.Cols
+		forms := batch.New(piece.N, 2*piece.Rows, 2*piece.Cols)
 		for k, v := range piece.Data {
-			at := k/cols*4*cols + k%cols*2
-			forms.Data[at], forms.Data[at+2*cols+1] = v, v
+			block := forms.Data[blockOf(k, piece.Cols):]
+			block[0], block[2*piece.Cols+1] = v, v
 		}
 		return forms, nil
 	})
@@ -101,25 +101,32 @@ func alike(x, y Matrices) (_, _ Matrices, err error) {
 
 // Shrink is the function [Shrink]. It warns if that drowns a channel.
 func (x Matrices) Shrink(ctx context.Context, amount float64) (Matrices, []fault.Note, error) {
-	need := pieces.CopyMemory(x.Len(), x.forms.Rows)
 	if amount == 0 {
 		return x, nil, x.checkShape()
-	} else if err := x.admit(ctx, need); err != nil {
+	}
+	if err := x.admit(ctx, pieces.CopyMemory(x.Len(), x.forms.Rows)); err != nil {
 		return x, nil, err
 	}
+
+	// A large stack is shrunk only when it is read, so its first matrix shows any fault of the amount now.
 	first, err := x.head()
-	if err == nil {
-		_, err = Shrink(first, amount)
-	}
 	if err != nil {
 		return x, nil, err
 	}
+	if _, err := Shrink(first, amount); err != nil {
+		return x, nil, err
+	}
+
 	variances := make([]float64, x.Size())
 	for j := range first.Rows {
-		variances[x.Own(j)] = first.Data[j*(first.Rows+1)]
+		variances[x.Own(j)] = first.Data[j*first.Rows+j]
 	}
-	shrunk, err := x.Map(first.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return Shrink(piece, amount) })
-	return shrunk, advice.Swamping(variances, amount, fault.Remedy{Text: "leave out the shrinkage", Setting: "shrinkage", Value: "0"}), err
+	leaveOut := fault.Remedy{Text: "leave out the shrinkage", Setting: "shrinkage", Value: "0"}
+
+	shrunk, err := x.Map(first.Rows, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+		return Shrink(piece, amount)
+	})
+	return shrunk, advice.Swamping(variances, amount, leaveOut), err
 }
 
 // Removal tells that a subspace of the forms leaves something out, if it does.
@@ -131,7 +138,8 @@ func (x Matrices) Removal(s Subspace) []fault.Note {
 	case 1:
 		unit = "dimension"
 	}
-	return []fault.Note{fault.Notef(fault.Remark, "the matrices share a null space of %d %s, as after an average reference; it is projected out", n, unit)}
+	const text = "the matrices share a null space of %d %s, as after an average reference; it is projected out"
+	return []fault.Note{fault.Notef(fault.Remark, text, n, unit)}
 }
 
 // Distances is the function [Distances].
@@ -146,34 +154,41 @@ func (x Matrices) Distances(ctx context.Context, metric Metric, y Matrices) (*ma
 	if x.inPieces() && y.Len() <= pieces.Length(y.forms.Rows) { // as beside the means of some classes
 		return x.distancesInPieces(ctx, metric, y)
 	}
+
 	if x, err = x.Whole(ctx); err != nil {
 		return nil, nil, err
 	}
 	all, space, err := distances(ctx, metric, x.forms, y.forms)
 	if blames(err, 1) {
-		err = fmt.Errorf("of the second stack, %w", err)
+		return nil, nil, fmt.Errorf("of the second stack, %w", err)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	floats.Scale(x.OwnDistance(1), all.RawMatrix().Data)
+	floats.Scale(x.ownDistance(1), all.RawMatrix().Data)
 	return all, x.Removal(space), nil
 }
 
 func (x Matrices) distancesInPieces(ctx context.Context, metric Metric, y Matrices) (*mat.Dense, []fault.Note, error) {
-	if err := memory.Check(ctx, 8*float64(x.Len())*float64(y.Len()), 0); err != nil {
+	if err := memory.Admit(ctx, memory.Table(x.Len(), y.Len()), nil); err != nil {
 		return nil, nil, err
 	}
-	all, notes := mat.NewDense(x.Len(), y.Len(), nil), []fault.Note(nil)
+
+	all := mat.NewDense(x.Len(), y.Len(), nil)
+	var notes []fault.Note
 	err := x.Pieces(ctx, func(from int, piece batch.Matrices) error {
 		some, space, err := distances(ctx, metric, piece, y.forms)
-		if err == nil {
-			floats.ScaleTo(all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()], x.OwnDistance(1), some.RawMatrix().Data)
-			notes = advice.Distinct(notes, x.Removal(space))
-		} else if blames(err, 1) {
-			err = fault.Inputf("of the second stack, %v", err)
+		if blames(err, 1) { // as text only, or Pieces would count the matrix among those of x
+			return fault.Inputf("of the second stack, %v", err)
 		}
-		return err
+		if err != nil {
+			return err
+		}
+
+		rows := all.RawMatrix().Data[from*y.Len():][:piece.N*y.Len()]
+		floats.ScaleTo(rows, x.ownDistance(1), some.RawMatrix().Data)
+		notes = advice.Distinct(notes, x.Removal(space))
+		return nil
 	})
 	return all, notes, err
 }

@@ -3,7 +3,6 @@ package spd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -33,20 +32,28 @@ func (x Matrices) mapped(ctx context.Context, f func(a batch.Matrices) (*mat.Sym
 	if err != nil {
 		return Matrices{}, err
 	}
-	results := sync.OnceValue(func() batch.Matrices { return like(x.forms) })
+
+	results := sync.OnceValue(func() batch.Matrices { return like(x.forms) }) // once there is known to be room
 	err = x.each(ctx, func(i int) error {
 		m, err := f(x.forms.Slice(i, i+1))
-		if err == nil {
-			copy(results().At(i), m.RawSymmetric().Data)
-		} else if _, numbered := errors.AsType[*fault.MatrixError](err); !numbered && x.Len() > 1 {
-			err = fmt.Errorf("matrix %d: %w", i+1, err)
+		if err != nil {
+			return x.aboutMatrix(err, i)
 		}
-		return fault.Renumber(err, func(int) int { return i })
+		copy(results().At(i), m.RawSymmetric().Data)
+		return nil
 	})
 	if err != nil {
 		return Matrices{}, err
 	}
 	return x.With(results()), nil
+}
+
+// aboutMatrix makes an error about one matrix, taken alone, name its place in the stack.
+func (x Matrices) aboutMatrix(err error, i int) error {
+	if !isMatrixError(err) && x.Len() > 1 {
+		return fmt.Errorf("matrix %d: %w", i+1, err)
+	}
+	return fault.Renumber(err, func(int) int { return i })
 }
 
 // Sqrt is the function [Sqrt] for each matrix. The SqrtResult has the worst of their figures, and no Matrix.
@@ -55,9 +62,12 @@ func (x Matrices) Sqrt(ctx context.Context, o SqrtOptions) (Matrices, SqrtResult
 	worst := SqrtResult{Converged: true}
 	roots, err := x.mapped(ctx, func(a batch.Matrices) (*mat.SymDense, error) {
 		r, err := sqrt(ctx, a.Clone(), o)
+
 		mutex.Lock()
 		defer mutex.Unlock()
-		worst = SqrtResult{nil, max(worst.Steps, r.Steps), max(worst.Residual, r.Residual), worst.Converged && r.Converged}
+		worst.Steps = max(worst.Steps, r.Steps)
+		worst.Residual = max(worst.Residual, r.Residual)
+		worst.Converged = worst.Converged && r.Converged
 		return r.Matrix, err
 	})
 	return roots, worst, advice.Settling(worst.Converged, worst.Steps), err
@@ -94,25 +104,30 @@ func (x Matrices) Expm(ctx context.Context) (Matrices, error) {
 	})
 }
 
+// A pairJob works on pair i, and returns what is left of it once any null space is projected out.
+type pairJob func(i int, pair batch.Matrices) (Subspace, error)
+
 // eachPair runs f on each matrix with the same one of y, and notes the null spaces that f projected out.
-func (x Matrices) eachPair(ctx context.Context, y Matrices, f func(i int, pair batch.Matrices) (Subspace, error)) (notes []fault.Note, err error) {
+func (x Matrices) eachPair(ctx context.Context, y Matrices, f pairJob) ([]fault.Note, error) {
 	if x.Len() != y.Len() {
 		return nil, fault.Inputf("there are %d matrices to pair with %d", x.Len(), y.Len())
 	}
 	x, errX := x.Whole(ctx)
-	if y, err = y.Whole(ctx); errX != nil || err != nil {
-		return nil, cmp.Or(errX, err)
+	y, errY := y.Whole(ctx)
+	if err := cmp.Or(errX, errY); err != nil {
+		return nil, err
 	}
-	each := make([][]fault.Note, x.Len())
-	err = x.each(ctx, func(i int) error {
+
+	notes := make([][]fault.Note, x.Len())
+	err := x.each(ctx, func(i int) error {
 		space, err := f(i, joined(x.forms.Slice(i, i+1), y.forms.Slice(i, i+1)))
 		if err != nil && x.Len() > 1 {
 			return fmt.Errorf("pair %d of %d: %w", i+1, x.Len(), err)
 		}
-		each[i] = x.Removal(space)
+		notes[i] = x.Removal(space)
 		return err
 	})
-	return advice.Distinct(each...), err
+	return advice.Distinct(notes...), err
 }
 
 // PairDistances returns the distance from each matrix to the same one of y.
@@ -126,13 +141,15 @@ func (x Matrices) PairDistances(ctx context.Context, metric Metric, y Matrices) 
 		found[i], space, err = distance(ctx, metric, pair)
 		return space, err
 	})
-	floats.Scale(x.OwnDistance(1), found)
+	floats.Scale(x.ownDistance(1), found)
 	return found, notes, err
 }
 
 // Geodesics returns the point a fraction t of the way from each matrix to the same one of y, with a t for each. Only
 // the affine-invariant metric extrapolates.
-func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []float64) (Matrices, []fault.Note, error) {
+func (x Matrices) Geodesics(
+	ctx context.Context, metric Metric, y Matrices, t []float64,
+) (Matrices, []fault.Note, error) {
 	x, y, err := alike(x, y)
 	if err = cmp.Or(err, x.admit(ctx, memory.Matrices(2*x.Len(), x.forms.Rows))); err != nil {
 		return x, nil, err
@@ -140,23 +157,29 @@ func (x Matrices) Geodesics(ctx context.Context, metric Metric, y Matrices, t []
 	if len(t) != x.Len() {
 		return x, nil, fault.Inputf("there are %d fractions for %d pairs", len(t), x.Len())
 	}
+
 	points := like(x.forms)
-	notes, err := x.eachPair(ctx, y, func(i int, pair batch.Matrices) (space Subspace, err error) {
-		var r MeanResult
-		switch {
-		case metric == AffineInvariant:
-			r.Matrix, space, err = geodesic(ctx, pair, t[i])
-		case t[i] >= 0 && t[i] <= 1:
-			r, space, err = Of(pair, false).centre(ctx, MeanOptions{Metric: metric, Weights: []float64{1 - t[i], t[i]}}, false)
-		default:
-			err = fault.Inputf("the fraction is %g; under the %v metric it must be from 0 to 1", t[i], metric)
-		}
+	notes, err := x.eachPair(ctx, y, func(i int, pair batch.Matrices) (Subspace, error) {
+		point, space, err := between(ctx, metric, pair, t[i])
 		if err == nil {
-			copy(points.At(i), r.Matrix.RawSymmetric().Data)
+			copy(points.At(i), point.RawSymmetric().Data)
 		}
 		return space, err
 	})
 	return x.With(points), notes, err
+}
+
+// between is a point of a pair's geodesic, which under any metric is their mean with the weights 1 − t and t.
+func between(ctx context.Context, metric Metric, pair batch.Matrices, t float64) (*mat.SymDense, Subspace, error) {
+	if metric == AffineInvariant {
+		return geodesic(ctx, pair, t)
+	}
+	if !(t >= 0 && t <= 1) {
+		return nil, Subspace{}, fault.Inputf("the fraction is %g; under the %v metric it must be from 0 to 1",
+			t, metric)
+	}
+	r, space, err := Of(pair, false).centre(ctx, MeanOptions{Metric: metric, Weights: []float64{1 - t, t}}, false)
+	return r.Matrix, space, err
 }
 
 func joined(a, b batch.Matrices) batch.Matrices {

@@ -49,52 +49,72 @@ func Mean(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, err
 }
 
 // centre checks and reduces the input of Mean or Median.
-func (x Matrices) centre(ctx context.Context, o MeanOptions, isMedian bool) (r MeanResult, space Subspace, err error) {
+func (x Matrices) centre(ctx context.Context, o MeanOptions, isMedian bool) (MeanResult, Subspace, error) {
 	find, need := mean, x.meanMemory()
-	if isMedian {
+	if isMedian { // which holds a pull for each matrix too, and cannot work from a sample
 		find, need = median, memory.Matrices(5*x.Len()+30, x.forms.Rows)
 	}
-	if x.read == nil {
-		err = checkShape(x.forms)
-	}
-	if err := cmp.Or(o.Metric.check(), err, memory.Admit(ctx, need, x.forms.Data)); err != nil {
-		return r, space, err
-	}
-	if o.Weights, err = normalizeWeights(o.Weights, x.Len()); err != nil {
-		return r, space, err
-	}
-	if !(o.Tolerance >= 0) || o.MaxSteps < 0 {
-		return r, space, fault.Inputf("the tolerance (%g) and the step limit (%d) must not be negative", o.Tolerance, o.MaxSteps)
-	}
-	o.Tolerance, o.MaxSteps = cmp.Or(o.Tolerance, 1e-10), cmp.Or(o.MaxSteps, 1000)
-	x, weights, renumber := x.weighed(o.Weights)
-	p, space, err := newPile(ctx, x, weights, o.Metric, isMedian || !x.isLarge())
+	o, err := x.settings(ctx, o, need)
 	if err != nil {
-		return r, space, renumber(err)
+		return MeanResult{}, Subspace{}, err
+	}
+
+	x, weights, renumber := x.weighed(o.Weights)
+	gather := wholePile
+	if x.isLarge() && !isMedian {
+		gather = sampledPile
+	}
+	p, space, err := gather(ctx, x, weights, o.Metric)
+	if err != nil {
+		return MeanResult{}, space, renumber(err)
 	}
 	if o.Start != nil && space.Removed() > 0 {
 		if o.Start, err = space.projectSym(ctx, o.Start); err != nil {
-			return r, space, errStart(err)
+			return MeanResult{}, space, errStart(err)
 		}
 	}
-	if r, err = find(ctx, p, o); err == nil {
-		r.Matrix = space.liftSym(r.Matrix)
+
+	r, err := find(ctx, p, o)
+	if err != nil {
+		return r, space, renumber(err)
 	}
-	return r, space, renumber(err)
+	r.Matrix = space.liftSym(r.Matrix)
+	return r, space, nil
 }
 
-// weighed returns the matrices whose weight is not 0 with their weights, and what makes an error about them count in x.
+// settings checks x, o and the memory, and returns o with its defaults and with weights that add up to 1.
+func (x Matrices) settings(ctx context.Context, o MeanOptions, need float64) (MeanOptions, error) {
+	var errShape error
+	if x.read == nil {
+		errShape = checkShape(x.forms)
+	}
+	if err := cmp.Or(o.Metric.check(), errShape, memory.Admit(ctx, need, x.forms.Data)); err != nil {
+		return o, err
+	}
+	weights, err := normalizeWeights(o.Weights, x.Len())
+	if err = cmp.Or(err, checkIteration(o.Tolerance, o.MaxSteps)); err != nil {
+		return o, err
+	}
+
+	o.Weights = weights
+	o.Tolerance = cmp.Or(o.Tolerance, 1e-10)
+	o.MaxSteps = cmp.Or(o.MaxSteps, 1000)
+	return o, nil
+}
+
+// weighed returns the matrices whose weight is not 0, their weights, and what makes an error about them count in x.
 func (x Matrices) weighed(weights []float64) (Matrices, []float64, func(error) error) {
 	if !slices.Contains(weights, 0) {
 		return x, weights, func(err error) error { return err }
 	}
+
 	var places []int
 	for i, w := range weights {
 		if w > 0 {
 			places = append(places, i)
 		}
 	}
-	return x.Select(places), at(weights, places), func(err error) error { return fault.Renumber(err, func(i int) int { return places[i] }) }
+	return x.Select(places), at(weights, places), func(err error) error { return renumbered(err, places) }
 }
 
 func mean(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
@@ -102,12 +122,13 @@ func mean(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
 	case p.x.N == 1:
 		return MeanResult{Matrix: weightedSum(p.x, p.weights).Sym(0), Converged: true}, nil
 	case o.Metric == Euclidean:
-		return flatMean(ctx, p, func(x, _ batch.Matrices) (batch.Matrices, error) { return x, nil })
+		return flatMean(ctx, p, func(piece factored) (batch.Matrices, error) { return piece.x, nil })
 	case o.Metric == LogEuclidean:
 		return logEuclideanMean(ctx, p)
 	case o.Metric == BuresWasserstein && o.Start == nil:
 		return wassersteinMean(ctx, p, weightedSum(p.x, p.weights), o)
 	}
+
 	start, err := startOfMean(p, o)
 	if err != nil {
 		return MeanResult{}, errStart(err)
@@ -149,49 +170,56 @@ func weightedSum(x batch.Matrices, w []float64) batch.Matrices {
 	return sum
 }
 
-// flatMean averages the images of the matrices, which f makes of them or of their factors.
-func flatMean(ctx context.Context, p pile, f func(x, l batch.Matrices) (batch.Matrices, error)) (r MeanResult, err error) {
-	mean, seen := batch.New(1, p.x.Rows, p.x.Rows), 0.0
+// flatMean averages the images of the matrices. It merges the mean and variance of each piece into those of the pieces
+// before, by the update of Chan, Golub and LeVeque (1979), in which nothing cancels.
+func flatMean(ctx context.Context, p pile, imagesOf func(factored) (batch.Matrices, error)) (MeanResult, error) {
+	mean := batch.New(1, p.x.Rows, p.x.Rows)
 	gap := make([]float64, len(mean.Data))
-	err = p.each(ctx, func(x, l batch.Matrices, w []float64) error {
-		images, err := f(x, l)
+	var seen, variance float64
+
+	err := p.each(ctx, func(piece factored, weights []float64) error {
+		images, err := imagesOf(piece)
 		if err != nil {
 			return err
 		}
-		own, weight := weightedSum(images, w), floats.Sum(w)
+		own, weight := weightedSum(images, weights), floats.Sum(weights)
 		floats.Scale(1/weight, own.Data)
-		for i, wi := range w {
+		for i, w := range weights {
 			floats.SubTo(gap, images.At(i), own.Data)
-			r.Variance += wi * floats.Dot(gap, gap)
+			variance += w * floats.Dot(gap, gap)
 		}
-		if floats.SubTo(gap, own.Data, mean.Data); seen > 0 { // the variance between this piece and those before
-			r.Variance += seen * weight / (seen + weight) * floats.Dot(gap, gap)
+
+		floats.SubTo(gap, own.Data, mean.Data)
+		if seen > 0 {
+			variance += seen * weight / (seen + weight) * floats.Dot(gap, gap)
 		}
 		seen += weight
 		floats.AddScaled(mean.Data, weight/seen, gap)
 		return nil
 	})
-	r.Matrix, r.Converged = mean.Sym(0), true
-	return r, err
+	return MeanResult{Matrix: mean.Sym(0), Variance: variance, Converged: true}, err
 }
 
+// logEuclideanMean is expm(Σ w·logm X) (Arsigny, Fillard, Pennec and Ayache, 2007).
 func logEuclideanMean(ctx context.Context, p pile) (MeanResult, error) {
 	// A size far from 1 would take digits from every logarithm, so it is set aside as a power of two.
 	var level float64
-	for i, wi := range p.weights {
-		level += wi * meanLogDiagonal(p.l.Slice(i, i+1))
+	for i, w := range p.weights {
+		level += w * meanLogDiagonal(p.l.Slice(i, i+1))
 	}
 	unit := math.Ldexp(1, int(level/math.Ln2))
-	r, err := flatMean(ctx, p, func(_, l batch.Matrices) (batch.Matrices, error) {
-		l = l.Clone()
+
+	r, err := flatMean(ctx, p, func(piece factored) (batch.Matrices, error) {
+		l := piece.l.Clone()
 		floats.Scale(1/unit, l.Data)
 		return logarithms(ctx, l)
 	})
 	if err != nil {
 		return MeanResult{}, err
 	}
-	mean, err := exponential(batch.Of(r.Matrix.RawSymmetric().Data, 1, p.x.Rows, p.x.Rows))
-	floats.ScaleTo(r.Matrix.RawSymmetric().Data, unit*unit, mean.Data)
+
+	mean, err := exponential(viewOf(r.Matrix))
+	floats.ScaleTo(viewOf(r.Matrix).Data, unit*unit, mean.Data)
 	return r, err
 }
 
@@ -225,28 +253,31 @@ func errStart(err error) error { return fault.Inputf("the start: %v", err) }
 
 // startOfMean returns the Cholesky factor of the first iterate.
 func startOfMean(p pile, o MeanOptions) (batch.Matrices, error) {
-	x, l := p.x, p.l
 	if o.Start != nil {
 		start, err := factorsOf(o.Start)
 		if err != nil {
 			return start, err
 		}
-		return start, checkSameSize(start, x)
+		return start, checkSameSize(start, p.x)
 	}
-	start := batch.New(1, x.Rows, x.Rows)
-	// Average the shapes at determinant 1, so that no large matrix swamps the others, then restore the
-	// mean log-determinant, which is that of the affine-invariant mean.
-	w, level := make([]float64, x.N), 0.0
-	for i := range w {
-		size := meanLogDiagonal(l.Slice(i, i+1))
-		w[i] = p.weights[i] * math.Exp(-2*size)
+
+	// Average the shapes at determinant 1, so that no large matrix swamps the others.
+	weights, level := make([]float64, p.x.N), 0.0
+	for i := range weights {
+		size := meanLogDiagonal(p.l.Slice(i, i+1))
+		weights[i] = p.weights[i] * math.Exp(-2*size)
 		level += p.weights[i] * size
 	}
-	err := batch.Cholesky(start, weightedSum(x, w))
+	start := batch.New(1, p.x.Rows, p.x.Rows)
+	err := batch.Cholesky(start, weightedSum(p.x, weights))
+
+	// Then restore the mean log-determinant, which is that of the affine-invariant mean.
 	floats.Scale(math.Exp(level-meanLogDiagonal(start)), start.Data)
 	return start, err
 }
 
+// meanLogDiagonal is logdet(L)/d for a triangular L. It takes one logarithm in place of d, and keeps the product's
+// exponent apart so that it cannot overflow.
 func meanLogDiagonal(l batch.Matrices) float64 {
 	product, exponent := 1.0, 0
 	for j := range l.Rows {
@@ -255,13 +286,4 @@ func meanLogDiagonal(l batch.Matrices) float64 {
 		exponent += e
 	}
 	return (math.Log(product) + math.Ln2*float64(exponent)) / float64(l.Rows)
-}
-
-// factorsOf validates single matrices and returns their Cholesky factors.
-func factorsOf(matrices ...mat.Matrix) (batch.Matrices, error) {
-	x, err := Stack(matrices...)
-	if err != nil {
-		return x, err
-	}
-	return factorize(context.Background(), x)
 }

@@ -21,125 +21,161 @@ func Median(ctx context.Context, x batch.Matrices, o MeanOptions) (MeanResult, e
 	return r, err
 }
 
-// A view is a stack as seen from one point, in coordinates that are orthonormal there.
-type view struct {
-	point     frame          // for a flat metric, a is the point itself
-	pulls     batch.Matrices // minus the gradient of half of each squared distance
-	distances []float64
-	held      float64        // the weight of the matrices that the point coincides with
-	stiffness []float64      // each matrix's weight over its distance, or 0 for those
-	descent   batch.Matrices // minus the gradient of the sum of the other distances
-	cost      float64
-	residual  float64
-}
-
-// A medianSearch takes Newton steps on the sum of distances. That sum has a corner at each matrix, which steps
-// would only creep towards, so the search also tries the nearest matrix itself.
+// A medianSearch takes Newton steps on the cost Σ w_i·d_i, where d_i is the distance to matrix i. With the pull
+// p_i = −∇(d_i²/2) and the stiffness s_i = w_i/d_i,
+//
+//	descent = Σ s_i·p_i,  Hessian = Σ s_i·(∇²(d_i²/2) − p_i·p_i'/d_i²).
+//
+// The cost has a corner at each matrix, which steps would only creep towards, so the search also tries the nearest
+// matrix itself.
 type medianSearch struct {
 	metric  Metric
-	data    batch.Matrices // Cholesky factors; for a flat metric, the matrices or their logarithms
+	data    batch.Matrices // factors; for a flat metric, the matrices or their logarithms
 	weights []float64
+	order   []int   // of the channels in the factors, for the Bures-Wasserstein metric
 	curved  *newton // for the affine-invariant and Stein metrics
 	view            // the last one taken
 }
 
+// A view is a stack as seen from one point, in coordinates that are orthonormal there.
+type view struct {
+	point     frame // for a flat metric, a is the point itself
+	pulls     batch.Matrices
+	distances []float64
+	held      float64   // the weight of the matrices that the point coincides with
+	stiffness []float64 // zero for those
+	descent   batch.Matrices
+	cost      float64
+	residual  float64
+}
+
 func median(ctx context.Context, p pile, o MeanOptions) (MeanResult, error) {
-	x, l := p.x, p.l
-	o.Weights = p.weights
-	r, err := mean(ctx, p, MeanOptions{Metric: o.Metric, Start: o.Start, Tolerance: o.Tolerance, MaxSteps: 20})
-	if err != nil || x.N == 1 {
-		return r, err
+	rough, err := mean(ctx, p, MeanOptions{Metric: o.Metric, Start: o.Start, Tolerance: o.Tolerance, MaxSteps: 20})
+	if err != nil || p.x.N == 1 {
+		return rough, err
 	}
-	s, start, matrixAt, err := newMedianSearch(ctx, x, l, batch.Of(r.Matrix.RawSymmetric().Data, 1, x.Rows, x.Rows), o)
-	if err == nil {
-		r, err = s.run(ctx, start, o)
+
+	s, err := newMedianSearch(ctx, p, o.Metric)
+	if err != nil {
+		return MeanResult{}, err
 	}
+	start, err := s.pointOf(ctx, viewOf(rough.Matrix))
+	if err != nil {
+		return MeanResult{}, cmp.Or(ctx.Err(), errTooFar)
+	}
+	r, err := s.run(ctx, start, o)
 	if err == nil && o.Metric == Stein {
 		r, err = s.tryCorners(ctx, r, o)
 	}
 	if err != nil {
 		return MeanResult{}, err
 	}
-	matrix, err := matrixAt(s.point.a)
-	if s.held > 0 {
-		matrix = weightedSum(x.Slice(s.nearest(), s.nearest()+1), []float64{1})
+
+	matrix, err := s.matrixOf(s.point.a)
+	if s.held > 0 { // then the median is that matrix, to the bit
+		matrix = weightedSum(p.x.Slice(s.nearest(), s.nearest()+1), []float64{1})
 	}
 	r.Matrix = matrix.Sym(0)
 	return r, err
 }
 
-// newMedianSearch also returns the point of the matrix start, and the function that gives a point's matrix.
-func newMedianSearch(ctx context.Context, x, l, start batch.Matrices, o MeanOptions) (s *medianSearch, point batch.Matrices, matrixAt func(batch.Matrices) (batch.Matrices, error), err error) {
-	s = &medianSearch{metric: o.Metric, data: l, weights: o.Weights}
-	s.pulls, s.distances, s.stiffness = like(l), make([]float64, l.N), make([]float64, l.N)
-	order := argsort(make([]int, x.Rows))
-	if o.Metric == BuresWasserstein {
-		order = byFallingVariance(x)
-		s.data, err = reordered(ctx, x, l, order)
-	}
-	if point = like(start); o.Metric.AllowsSingular() && err == nil {
-		point, err = anyFactors(ctx, permuted(start, order))
-	} else if err == nil {
-		err = batch.Cholesky(point, start)
-	}
-	if err != nil {
-		return nil, point, nil, cmp.Or(ctx.Err(), errTooFar)
-	}
-	matrixAt = func(a batch.Matrices) (batch.Matrices, error) { return permuted(gram(a), argsort(order)), nil }
-	switch o.Metric {
+func newMedianSearch(ctx context.Context, p pile, metric Metric) (s *medianSearch, err error) {
+	n := p.x.N
+	s = &medianSearch{metric: metric, data: p.l, weights: p.weights}
+	s.view = view{pulls: like(p.l), distances: make([]float64, n), stiffness: make([]float64, n)}
+
+	switch metric {
 	case Euclidean:
-		s.data, point = like(x), start
-		batch.Symmetrize(s.data, x)
-		matrixAt = func(a batch.Matrices) (batch.Matrices, error) { return a, nil }
+		s.data = like(p.x)
+		batch.Symmetrize(s.data, p.x)
 	case LogEuclidean:
-		if s.data, err = logarithms(ctx, l); err == nil {
-			point, err = logarithms(ctx, point)
-		}
-		matrixAt = exponential
+		s.data, err = logarithms(ctx, p.l)
+	case BuresWasserstein:
+		s.order = byFallingVariance(p.x)
+		s.data, err = p.reordered(ctx, s.order)
 	case AffineInvariant, Stein:
-		s.curved = newNewton(l, slices.Repeat([]float64{1}, l.N), o.Metric)
+		s.curved = newNewton(p.l, slices.Repeat([]float64{1}, n), metric)
 		s.curved.pulls = s.pulls
 	}
-	return s, point, matrixAt, err
+	return s, err
+}
+
+// pointOf puts a matrix in the form of the search's data.
+func (s *medianSearch) pointOf(ctx context.Context, m batch.Matrices) (batch.Matrices, error) {
+	switch s.metric {
+	case Euclidean:
+		return m, nil
+	case BuresWasserstein:
+		return anyFactors(ctx, permuted(m, s.order))
+	}
+
+	l := like(m)
+	if err := batch.Cholesky(l, m); err != nil || s.metric != LogEuclidean {
+		return l, err
+	}
+	return logarithms(ctx, l)
+}
+
+// matrixOf undoes pointOf.
+func (s *medianSearch) matrixOf(point batch.Matrices) (batch.Matrices, error) {
+	switch s.metric {
+	case Euclidean:
+		return point, nil
+	case LogEuclidean:
+		return exponential(point)
+	case BuresWasserstein:
+		return permuted(gram(point), argsort(s.order)), nil
+	}
+	return gram(point), nil
 }
 
 func (s *medianSearch) run(ctx context.Context, start batch.Matrices, o MeanOptions) (r MeanResult, err error) {
 	if err := s.look(ctx, s.frameOf(start)); err != nil {
 		return r, err
 	}
-	tried, stalled := map[int]bool{}, false
-	for ; s.residual > o.Tolerance && r.Steps < o.MaxSteps && !stalled; r.Steps++ {
-		from, k := s.view, s.nearest()
-		step, err := s.direction(ctx, o.Tolerance)
-		if err != nil {
-			return r, err
-		}
-		moved := false
-		if !tried[k] {
-			tried[k] = true
-			moved, err = s.try(ctx, from, s.frameOf(s.data.Slice(k, k+1).Clone()))
-		}
-		for t := 1.0; !moved && err == nil && t > 1e-12; t /= 2 {
-			moved, err = s.try(ctx, from, s.along(from.point, step, t))
-		}
-		if stalled = !moved; stalled && err == nil {
-			err = s.look(ctx, from.point)
-		}
-		if err != nil {
+
+	tried, moved := map[int]bool{}, true
+	for ; s.residual > o.Tolerance && r.Steps < o.MaxSteps && moved; r.Steps++ {
+		if moved, err = s.step(ctx, tried, o.Tolerance); err != nil {
 			return r, err
 		}
 	}
 	if math.IsNaN(s.residual) {
 		return r, errTooFar
 	}
+
 	for i, distance := range s.distances {
 		r.Variance += s.weights[i] * distance * distance
 	}
 	if s.metric == Stein {
 		r.Variance /= steinStretch
 	}
-	r.Residual, r.Converged = s.residual, s.residual <= o.Tolerance || stalled && s.residual < roundingLimit
+	r.Residual = s.residual
+	r.Converged = s.residual <= o.Tolerance || !moved && s.residual < roundingLimit
 	return r, nil
+}
+
+// step moves to the nearest matrix, if that is better and has not been tried, or else along Newton's direction. If
+// nothing is better, it stays.
+func (s *medianSearch) step(ctx context.Context, tried map[int]bool, tolerance float64) (moved bool, err error) {
+	const shortest = 1e-12 // share of a step
+	from, nearest := s.view, s.nearest()
+	direction, err := s.direction(ctx, tolerance)
+	if err != nil {
+		return false, err
+	}
+
+	if !tried[nearest] {
+		tried[nearest] = true
+		moved, err = s.try(ctx, from, s.corner(nearest))
+	}
+	for t := 1.0; !moved && err == nil && t > shortest; t /= 2 {
+		moved, err = s.try(ctx, from, s.along(from.point, direction, t))
+	}
+	if moved || err != nil {
+		return moved, err
+	}
+	return false, s.look(ctx, from.point)
 }
 
 // tryCorners goes on from a matrix that is better than the end of a run. The Stein distance is concave along its own
@@ -149,28 +185,38 @@ func (s *medianSearch) tryCorners(ctx context.Context, r MeanResult, o MeanOptio
 	end, order := s.view, argsort(s.stiffness)
 	best := end
 	for _, k := range order[max(0, len(order)-most):] {
-		if err := s.look(ctx, s.frameOf(s.data.Slice(k, k+1).Clone())); err != nil {
+		if err := s.look(ctx, s.corner(k)); err != nil {
 			return r, err
 		}
-		if s.cost < (1-1e-12)*best.cost {
+		if s.cost < (1-costRounding)*best.cost {
 			best = s.view
 		}
 	}
+
 	if best.cost == end.cost {
 		return r, s.look(ctx, end.point)
 	}
 	return s.run(ctx, best.point.a, o)
 }
 
+// costRounding is the share of the cost within which two values of it cannot be told apart.
+const costRounding = 1e-12
+
 // try looks from a point, and reports whether it is better than that of another view.
 func (s *medianSearch) try(ctx context.Context, from view, at frame) (bool, error) {
 	err := s.look(ctx, at)
+
 	// Near the median the cost changes by less than its rounding error, and the gradient decides.
-	noise := 1e-12 * from.cost
-	return s.cost < from.cost-noise || s.cost <= from.cost+noise && s.residual < 0.999*from.residual, err
+	noise := costRounding * from.cost
+	lower := s.cost < from.cost-noise
+	flatter := s.cost <= from.cost+noise && s.residual < 0.999*from.residual
+	return lower || flatter, err
 }
 
 func (s *medianSearch) nearest() int { return floats.MinIdx(s.distances) }
+
+// corner is the point of matrix k.
+func (s *medianSearch) corner(k int) frame { return s.frameOf(s.data.Slice(k, k+1).Clone()) }
 
 func (s *medianSearch) frameOf(a batch.Matrices) frame {
 	if s.curved != nil {
@@ -193,39 +239,58 @@ func (s *medianSearch) along(at frame, step batch.Matrices, t float64) frame {
 const steinStretch = 8
 
 // look takes the view from a point.
-func (s *medianSearch) look(ctx context.Context, at frame) (err error) {
+func (s *medianSearch) look(ctx context.Context, at frame) error {
+	const coincident = 1e-11 // beside the point's size, a distance that is only rounding
 	s.point = at
-	size := math.Sqrt(float64(at.a.Rows))
-	if s.curved != nil {
-		err = s.curved.evaluate(ctx, at)
-		for i, cost := range s.curved.cost {
-			if s.distances[i] = math.Sqrt(cost); s.metric == Stein {
-				s.distances[i] *= math.Sqrt(steinStretch)
-			}
-		}
-	} else {
-		size = norm(at.a.Data)
-		err = eachChunk(ctx, s.data, func(c *chunk) error {
-			if copy(c.b.Data, c.of(s.data).Data); s.metric == BuresWasserstein {
-				c.align(s.data, at.a)
-			}
-			gaps(s.distances[c.lo:c.hi], c.b, at.a.Data)
-			copy(c.of(s.pulls).Data, c.b.Data)
-			return nil
-		})
+	measure, size := s.measureFlat, norm(at.a.Data)
+	if s.curved != nil { // in its own frame the point is I
+		measure, size = s.measureCurved, math.Sqrt(float64(at.a.Rows))
 	}
-	s.held, s.descent, s.cost = 0, like(at.a), floats.Dot(s.weights, s.distances)
+	err := measure(ctx)
+
+	s.cost = floats.Dot(s.weights, s.distances)
+	s.held, s.descent = 0, like(at.a)
 	for i, w := range s.weights {
-		if s.stiffness[i] = w / s.distances[i]; s.distances[i] <= 1e-11*size {
-			s.held, s.stiffness[i] = s.held+w, 0
+		s.stiffness[i] = w / s.distances[i]
+		if s.distances[i] <= coincident*size {
+			s.held += w
+			s.stiffness[i] = 0
 		}
 		floats.AddScaled(s.descent.Data, s.stiffness[i], s.pulls.At(i))
 	}
+
+	// At a corner, the matrix there holds the point against any pull up to its weight.
 	s.residual = max(0, norm(s.descent.Data)-s.held)
 	return err
 }
 
-// direction returns the Newton step, or from a corner the step of Vardi and Zhang.
+// measureCurved sets the distances and pulls, which are those of the mean's cost.
+func (s *medianSearch) measureCurved(ctx context.Context) error {
+	err := s.curved.evaluate(ctx, s.point)
+	for i, cost := range s.curved.cost {
+		s.distances[i] = math.Sqrt(cost)
+		if s.metric == Stein {
+			s.distances[i] *= math.Sqrt(steinStretch)
+		}
+	}
+	return err
+}
+
+// measureFlat sets the distances and pulls, where a pull is a plain difference.
+func (s *medianSearch) measureFlat(ctx context.Context) error {
+	return eachChunk(ctx, s.data, func(c *chunk) error {
+		if s.metric == BuresWasserstein {
+			c.align(s.data, s.point.a)
+		} else {
+			copy(c.b.Data, c.of(s.data).Data)
+		}
+		gaps(s.distances[c.lo:c.hi], c.b, s.point.a.Data)
+		copy(c.of(s.pulls).Data, c.b.Data)
+		return nil
+	})
+}
+
+// direction returns the Newton step, or from a corner the step of Vardi and Zhang (2000).
 func (s *medianSearch) direction(ctx context.Context, tolerance float64) (batch.Matrices, error) {
 	total := floats.Sum(s.stiffness)
 	if s.held > 0 {
@@ -233,24 +298,37 @@ func (s *medianSearch) direction(ctx context.Context, tolerance float64) (batch.
 		floats.Scale(s.residual/norm(step.Data)/total, step.Data)
 		return step, nil
 	}
-	for i := 0; s.curved != nil && i < s.data.N; i++ {
-		floats.Scale(s.stiffness[i], s.curved.kernels.At(i))
+
+	if s.curved != nil {
+		for i, stiffness := range s.stiffness {
+			floats.Scale(stiffness, s.curved.kernels.At(i))
+		}
 	}
-	return conjugateGradients(s.descent, tolerance, func(v batch.Matrices) (hv batch.Matrices, err error) {
-		if s.curved != nil {
-			hv, err = s.curved.hessianTimes(ctx, v)
-		} else {
-			hv = like(v)
-			floats.ScaleTo(hv.Data, total, v.Data)
-		}
-		// A distance does not curve along its own direction, so matrices on one geodesic need damping.
-		floats.AddScaled(hv.Data, 0.01*s.residual*total, v.Data)
-		if s.metric == Stein {
-			return hv, err // this distance is concave along its own direction, and the true Hessian indefinite
-		}
-		for i, distance := range s.distances {
-			floats.AddScaled(hv.Data, -s.stiffness[i]*(floats.Dot(s.pulls.At(i), v.Data)/distance)/distance, s.pulls.At(i))
-		}
-		return hv, err
+	return conjugateGradients(s.descent, tolerance, func(v batch.Matrices) (batch.Matrices, error) {
+		return s.hessianTimes(ctx, v, total)
 	})
+}
+
+// hessianTimes is given the total stiffness.
+func (s *medianSearch) hessianTimes(
+	ctx context.Context, v batch.Matrices, total float64,
+) (hv batch.Matrices, err error) {
+	if s.curved != nil {
+		hv, err = s.curved.hessianTimes(ctx, v)
+	} else {
+		hv = like(v)
+		floats.ScaleTo(hv.Data, total, v.Data)
+	}
+
+	// A distance does not curve along its own direction, so matrices on one geodesic need damping.
+	floats.AddScaled(hv.Data, 0.01*s.residual*total, v.Data)
+	if s.metric == Stein {
+		return hv, err // this distance is concave along its own direction, and the true Hessian indefinite
+	}
+
+	for i, distance := range s.distances {
+		along := floats.Dot(s.pulls.At(i), v.Data) / distance
+		floats.AddScaled(hv.Data, -s.stiffness[i]*along/distance, s.pulls.At(i))
+	}
+	return hv, err
 }

@@ -7,177 +7,242 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// sharedNullSpace returns orthonormal vectors that every matrix takes to rounding error once the channels
-// are divided by their typical deviations, and those deviations. It returns nil if there are none, or if
-// the matrices are not positive semidefinite.
-func sharedNullSpace(all pass, d int) (null *nullSpace, deviation []float64, err error) {
-	if deviation, err = typicalDeviations(all, d); err != nil || deviation == nil {
-		return nil, nil, err
+// A nullSpace has orthonormal vectors that every matrix takes to rounding error, once the channels are divided by their
+// typical deviations.
+type nullSpace struct {
+	vectors    [][]float64
+	deviations []float64
+	noise      float64 // the error of the vectors' entries
+	paired     bool    // the matrices are real forms, and the basis should be one too
+}
+
+// sharedNullSpace returns nil if there is none, or if the matrices are not positive semidefinite.
+//
+// Semidefinite matrices share just the null space of their sum. So it takes the eigenvectors of their mean whose
+// eigenvalues do not stand clear of rounding.
+func sharedNullSpace(all pass, d int) (*nullSpace, error) {
+	deviations, err := typicalDeviations(all, d)
+	if err != nil || deviations == nil {
+		return nil, err
 	}
-	// eachScaled gives every matrix the same weight, however large it is.
-	eachScaled := func(visit func(scaled batch.Matrices, original []float64)) error {
-		scaled := batch.New(1, d, d)
-		return all(func(x batch.Matrices) error {
-			for i := range x.N {
-				level := 0.0
-				for j, s := range deviation {
-					row := floats.DivTo(scaled.Data[j*d:(j+1)*d], x.At(i)[j*d:(j+1)*d], deviation)
-					floats.Scale(1/s, row)
-					level += row[j] / float64(d)
-				}
-				if level > 0 {
-					floats.Scale(1/level, scaled.Data)
-					visit(scaled, x.At(i))
-				}
-			}
-			return nil
-		})
-	}
-	mean, count, noise, paired := batch.New(1, d, d), 0.0, 0.0, true
-	err = eachScaled(func(scaled batch.Matrices, original []float64) {
-		floats.Add(mean.Data, scaled.Data)
-		count, noise, paired = count+1, max(noise, noiseFloor(original, d)), paired && hasBlocks(original, d)
-	})
+	scaled := scaledStacks{all, deviations}
+	mean, noise, paired, err := scaled.mean()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	floats.Scale(1/count, mean.Data)
-	batch.Symmetrize(mean, mean)
 	e, err := eigenOf(mean)
 	if err != nil {
-		return nil, nil, nil //nolint:nilerr // validation has a better message
+		return nil, nil //nolint:nilerr // validation has a better message
 	}
+
 	// Rounding that the entries do not show, such as that of a text file, shows as negative variances.
-	small, _ := slices.BinarySearch(e.values, textRounding*e.values[d-1])
+	mostNoise := textRounding * e.values[d-1]
+	small, _ := slices.BinarySearch(e.values, mostNoise)
 	if small == 0 {
-		return nil, nil, nil
+		return nil, nil
 	}
-	candidates, images := batch.Of(e.vectors.Data[:small*d], 1, small, d), batch.New(1, small, d)
-	err = eachScaled(func(scaled batch.Matrices, _ []float64) {
-		batch.Mul(images, candidates, scaled)
-		for k := range small {
-			noise = max(noise, -floats.Dot(images.Data[k*d:(k+1)*d], candidates.Data[k*d:(k+1)*d]))
+	deficit, err := scaled.deficit(batch.Of(e.vectors.Data[:small*d], 1, small, d))
+	noise = max(noise, deficit)
+
+	removed, _ := slices.BinarySearch(e.values[:small], 4*noise)
+	if removed == 0 || noise > mostNoise || err != nil {
+		return nil, err
+	}
+	return &nullSpace{
+		vectors:    slices.Collect(slices.Chunk(e.vectors.Data[:removed*d], d)),
+		deviations: deviations,
+		noise:      min(1e-3, noise/e.values[removed]), // an eigenvector's error is the noise over the gap
+		paired:     paired,
+	}, nil
+}
+
+// scaledStacks are matrices with their channels divided by the deviations, and then scaled to a mean variance of 1. So
+// every channel and every matrix has the same weight, however large it is.
+type scaledStacks struct {
+	all        pass
+	deviations []float64
+}
+
+// each passes over matrices of zeros.
+func (s scaledStacks) each(visit func(scaled batch.Matrices, original []float64)) error {
+	d := len(s.deviations)
+	scaled := batch.New(1, d, d)
+	return s.all(func(x batch.Matrices) error {
+		for i := range x.N {
+			level := 0.0
+			for j, deviation := range s.deviations {
+				row := floats.DivTo(scaled.Data[j*d:(j+1)*d], x.At(i)[j*d:(j+1)*d], s.deviations)
+				floats.Scale(1/deviation, row)
+				level += row[j] / float64(d)
+			}
+			if level > 0 {
+				floats.Scale(1/level, scaled.Data)
+				visit(scaled, x.At(i))
+			}
+		}
+		return nil
+	})
+}
+
+// mean also returns the largest noise floor among the matrices, and whether all are real forms.
+func (s scaledStacks) mean() (mean batch.Matrices, noise float64, paired bool, err error) {
+	d, count := len(s.deviations), 0.0
+	mean, paired = batch.New(1, d, d), true
+	err = s.each(func(scaled batch.Matrices, original []float64) {
+		floats.Add(mean.Data, scaled.Data)
+		count++
+		noise = max(noise, noiseFloor(original, d))
+		paired = paired && hasBlocks(original, d)
+	})
+
+	floats.Scale(1/count, mean.Data)
+	batch.Symmetrize(mean, mean)
+	return mean, noise, paired, err
+}
+
+// deficit is the most by which a matrix's variance along one of the rows is below zero.
+func (s scaledStacks) deficit(rows batch.Matrices) (deficit float64, err error) {
+	d, images := rows.Cols, like(rows)
+	err = s.each(func(scaled batch.Matrices, _ []float64) {
+		batch.Mul(images, rows, scaled)
+		for k := range rows.Rows {
+			deficit = max(deficit, -floats.Dot(images.Data[k*d:][:d], rows.Data[k*d:][:d]))
 		}
 	})
-	removed, _ := slices.BinarySearch(e.values[:small], 4*noise)
-	if removed == 0 || noise > textRounding*e.values[d-1] || err != nil {
-		return nil, nil, err
-	}
-	return &nullSpace{vectors: slices.Collect(slices.Chunk(e.vectors.Data[:removed*d], d)), noise: min(1e-3, noise/e.values[removed]), paired: paired}, deviation, nil
+	return deficit, err
 }
 
 // typicalDeviations returns the geometric mean of each channel's standard deviations, and the least of those
-// for a channel that never varies. It returns nil if none varies or a variance is negative.
+// for a channel that never varies. It returns nil if none varies.
 func typicalDeviations(all pass, d int) ([]float64, error) {
-	deviation, counts, scratch := make([]float64, d), make([]float64, d), make([]float64, d)
+	logSums, counts := make([]float64, d), make([]float64, d)
+	scratch := make([]float64, d)
 	err := all(func(x batch.Matrices) error {
 		for i := range x.N {
 			if err := checkEntries(x.At(i), scratch); err != nil {
 				return &fault.MatrixError{Index: i, Err: err}
 			}
 			for j := range d {
-				if v := x.At(i)[j*d+j]; v > 0 {
-					deviation[j], counts[j] = deviation[j]+math.Log(v)/2, counts[j]+1
-				} else if v < 0 {
+				switch variance := x.At(i)[j*d+j]; {
+				case variance < 0:
 					return &fault.MatrixError{Index: i, Err: whyNotDefinite(x, i, d)}
+				case variance > 0:
+					logSums[j] += math.Log(variance) / 2
+					counts[j]++
 				}
 			}
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || num.AllZero(counts) {
 		return nil, err
 	}
-	least := math.Inf(1)
+
+	deviations, least := make([]float64, d), math.Inf(1)
 	for j, n := range counts {
 		if n > 0 {
-			deviation[j] = math.Exp(deviation[j] / n)
-			least = min(least, deviation[j])
+			deviations[j] = math.Exp(logSums[j] / n)
+			least = min(least, deviations[j])
 		}
-	}
-	if math.IsInf(least, 1) {
-		return nil, nil
 	}
 	for j, n := range counts {
 		if n == 0 {
-			deviation[j] = least
+			deviations[j] = least
 		}
 	}
-	return deviation, nil
-}
-
-// A nullSpace has orthonormal vectors, in channels of unit deviation.
-type nullSpace struct {
-	vectors [][]float64
-	noise   float64 // the error of their entries
-	paired  bool    // the matrices are real forms, and the basis should be one too
+	return deviations, nil
 }
 
 // triangulate turns the vectors among themselves so that each has a pivot channel in which the later ones
 // are zero, and returns the pivots. It takes weak channels first and clears entries that are only noise.
 // Without that, rounding in a weak channel would outweigh a strong one once the units are put back.
-func (n *nullSpace) triangulate(deviation []float64) (pivots []int) {
-	sizes, squares := make([]float64, len(deviation)), make([]float64, len(deviation))
+func (n *nullSpace) triangulate() (pivots []int) {
 	for k, first := range n.vectors {
-		rest, pivot, largest := n.vectors[k:], 0, 0.0
-		clear(sizes)
-		for _, v := range rest {
-			floats.Add(sizes, floats.MulTo(squares, v, v))
+		partner := -1
+		if n.paired && k%2 == 1 { // the other part of the same complex channel
+			partner = pivots[k-1] ^ 1
 		}
-		for j, s := range deviation {
-			if size := math.Sqrt(sizes[j]); size <= n.noise {
-				for _, v := range rest {
-					v[j] = 0
-				}
-			} else if n.paired && k%2 == 1 && j == pivots[k-1]^1 {
-				pivot, largest = j, math.Inf(1)
-			} else if size/s > largest*(1+1e-3) { // of equals, the first
-				pivot, largest = j, size/s
-			}
-		}
-		for _, v := range rest[1:] {
-			if length := math.Hypot(first[pivot], v[pivot]); length > 0 {
-				cos, sin := first[pivot]/length, v[pivot]/length
-				for j := range v {
-					first[j], v[j] = cos*first[j]+sin*v[j], cos*v[j]-sin*first[j]
-				}
-			}
-		}
+		pivot := n.choosePivot(n.vectors[k:], partner)
 		pivots = append(pivots, pivot)
+
+		for _, later := range n.vectors[k+1:] {
+			givens(first, later, pivot)
+		}
 	}
 	return pivots
 }
 
-// complement returns an orthonormal basis, in the channels' own units, of what is orthogonal to a null space.
+// choosePivot returns the channel in which the vectors are largest in their own units, or else the partner. On the way
+// it clears the channels in which they are only noise.
+func (n *nullSpace) choosePivot(vectors [][]float64, partner int) (pivot int) {
+	const tie = 1 + 1e-3 // of equals the first is taken, whatever their rounding
+	sums, squares := make([]float64, len(n.deviations)), make([]float64, len(n.deviations))
+	for _, v := range vectors {
+		floats.Add(sums, floats.MulTo(squares, v, v))
+	}
+
+	largest := 0.0
+	for j, deviation := range n.deviations {
+		switch size := math.Sqrt(sums[j]); {
+		case size <= n.noise:
+			for _, v := range vectors {
+				v[j] = 0
+			}
+		case j == partner:
+			pivot, largest = j, math.Inf(1)
+		case size/deviation > largest*tie:
+			pivot, largest = j, size/deviation
+		}
+	}
+	return pivot
+}
+
+// givens rotates two vectors in their plane so that entry j of the second becomes zero.
+func givens(u, v []float64, j int) {
+	length := math.Hypot(u[j], v[j])
+	if length == 0 {
+		return
+	}
+	cos, sin := u[j]/length, v[j]/length
+	for k := range v {
+		u[k], v[k] = cos*u[k]+sin*v[k], cos*v[k]-sin*u[k]
+	}
+}
+
+// complement returns an orthonormal basis, in the channels' own units, of what is orthogonal to the null space.
 // Its columns are the channels other than the pivots, projected and then orthonormalised in order.
-func complement(null *nullSpace, deviation []float64) batch.Matrices {
-	d, pivots := len(deviation), null.triangulate(deviation)
-	var units []float64
-	for _, v := range slices.Backward(null.vectors) {
-		floats.Div(v, deviation)
+func (n *nullSpace) complement() batch.Matrices {
+	d, pivots := len(n.deviations), n.triangulate()
+
+	// Put the units back, and make the vectors orthonormal again by Gram and Schmidt.
+	var null []float64
+	for _, v := range slices.Backward(n.vectors) {
+		floats.Div(v, n.deviations)
 		floats.Scale(1/norm(v), v)
-		for u := range slices.Chunk(units, d) {
+		for u := range slices.Chunk(null, d) {
 			floats.AddScaled(v, -floats.Dot(u, v), u)
 		}
 		floats.Scale(1/norm(v), v)
-		units = append(units, v...)
+		null = append(null, v...)
 	}
-	r := d - len(pivots)
-	rows := batch.Of(make([]float64, 0, r*d), 1, 0, d)
-	for j := range d {
-		if !slices.Contains(pivots, j) {
-			rows = batch.Of(rows.Data[:len(rows.Data)+d], 1, rows.Rows+1, d)
-			row := rows.Data[len(rows.Data)-d:]
-			row[j] = 1
-			for u := range slices.Chunk(units, d) {
-				floats.AddScaled(row, -u[j], u)
-			}
+
+	rank := d - len(pivots)
+	rows := batch.New(1, rank, d)
+	kept := slices.DeleteFunc(num.Sequence(0, d), func(j int) bool { return slices.Contains(pivots, j) })
+	for i, j := range kept[:rank] {
+		row := rows.Data[i*d:][:d]
+		row[j] = 1
+		for u := range slices.Chunk(null, d) {
+			floats.AddScaled(row, -u[j], u)
 		}
 	}
-	overlap := batch.New(1, r, r)
+
+	// With RR' = LL', the rows of L⁻¹R are orthonormal.
+	overlap := batch.New(1, rank, rank)
 	batch.MulSym(overlap, rows, rows.T())
 	_ = batch.Cholesky(overlap, overlap) // the pivots make the rows independent
 	return product(rows.T(), frameOf(overlap).w.T())

@@ -7,33 +7,34 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
 // isLarge also holds for a lesser stack that lies outside memory, such as one class of a large one.
 func (x Matrices) isLarge() bool {
-	return pieces.IsLarge(x.Len(), x.forms.Rows) || x.read != nil && x.Len() > max(32, 2*pieces.Length(x.forms.Rows))
-}
-
-// meanMemory is [MeanMemory] for this stack.
-func (x Matrices) meanMemory() float64 {
 	n, d := x.Len(), x.forms.Rows
-	if x.isLarge() {
-		return pieces.MeanMemory(pieces.Length(d)+pieces.SampleLength(n, d), d)
-	}
-	return pieces.MeanMemory(n, d)
+	return pieces.IsLarge(n, d) || x.read != nil && n > max(pieces.FewMatrices, 2*pieces.Length(d))
 }
 
-// Outside returns n real matrices of size d that lie outside memory, as in a file. The function read sets dst to the listed ones, and
-// is called for a piece at a time, from several goroutines. Means, distances to other matrices and the estimators then hold only
-// pieces. The stack's Forms have no Data until [Matrices.Whole].
+func (x Matrices) meanMemory() float64 {
+	inHand, d := x.Len(), x.forms.Rows
+	if x.isLarge() {
+		inHand = pieces.Length(d) + pieces.SampleLength(x.Len(), d)
+	}
+	return pieces.MeanMemory(inHand, d)
+}
+
+// Outside returns n real matrices of size d that lie outside memory, as in a file. The function read sets dst to the
+// listed ones, and is called for a piece at a time, from several goroutines. Means, distances to other matrices and the
+// estimators then hold only pieces. The stack's Forms have no Data until [Matrices.Whole].
 func Outside(n, d int, read func(dst batch.Matrices, index []int) error) Matrices {
 	return Matrices{forms: batch.Matrices{N: n, Rows: d, Cols: d}, read: read}
 }
 
 func (x Matrices) inPieces() bool {
-	return x.read != nil || x.forms.Rows == x.forms.Cols && pieces.IsLarge(x.Len(), x.forms.Rows) && checkShape(x.forms) == nil
+	return x.read != nil || pieces.IsLarge(x.Len(), x.forms.Rows) && checkShape(x.forms) == nil
 }
 
 func (x Matrices) readInto(dst batch.Matrices, index []int) error {
@@ -46,30 +47,23 @@ func (x Matrices) readInto(dst batch.Matrices, index []int) error {
 	return nil
 }
 
-// Pieces calls f on the forms, a run of them at a time and in order, with the index of the run's first. A stack that is small and in
-// memory is one piece. A piece is good only during the call, and f's errors about one of its matrices come back counting in the whole.
+// Pieces calls f on the forms, a run of them at a time and in order, with the index of the run's first. A stack that is
+// small and in memory is one piece. A piece is good only during the call, and f's errors about one of its matrices come
+// back counting in the whole.
 func (x Matrices) Pieces(ctx context.Context, f func(from int, piece batch.Matrices) error) error {
 	if !x.inPieces() {
 		return f(0, x.forms)
 	}
-	var buffer batch.Matrices
 	length := min(x.Len(), pieces.Length(x.forms.Rows))
+	var buffer batch.Matrices
 	if x.read != nil {
 		buffer = batch.New(length, x.forms.Rows, x.forms.Rows)
 	}
-	for from, index := 0, []int(nil); from < x.Len(); from += length {
-		var piece batch.Matrices
-		to := min(from+length, x.Len())
-		if x.read == nil {
-			piece = x.forms.Slice(from, to)
-		} else {
-			for index = index[:0]; from+len(index) < to; {
-				index = append(index, from+len(index))
-			}
-			piece = buffer.Slice(0, to-from)
-			if err := x.read(piece, index); err != nil {
-				return err
-			}
+
+	for from := 0; from < x.Len(); from += length {
+		piece, err := x.piece(buffer, from, min(from+length, x.Len()))
+		if err != nil {
+			return err
 		}
 		if err := cmp.Or(ctx.Err(), f(from, piece)); err != nil {
 			return fault.Renumber(err, func(i int) int { return from + i })
@@ -105,13 +99,23 @@ func (x Matrices) Select(index []int) Matrices {
 	return some
 }
 
-// Map returns the forms of size d that f makes of the stack's. It is given their indices, and may return the piece itself. For a
-// large stack it runs whenever a piece is read, and so must be safe for concurrent use.
+// piece views a run of the forms, or reads it into the buffer.
+func (x Matrices) piece(buffer batch.Matrices, from, to int) (batch.Matrices, error) {
+	if x.read == nil {
+		return x.forms.Slice(from, to), nil
+	}
+	piece := buffer.Slice(0, to-from)
+	return piece, x.read(piece, num.Sequence(from, to))
+}
+
+// Map returns the forms of size d that f makes of the stack's. It is given their indices, and may return the piece
+// itself. For a large stack it runs whenever a piece is read, and so must be safe for concurrent use.
 func (x Matrices) Map(d int, f func(piece batch.Matrices, index []int) (batch.Matrices, error)) (Matrices, error) {
 	if !x.inPieces() {
-		forms, err := f(x.forms, spread(x.Len(), x.Len()))
+		forms, err := f(x.forms, num.Sequence(0, x.Len()))
 		return x.With(forms), err
 	}
+
 	mapped := Outside(x.Len(), d, func(dst batch.Matrices, index []int) error {
 		piece := batch.New(len(index), x.forms.Rows, x.forms.Rows)
 		if err := x.readInto(piece, index); err != nil {
@@ -119,7 +123,7 @@ func (x Matrices) Map(d int, f func(piece batch.Matrices, index []int) (batch.Ma
 		}
 		piece, err := f(piece, index)
 		copy(dst.Data, piece.Data)
-		return fault.Renumber(err, func(i int) int { return index[i] })
+		return renumbered(err, index)
 	})
 	mapped.hermitian = x.hermitian
 	return mapped, nil
@@ -139,7 +143,8 @@ func at[T any](values []T, index []int) (some []T) {
 	return some
 }
 
-// spread returns k ascending indices below n, one from each of k equal stretches. Its place there varies, so as not to keep step with the data.
+// spread returns k ascending indices below n, one from each of k equal stretches. Its place there moves by the golden
+// ratio, so as not to keep step with any period in the data.
 func spread(k, n int) []int {
 	index := make([]int, k)
 	for i := range index {

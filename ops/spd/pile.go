@@ -6,16 +6,15 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// A pile is the valid matrices of a mean, less any null space. It holds all of a small stack, and a sample of a large one, which
-// gives the start and the Hessian.
+// A pile is the valid matrices of a mean, less any null space. It holds all of a small stack, and a sample of a large
+// one, which gives the start and the Hessian.
 type pile struct {
-	x, l    batch.Matrices // those held, and their factors
-	weights []float64      // of those, which add up to 1
+	factored           // those held
+	weights  []float64 // of those, which add up to 1
 
 	all        Matrices  // if they are a sample
 	allWeights []float64 // nil if they are equal
@@ -24,32 +23,44 @@ type pile struct {
 
 func equalWeights(n, of int) []float64 { return slices.Repeat([]float64{1 / float64(of)}, n) }
 
-func newPile(ctx context.Context, x Matrices, weights []float64, metric Metric, whole bool) (p pile, space Subspace, err error) {
-	if p.weights = weights; !whole {
-		if space, err = x.Reduce(ctx); err != nil && !metric.AllowsSingular() {
-			return p, space, err
-		}
-		if p.singular = err != nil; space.Removed() > 0 {
-			x, _ = x.Map(space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) { return space.Project(ctx, piece) })
-		}
-		index := sampled(pieces.SampleLength(x.Len(), x.forms.Rows), x.Len(), weights)
-		p.all, p.allWeights, p.weights, x = x, weights, nil, x.Select(index)
-		defer func() { err = fault.Renumber(err, func(i int) int { return index[i] }) }()
+// wholePile holds all of x. Weights that are nil are equal.
+func wholePile(ctx context.Context, x Matrices, weights []float64, metric Metric) (pile, Subspace, error) {
+	x, err := x.Whole(ctx)
+	if err != nil {
+		return pile{}, Subspace{}, err
 	}
-	if x, err = x.Whole(ctx); err != nil {
-		return p, space, err
+	stacks, space, err := factorsUnder(ctx, metric, x.forms)
+	if err != nil {
+		return pile{}, space, err
 	}
-	if p.x = x.forms; p.weights == nil {
-		p.weights = equalWeights(x.Len(), x.Len())
+
+	if weights == nil {
+		weights = equalWeights(x.Len(), x.Len())
 	}
-	if !whole {
-		p.l, err = p.factors(ctx, p.x)
-		return p, space, err
+	return pile{factored: stacks[0], weights: weights}, space, nil
+}
+
+// sampledPile validates all of x, and holds a sample.
+func sampledPile(ctx context.Context, x Matrices, weights []float64, metric Metric) (pile, Subspace, error) {
+	space, err := x.Reduce(ctx)
+	if err != nil && !metric.AllowsSingular() {
+		return pile{}, space, err
 	}
-	stacks := []batch.Matrices{p.x}
-	l, space, err := factorsUnder(ctx, metric, stacks)
-	p.x, p.l = stacks[0], l[0]
-	return p, space, err
+	p := pile{all: x, allWeights: weights, singular: err != nil}
+	if space.Removed() > 0 {
+		p.all, _ = x.Map(space.Basis.Cols, func(piece batch.Matrices, _ []int) (batch.Matrices, error) {
+			return space.Project(ctx, piece)
+		})
+	}
+
+	// The weights decide the draw, so within the sample they are equal.
+	index := sampled(pieces.SampleLength(x.Len(), p.all.forms.Rows), x.Len(), weights)
+	sample, err := p.all.Select(index).Whole(ctx)
+	if err == nil {
+		p.weights = equalWeights(len(index), len(index))
+		p.factored, err = p.factor(ctx, sample.forms)
+	}
+	return p, space, renumbered(err, index)
 }
 
 // sampled draws k of n indices, each as often as its weight calls for.
@@ -57,10 +68,13 @@ func sampled(k, n int, weights []float64) []int {
 	if weights == nil {
 		return spread(k, n)
 	}
+
+	// Spread k points over a fine grid from 0 to 1, and find each among the running totals of the weights.
 	const fine = 1 << 10
-	ends, index := floats.CumSum(make([]float64, n), weights), spread(k, k*fine)
+	totals := floats.CumSum(make([]float64, n), weights)
+	index := spread(k, k*fine)
 	for i, place := range index {
-		at, _ := slices.BinarySearch(ends, (float64(place)+0.5)/float64(k*fine))
+		at, _ := slices.BinarySearch(totals, (float64(place)+0.5)/float64(k*fine))
 		index[i] = min(at, n-1)
 	}
 	return index
@@ -68,32 +82,36 @@ func sampled(k, n int, weights []float64) []int {
 
 func (p pile) isSample() bool { return p.all.Len() > 0 }
 
-// factors does not validate again what has passed.
-func (p pile) factors(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
+// factor does not validate again what has passed.
+func (p pile) factor(ctx context.Context, x batch.Matrices) (factored, error) {
 	if p.singular {
-		return anyFactors(ctx, x)
+		l, err := anyFactors(ctx, x)
+		return factored{x, l}, err
 	}
+
 	l := like(x)
-	return l, eachChunk(ctx, x, func(c *chunk) error {
-		if batch.Symmetrize(c.a, c.of(x)); batch.Cholesky(c.of(l), c.a) != nil {
-			return c.validate(x)
+	return factored{x, l}, eachChunk(ctx, x, func(c *chunk) error {
+		batch.Symmetrize(c.a, c.of(x))
+		if batch.Cholesky(c.of(l), c.a) != nil {
+			return c.validate(x) // for its message
 		}
 		return nil
 	})
 }
 
 // each passes over all the matrices, with their factors and weights.
-func (p pile) each(ctx context.Context, f func(x, l batch.Matrices, weights []float64) error) error {
+func (p pile) each(ctx context.Context, f func(piece factored, weights []float64) error) error {
 	if !p.isSample() {
-		return f(p.x, p.l, p.weights)
+		return f(p.factored, p.weights)
 	}
 	return p.all.Pieces(ctx, func(from int, x batch.Matrices) error {
-		l, err := p.factors(ctx, x)
+		piece, err := p.factor(ctx, x)
 		if err != nil {
 			return err
-		} else if p.allWeights == nil {
-			return f(x, l, equalWeights(x.N, p.all.Len()))
 		}
-		return f(x, l, p.allWeights[from:][:x.N])
+		if p.allWeights == nil {
+			return f(piece, equalWeights(x.N, p.all.Len()))
+		}
+		return f(piece, p.allWeights[from:][:x.N])
 	})
 }

@@ -29,45 +29,34 @@ func (e *lateError) Unwrap() error { return e.get() }
 
 func diagnose(x batch.Matrices, i, want int) error {
 	const notCovariance = "check that the input holds covariances"
-	a, d, twice, dead := x.At(i), x.Rows, 1, ""
+	a, d := x.At(i), x.Rows
+	parts := 1 // the rows for each of the user's channels
 	if isRealForm(a, d) {
-		twice = 2
+		parts = 2
 	}
+
+	dead := ""
 	for j := range d {
-		if v := a[j*d+j]; v < 0 {
-			return fmt.Errorf("is not positive definite: diagonal entry %d is %g; %s", j/twice+1, v, notCovariance)
-		} else if v == 0 && want == d {
-			dead = fmt.Sprintf(" (channel %d has no variance)", j/twice+1)
+		switch v := a[j*d+j]; {
+		case v < 0:
+			return fmt.Errorf("is not positive definite: diagonal entry %d is %g; %s", j/parts+1, v, notCovariance)
+		case v == 0 && want == d:
+			dead = fmt.Sprintf(" (channel %d has no variance)", j/parts+1)
 		}
 	}
+
 	rank, err := rankOf(a, d)
 	switch {
 	case err != nil:
 		return fmt.Errorf("is not positive definite: %w; %s", err, notCovariance)
 	case rank == 0:
-		return fmt.Errorf("is all zeros (rank 0 of %d); remove it", d/twice)
+		return fmt.Errorf("is all zeros (rank 0 of %d); remove it", d/parts)
 	}
-	flaw := fmt.Sprintf("has rank %d of %d%s", min(rank, want-1)/twice, d/twice, dead)
+	flaw := fmt.Sprintf("has rank %d of %d%s", min(rank, want-1)/parts, d/parts, dead)
 	if want < d {
-		flaw += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/twice)
+		flaw += fmt.Sprintf(" where %d is needed, once the shared null space is projected out", want/parts)
 	}
-
-	amount := gentleShrinkage(x, i)
-	value := strconv.FormatFloat(max(amount, leastShrinkage), 'f', -1, 64)
-	shrink := fault.Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value}
-	switch {
-	case allBelowRank(x, want) && amount >= leastShrinkage:
-		return fmt.Errorf("%s, and those beside it are singular too; %w", flaw, shrink)
-	case allBelowRank(x, want):
-		return fmt.Errorf("%s, and those beside it are singular too; "+
-			"put the channels in like units if they are not, and %w",
-			flaw, shrink)
-	case amount >= leastShrinkage:
-		return fmt.Errorf("%s; %w, or remove it", flaw, shrink)
-	}
-	return fmt.Errorf("%s; remove it, since shrinkage would swamp the weak channels unless all are first "+
-		"put in like units",
-		flaw)
+	return adviseOnRank(flaw, gentleShrinkage(x, i), allBelowRank(x, want))
 }
 
 // leastShrinkage is the least that is advised. Less would be lost in the rounding of float32.
@@ -89,6 +78,24 @@ func rankOf(a []float64, d int) (rank int, err error) {
 	return rank, err
 }
 
+// adviseOnRank adds to a flaw the shrinkage that would mend it. Removing the matrix helps only if it is alone in that.
+func adviseOnRank(flaw string, amount float64, othersToo bool) error {
+	value := strconv.FormatFloat(max(amount, leastShrinkage), 'f', -1, 64)
+	shrink := fault.Remedy{Text: "try a shrinkage of " + value, Setting: "shrinkage", Value: value}
+
+	switch harmless := amount >= leastShrinkage; {
+	case othersToo && harmless:
+		return fmt.Errorf("%s, and those beside it are singular too; %w", flaw, shrink)
+	case othersToo:
+		return fmt.Errorf("%s, and those beside it are singular too; "+
+			"put the channels in like units if they are not, and %w", flaw, shrink)
+	case harmless:
+		return fmt.Errorf("%s; %w, or remove it", flaw, shrink)
+	}
+	return fmt.Errorf("%s; remove it, "+
+		"since shrinkage would swamp the weak channels unless all are first put in like units", flaw)
+}
+
 // scaledEigen is rankOf, with those eigenvalues, their vectors if they are wanted, and the scales.
 func scaledEigen(a []float64, d int, vectors bool) (e eigen, deviations []float64, rank int, err error) {
 	deviations, scaled := make([]float64, d), batch.New(1, d, d)
@@ -101,6 +108,7 @@ func scaledEigen(a []float64, d int, vectors bool) (e eigen, deviations []float6
 		}
 	}
 	batch.Symmetrize(scaled, scaled)
+
 	e.values = make([]float64, d)
 	if vectors {
 		e.vectors = scaled
@@ -108,6 +116,8 @@ func scaledEigen(a []float64, d int, vectors bool) (e eigen, deviations []float6
 	if batch.SymEig(e.values, e.vectors, scaled) != nil || e.values[0] < -textRounding*e.values[d-1] {
 		return e, nil, 0, errors.New("it has a negative eigenvalue")
 	}
+
+	// A negative eigenvalue shows how large the rounding is.
 	floor := max(noiseFloor(a, d), -4*e.values[0])
 	return e, deviations, floats.Count(func(v float64) bool { return v > floor }, e.values), nil
 }

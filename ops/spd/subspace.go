@@ -3,7 +3,6 @@ package spd
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -35,26 +34,30 @@ func Reduce(ctx context.Context, x batch.Matrices) (batch.Matrices, Subspace, er
 }
 
 // Reduce is the function [Reduce], but only finds the subspace.
-func (x Matrices) Reduce(ctx context.Context) (s Subspace, err error) {
+func (x Matrices) Reduce(ctx context.Context) (Subspace, error) {
 	if !x.inPieces() {
-		_, s, err = Reduce(ctx, x.forms)
+		_, s, err := Reduce(ctx, x.forms)
 		return s, err
 	}
 	all := func(visit func(batch.Matrices) error) error {
 		return x.Pieces(ctx, func(_ int, piece batch.Matrices) error { return visit(piece) })
 	}
-	project := func(piece batch.Matrices) error {
-		_, err := s.Project(ctx, piece)
-		return err
+	validateIn := func(s Subspace) error {
+		return all(func(piece batch.Matrices) error {
+			_, err := s.Project(ctx, piece)
+			return err
+		})
 	}
-	flaw := all(project)
-	if _, ofMatrix := errors.AsType[*fault.MatrixError](flaw); !ofMatrix {
-		return s, flaw
+
+	flaw := validateIn(Subspace{})
+	if !isMatrixError(flaw) {
+		return Subspace{}, flaw
 	}
-	if s, err = sharedSubspace(all, x.forms.Rows, flaw); err == nil {
-		err = all(project)
-	}
+	s, err := sharedSubspace(all, x.forms.Rows, flaw)
 	if err != nil {
+		return Subspace{}, err
+	}
+	if err := validateIn(s); err != nil {
 		return Subspace{}, err
 	}
 	return s, nil
@@ -63,31 +66,36 @@ func (x Matrices) Reduce(ctx context.Context) (s Subspace, err error) {
 // A pass visits some stacks in turn, until that fails.
 type pass func(visit func(batch.Matrices) error) error
 
-// sharedSubspace returns fault if the matrices share no null space.
+// sharedSubspace returns the flaw if the matrices share no null space.
 func sharedSubspace(all pass, d int, flaw error) (Subspace, error) {
-	null, deviation, err := sharedNullSpace(all, d)
+	null, err := sharedNullSpace(all, d)
 	if null == nil {
 		return Subspace{}, cmp.Or(err, flaw)
 	}
-	return Subspace{complement(null, deviation)}, nil
+	return Subspace{null.complement()}, nil
 }
 
-// reduceAfter is Reduce for stacks that together failed validation with the error fault.
+// reduceAfter is Reduce for stacks that together failed validation with that flaw.
 func reduceAfter(ctx context.Context, flaw error, stacks ...batch.Matrices) ([]batch.Matrices, Subspace, error) {
 	for _, x := range stacks {
 		if checkShape(x) != nil || checkSameSize(x, stacks[0]) != nil || ctx.Err() != nil {
 			return nil, Subspace{}, flaw
 		}
 	}
-	s, err := sharedSubspace(func(visit func(batch.Matrices) error) (err error) {
-		for i := 0; i < len(stacks) && err == nil; i++ {
-			err = inStack(i, visit(stacks[i]))
+
+	all := func(visit func(batch.Matrices) error) error {
+		for i, x := range stacks {
+			if err := visit(x); err != nil {
+				return inStack(i, err)
+			}
 		}
-		return err
-	}, stacks[0].Rows, flaw)
+		return nil
+	}
+	s, err := sharedSubspace(all, stacks[0].Rows, flaw)
 	if err != nil {
 		return nil, s, err
 	}
+
 	reduced := make([]batch.Matrices, len(stacks))
 	for i, x := range stacks {
 		if reduced[i], err = s.Project(ctx, x); err != nil {
@@ -95,27 +103,6 @@ func reduceAfter(ctx context.Context, flaw error, stacks ...batch.Matrices) ([]b
 		}
 	}
 	return reduced, s, nil
-}
-
-// reducedFactors returns the Cholesky factors of some stacks, less any null space that all share. It takes that
-// out of the listed stacks too.
-func reducedFactors(ctx context.Context, stacks []batch.Matrices) (l []batch.Matrices, s Subspace, err error) {
-	l = make([]batch.Matrices, len(stacks))
-	factorizeAll := func() (err error) {
-		for i := 0; i < len(l) && err == nil; i++ {
-			l[i], err = factorize(ctx, stacks[i])
-			err = inStack(i, err)
-		}
-		return err
-	}
-	if err = factorizeAll(); err != nil {
-		var reduced []batch.Matrices
-		if reduced, s, err = reduceAfter(ctx, err, stacks...); err == nil {
-			copy(stacks, reduced)
-			err = factorizeAll()
-		}
-	}
-	return l, s, err
 }
 
 // Removed returns the number of dimensions that the subspace leaves out.
@@ -126,21 +113,22 @@ func (s Subspace) Project(ctx context.Context, x batch.Matrices) (batch.Matrices
 	if s.Removed() == 0 {
 		return x, validate(ctx, x)
 	}
-	if err := checkShape(x); err != nil {
+	if err := cmp.Or(checkShape(x), checkSameSize(x, s.Basis)); err != nil {
 		return x, err
 	}
-	if err := checkSameSize(x, s.Basis); err != nil {
-		return x, err
-	}
+
 	d, r := s.Basis.Rows, s.Basis.Cols
 	y := batch.New(x.N, r, r)
 	return y, eachChunk(ctx, x, func(c *chunk) error {
 		batch.Symmetrize(c.a, c.of(x))
 		batch.Congruence(c.of(y), c.a, s.Basis)
+
 		for i := c.lo; i < c.hi; i++ {
 			if err := checkEntries(x.At(i), c.values[:d]); err != nil {
 				return &fault.MatrixError{Index: i, Err: err}
 			}
+
+			// This is the test of validate. The rounding is that of X, which Q'XQ no longer shows.
 			trial := batch.Of(c.b.Data[:r*r], 1, r, r)
 			copy(trial.Data, y.At(i))
 			lowerDiagonal(trial.Data, r, max(noiseFloor(x.At(i), d), noiseFloor(y.At(i), r)))
@@ -173,28 +161,4 @@ func (s Subspace) projectSym(ctx context.Context, m mat.Symmetric) (*mat.SymDens
 	return x.Sym(0), nil
 }
 
-func (s Subspace) liftSym(y *mat.SymDense) *mat.SymDense {
-	return s.Lift(batch.Of(y.RawSymmetric().Data, 1, y.SymmetricDim(), y.SymmetricDim())).Sym(0)
-}
-
-// A stackError tells which of several stacks an error is about, and adds nothing to its text.
-type stackError struct {
-	error
-	stack int
-}
-
-func (e stackError) Unwrap() error { return e.error }
-
-func inStack(stack int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return stackError{err, stack}
-}
-
-// blames reports whether err is the fault of a matrix in that stack.
-func blames(err error, stack int) bool {
-	e, tagged := errors.AsType[stackError](err)
-	_, ofMatrix := errors.AsType[*fault.MatrixError](err)
-	return tagged && ofMatrix && e.stack == stack
-}
+func (s Subspace) liftSym(y *mat.SymDense) *mat.SymDense { return s.Lift(viewOf(y)).Sym(0) }

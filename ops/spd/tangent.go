@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -66,41 +66,50 @@ func TangentMatrices(features *mat.Dense) (batch.Matrices, error) {
 	if d*(d+1)/2 != width || n == 0 {
 		return batch.Matrices{}, fault.Inputf("%d rows of %d features are not the triangles of matrices", n, width)
 	}
+
 	x := batch.New(n, d, d)
 	for i := range n {
-		row, a := features.RawRowView(i), x.At(i)
+		rest, a := features.RawRowView(i), x.At(i)
 		for j := range d {
-			for k, v := range row[:d-j] {
-				a[j*d+j+k], a[(j+k)*d+j] = v/math.Sqrt2, v/math.Sqrt2
+			a[j*d+j] = rest[0]
+			for k := j + 1; k < d; k++ {
+				v := rest[k-j] / math.Sqrt2
+				a[j*d+k], a[k*d+j] = v, v
 			}
-			a[j*d+j], row = row[0], row[d-j:]
+			rest = rest[d-j:]
 		}
 	}
 	return x, nil
 }
 
-// FromTangent undoes [TangentFeatures] at a positive definite reference.
+// FromTangent undoes [TangentFeatures] at a positive definite reference R. For the matrix S of a row of features, it
+// gives R^½ expm(S) R^½.
 func FromTangent(ctx context.Context, features *mat.Dense, reference mat.Symmetric) (batch.Matrices, error) {
 	l, errReference := factorsOf(reference)
 	x, err := TangentMatrices(features)
 	if err = cmp.Or(err, errReference, checkSameSize(x, l)); err != nil {
 		return x, err
 	}
+
 	root := product(l, polar(ctx, l).T())
 	return x, eachChunk(ctx, x, func(c *chunk) error {
 		floats.ScaleTo(c.a.Data, 0.5, c.of(x).Data)
 		batch.Expm(c.b, c.a)
 		batch.Mul(c.a, root, c.b)
 		batch.MulSym(c.of(x), c.a, c.a.T())
-		if k := slices.IndexFunc(c.of(x).Data, func(v float64) bool { return v-v != 0 }); k >= 0 {
-			return fault.Inputf("row %d of the features is not finite, or so large that its matrix is not", c.lo+k/len(l.Data)+1)
+
+		if k := num.FirstNotFinite(c.of(x).Data); k >= 0 {
+			row := c.lo + k/len(l.Data)
+			return fault.Inputf("row %d of the features is not finite, or so large that its matrix is not", row+1)
 		}
 		return nil
 	})
 }
 
 // whitening returns the Cholesky factors of x and the inverse square root of the reference.
-func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (l, w batch.Matrices, s Subspace, err error) {
+func whitening(
+	ctx context.Context, x batch.Matrices, reference mat.Symmetric,
+) (l, w batch.Matrices, s Subspace, err error) {
 	r, err := Stack(reference)
 	if err != nil {
 		return l, w, s, fmt.Errorf("the reference: %w", err)
@@ -108,14 +117,16 @@ func whitening(ctx context.Context, x batch.Matrices, reference mat.Symmetric) (
 	if err := cmp.Or(admit(ctx, x, memory.Matrices(2*x.N+8, x.Rows)), checkSameSize(x, r)); err != nil {
 		return l, w, s, err
 	}
-	factors, s, err := reducedFactors(ctx, []batch.Matrices{r, x})
+
+	stacks, s, err := reducedFactors(ctx, r, x)
+	if blames(err, 0) {
+		err = fmt.Errorf("the reference: %w", err)
+	}
 	if err != nil {
-		if blames(err, 0) {
-			err = fmt.Errorf("the reference: %w", err)
-		}
 		return l, w, s, err
 	}
-	return factors[1], product(polar(ctx, factors[0]), frameOf(factors[0]).w), s, ctx.Err()
+	root := stacks[0].l
+	return stacks[1].l, product(polar(ctx, root), frameOf(root).w), s, ctx.Err()
 }
 
 // polar returns the rotation Q with L = (L L')^½ Q. Then (L L')^½ = L Q' and its inverse is Q L⁻¹, and both

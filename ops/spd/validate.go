@@ -10,6 +10,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -36,26 +37,6 @@ func validate(ctx context.Context, m batch.Matrices) error {
 	return eachChunk(ctx, m, func(c *chunk) error { return c.validate(m) })
 }
 
-// factorize validates x and returns its Cholesky factors. Working from factors halves the digits that
-// ill-conditioning costs.
-func factorize(ctx context.Context, x batch.Matrices) (batch.Matrices, error) {
-	if err := checkShape(x); err != nil {
-		return batch.Matrices{}, err
-	}
-	l := batch.New(x.N, x.Rows, x.Rows)
-	return l, eachChunk(ctx, x, func(c *chunk) error {
-		if err := c.validate(x); err != nil {
-			return err
-		}
-		for i := range c.a.N { // it has left them symmetric, with their diagonals lowered
-			for j, a := 0, x.At(c.lo+i); j < len(a); j += x.Rows + 1 {
-				c.a.At(i)[j] = a[j]
-			}
-		}
-		return batch.Cholesky(c.of(l), c.a)
-	})
-}
-
 func checkShape(m batch.Matrices) error {
 	switch {
 	case m.N < 1 || m.Rows < 1:
@@ -70,7 +51,8 @@ func checkShape(m batch.Matrices) error {
 	return nil
 }
 
-// Symmetrize makes each matrix exactly symmetric, in place. It refuses one that is not finite and symmetric to rounding.
+// Symmetrize makes each matrix exactly symmetric, in place. It refuses one that is not finite and symmetric to
+// rounding.
 func Symmetrize(x batch.Matrices) error {
 	if err := checkShape(x); err != nil {
 		return err
@@ -105,6 +87,8 @@ func (c *chunk) validate(m batch.Matrices) error {
 	if sound && batch.Cholesky(c.b, c.a) == nil {
 		return nil
 	}
+
+	// Something is wrong, so go through them one by one.
 	for i := range x.N {
 		err := checkEntries(x.At(i), c.values[:d])
 		if err == nil && batch.Cholesky(c.b.Slice(i, i+1), c.a.Slice(i, i+1)) != nil {
@@ -126,11 +110,10 @@ func lowerDiagonal(a []float64, d int, share float64) {
 // checkEntries tests that a is finite and symmetric. root is scratch with an entry for each row.
 func checkEntries(a, root []float64) error {
 	d := len(root)
-	for k, v := range a {
-		if v-v != 0 {
-			return fmt.Errorf("has %v at row %d, column %d; remove the matrix or mend its source", v, k/d+1, k%d+1)
-		}
+	if k := num.FirstNotFinite(a); k >= 0 {
+		return fmt.Errorf("has %v at row %d, column %d; remove the matrix or mend its source", a[k], k/d+1, k%d+1)
 	}
+
 	for i := range d {
 		root[i] = math.Sqrt(math.Abs(a[i*d+i]))
 		for j := range i {
@@ -155,9 +138,11 @@ func noiseFloor(a []float64, d int) float64 {
 // roundedToSingle reports whether the longest entry has about the 24 significant bits of float32. Averaging
 // mirrored entries adds a few; far shorter entries, such as small integers, are exact.
 func roundedToSingle(a []float64) bool {
-	used := uint64(1) << 52
+	const lastTwenty = 1<<20 - 1 // bits of a float64, which no such entry uses
+	used := uint64(1) << 52      // the leading bit, which is not stored
 	for _, v := range a {
-		if used |= math.Float64bits(v); used<<44 != 0 {
+		used |= math.Float64bits(v)
+		if used&lastTwenty != 0 {
 			return false
 		}
 	}
@@ -196,6 +181,7 @@ func Shrink(x batch.Matrices, amount float64) (batch.Matrices, error) {
 	if err := checkShape(x); err != nil || amount == 0 {
 		return x, err
 	}
+
 	out, d := x.Clone(), x.Rows
 	root := make([]float64, d)
 	for i := range out.N {
@@ -203,6 +189,7 @@ func Shrink(x batch.Matrices, amount float64) (batch.Matrices, error) {
 		if err := checkEntries(a, root); err != nil {
 			return x, &fault.MatrixError{Index: i, Err: err}
 		}
+
 		for j := range d {
 			level += a[j*d+j] / float64(d)
 		}

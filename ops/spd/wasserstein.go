@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
@@ -21,56 +22,43 @@ func (c *chunk) align(factors, a batch.Matrices) {
 	batch.Mul(c.b, l, c.c)
 }
 
-// wassersteinMean aligns the factors with the mean's and averages them, again and again. This is the fixed
-// point of Álvarez-Esteban et al., and gradient descent with unit steps.
-func wassersteinMean(ctx context.Context, p pile, start batch.Matrices, o MeanOptions) (r MeanResult, err error) {
-	d, order := start.Rows, byFallingVariance(p.x)
-	var errX error
-	p.l, errX = reordered(ctx, p.x, p.l, order)
-	a, err := anyFactors(ctx, permuted(start, order))
-	if err := cmp.Or(errX, err); err != nil {
+// wassersteinMean aligns the factors with the mean's and averages them, again and again:
+//
+//	A ← Σ w_i·L_i·Q_i,  for the mean AA', where the rotation Q_i brings L_i nearest to A.
+//
+// This is the fixed point of Álvarez-Esteban, del Barrio, Cuesta-Albertos and Matrán (2016), and gradient descent with
+// unit steps.
+func wassersteinMean(ctx context.Context, p pile, start batch.Matrices, o MeanOptions) (MeanResult, error) {
+	const patience = 3 // steps without a lower residual, after which only rounding is left
+	order := byFallingVariance(p.x)
+	start = permuted(start, order)
+	l, errFactors := p.reordered(ctx, order)
+	a, err := anyFactors(ctx, start)
+	if err = cmp.Or(errFactors, err); err != nil {
 		return MeanResult{}, err
 	}
-	least, sinceLeast := math.Inf(1), 0
-	for ; ; r.Steps++ {
-		step, variance := like(a), 0.0
-		err := p.each(ctx, func(x, l batch.Matrices, weights []float64) (err error) {
-			if p.isSample() {
-				l, _ = reordered(ctx, x, l, order) // the only error is the context's
-			}
-			cost := make([]float64, l.N)
-			sum, err := sumChunks(ctx, l, func(c *chunk, part batch.Matrices) {
-				c.align(l, a)
-				for i, w := range weights[c.lo:c.hi] {
-					gap := c.b.At(i)
-					floats.Sub(gap, a.Data)
-					floats.AddScaled(part.Data, w, gap)
-					cost[c.lo+i] = w * floats.Dot(gap, gap)
-				}
-			})
-			floats.Add(step.Data, sum.Data)
-			variance += floats.Sum(cost)
-			return err
-		})
+	p.l = l
+
+	least, leastAt := math.Inf(1), 0
+	for steps := 0; ; steps++ {
+		step, variance, err := wassersteinStep(ctx, p, a, order)
 		if err != nil {
 			return MeanResult{}, err
 		}
-		r.Residual = 0
-		for j := range d { // row by row, so that a channel in small units counts too
-			if start.Data[order[j]*(d+1)] > 0 {
-				r.Residual = math.Hypot(r.Residual, norm(step.Data[j*d:(j+1)*d])/norm(a.Data[j*d:(j+1)*d]))
-			}
-		}
-		if math.IsNaN(r.Residual) {
+		residual := relativeRows(step, a, start)
+		if math.IsNaN(residual) {
 			return MeanResult{}, errTooFar
 		}
-		if sinceLeast++; r.Residual < least {
-			least, sinceLeast = r.Residual, 0
+		if residual < least {
+			least, leastAt = residual, steps
 		}
-		r.Converged = r.Residual <= o.Tolerance || sinceLeast > 3 && r.Residual < roundingLimit
-		if r.Converged || r.Steps == o.MaxSteps {
-			r.Matrix, r.Variance = permuted(gram(a), argsort(order)).Sym(0), variance
-			return r, nil
+
+		converged := residual <= o.Tolerance || steps > leastAt+patience && residual < roundingLimit
+		if converged || steps == o.MaxSteps {
+			mean := permuted(gram(a), argsort(order)).Sym(0)
+			return MeanResult{
+				Matrix: mean, Variance: variance, Steps: steps, Residual: residual, Converged: converged,
+			}, nil
 		}
 		floats.Add(a.Data, step.Data)
 	}
@@ -88,18 +76,62 @@ func byFallingVariance(x batch.Matrices) []int {
 	return argsort(size)
 }
 
-// reordered turns the factors l of x into those of its channels in another order. Cholesky's are found anew, to be triangular again.
-func reordered(ctx context.Context, x, l batch.Matrices, order []int) (batch.Matrices, error) {
-	out, d := permuted(x, order), x.Rows
-	return out, eachChunk(ctx, x, func(c *chunk) error {
+// wassersteinStep returns Σ w·(LQ − A) and Σ w·|LQ − A|². The factors that the pile holds are in that order already.
+func wassersteinStep(
+	ctx context.Context, p pile, a batch.Matrices, order []int,
+) (step batch.Matrices, variance float64, err error) {
+	step = like(a)
+	err = p.each(ctx, func(piece factored, weights []float64) error {
+		l := piece.l
+		if p.isSample() {
+			l, _ = piece.reordered(ctx, order) // the only error is the context's, which the sum reports
+		}
+
+		cost := make([]float64, l.N)
+		sum, err := sumChunks(ctx, l, func(c *chunk, part batch.Matrices) {
+			c.align(l, a)
+			for i, w := range weights[c.lo:c.hi] {
+				gap := c.b.At(i)
+				floats.Sub(gap, a.Data)
+				floats.AddScaled(part.Data, w, gap)
+				cost[c.lo+i] = w * floats.Dot(gap, gap)
+			}
+		})
+		floats.Add(step.Data, sum.Data)
+		variance += floats.Sum(cost)
+		return err
+	})
+	return step, variance, err
+}
+
+// relativeRows measures a step beside the factor row by row, so that a channel in small units counts too. A channel
+// with no variance at the start does not count.
+func relativeRows(step, a, start batch.Matrices) (size float64) {
+	d := a.Rows
+	for j := range d {
+		if start.Data[j*d+j] > 0 {
+			size = math.Hypot(size, norm(step.Data[j*d:][:d])/norm(a.Data[j*d:][:d]))
+		}
+	}
+	return size
+}
+
+// reordered returns the factors of the matrices with their channels in another order. Cholesky's are found anew, to be
+// triangular again; any other only has its rows moved.
+func (f factored) reordered(ctx context.Context, order []int) (batch.Matrices, error) {
+	out, d := permuted(f.x, order), f.x.Rows
+	return out, eachChunk(ctx, f.x, func(c *chunk) error {
 		for k := c.lo; k < c.hi; k++ {
-			if m := out.Slice(k, k+1); d > 1 && l.At(k)[1] == 0 {
-				if batch.Symmetrize(m, m); batch.Cholesky(m, m) == nil {
+			m, old := out.Slice(k, k+1), f.l.At(k)
+			if triangular := d > 1 && old[1] == 0; triangular {
+				batch.Symmetrize(m, m)
+				if batch.Cholesky(m, m) == nil {
 					continue
 				}
 			}
+
 			for to, from := range order {
-				copy(out.At(k)[to*d:][:d], l.At(k)[from*d:])
+				copy(m.Data[to*d:][:d], old[from*d:])
 			}
 		}
 		return nil
@@ -108,10 +140,7 @@ func reordered(ctx context.Context, x, l batch.Matrices, order []int) (batch.Mat
 
 // argsort lists the places of the values from the least up. It inverts a permutation.
 func argsort[T cmp.Ordered](values []T) []int {
-	order := make([]int, len(values))
-	for i := range order {
-		order[i] = i
-	}
+	order := num.Sequence(0, len(values))
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(values[i], values[j]) })
 	return order
 }
