@@ -9,9 +9,9 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
 // The files of a run's folder.
@@ -47,7 +47,7 @@ func claim(folder string) (unlock func(), err error) {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return nil, fault.Inputf("--out: %w", err)
 	}
-	if err := dataset.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
+	if err := atomicfile.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(folder, ".lock"))

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/internal/atomicfile"
 )
 
 func TestTheFolderMayNotHoldAnInputUnderAResultsName(t *testing.T) {
 	t.Chdir(t.TempDir())
-	require.NoError(t, dataset.WriteFile("runs/similarity/report.json", nil))
+	require.NoError(t, atomicfile.Write("runs/similarity/report.json", nil))
 	for _, flags := range []string{
 		"--from d/optimizer.safetensors --out ./d", "--from runs/similarity/optimizer.safetensors",
 		"--arch general --from runs/general/optimizer.safetensors", "--data x --labels runs/similarity/report.json:y",
@@ -27,8 +27,8 @@ func TestTheFolderMayNotHoldAnInputUnderAResultsName(t *testing.T) {
 func TestClaimingAFolderRemovesOnlyUnfinishedCheckpoints(t *testing.T) {
 	folder := t.TempDir()
 	unfinished := filepath.Join(folder, "."+checkpointFile+"123")
-	require.NoError(t, dataset.WriteFile(unfinished, nil))
-	require.NoError(t, dataset.WriteFile(unfinished+".mine", nil))
+	require.NoError(t, atomicfile.Write(unfinished, nil))
+	require.NoError(t, atomicfile.Write(unfinished+".mine", nil))
 	unlock, err := claim(folder)
 	require.NoError(t, err)
 	unlock()

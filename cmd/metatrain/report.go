@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -63,13 +63,13 @@ func (r *report) write() error {
 	}
 	plot := filepath.Join(r.Folder, plotFile)
 	if r.Comparison != nil {
-		err = dataset.WriteFile(plot, []byte(r.showcase().SVG()))
+		err = atomicfile.Write(plot, []byte(r.showcase().SVG()))
 	} else if r.Steps > r.ResumedFrom {
 		if err = os.Remove(plot); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}
-	return errors.Join(err, dataset.WriteFile(filepath.Join(r.Folder, reportFile), text))
+	return errors.Join(err, atomicfile.Write(filepath.Join(r.Folder, reportFile), text))
 }
 
 // measures are the steps for which the classical solvers are tuned.

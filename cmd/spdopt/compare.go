@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
 
@@ -59,7 +59,7 @@ func (c compareCmd) Run(env *cli.Env) error {
 		return err
 	}
 	figures, plots, trials := c.files()
-	if err := cmp.Or(dataset.CheckWritable(figures), dataset.CheckWritable(plots)); err != nil {
+	if err := cmp.Or(atomicfile.CheckWritable(figures), atomicfile.CheckWritable(plots)); err != nil {
 		return err
 	}
 
@@ -78,7 +78,7 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(dataset.WriteFile(figures, encoded), dataset.WriteFile(plots, []byte(result.SVG()))); err != nil {
+	if err := errors.Join(atomicfile.Write(figures, encoded), atomicfile.Write(plots, []byte(result.SVG()))); err != nil {
 		return err
 	}
 	return env.Result(result, fmt.Sprintf("%s\n\n%s\nPlots: %s", data.Description, result, plots))

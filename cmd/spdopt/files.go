@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -66,9 +67,9 @@ func savePlot(path string, d drawing) error {
 	case path == "":
 		return nil
 	case hasExtension(path, ".png"):
-		return dataset.WriteFile(path, d.PNG())
+		return atomicfile.Write(path, d.PNG())
 	}
-	return dataset.WriteFile(path, []byte(d.SVG()))
+	return atomicfile.Write(path, []byte(d.SVG()))
 }
 
 // saveTo calls save if a path was given.

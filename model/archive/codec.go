@@ -17,6 +17,7 @@ import (
 
 	"github.com/nlpodyssey/safetensors"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -25,14 +26,14 @@ const (
 	producer    = "spdopt"
 )
 
-// Write saves the archive in the way of [dataset.WriteFile], so that a failure or a crash leaves
+// Write saves the archive in the way of [atomicfile.Write], so that a failure or a crash leaves
 // the old file whole.
 func (f *File) Write(path string) error {
 	data, err := f.Bytes()
 	if err != nil {
 		return err
 	}
-	return dataset.WriteFile(path, data)
+	return atomicfile.Write(path, data)
 }
 
 // Bytes gives what [File.Write] saves.

@@ -17,6 +17,7 @@ import (
 
 	"codeberg.org/sbinet/npyio/npy"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
@@ -54,7 +55,7 @@ func read[T any](r Reader, path string, keys []string, as func(source) (T, error
 			tell(note)
 		}
 	}
-	name, key := splitKey(path)
+	name, key := atomicfile.SplitKey(path)
 	err = withFile(name, func(f *os.File, size int64) error {
 		return decode(f, size, key, keys, func(s source) error {
 			s.Reader = r

@@ -17,6 +17,7 @@ import (
 	"codeberg.org/sbinet/npyio/npy"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
@@ -133,7 +134,7 @@ func encodeItems[T any](w io.Writer, items []T, encode func([]byte, T) []byte) e
 
 // writePacked is writeWith inside the container that the name calls for, if any.
 func writePacked(path string, write func(io.Writer) error) error {
-	return writeWith(path, func(w io.Writer) error {
+	return atomicfile.WriteWith(path, func(w io.Writer) error {
 		switch strings.ToLower(filepath.Ext(path)) {
 		case ".gz":
 			packed := gzip.NewWriter(w)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -49,11 +50,11 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 	if writer, ok := command.Target.Addr().Interface().(FolderWriter); ok {
 		inFolder = writer.Outputs()
 	}
-	if err := cmp.Or(dataset.CheckPaths(inputs, append(inFolder, outputs...)), errName); err != nil {
+	if err := cmp.Or(atomicfile.CheckPaths(inputs, append(inFolder, outputs...)), errName); err != nil {
 		return err
 	}
 	for _, path := range outputs {
-		if err := dataset.CheckWritable(path); err != nil {
+		if err := atomicfile.CheckWritable(path); err != nil {
 			return err
 		}
 		if !e.JSON && e.isStdout(path) {

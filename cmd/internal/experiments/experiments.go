@@ -11,8 +11,8 @@ import (
 	"slices"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/atomicfile"
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 	"github.com/spdopt/spdopt/train/chart"
 )
@@ -113,11 +113,11 @@ func (l *lab) check() error {
 			return fault.Inputf("%s is not a folder; correct it, or leave the flag out to skip its figures", folder)
 		}
 	}
-	return dataset.CheckWritable(filepath.Join(l.Out, "report.md"))
+	return atomicfile.CheckWritable(filepath.Join(l.Out, "report.md"))
 }
 
 func (l *lab) write(name, content string) error {
-	return dataset.WriteFile(filepath.Join(l.Out, name), []byte(content))
+	return atomicfile.Write(filepath.Join(l.Out, name), []byte(content))
 }
 
 // draw runs a figure's studies, and plots each of their comparisons against steps, as the paper does.

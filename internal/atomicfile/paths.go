@@ -1,4 +1,4 @@
-package dataset
+package atomicfile
 
 import (
 	"os"
@@ -18,7 +18,7 @@ func CheckPaths(inputs, outputs []string) error {
 			continue
 		}
 		for _, input := range inputs {
-			if file, _ := splitKey(input); input != "" && (sameFile(output, file) || sameFile(output, input)) {
+			if file, _ := SplitKey(input); input != "" && (sameFile(output, file) || sameFile(output, input)) {
 				return fault.Inputf("%s: would overwrite the input %s; choose another path", output, input)
 			}
 		}
@@ -31,8 +31,8 @@ func CheckPaths(inputs, outputs []string) error {
 	return nil
 }
 
-// splitKey parts "file:key", unless a file has that whole name.
-func splitKey(path string) (file, key string) {
+// SplitKey parts "file:key", unless a file has that whole name.
+func SplitKey(path string) (file, key string) {
 	if i := strings.LastIndexByte(path, ':'); i >= 0 && !exists(path) && exists(path[:i]) {
 		return path[:i], path[i+1:]
 	}

@@ -1,6 +1,6 @@
 //go:build !windows
 
-package dataset
+package atomicfile
 
 import (
 	"path/filepath"

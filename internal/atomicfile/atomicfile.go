@@ -1,4 +1,5 @@
-package dataset
+// Package atomicfile writes a file so that no failure, crash or slip in a path loses another.
+package atomicfile
 
 import (
 	"bufio"
@@ -12,17 +13,17 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
-// WriteFile replaces the file at path, creating its folder. It writes a hidden temporary file beside
+// Write replaces the file at path, creating its folder. It writes a hidden temporary file beside
 // it and renames that, so that after a failure or a crash the old file is still whole. A device, a pipe
 // or an open stream, such as /dev/stdout, is written to where it stands.
-func WriteFile(path string, data []byte) error {
-	return writeWith(path, func(w io.Writer) error {
+func Write(path string, data []byte) error {
+	return WriteWith(path, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})
 }
 
-// CheckWritable tries what [WriteFile] will need, so that a bad path is found before long work
+// CheckWritable tries what [Write] will need, so that a bad path is found before long work
 // and not after. It creates the folder, and leaves the file as it is.
 func CheckWritable(path string) error {
 	if isDevice(path) { // opening a pipe would wait for its reader, and closing it would end its data
@@ -42,7 +43,8 @@ type pending interface {
 	Cleanup() error
 }
 
-func writeWith(path string, write func(io.Writer) error) error {
+// WriteWith is [Write] for content that is made as it is written. If write fails, the old file stays.
+func WriteWith(path string, write func(io.Writer) error) error {
 	f, err := create(path)
 	if err != nil {
 		return writeError(path, err)
