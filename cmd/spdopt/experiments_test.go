@@ -35,7 +35,7 @@ func standInData(t *testing.T) string {
 	for data, classes := range map[string]string{
 		"cub10/x.npy": "cub10/y.npy", "train-images-idx3-ubyte.gz": "train-labels-idx1-ubyte.gz", "t10k-images-idx3-ubyte.gz": "t10k-labels-idx1-ubyte.gz",
 	} {
-		require.NoError(t, dataset.WriteNPY(filepath.Join(dir, data), x))
+		require.NoError(t, dataset.WriteArray(filepath.Join(dir, data), x))
 		require.NoError(t, saveLabels(filepath.Join(dir, classes), labels))
 	}
 	return dir

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/atomicfile"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -43,7 +44,7 @@ func writeArray(path string, m mat.Matrix) error {
 
 // checkStackOutput refuses a path that promises text for several matrices.
 func checkStackOutput(path string) error {
-	if dataset.IsText(path) {
+	if export.IsText(path) {
 		return fault.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
 	}
 	return nil
@@ -91,7 +92,7 @@ func saveStack(path string, x spd.Matrices, single bool) error {
 
 // checkComplexOutput refuses, before the work, a path that promises text for complex numbers.
 func checkComplexOutput(path string, x spd.Matrices) error {
-	if x.IsHermitian() && dataset.IsText(path) {
+	if x.IsHermitian() && export.IsText(path) {
 		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
 	}
 	return nil
@@ -104,7 +105,7 @@ type probabilityFlags struct {
 }
 
 func (f probabilityFlags) check() error {
-	if f.ClassNames && !dataset.IsText(f.Probabilities) {
+	if f.ClassNames && !export.IsText(f.Probabilities) {
 		return fault.Inputf("--class-names needs --probabilities with a name that ends in .csv or .tsv")
 	}
 	return nil
@@ -114,7 +115,7 @@ func (f probabilityFlags) save(out estimate.Output) error {
 	if !f.ClassNames {
 		return writeArray(f.Probabilities, out.Probabilities)
 	}
-	return dataset.WriteTable(f.Probabilities, out.Probabilities, out.Labels.Names, nil)
+	return export.Table(f.Probabilities, out.Probabilities, out.Labels.Names, nil)
 }
 
 // readSamples reads matrices, or epochs whose covariances are to be those.

@@ -23,7 +23,7 @@ func scratchText(t *testing.T, text string) string {
 
 func scratchArray(t *testing.T, data []float64, shape ...int) string {
 	path := scratchPath(t, "input.npy")
-	require.NoError(t, dataset.WriteNPY(path, dataset.Array{Shape: shape, Data: data}))
+	require.NoError(t, dataset.WriteArray(path, dataset.Array{Shape: shape, Data: data}))
 	return path
 }
 

@@ -15,9 +15,9 @@ import (
 
 func TestInspectShowsWhatAFileHolds(t *testing.T) {
 	singular := filepath.Join(t.TempDir(), "singular.npy")
-	require.NoError(t, dataset.WriteNPY(singular, dataset.Array{Shape: []int{2, 2, 2}, Data: []float64{2, 1, 1, 2, 1, 1, 1, 1}}))
+	require.NoError(t, dataset.WriteArray(singular, dataset.Array{Shape: []int{2, 2, 2}, Data: []float64{2, 1, 1, 2, 1, 1, 1, 1}}))
 	gaps := filepath.Join(t.TempDir(), "gaps.npy")
-	require.NoError(t, dataset.WriteNPY(gaps, dataset.Array{Shape: []int{3}, Data: []float64{2, math.NaN(), -1}}))
+	require.NoError(t, dataset.WriteArray(gaps, dataset.Array{Shape: []int{3}, Data: []float64{2, math.NaN(), -1}}))
 	for path, says := range map[string][]string{
 		fixture("emg.npy"):             {"float64", "144 x 8 x 8", "symmetric positive definite"},
 		fixture("epochs.npy"):          {"float32", "24 x 8 x 50"},

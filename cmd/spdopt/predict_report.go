@@ -12,8 +12,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -100,8 +100,8 @@ func (c predictCmd) reportDensities(env *cli.Env, out estimate.Output) (err erro
 			fmt.Fprintln(&text, strings.Join(row, ","))
 		}
 		return env.Result(r, text.String())
-	case dataset.IsText(c.Out):
-		err = dataset.WriteCSV(c.Out, r.cells())
+	case export.IsText(c.Out):
+		err = export.CSV(c.Out, r.cells())
 	default:
 		columns := mat.NewDense(r.Rows, 2, nil)
 		for i, k := range r.Components {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
@@ -35,7 +36,7 @@ func TestInspectSavesAndDrawsPatterns(t *testing.T) {
 
 func TestCovariancesOfComplexEpochs(t *testing.T) {
 	in, out := scratchPath(t, "z.npy"), scratchPath(t, "c.npy")
-	require.NoError(t, dataset.WriteComplex(in, []complex128{1, -1, 1, -1, 1i, -1i, 1, -1}, 2, 4))
+	require.NoError(t, export.Complex(in, []complex128{1, -1, 1, -1, 1i, -1i, 1, -1}, 2, 4))
 	spdoptJSON(t, new(any), "cov", in, "--method", "sample", "--out", out)
 	x, err := dataset.Reader{}.Stack(out)
 	require.NoError(t, err)

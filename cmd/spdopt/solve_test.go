@@ -31,7 +31,7 @@ func untrainedWeights(t *testing.T, dim int) string {
 func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 	dir := t.TempDir()
 	data, labels, out := filepath.Join(dir, "x.npy"), filepath.Join(dir, "y.csv"), filepath.Join(dir, "new", "M.npy")
-	require.NoError(t, dataset.WriteNPY(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
+	require.NoError(t, dataset.WriteArray(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
 	require.NoError(t, os.WriteFile(labels, []byte("label\nright\nleft\nright\nleft\n"), 0o600))
 	for _, start := range []string{"identity", "data"} {
 		var r solveResult

@@ -7,7 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
-	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -60,7 +60,7 @@ func (c tangentCmd) Run(env *cli.Env) error {
 
 // saveFeatures writes them as they are found. About names the source of a fault in the data.
 func saveFeatures(env *cli.Env, t *estimate.Tangent, in estimate.Input, path string, about func(error) error) (out estimate.Output, err error) {
-	err = dataset.WriteRows(path, in.Matrices.Forms().N, t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
+	err = export.Rows(path, in.Matrices.Forms().N, t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
 		in.Emit = emit
 		out, err = t.Apply(env.Context, in)
 		return about(err)

@@ -117,7 +117,6 @@ func TestCheckWritable(t *testing.T) {
 	assert.Zero(t, filesBeside(t, path))
 	refused(t, CheckWritable(filepath.Dir(path)), "folder")
 	refused(t, CheckWritable(filepath.Join(path, "below")), "cannot write")
-	refused(t, WriteNPY(path, Array{Shape: []int{2}}), "cannot hold 0 values")
 }
 
 func saved(t testing.TB, name, content string) string {

@@ -77,13 +77,15 @@ func resolve(path string) string {
 		case name == "":
 			return follow(dir[:len(dir)-1])
 		}
+
 		dir = follow(dir)
 		path = filepath.Join(dir, name)
 		link, err := os.Readlink(path)
 		if err != nil || links > 255 {
 			return path
 		}
-		if links++; !filepath.IsAbs(link) {
+		links++
+		if !filepath.IsAbs(link) {
 			link = dir + string(filepath.Separator) + link // Join would drop "x/.." before x is followed
 		}
 		return follow(link)

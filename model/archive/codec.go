@@ -18,6 +18,7 @@ import (
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/spdopt/spdopt/internal/atomicfile"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -82,10 +83,10 @@ func load(path string) ([]byte, error) {
 	if err != nil || !isSafetensors(head) {
 		return head, err
 	}
-	if info, err := file.Stat(); err == nil && info.Size() > dataset.MaxBytes {
-		return nil, fmt.Errorf("is larger than the limit of %d GiB", dataset.MaxBytes>>30)
+	if info, err := file.Stat(); err == nil && info.Size() > memory.MaxBytes {
+		return nil, fmt.Errorf("is larger than the limit of %d GiB", memory.MaxBytes>>30)
 	}
-	rest, err := io.ReadAll(io.LimitReader(file, dataset.MaxBytes))
+	rest, err := io.ReadAll(io.LimitReader(file, memory.MaxBytes))
 	return append(head, rest...), err
 }
 

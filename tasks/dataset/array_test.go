@@ -20,7 +20,7 @@ import (
 
 func npyFile(descr, order, shape string, values any) string {
 	header := fmt.Sprintf("{'descr': '%s', 'fortran_order': %s, 'shape': %s, }\n", descr, order, shape)
-	var byteOrder binary.ByteOrder = little
+	var byteOrder binary.ByteOrder = binary.LittleEndian
 	if descr[0] == '>' {
 		byteOrder = binary.BigEndian
 	}
@@ -64,7 +64,7 @@ func TestEveryFormGivesTheSameArrayAndNoCutPasses(t *testing.T) {
 			assert.Equal(t, []int{2, 3}, a.Shape)
 			assert.Equal(t, []float64{1, 2, 3, 4, 5, 6}, a.Data)
 			for n := range len(content) {
-				_, err := parsed([]byte(content[:n]), source.table)
+				_, err := parse([]byte(content[:n]), "", input.table)
 				assert.Error(t, err, "cut to %d bytes", n)
 			}
 			_, err = Reader{}.Array(saved(t, "a", content[:len(content)-1]))

@@ -1,11 +1,11 @@
 package dataset
 
 import (
-	"archive/zip"
 	"errors"
 	"image"
 	"os"
-	"strconv"
+
+	"github.com/spdopt/spdopt/tasks/dataset/internal/source"
 )
 
 // Info is what the start of a data file says about it.
@@ -22,47 +22,38 @@ func (i Info) IsImage() bool { return i.Format == "png" || i.Format == "jpeg" }
 // Describe tells a file's format, and its size if it has a header, without decoding its values.
 // It uses up the start of a pipe.
 func Describe(path string) (Info, error) {
-	var info Info
-	_ = withFile(path, func(f *os.File, size int64) error { // read reports any fault below
-		if size < 0 {
-			return nil
-		}
-		if z, err := zip.NewReader(f, size); err == nil {
-			if info.Keys, _ = npzMembers(z); len(info.Keys) > 0 {
-				info.Format = "npz"
-			}
-		} else if config, format, err := image.DecodeConfig(f); err == nil {
-			info = Info{Format: format, Shape: []int{config.Height, config.Width}}
-		}
-		return nil
-	})
-	if info.Format != "" {
+	if info := describeContainer(path); info.Format != "" {
 		return info, nil
 	}
-	info, err := read(Reader{}, path, dataKeys, func(s source) (Info, error) {
-		switch h := s.binary; {
+
+	info, err := read(Reader{}, path, dataKeys, func(in input) (Info, error) {
+		switch h := in.Array; {
 		case h == nil:
 			return Info{Format: "text"}, nil
-		case h.idx:
-			return Info{Format: "idx", Type: h.typeName(), Shape: h.shape}, nil
+		case h.IDX:
+			return Info{Format: "idx", Type: h.TypeName(), Shape: h.Shape}, nil
 		default:
-			return Info{Format: "npy", Type: h.typeName(), Shape: h.shape}, nil
+			return Info{Format: "npy", Type: h.TypeName(), Shape: h.Shape}, nil
 		}
 	})
-	if errors.Is(err, errSafetensors) {
+	if errors.Is(err, source.ErrSafetensors) {
 		return Info{Format: "safetensors"}, nil
 	}
 	return info, err
 }
 
-func (h *header) typeName() string {
-	switch h.kind {
-	case 'b':
-		return "bool"
-	case 'S':
-		return "bytes"
-	case 'U':
-		return "str"
-	}
-	return map[byte]string{'i': "int", 'u': "uint", 'f': "float", 'c': "complex"}[h.kind] + strconv.Itoa(8*h.size)
+// describeContainer knows .npz files and images. It leaves any fault to the ordinary reader.
+func describeContainer(path string) (info Info) {
+	_ = source.WithFile(path, func(f *os.File, size int64) error {
+		if size < 0 {
+			return nil
+		}
+		if keys := source.Keys(f, size); keys != nil {
+			info = Info{Format: "npz", Keys: keys}
+		} else if config, format, err := image.DecodeConfig(f); err == nil {
+			info = Info{Format: format, Shape: []int{config.Height, config.Width}}
+		}
+		return nil
+	})
+	return info
 }

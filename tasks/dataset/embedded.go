@@ -5,6 +5,7 @@ import (
 	_ "embed"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/dataset/internal/source"
 )
 
 var (
@@ -20,7 +21,7 @@ var (
 // Source: E. Alpaydin and C. Kaynak, Optical Recognition of Handwritten Digits, UCI Machine Learning
 // Repository, doi:10.24432/C50P49, CC BY 4.0.
 func Digits() Table {
-	return embedded(digitsFile, "", source.table)
+	return embedded(digitsFile, "", input.table)
 }
 
 // Stack is a set of matrices with a label for each.
@@ -35,18 +36,27 @@ type Stack struct {
 // Source: the sample images of scikit-image, by CC0Textures and linolafett, CC0.
 func Textures() (train, test Stack) {
 	stack := func(part string) Stack {
-		return Stack{embedded(texturesFile, part+"_x", source.matrices), embedded(texturesFile, part+"_y", source.labels)}
+		return Stack{
+			Matrices: embedded(texturesFile, part+"_x", input.matrices),
+			Labels:   embedded(texturesFile, part+"_y", input.labels),
+		}
 	}
 	return stack("train"), stack("test")
 }
 
-func embedded[T any](content []byte, key string, as func(source) (T, error)) (value T) {
-	err := decode(bytes.NewReader(content), int64(len(content)), key, nil, func(s source) (err error) {
-		value, err = as(s)
-		return err
-	})
+func embedded[T any](content []byte, key string, as func(input) (T, error)) T {
+	value, err := parse(content, key, as)
 	if err != nil {
 		panic("dataset: embedded file " + err.Error())
 	}
 	return value
+}
+
+// parse is read for a file that is in memory.
+func parse[T any](content []byte, key string, as func(input) (T, error)) (value T, err error) {
+	err = source.Unwrap(bytes.NewReader(content), int64(len(content)), key, dataKeys, func(f source.File) error {
+		value, err = as(input{f, Reader{}.settings("")})
+		return err
+	})
+	return value, err
 }

@@ -1,21 +1,14 @@
 package dataset
 
 import (
-	"bytes"
 	"runtime/metrics"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-)
 
-func parsed[T any](content []byte, as func(source) (T, error)) (value T, err error) {
-	err = decode(bytes.NewReader(content), int64(len(content)), "", dataKeys, func(s source) (err error) {
-		value, err = as(s)
-		return err
-	})
-	return value, err
-}
+	"github.com/spdopt/spdopt/internal/num"
+)
 
 func allocated() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
@@ -27,13 +20,13 @@ func allocated() uint64 {
 // file and not what its header claims.
 func readEveryWay(t *testing.T, content []byte) {
 	before := allocated()
-	table, tableErr := parsed(content, source.table)
-	labels, labelsErr := parsed(content, source.labels)
-	matrices, matricesErr := parsed(content, source.matrices)
+	table, tableErr := parse(content, "", input.table)
+	labels, labelsErr := parse(content, "", input.labels)
+	matrices, matricesErr := parse(content, "", input.matrices)
 	require.Less(t, allocated()-before, uint64(32<<20+8<<10*len(content)))
 	if tableErr == nil {
 		n, d := table.Rows.Dims()
-		require.Negative(t, firstNonFinite(table.Rows.RawMatrix().Data))
+		require.Negative(t, num.FirstNotFinite(table.Rows.RawMatrix().Data))
 		require.Contains(t, []int{0, n}, len(table.Labels.Strings()))
 		require.Contains(t, []int{0, d}, len(table.Columns))
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 var labelForms = []string{
@@ -91,7 +93,7 @@ func TestSplitKeepsEachClassesShare(t *testing.T) {
 	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(slices.Concat(train, test)))), len(class))
 	for digit := range 10 {
 		is := func(i int) bool { return class[i] == digit }
-		assert.InDelta(t, countFunc(train, is), 2*countFunc(test, is), 3)
+		assert.InDelta(t, num.CountFunc(train, is), 2*num.CountFunc(test, is), 3)
 	}
 	_, again, _ := Split(class, 1.0/3, 1)
 	_, other, _ := Split(class, 1.0/3, 2)

@@ -2,15 +2,12 @@ package dataset
 
 import (
 	"context"
-	"fmt"
-	"os"
-
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/tasks/dataset/internal/sheet"
+	"github.com/spdopt/spdopt/tasks/dataset/internal/source"
 )
 
 // Header says whether a text table's first row, below any title and comments, names its columns.
@@ -50,67 +47,63 @@ type Reader struct {
 	Admit func(bytes float64) error
 }
 
-// The remedies that the settings of a Reader offer.
+// Variables keeps several files in one order: that of Names, or else of the first file that names its variables. A
+// file that names others is refused. See [Reader.Variables].
+type Variables struct{ Names []string }
+
+// Samples keeps the files about one set of samples in one order, by a column that names the samples, such as "id" or
+// the index of pandas. Labels and weights take the order of the table. Beside data without names they must agree with
+// each other. The zero value is ready to use. See [Reader.Samples].
+type Samples sheet.Samples
+
+// The arrays taken from a .npz file of several when the path names none.
 var (
-	sayHeader   = fault.Remedy{Text: "say that there is one", Setting: "header"}
-	sayNoHeader = fault.Remedy{Text: "say that there is no header", Setting: "no-header"}
+	dataKeys  = []string{"x", "data"}
+	labelKeys = []string{"y", "labels", "label"}
 )
 
-func dropColumns(names string) fault.Remedy {
-	return fault.Remedy{Text: "have the reader drop " + names, Setting: "drop", Value: names}
+// An input is an opened file, and how to read it.
+type input struct {
+	source.File
+	sheet.Settings
 }
 
-func takeLabelsFrom(name string) fault.Remedy {
-	return fault.Remedy{Text: "make it the label column", Setting: "label-column", Value: name}
-}
-
-// Array is [Reader.Array].
-func (r Reader) Array(path string) (Array, error) {
-	return read(r, path, dataKeys, func(s source) (Array, error) { return s.array(anyShape) })
-}
-
-// Matrices is [ReadMatrices].
-func (r Reader) Matrices(path string) (batch.Matrices, error) {
-	return read(r, path, dataKeys, source.matrices)
-}
-
-// Table is [ReadTable].
-func (r Reader) Table(path string) (Table, error) {
-	return read(r, path, dataKeys, source.table)
-}
-
-// Labels is [ReadLabels] for n samples, or for any number if n is 0. Labels often come beside a table
-// of another layout, so the Separator counts only if the file has it, and HeaderPresent only if there
-// would be one label too many.
-func (r Reader) Labels(path string, n int) (Labels, error) {
-	return read(r, path, labelKeys, func(s source) (Labels, error) { return s.labelsFor(n) })
-}
-
-// Image is [ReadImage].
-func (r Reader) Image(path string) (pixels *mat.Dense, err error) {
-	err = withFile(path, func(f *os.File, _ int64) error {
-		pixels, err = r.decodeImage(f, 0)
+// read opens a file and decodes it by as.
+func read[T any](r Reader, path string, keys []string, as func(input) (T, error)) (value T, err error) {
+	err = source.Open(path, keys, func(f source.File) error {
+		value, err = as(input{f, r.settings(path)})
 		return err
 	})
-	return pixels, err
+	return value, err
 }
 
-func (r Reader) notef(format string, args ...any) {
-	r.advise(fault.Remedy{}, format, args...)
-}
-
-func (r Reader) advise(remedy fault.Remedy, format string, args ...any) {
+// settings puts the path before every note.
+func (r Reader) settings(path string) sheet.Settings {
+	s := sheet.Settings{
+		Header:        sheet.Header(r.Header),
+		Separator:     r.Separator,
+		LabelColumn:   r.LabelColumn,
+		Drop:          r.Drop,
+		DropIfPresent: r.DropIfPresent,
+		Infinite:      r.Infinite,
+		Variables:     (*sheet.Variables)(r.Variables),
+		Samples:       (*sheet.Samples)(r.Samples),
+		Admit:         r.admit,
+	}
 	if r.Note != nil {
-		r.Note(fault.Note{Kind: fault.Remark, Text: fmt.Sprintf(format, args...), Remedy: remedy})
+		s.Note = func(note fault.Note) {
+			note.Text = path + ": " + note.Text
+			r.Note(note)
+		}
 	}
+	return s
 }
 
+// admit counts the names of the samples too, which stay in memory from file to file.
 func (r Reader) admit(bytes float64) error {
-	if r.Samples != nil {
-		bytes += r.Samples.bytes
-	}
+	bytes += (*sheet.Samples)(r.Samples).Bytes()
 	if r.Admit == nil {
-		return memory.Check(context.Background(), bytes, 0)
+		return memory.Admit(context.Background(), bytes, nil)
 	}
 	return r.Admit(bytes)
 }

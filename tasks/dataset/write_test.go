@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/spdopt/spdopt/internal/export"
 )
 
 var awkwardLabels = []string{"=1+1", "'=2", "@a", "+b", "-3", "007", "a;=1", "a,b", `say "hi"`, "two\nlines", "日本語", "label", "# c"}
@@ -26,7 +28,7 @@ func TestLabelsComeBackAsTheyCame(t *testing.T) {
 
 func TestNoCellIsAFormula(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "t.csv")
-	require.NoError(t, WriteCSV(path, [][]string{{"=1+1", "-2.5", "a;=1", "\t@b"}}))
+	require.NoError(t, export.CSV(path, [][]string{{"=1+1", "-2.5", "a;=1", "\t@b"}}))
 	assert.Equal(t, "'=1+1,-2.5,\"a;=1\",\"'\t@b\"\n", content(t, path))
 }
 
@@ -39,7 +41,7 @@ func TestNumPyLoadsWhatWeWrite(t *testing.T) {
 		"long":   {Shape: []int{20000}, Data: make([]float64, 20000)},
 		"empty":  {Shape: []int{0, 3}},
 	} {
-		require.NoError(t, WriteNPY(filepath.Join(dir, name+".npy"), a))
+		require.NoError(t, WriteArray(filepath.Join(dir, name+".npy"), a))
 	}
 	require.NoError(t, WriteLabels(filepath.Join(dir, "words.npy"), NewLabels([]string{"日本語", "a", "007"})))
 	require.NoError(t, WriteLabels(filepath.Join(dir, "integers.npy"), NewLabels([]string{"7", "-1"})))
@@ -53,4 +55,8 @@ func content(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(data)
+}
+
+func TestAnArrayMustFillItsShape(t *testing.T) {
+	refused(t, WriteArray(saved(t, "a.npy", ""), Array{Shape: []int{2}}), "cannot hold 0 values")
 }

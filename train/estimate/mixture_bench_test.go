@@ -120,7 +120,7 @@ func BenchmarkMixturePeer(b *testing.B) {
 		b.Skip("set SPDOPT_PYTHON to a Python with scikit-learn")
 	}
 	x, path := imagePatches(b, patchRows), filepath.Join(b.TempDir(), "patches.npy")
-	require.NoError(b, dataset.WriteNPY(path, dataset.Array{Shape: []int{patchRows, 35}, Data: x.RawMatrix().Data}))
+	require.NoError(b, dataset.WriteArray(path, dataset.Array{Shape: []int{patchRows, 35}, Data: x.RawMatrix().Data}))
 	for _, k := range []int{2, 5, 10} {
 		b.Run(fmt.Sprintf("K=%d", k), func(b *testing.B) {
 			m := benchmarkFit(b, estimate.GaussianMixture{Components: k, Seed: 1}, x)

@@ -32,8 +32,8 @@ func golden(t *testing.T) (g struct {
 }
 
 func readPart(dir, part string) (batch.Matrices, []string) {
-	x, _, err := dataset.Reader{}.RealForms(filepath.Join(dir, part+"_x.npy"))
-	return must(x, err), names(filepath.Join(dir, part+"_y.npy"))
+	x, err := dataset.Reader{}.Stack(filepath.Join(dir, part+"_x.npy"))
+	return must(x, err).Forms(), names(filepath.Join(dir, part+"_y.npy"))
 }
 
 func where(x batch.Matrices, labels []string, keep func(i int) bool) (part batch.Matrices, kept []string) {

@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/internal/atomicfile"
-	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/internal/export"
 )
 
 // A FolderWriter is a command that writes files of its own naming into a folder.
@@ -32,7 +32,7 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 		if flag.Tag.Has("output") {
 			outputs = append(outputs, pathsIn(flag.Target)...)
 			if flag.Tag.Get("output") == "array" {
-				errName = cmp.Or(errName, dataset.CheckArrayName(flag.Target.String()))
+				errName = cmp.Or(errName, export.CheckName(flag.Target.String()))
 			}
 		} else if namesFile.MatchString(flag.PlaceHolder) {
 			inputs = append(inputs, pathsIn(flag.Target)...)

@@ -91,7 +91,7 @@ func TestTaskRefusesBadFlagsAndData(t *testing.T) {
 func TestHoldingOutNamesABadMatrixByItsPlaceInTheFile(t *testing.T) {
 	x, path := batch.Identity(30, 2), filepath.Join(t.TempDir(), "x.npy")
 	copy(x.At(28), []float64{1, 1, 1, 1})
-	require.NoError(t, dataset.WriteNPY(path, dataset.Array{Shape: []int{30, 2, 2}, Data: x.Data}))
+	require.NoError(t, dataset.WriteArray(path, dataset.Array{Shape: []int{30, 2, 2}, Data: x.Data}))
 	_, out := loadTask(t, TaskOptions{HoldOut: true}, "--task clustering --data", path)
 	assert.Equal(t, ExitInput, out.Code)
 	assert.Contains(t, out.Stderr, "x.npy: matrix 29 ")

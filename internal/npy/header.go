@@ -1,4 +1,4 @@
-package dataset
+package npy
 
 import (
 	"cmp"
@@ -11,17 +11,21 @@ import (
 	"strings"
 )
 
-// A header describes the values of a binary array.
-type header struct {
-	kind      byte // as in NumPy: b, i, u, f, or S and U for text
-	size      int  // bytes in an item
-	bigEndian bool
-	fortran   bool
-	idx       bool
-	shape     []int
-}
+// Magic begins every .npy file.
+const Magic = "\x93NUMPY"
 
-const maxNPYHeader = 1 << 16
+// ErrUnknownFormat is the error of a file that is neither an array nor text.
+var ErrUnknownFormat = errors.New("is not a .npy, .npz, IDX, CSV or TSV file")
+
+// A Header describes the values of a binary array.
+type Header struct {
+	Kind      byte // as in NumPy: b, i, u, f, c, or S and U for text
+	Size      int  // bytes in an item
+	BigEndian bool
+	Fortran   bool
+	IDX       bool
+	Shape     []int
+}
 
 // The header is parsed here because npyio's reader refuses format 3 and Python 2 shapes, allocates
 // whatever length a file claims, and panics on a damaged dictionary.
@@ -52,25 +56,45 @@ var npyAliases = func() map[string]string {
 	return aliases
 }()
 
-func readNPYHeader(r io.Reader) (*header, error) {
+// IsComplex reports whether the values are complex. A nil Header is that of a text file.
+func (h *Header) IsComplex() bool { return h != nil && h.Kind == 'c' }
+
+// TypeName is NumPy's name for the type of the values.
+func (h *Header) TypeName() string {
+	switch h.Kind {
+	case 'b':
+		return "bool"
+	case 'S':
+		return "bytes"
+	case 'U':
+		return "str"
+	}
+	return map[byte]string{'i': "int", 'u': "uint", 'f': "float", 'c': "complex"}[h.Kind] + strconv.Itoa(8*h.Size)
+}
+
+// ReadHeader reads the start of a .npy file: the magic, a version, a length, and a Python dictionary of that length.
+func ReadHeader(r io.Reader) (*Header, error) {
+	const longest = 1 << 16
 	var lead struct {
-		Magic        [6]byte
+		Magic        [len(Magic)]byte
 		Major, Minor byte
 	}
-	if err := binary.Read(r, binary.LittleEndian, &lead); err != nil {
+	if err := binary.Read(r, little, &lead); err != nil {
 		return nil, err
 	}
 	if lead.Major < 1 || lead.Major > 3 {
 		return nil, fmt.Errorf("is in .npy format %d.%d; formats 1 to 3 can be read", lead.Major, lead.Minor)
 	}
-	var length [4]byte
+
+	var length [4]byte // of which format 1 has two
 	if _, err := io.ReadFull(r, length[:2*min(lead.Major, 2)]); err != nil {
 		return nil, err
 	}
-	n := binary.LittleEndian.Uint32(length[:])
-	if n > maxNPYHeader {
+	n := little.Uint32(length[:])
+	if n > longest {
 		return nil, fmt.Errorf("is damaged: its header claims %d bytes", n)
 	}
+
 	text := make([]byte, n)
 	if _, err := io.ReadFull(r, text); err != nil {
 		return nil, err
@@ -78,7 +102,7 @@ func readNPYHeader(r io.Reader) (*header, error) {
 	return parseNPYHeader(string(text))
 }
 
-func parseNPYHeader(text string) (*header, error) {
+func parseNPYHeader(text string) (*Header, error) {
 	descr := npyDescr.FindStringSubmatch(text)
 	order := npyOrder.FindStringSubmatch(text)
 	shape := npyShape.FindStringSubmatch(text)
@@ -89,52 +113,61 @@ func parseNPYHeader(text string) (*header, error) {
 		return nil, errors.New("holds records with named fields; " +
 			"save a plain array, such as structured_to_unstructured(x) of numpy.lib.recfunctions")
 	}
-	code := cmp.Or(npyAliases[descr[2]], descr[2])
-	h := &header{kind: code[0], bigEndian: descr[1] == ">", fortran: order[1] == "True"}
+
+	h := &Header{BigEndian: descr[1] == ">", Fortran: order[1] == "True"}
 	for _, digits := range strings.FieldsFunc(shape[1], func(c rune) bool { return c < '0' || c > '9' }) {
 		n, _ := strconv.Atoi(digits) // on overflow the largest int, which is past the limit
-		h.shape = append(h.shape, n)
+		h.Shape = append(h.Shape, n)
 	}
-	size, _ := strconv.ParseUint(code[1:], 10, 16)
-	h.size = int(size)
-	switch {
-	case h.kind == 'O':
-		return nil, errors.New("holds pickled Python objects, which are not safe to load; " +
-			"save it with .astype(float), or .astype(str) for labels")
-	case code == "c8" || code == "c16":
-	case h.kind == 'c':
-		return nil, fmt.Errorf("holds values of type %.20q; save it with .astype(complex)", code)
-	case h.kind == 'U' && h.size > 0:
-		h.size *= 4
-	case h.kind == 'S' && h.size > 0:
-	case h.converter() == nil:
-		return nil, fmt.Errorf("holds values of type %.20q; save it with .astype(float)", code)
+	if err := h.setType(cmp.Or(npyAliases[descr[2]], descr[2])); err != nil {
+		return nil, err
 	}
 	return h, nil
 }
 
-var idxTypes = map[byte]header{
-	0x08: {kind: 'u', size: 1}, 0x09: {kind: 'i', size: 1}, 0x0b: {kind: 'i', size: 2},
-	0x0c: {kind: 'i', size: 4}, 0x0d: {kind: 'f', size: 4}, 0x0e: {kind: 'f', size: 8},
+// setType takes a code such as f8 or U12.
+func (h *Header) setType(code string) error {
+	size, _ := strconv.ParseUint(code[1:], 10, 16)
+	h.Kind, h.Size = code[0], int(size)
+
+	switch {
+	case h.Kind == 'O':
+		return errors.New("holds pickled Python objects, which are not safe to load; " +
+			"save it with .astype(float), or .astype(str) for labels")
+	case code == "c8" || code == "c16":
+	case h.Kind == 'c':
+		return fmt.Errorf("holds values of type %.20q; save it with .astype(complex)", code)
+	case h.Kind == 'U' && h.Size > 0: // whose size counts characters of UTF-32
+		h.Size *= 4
+	case h.Kind == 'S' && h.Size > 0:
+	case h.converter() == nil:
+		return fmt.Errorf("holds values of type %.20q; save it with .astype(float)", code)
+	}
+	return nil
 }
 
-// readIDXHeader reads the format of MNIST: two zeros, a type, a rank, and then the lengths.
-func readIDXHeader(r io.Reader) (*header, error) {
+var idxTypes = map[byte]Header{
+	0x08: {Kind: 'u', Size: 1}, 0x09: {Kind: 'i', Size: 1}, 0x0b: {Kind: 'i', Size: 2},
+	0x0c: {Kind: 'i', Size: 4}, 0x0d: {Kind: 'f', Size: 4}, 0x0e: {Kind: 'f', Size: 8},
+}
+
+// ReadIDXHeader reads the format of MNIST: two zeros, a type, a rank, and then the lengths.
+func ReadIDXHeader(r io.Reader) (*Header, error) {
 	var lead [4]byte
 	if _, err := io.ReadFull(r, lead[:]); err != nil {
 		return nil, err
 	}
 	h, ok := idxTypes[lead[2]]
 	if !ok {
-		return nil, errUnknownFormat
+		return nil, ErrUnknownFormat
 	}
 	lengths := make([]int32, lead[3])
 	if err := binary.Read(r, binary.BigEndian, lengths); err != nil {
 		return nil, err
 	}
 	for _, n := range lengths {
-		h.shape = append(h.shape, int(n))
+		h.Shape = append(h.Shape, int(n))
 	}
-	h.bigEndian, h.idx = true, true
+	h.BigEndian, h.IDX = true, true
 	return &h, nil
 }

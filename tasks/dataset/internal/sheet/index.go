@@ -1,15 +1,15 @@
-package dataset
+package sheet
 
 import (
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/spdopt/spdopt/internal/cell"
 	"github.com/spdopt/spdopt/internal/names"
 )
 
-// Variables keeps several files in one order: that of Names, or else of the first file that names its variables. A
-// file that names others is refused. See [Reader.Variables].
+// Variables is dataset.Variables. A nil one matches no names.
 type Variables struct{ Names []string }
 
 func (v *Variables) known() []string {
@@ -26,17 +26,25 @@ func (v *Variables) order(given []string) ([]int, error) {
 	return (*names.Variables)(v).Order(given)
 }
 
-// Samples keeps the files about one set of samples in one order, by a column that names the samples, such as "id" or
-// the index of pandas. Labels and weights take the order of the table. Beside data without names they must agree with
-// each other. The zero value is ready to use. See [Reader.Samples].
+// Samples is dataset.Samples. A nil one matches no names.
 type Samples struct {
 	roster names.Samples
 	bytes  float64
 }
 
+// Bytes estimates the memory of the names that it holds.
+func (s *Samples) Bytes() float64 {
+	if s == nil {
+		return 0
+	}
+	return s.bytes
+}
+
+// own takes the names of the data themselves.
 func (s *Samples) own(r indexReader) {
 	if s != nil {
-		s.roster.Own, s.bytes = r.indexes, s.bytes+r.bytes
+		s.roster.Own = r.indexes
+		s.bytes += r.bytes
 	}
 }
 
@@ -79,7 +87,7 @@ func (r indexReader) variables(expected []string) (best []string) {
 		if names.Same(expected, index.Names) {
 			return index.Names
 		}
-		if (index.Title == "" || !isNumber(index.Names[0])) && names.Counts(best) {
+		if (index.Title == "" || !cell.IsNumber(index.Names[0])) && names.Counts(best) {
 			best = index.Names
 		}
 	}
@@ -87,11 +95,13 @@ func (r indexReader) variables(expected []string) (best []string) {
 }
 
 // tableIndexes watches the columns that a table leaves out, if the names of its rows are of use.
-func (s *sheet) tableIndexes(l layout, use tableUse) (r indexReader) {
+func (s *sheet) tableIndexes(l layout, use Use) (r indexReader) {
+	if use == AsArray && s.Variables == nil || use == AsTable && s.Samples == nil {
+		return r
+	}
 	rows := s.sampleFrom(l.start)
 	for _, j := range slices.Sorted(maps.Keys(l.unused)) {
-		wanted := use == asWeights || use == asArray && s.Variables != nil || use == asTable && s.Samples != nil
-		if wanted && (use == asWeights || isIndex(l.header, j, rows) || allDifferent(rows, j)) {
+		if use == asWeights || isIndex(l.header, j, rows) || allDifferent(rows, j) {
 			r.watch(l.header, j)
 		}
 	}
@@ -106,7 +116,7 @@ func (s *sheet) labelIndexes(label, start int) (r indexReader) {
 	}
 	header := uncomment(s.sample[len(s.sample)-len(rows)-1])
 	for j := range header.cells {
-		mayName := j == 0 || !isNumber(rows[0].cell(j))
+		mayName := j == 0 || !cell.IsNumber(rows[0].cell(j))
 		if j != label && (isIndex(header, j, rows) || mayName && allDifferent(rows, j)) {
 			r.watch(header, j)
 		}

@@ -1,4 +1,4 @@
-package dataset
+package sheet
 
 import (
 	"bytes"
@@ -10,6 +10,10 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/spdopt/spdopt/internal/cell"
+	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/tasks/dataset/internal/source"
 )
 
 const maxRow = 4 << 20 // bytes
@@ -19,7 +23,7 @@ const sampleRows, sampleCells = 100, 1 << 17
 
 // A sheet is text split into rows of cells. Only its top is kept in memory.
 type sheet struct {
-	source
+	Settings
 	head      *bytes.Buffer // the text that has been sampled
 	rest      *textReader
 	separator rune // a space stands for any run of spaces
@@ -39,31 +43,6 @@ func (r row) cell(j int) string {
 		return r.cells[j]
 	}
 	return ""
-}
-
-func (s source) sheet() (*sheet, error) {
-	r := s.Separator
-	isSign := unicode.In(r, unicode.P, unicode.S) && !strings.ContainsRune("\"+-.\ufffd", r)
-	if r != 0 && r != '\t' && r != ' ' && !isSign {
-		return nil, fmt.Errorf("cannot be split at %q, which may be part of a cell", r)
-	}
-	text, err := s.text()
-	if err != nil {
-		return nil, err
-	}
-	whole := sheet{source: s, head: new(bytes.Buffer), rest: text}
-	best := whole.splitBest()
-	switch {
-	case isPrintedList(bytes.TrimSpace(best.head.Bytes()), text.err != nil):
-		return nil, errors.New("holds a list in brackets, as Python prints it or JSON spells it; " +
-			"save it with numpy.save or numpy.savetxt")
-	case best.fault != nil && len(best.sample) < 2:
-		return nil, best.fault
-	case len(best.sample) == 0:
-		return nil, errors.New("is empty")
-	}
-	best.alignHeader()
-	return best, nil
 }
 
 // splitBest takes the separator that splits most rows and brings out the most numbers. A comma comes
@@ -88,6 +67,36 @@ func (s sheet) splitBest() *sheet {
 
 var opensList = regexp.MustCompile(`^(\w+\()?[\[({]`)
 
+// open finds the separator, and takes the sample.
+func open(f source.File, settings Settings) (*sheet, error) {
+	if !maySeparate(settings.Separator) {
+		return nil, fmt.Errorf("cannot be split at %q, which may be part of a cell", settings.Separator)
+	}
+	text, err := newTextReader(f)
+	if err != nil {
+		return nil, err
+	}
+
+	s := sheet{Settings: settings, head: new(bytes.Buffer), rest: text}.splitBest()
+	switch {
+	case isPrintedList(bytes.TrimSpace(s.head.Bytes()), text.err != nil):
+		return nil, errors.New("holds a list in brackets, as Python prints it or JSON spells it; " +
+			"save it with numpy.save or numpy.savetxt")
+	case s.fault != nil && len(s.sample) < 2:
+		return nil, s.fault
+	case len(s.sample) == 0:
+		return nil, errors.New("is empty")
+	}
+	s.alignHeader()
+	return s, nil
+}
+
+// maySeparate also allows 0, which leaves the choice to us.
+func maySeparate(r rune) bool {
+	isSign := unicode.In(r, unicode.P, unicode.S) && !strings.ContainsRune("\"+-.\ufffd", r)
+	return r == 0 || r == '\t' || r == ' ' || isSign
+}
+
 // isPrintedList reports whether one pair of brackets encloses the text, or all of it that has been read.
 func isPrintedList(text []byte, complete bool) bool {
 	if !opensList.Match(text) {
@@ -99,7 +108,8 @@ func isPrintedList(text []byte, complete bool) bool {
 		case '[', '(', '{':
 			depth++
 		case ']', ')', '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i == len(text)-1
 			}
 		}
@@ -110,7 +120,7 @@ func isPrintedList(text []byte, complete bool) bool {
 // alignHeader gives the row names that R's write.table saves the empty name that it leaves out.
 func (s *sheet) alignHeader() {
 	header, rows := &s.sample[0], s.sample[1:]
-	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, isDecimal) &&
+	if len(rows) > 1 && len(header.cells) > 1 && !slices.ContainsFunc(header.cells, cell.IsDecimal) &&
 		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != len(header.cells)+1 }) &&
 		s.head.Bytes()[0] == '"' {
 		header.cells = slices.Insert(header.cells, 0, "")
@@ -142,7 +152,7 @@ func (s *sheet) body() []row { return s.sample[len(s.sample)/2:] }
 
 // sampleFrom is the part of the sample from a line on.
 func (s *sheet) sampleFrom(line int) []row {
-	return s.sample[countFunc(s.sample, func(r row) bool { return r.line < line }):]
+	return s.sample[num.CountFunc(s.sample, func(r row) bool { return r.line < line }):]
 }
 
 // width is the usual number of cells in a row.
@@ -159,7 +169,7 @@ func (s *sheet) width() int {
 func (s *sheet) score() int {
 	total, split := 0, 0
 	for _, r := range s.sample {
-		numbers := countFunc(r.cells, isNumber)
+		numbers := num.CountFunc(r.cells, cell.IsNumber)
 		total += numbers
 		// Spaces also occur within names, so they split only numbers, or a name from its number.
 		if numbers > 1 || len(r.cells) > 1 && (s.separator != ' ' || s.wordsAreNames && numbers > 0) {
@@ -175,40 +185,53 @@ func (s *sheet) score() int {
 // each visits the rows from line start on, until visit fails, and notes the empty ones among them: they may
 // be samples with no values. A row's cells are valid only during the call. It uses up the text.
 func (s *sheet) each(start int, visit func(row) error) error {
-	next, last, seen, oneColumn := s.records(io.MultiReader(s.head, s.rest)), 0, 0, s.width() == 1
-	var empty, firstRow, firstLine int
-	skip := func(line, lines int) {
-		if empty == 0 {
-			firstRow, firstLine = seen+1, line
-		}
-		empty += lines
-	}
+	next := s.records(io.MultiReader(s.head, s.rest))
+	oneColumn := s.width() == 1
+	var empty emptyRows
+	var visited, lastLine int
+
 	for {
 		r, _, err := next()
 		switch {
 		case errors.Is(err, io.EOF):
-			if empty == 1 {
-				s.notef("left out row %d (line %d), which is empty", firstRow, firstLine)
-			} else if empty > 1 {
-				s.notef("left out row %d (line %d) and %d more, which are empty", firstRow, firstLine, empty-1)
-			}
+			empty.tell(s.Settings)
 			return nil
 		case err != nil:
 			return err
 		case r.line < start:
 			continue
-		case oneColumn && last > 0 && r.line > last+1: // there, an empty row is a bare line, which is no record
-			skip(last+1, r.line-last-1)
+		case oneColumn && lastLine > 0 && r.line > lastLine+1: // there, an empty row is a bare line, and no record
+			empty.add(r.line-lastLine-1, visited+1, lastLine+1)
 		}
-		last = r.line + strings.Count(r.cell(0), "\n")
+		lastLine = r.line + strings.Count(r.cell(0), "\n")
+
 		if len(r.cells) == 0 {
-			skip(r.line, 1)
+			empty.add(1, visited+1, r.line)
 			continue
 		}
 		if err := visit(r); err != nil {
 			return err
 		}
-		seen++
+		visited++
+	}
+}
+
+// emptyRows counts those of a table, and keeps the place of the first.
+type emptyRows struct{ count, row, line int }
+
+func (e *emptyRows) add(count, row, line int) {
+	if e.count == 0 {
+		e.row, e.line = row, line
+	}
+	e.count += count
+}
+
+func (e *emptyRows) tell(s Settings) {
+	switch {
+	case e.count == 1:
+		s.Notef("left out row %d (line %d), which is empty", e.row, e.line)
+	case e.count > 1:
+		s.Notef("left out row %d (line %d) and %d more, which are empty", e.row, e.line, e.count-1)
 	}
 }
 
@@ -216,8 +239,11 @@ func (s *sheet) each(start int, visit func(row) error) error {
 func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
 	rest, line := &io.LimitedReader{R: text}, 0
 	reader := csv.NewReader(rest)
-	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = s.separator, -1, true
+	reader.Comma = s.separator
+	reader.FieldsPerRecord = -1
+	reader.ReuseRecord = true
 	reader.TrimLeadingSpace = s.separator != '\t' // it would swallow empty cells between tabs
+
 	return func() (row, bool, error) {
 		rest.N = maxRow
 		cells, err := reader.Read()
@@ -225,20 +251,21 @@ func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
 			err = fmt.Errorf("the row after line %d is longer than the limit of %d MiB; "+
 				"look for an unclosed quote, or save one sample to a line", line, maxRow>>20)
 		}
-		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
+		if flaw, ok := errors.AsType[*csv.ParseError](err); ok {
 			err = fmt.Errorf("line %d: %w; put the whole cell in quotes and double the quotes within it",
-				fault.StartLine, fault.Err)
+				flaw.StartLine, flaw.Err)
 		}
 		if err != nil {
 			return row{}, false, err
 		}
+
 		if s.separator == ' ' && len(cells) > 1 && cells[0] == "#" { // as with any other separator
 			cells[1] = "# " + cells[1]
 			cells = cells[1:]
 		}
 		width := 0
-		for j, cell := range cells {
-			cells[j] = strings.TrimSpace(cell)
+		for j, field := range cells {
+			cells[j] = strings.TrimSpace(field)
 			if cells[j] != "" {
 				width = j + 1
 			}
@@ -246,13 +273,4 @@ func (s *sheet) records(text io.Reader) func() (r row, padded bool, err error) {
 		line, _ = reader.FieldPos(0)
 		return row{line, cells[:width]}, len(cells) > max(width, 1), nil
 	}
-}
-
-func countFunc[T any](items []T, test func(T) bool) (n int) {
-	for _, item := range items {
-		if test(item) {
-			n++
-		}
-	}
-	return n
 }

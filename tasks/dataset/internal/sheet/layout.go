@@ -1,4 +1,4 @@
-package dataset
+package sheet
 
 import (
 	"cmp"
@@ -10,7 +10,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/spdopt/spdopt/internal/cell"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 )
 
 var (
@@ -21,8 +23,8 @@ var (
 		`\pL{3,9}[-. ]+(\d\d?, )?\d{4}|\d{4}[-/Q]\d\d?|(\d+ days )?\d\d?:\d\d.*)$`)
 )
 
-func isNoMoment(cell string) bool {
-	return !moment.MatchString(cell) || groupedDigits.MatchString(cell)
+func isNoMoment(field string) bool {
+	return !moment.MatchString(field) || cell.HasGroupedDigits(field)
 }
 
 // A layout says where the table lies in a sheet.
@@ -34,64 +36,48 @@ type layout struct {
 	unused   map[int]string // the columns that are left out, and why unless that was asked for
 }
 
+func (l layout) leavesOut(j int) bool {
+	_, ok := l.unused[j]
+	return ok
+}
+
 // layout finds the header and the role of each column. Labelled says that the caller has a use for labels.
 func (s *sheet) layout(labelled bool) (l layout, err error) {
+	const widest = 2 * memory.MaxDim // with the columns that may yet be left out
 	numeric := s.numericColumns()
 	if len(numeric) == 0 {
 		return l, cmp.Or(s.fault, s.noNumbers())
 	}
-	if len(numeric) > 2*MaxDim {
+	if len(numeric) > widest {
 		return l, tooWide(len(numeric))
 	}
+
 	if l.header, l.start, err = s.findHeader(numeric); err != nil {
 		return l, err
 	}
-	names := l.header.cells
-	rows := s.sampleFrom(l.start)
-	width := max(len(names), numeric[len(numeric)-1]+1, s.width())
-	if width > 2*MaxDim {
+	width := max(len(l.header.cells), numeric[len(numeric)-1]+1, s.width())
+	if width > widest {
 		return l, tooWide(width)
 	}
-	if l.unused, err = s.dropped(names, width); err != nil {
+	if l.unused, err = s.dropped(l.header.cells, width); err != nil {
 		return l, s.doubtHeader(l, err)
 	}
 	if l.label, err = s.findLabel(l, width); err != nil {
 		return l, s.doubtHeader(l, err)
 	}
-	for j := range width {
-		has := func(test func(string) bool) int {
-			return slices.IndexFunc(rows, func(r row) bool { return test(r.cell(j)) })
-		}
-		word := has(func(cell string) bool { return !isMissing(cell) })
-		switch {
-		case l.leavesOut(j), j == l.label, l.header.cell(j) == "" && has(isFilled) < 0:
-		case len(names) > 1 && isIndex(l.header, j, rows),
-			len(l.features) == 0 && word >= 0 && has(isNoMoment) < 0:
-			l.unused[j] = "is an index of the rows"
-		// In a single row, a word with digits is more likely a faulty number.
-		case word >= 0 && s.wordsAreNames && !slices.Contains(numeric, j) &&
-			(len(rows) > 1 || !strings.ContainsFunc(rows[word].cell(j), unicode.IsDigit)):
-			l.unused[j] = "names the rows"
-		// Until the labels are found, any column of words may be meant for them.
-		case word >= 0 && l.label >= 0 && l.header.cell(j) != "" && has(quantity.MatchString) < 0 && has(isNumber) < 0:
-			l.unused[j] = "holds text"
-		case word >= 0 && has(isNumber) < 0 && has(groupedDigits.MatchString) < 0:
-			return l, s.doubtHeader(l, l.textColumn(j, rows[word], labelled))
-		case len(names) > 0 && j >= len(names):
-			return l, fmt.Errorf("the header on line %d names %d columns but the rows have %d; "+
-				"name them all, or if the numbers have decimal commas, save them with points or between semicolons",
-				l.header.line, len(names), width)
-		default:
-			l.features = append(l.features, j)
-		}
+
+	if err := s.assignColumns(&l, width, numeric, labelled); err != nil {
+		return l, err
 	}
 	if !labelled && l.label >= 0 {
-		l.unused[l.label], l.label = "holds labels", -1
+		l.unused[l.label] = "holds labels"
+		l.label = -1
 	}
+
 	switch {
 	case len(l.features) == 0:
 		return l, errors.New("has no column of numbers besides its labels and those left out")
-	case len(l.features) > MaxDim:
+	case len(l.features) > memory.MaxDim:
 		return l, tooWide(len(l.features))
 	}
 	return l, nil
@@ -100,7 +86,7 @@ func (s *sheet) layout(labelled bool) (l layout, err error) {
 // findColumn takes a name, or else a number from 1. It gives -1 if there is no such column.
 func findColumn(names []string, width int, name string) int {
 	name = strings.TrimSpace(name)
-	if j := indexFold(names, name); j >= 0 && name != "" {
+	if j := cell.Find(names, name); j >= 0 && name != "" {
 		return j
 	}
 	if n, err := strconv.Atoi(name); err == nil && n >= 1 && n <= width {
@@ -109,13 +95,13 @@ func findColumn(names []string, width int, name string) int {
 	return -1
 }
 
-func (r Reader) dropped(names []string, width int) (map[int]string, error) {
+func (s Settings) dropped(names []string, width int) (map[int]string, error) {
 	columns := map[int]string{}
-	for _, name := range r.Drop {
+	for _, name := range s.Drop {
 		if j := findColumn(names, width, name); j >= 0 {
 			columns[j] = ""
-		} else if r.DropIfPresent {
-			r.notef("has no column %q to leave out", name)
+		} else if s.DropIfPresent {
+			s.Notef("has no column %q to leave out", name)
 		} else {
 			return nil, noColumn(name, names)
 		}
@@ -123,16 +109,14 @@ func (r Reader) dropped(names []string, width int) (map[int]string, error) {
 	return columns, nil
 }
 
-func (r Reader) labelName() string { return cmp.Or(strings.TrimSpace(r.LabelColumn), defaultLabel) }
-
-func (r Reader) findLabel(l layout, width int) (int, error) {
+func (s Settings) findLabel(l layout, width int) (int, error) {
 	names := l.header.cells
-	j := findColumn(names, width, r.labelName())
+	j := findColumn(names, width, s.LabelName())
 	switch {
-	case r.labelName() == defaultLabel && (j < 0 || l.leavesOut(j)):
+	case s.LabelName() == cell.LabelHeader && (j < 0 || l.leavesOut(j)):
 		return -1, nil
 	case j < 0:
-		return -1, noColumn(r.labelName(), names)
+		return -1, noColumn(s.LabelName(), names)
 	case l.leavesOut(j):
 		return -1, fmt.Errorf("%s is named both for the labels and to be left out", l.column(j))
 	case l.header.cell(j) != "" && slices.Contains(names[j+1:], names[j]):
@@ -149,7 +133,7 @@ func noColumn(name string, header []string) error {
 }
 
 func tooWide(columns int) error {
-	return fmt.Errorf("has %d values in a row; the limit is %d", columns, MaxDim)
+	return fmt.Errorf("has %d values in a row; the limit is %d", columns, memory.MaxDim)
 }
 
 // numericColumns lists the columns that hold numbers in at least half of the rows below the top.
@@ -157,8 +141,8 @@ func (s *sheet) numericColumns() (columns []int) {
 	var numbers []int
 	for _, r := range s.body() {
 		numbers = append(numbers, make([]int, max(0, len(r.cells)-len(numbers)))...)
-		for j, cell := range r.cells {
-			if isNumber(cell) {
+		for j, field := range r.cells {
+			if cell.IsNumber(field) {
 				numbers[j]++
 			}
 		}
@@ -191,12 +175,49 @@ func (s *sheet) noNumbers() error {
 		"save the numbers without units, currency signs or thousands separators", last.line, text)
 }
 
+// assignColumns makes each of the other columns a feature, or leaves it out with a reason.
+func (s *sheet) assignColumns(l *layout, width int, numeric []int, labelled bool) error {
+	rows, named := s.sampleFrom(l.start), len(l.header.cells)
+	for j := range width {
+		has := func(test func(string) bool) bool {
+			return slices.ContainsFunc(rows, func(r row) bool { return test(r.cell(j)) })
+		}
+		example := slices.IndexFunc(rows, func(r row) bool { return !cell.IsMissing(r.cell(j)) })
+		hasValues, hasName := example >= 0, l.header.cell(j) != ""
+
+		switch {
+		case l.leavesOut(j), j == l.label, !hasName && !has(cell.IsFilled):
+		case named > 1 && isIndex(l.header, j, rows), len(l.features) == 0 && hasValues && !has(isNoMoment):
+			l.unused[j] = "is an index of the rows"
+
+		// In a single row, a word with digits is more likely a faulty number.
+		case hasValues && s.wordsAreNames && !slices.Contains(numeric, j) &&
+			(len(rows) > 1 || !strings.ContainsFunc(rows[example].cell(j), unicode.IsDigit)):
+			l.unused[j] = "names the rows"
+
+		// Until the labels are found, any column of words may be meant for them.
+		case hasValues && l.label >= 0 && hasName && !has(quantity.MatchString) && !has(cell.IsNumber):
+			l.unused[j] = "holds text"
+		case hasValues && !has(cell.IsNumber) && !has(cell.HasGroupedDigits):
+			return s.doubtHeader(*l, l.textColumn(j, rows[example], labelled))
+
+		case named > 0 && j >= named:
+			return fmt.Errorf("the header on line %d names %d columns but the rows have %d; "+
+				"name them all, or if the numbers have decimal commas, save them with points or between semicolons",
+				l.header.line, named, width)
+		default:
+			l.features = append(l.features, j)
+		}
+	}
+	return nil
+}
+
 // unusualSeparator finds a sign that would part a line into cells, of which one at least is a number.
 func unusualSeparator(line string) string {
+	isNumber := func(field string) bool { return cell.IsNumber(strings.TrimSpace(field)) }
 	for _, sign := range strings.Split("| : / \\ ~ ^ ! @ & * # = ¦ §", " ") {
 		cells := strings.Split(strings.Trim(line, sign), sign)
-		holdsNumber := slices.ContainsFunc(cells, func(cell string) bool { return isNumber(strings.TrimSpace(cell)) })
-		if len(cells) > 1 && holdsNumber {
+		if len(cells) > 1 && slices.ContainsFunc(cells, isNumber) {
 			return sign
 		}
 	}
@@ -223,7 +244,7 @@ func isIndex(header row, j int, rows []row) bool {
 
 func (l layout) textColumn(j int, example row, labelled bool) error {
 	err := fmt.Errorf("%s holds text, such as %.40q on line %d; to leave it out, %w",
-		l.column(j), example.cell(j), example.line, dropColumns(l.name(j)))
+		l.column(j), example.cell(j), example.line, DropColumns(l.name(j)))
 	if labelled && l.label < 0 {
 		return fmt.Errorf("%w, or if it holds the labels, %w", err, takeLabelsFrom(l.name(j)))
 	}

@@ -1,4 +1,4 @@
-package dataset
+package sheet
 
 import (
 	"cmp"
@@ -10,41 +10,51 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/cell"
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
-// This file changes no result. It tells the user where a table could have been read in another way.
-
+// noteLayout changes no result, like all of this file. It tells where a table could have been read in another way.
 func (s *sheet) noteLayout(l layout, rows *mat.Dense, labelled bool) {
 	if top := cmp.Or(l.header.line, l.start); s.sample[0].line < top {
-		s.notef("left out what stands above the table, which starts on line %d", top)
+		s.Notef("left out what stands above the table, which starts on line %d", top)
 	}
 	for _, j := range slices.Sorted(maps.Keys(l.unused)) {
 		if l.unused[j] != "" {
-			s.notef("left out %s, which %s", l.column(j), l.unused[j])
+			s.Notef("left out %s, which %s", l.column(j), l.unused[j])
 		}
 	}
+
 	if l.header.line == 0 && s.Header == HeaderByContent {
 		if s.mayNameColumns(l, rows) {
-			s.advise(sayHeader, "took line %d for data, though it is unlike the other rows; if it is a header,", l.start)
+			const text = "took line %d for data, though it is unlike the other rows; if it is a header,"
+			s.advise(SayHeader, text, l.start)
 		}
 		if s.Separator == 0 && s.width() == 2 && s.mayBeOneColumn() {
-			s.advise(fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"}, "took the commas to part two columns; if they are decimal marks,")
+			another := fault.Remedy{Text: "give another separator", Setting: "separator", Value: ";"}
+			s.advise(another, "took the commas to part two columns; if they are decimal marks,")
 		}
 	}
-	if !labelled {
-		return
+
+	if labelled {
+		s.noteFeatures(l)
+		s.noteRowNumbers(l, rows)
 	}
+}
+
+// noteFeatures points out those whose names suggest that they are none.
+func (s *sheet) noteFeatures(l layout) {
+	seeksLabels := l.label < 0
 	for _, j := range l.features {
 		switch name := l.header.cell(j); {
-		case l.label < 0 && indexFold(labelHeaders, name) >= 0:
+		case seeksLabels && cell.Find(labelHeaders, name) >= 0:
 			s.advise(takeLabelsFrom(name), "%s counts as a feature; if it holds the labels,", l.column(j))
-			l.label = j
+			seeksLabels = false
 		case l.header.line > 0 && name == "" && j == l.features[0]:
-			s.advise(dropColumns(l.name(j)), "%s has no name, like a level of an index, and counts as a feature; to leave it out,", l.column(j))
+			const text = "%s has no name, like a level of an index, and counts as a feature; to leave it out,"
+			s.advise(DropColumns(l.name(j)), text, l.column(j))
 		}
 	}
-	s.noteRowNumbers(l, rows)
 }
 
 // mayNameColumns reports whether the first row of numbers stands out as a header of them would: by counting
@@ -55,10 +65,11 @@ func (s *sheet) mayNameColumns(l layout, rows *mat.Dense) bool {
 	if isCount(sample[0].cells) && others > 0 {
 		return true
 	}
-	if others < 3 || len(slices.Compact(slices.Sorted(slices.Values(top)))) < len(top) {
+	if repeats := len(slices.Compact(slices.Sorted(slices.Values(top)))) < len(top); repeats || others < 3 {
 		return false
 	}
-	asRound, inOrder, far := 0, 0, 0
+
+	var asRound, inOrder int // among the other rows
 	for i, r := range sample[1:] {
 		if decimals(r) <= 2*decimals(sample[0]) {
 			asRound++
@@ -67,22 +78,27 @@ func (s *sheet) mayNameColumns(l layout, rows *mat.Dense) bool {
 			inOrder++
 		}
 	}
+
+	far := 0 // the entries that lie beyond the others of their column by more than their range
 	for j, v := range top {
 		column := mat.Col(nil, j, rows.Slice(1, others+1, 0, len(top)))
-		if low, high := floats.Min(column), floats.Max(column); v > high+(high-low) || v < low-(high-low) {
+		low, high := floats.Min(column), floats.Max(column)
+		if v > high+(high-low) || v < low-(high-low) {
 			far++
 		}
 	}
+
+	rounder := 20*asRound < others
 	betterOrdered := isMonotone(top) && len(top) > 4 && 5*inOrder < others
-	return 20*asRound < others || betterOrdered || isEven(top) || 2*far > len(top)
+	return rounder || betterOrdered || isEven(top) || 2*far > len(top)
 }
 
 // decimals is the most digits that a cell of the row has after its decimal mark.
 func decimals(r row) (most int) {
-	for _, cell := range r.cells {
-		cell, _, _ = strings.Cut(strings.ToLower(cell), "e")
-		if mark := strings.IndexAny(cell, ".,"); mark >= 0 {
-			most = max(most, len(strings.TrimRight(cell[mark+1:], "0")))
+	for _, field := range r.cells {
+		field, _, _ = strings.Cut(strings.ToLower(field), "e")
+		if mark := strings.IndexAny(field, ".,"); mark >= 0 {
+			most = max(most, len(strings.TrimRight(field[mark+1:], "0")))
 		}
 	}
 	return most
@@ -101,18 +117,29 @@ func isEven(x []float64) bool {
 	return floats.EqualApprox(x, even, 1e-9*math.Min(1, math.Abs(x[1]-x[0])))
 }
 
+// NoteRowNumbers points out the features of an array that number its rows. It is told which columns they were.
+func (s Settings) NoteRowNumbers(features []int, rows *mat.Dense) {
+	s.noteRowNumbers(layout{features: features}, rows)
+}
+
 // noteRowNumbers points out features that number the rows. If the rows were once sorted by class, such
 // a column gives the labels away.
-func (r Reader) noteRowNumbers(l layout, rows *mat.Dense) {
+func (s Settings) noteRowNumbers(l layout, rows *mat.Dense) {
+	if s.Note == nil {
+		return
+	}
 	var columns, names []string
 	for k, j := range l.features {
-		if r.Note != nil && numbersRows(rows, k) {
-			columns, names = append(columns, l.column(j)), append(names, l.name(j))
+		if numbersRows(rows, k) {
+			columns = append(columns, l.column(j))
+			names = append(names, l.name(j))
 		}
 	}
+
 	if len(columns) > 0 {
-		r.advise(dropColumns(strings.Join(names[:min(len(names), 10)], ",")), "%.200s may only number the rows, which can give sorted labels away, but is used as data; "+
-			"to leave it out,", strings.Join(columns, " and "))
+		s.advise(DropColumns(strings.Join(names[:min(len(names), 10)], ",")),
+			"%.200s may only number the rows, which can give sorted labels away, but is used as data; to leave it out,",
+			strings.Join(columns, " and "))
 	}
 }
 
@@ -120,7 +147,8 @@ func (r Reader) noteRowNumbers(l layout, rows *mat.Dense) {
 // after rows were taken out or tables were joined.
 func numbersRows(rows *mat.Dense, j int) bool {
 	n, _ := rows.Dims()
-	low, high, steps := math.Inf(1), math.Inf(-1), 0
+	low, high := math.Inf(1), math.Inf(-1)
+	steps := 0 // from one row to the next, by exactly 1
 	for i := range n {
 		v := rows.At(i, j)
 		if v != math.Trunc(v) {
@@ -131,6 +159,7 @@ func numbersRows(rows *mat.Dense, j int) bool {
 			steps++
 		}
 	}
+
 	switch size, width := float64(n), high-low+1; {
 	case n < 5:
 		return false
