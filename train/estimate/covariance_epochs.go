@@ -1,70 +1,72 @@
 package estimate
 
 import (
-	"gonum.org/v1/gonum/floats"
+	"cmp"
+	"context"
 
-	"github.com/spdopt/spdopt/internal/fault"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/covariance"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
+	"github.com/spdopt/spdopt/train/estimate/internal/prepare"
 )
 
-// An EpochMethod is a way to turn an epoch into a matrix. EpochsPlain and EpochsERP shrink by [CovarianceOAS], unless the
-// estimator has a Shrinkage of its own.
-type EpochMethod string
+// An EpochMethod is a way to turn an epoch into a matrix. EpochsPlain and EpochsERP shrink by [CovarianceOAS], unless
+// the estimator has a Shrinkage of its own. It is a string.
+type EpochMethod = prepare.Epochs
 
 const (
 	// EpochsPlain takes the covariance of the channels.
-	EpochsPlain EpochMethod = "plain"
+	EpochsPlain EpochMethod = prepare.Plain
 	// EpochsSample is EpochsPlain with no shrinkage, for epochs that have many more samples than channels.
-	EpochsSample EpochMethod = "sample"
+	EpochsSample EpochMethod = prepare.Sample
 	// EpochsERP first stacks the mean epoch of each class above the channels, so that the covariance tells how like
 	// each the epoch is. It is for responses that keep time with an event.
-	EpochsERP EpochMethod = "erp"
+	EpochsERP EpochMethod = prepare.ERP
 	// EpochsXdawn is EpochsERP on a few combinations of the channels, found by [Xdawn]. It suits many channels.
-	EpochsXdawn EpochMethod = "xdawn"
+	EpochsXdawn EpochMethod = prepare.Xdawn
 )
-
-var epochMethods = []EpochMethod{EpochsPlain, EpochsSample, EpochsERP, EpochsXdawn}
-
-// learns reports whether the method needs the labels, and so is fitted inside each fold.
-func (m EpochMethod) learns() bool { return m == EpochsERP || m == EpochsXdawn }
-
-// shrinks reports whether the method shrinks its covariances, which leaves them no null space.
-func (m EpochMethod) shrinks() bool { return m == EpochsPlain || m == EpochsERP }
 
 // MeanResponses returns one matrix that has the mean epoch of each class, one above the other in label order.
 func MeanResponses(epochs batch.Matrices, labels []string) (batch.Matrices, error) {
-	classes, err := namesFor(epochs.N, labels, "labels")
-	if err == nil {
-		err = checkEpochs(epochs)
-	}
+	classes, err := classesOfEpochs(epochs, labels)
 	if err != nil {
 		return batch.Matrices{}, err
 	}
-	return meanResponses(epochs, pick.UpTo(epochs.N), classes), nil
+	return covariance.MeanResponses(epochs, pick.UpTo(epochs.N), classes), nil
 }
 
-func meanResponses(epochs batch.Matrices, index []int, classes dataset.Labels) batch.Matrices {
-	means := batch.New(len(classes.Names), epochs.Rows, epochs.Cols)
-	for k, members := range pick.Members(classes.Class, means.N) {
-		for _, i := range members {
-			floats.AddScaled(means.At(k), 1/float64(len(members)), epochs.At(index[i]))
-		}
-	}
-	return batch.Of(means.Data, 1, means.N*means.Rows, means.Cols)
+func classesOfEpochs(epochs batch.Matrices, labels []string) (dataset.Labels, error) {
+	classes, err := pick.Classes(epochs.N, labels, "labels")
+	return classes, cmp.Or(err, covariance.CheckEpochs(epochs))
 }
 
-// checkEpochs finds a faulty epoch before it spoils a mean response, and with that all the others.
-func checkEpochs(epochs batch.Matrices) error {
-	if err := (CovarianceOptions{Method: CovarianceOAS}).check(epochs); err != nil {
-		return err
+// Xdawn finds, for each class, the combinations of the channels in which its mean response is strongest beside the
+// whole signal (Rivet, Souloumiac, Attina and Gibert, 2009). The channels may depend on each other.
+type Xdawn struct {
+	Filters  int              // for each class; by default 2, and at most as many as the channels are independent
+	Classes  []string         // that get filters; by default all, in label order
+	Method   CovarianceMethod // for the responses and the signal; by default CovarianceSample
+	Baseline mat.Matrix       // if given, the signal's covariance
+}
+
+// XdawnFilters has three matrices, each with a row for each filter, class by class. The first two go into
+// [CovarianceOptions].
+type XdawnFilters struct {
+	Filters   batch.Matrices // over the channels, of length 1
+	Responses batch.Matrices // over time: the class's mean response, filtered
+	Patterns  batch.Matrices // over the channels: how the filter's source shows in each
+}
+
+// Fit learns from a label for each epoch.
+func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) (XdawnFilters, error) {
+	classes, err := classesOfEpochs(epochs, labels)
+	if err = cmp.Or(err, memory.Admit(ctx, covariance.XdawnMemory(epochs), epochs.Data)); err != nil {
+		return XdawnFilters{}, err
 	}
-	scratch := batch.New(1, epochs.Rows, epochs.Cols)
-	for i := range epochs.N {
-		if _, err := centre(scratch, epochs.At(i), 1); err != nil {
-			return fault.Inputf("epoch %d: %w", i+1, err)
-		}
-	}
-	return nil
+	filters, err := covariance.Xdawn(o).Fit(ctx, epochs, pick.UpTo(epochs.N), classes)
+	return XdawnFilters(filters), err
 }

@@ -22,7 +22,7 @@ const (
 	// MetricGMML is the closed form of [GMML], on all pairs, with t and the shrinkage chosen by
 	// cross-validation.
 	MetricGMML MetricMethod = "gmml"
-	// MetricContrastive descends the loss of tasks.SimilarityLoss, which draws similar rows together and
+	// MetricContrastive descends the loss of tasks.Similarity, which draws similar rows together and
 	// pushes others a margin apart.
 	MetricContrastive MetricMethod = "contrastive"
 	// MetricMMC makes the similar pairs' squared distances least, while the dissimilar pairs' distances add up
@@ -79,17 +79,25 @@ func (o MetricLearner) Fit(ctx context.Context, t dataset.Table) (*Mahalanobis, 
 	if err != nil {
 		return nil, err
 	}
-	r, err := o.options().Fit(ctx, e)
+	options := o.options()
+	r, err := options.Fit(ctx, e)
 	if err != nil {
 		return nil, err
 	}
+
 	m := &Mahalanobis{learned: r, info: MetricInfo{
-		Method: cmp.Or(o.Method, MetricGMML), T: r.T, Shrinkage: r.Shrinkage, Steps: r.Steps, Neighbors: o.options().Neighbors,
-		Columns: slices.Clone(t.Columns), Constant: r.Constant, Outliers: r.Outliers,
+		Method:    MetricMethod(options.Method),
+		T:         r.T,
+		Shrinkage: r.Shrinkage,
+		Steps:     r.Steps,
+		Neighbors: options.Neighbors,
+		Columns:   slices.Clone(t.Columns),
+		Constant:  r.Constant,
+		Outliers:  r.Outliers,
 	}}
 	if e.Class != nil {
 		m.info.Classes = slices.Clone(t.Labels.Names)
-		m.known = metric.NewNeighbors(r.Embed(e.X), slices.Clone(e.Class), m.info.Neighbors)
+		m.known = metric.NewNeighbors(r.Embed(e.X), slices.Clone(e.Class), options.Neighbors)
 	}
 	return m, nil
 }
@@ -110,24 +118,33 @@ func (o MetricLearner) CrossValidate(ctx context.Context, t dataset.Table, folds
 func (m *Mahalanobis) Test(ctx context.Context, train, test dataset.Table) (MetricScore, error) {
 	known, errTrain := m.rowsOf(train)
 	queries, errTest := m.rowsOf(test)
-	if err := cmp.Or(errTrain, errTest, checkLabels(train.Labels, known.Rows), checkLabels(test.Labels, queries.Rows)); err != nil {
+	errLabels := cmp.Or(checkLabels(train.Labels, known.Rows), checkLabels(test.Labels, queries.Rows))
+	if err := cmp.Or(errTrain, errTest, errLabels); err != nil {
 		return MetricScore{}, err
 	}
 	truth, err := test.Labels.In(train.Labels.Names)
 	if err != nil {
 		return MetricScore{}, err
 	}
-	score, err := m.learned.Test(ctx, metric.Examples{X: known, Class: train.Labels.Class}, metric.Examples{X: queries, Class: truth.Class}, m.info.Neighbors)
+
+	score, err := m.learned.Test(ctx,
+		metric.Examples{X: known, Class: train.Labels.Class},
+		metric.Examples{X: queries, Class: truth.Class},
+		m.info.Neighbors)
 	return metricScoreOf(score), err
 }
 
+// metricScoreOf adds up the folds. It keeps a running mean of their retrievals, and passes over any that are NaN.
 func metricScoreOf(folds ...metric.Score) (s MetricScore) {
 	for k, f := range folds {
 		s.Learned.add(f.Learned, f.Total)
 		s.Euclidean.add(f.Euclidean, f.Total)
-		if k == 0 || math.IsNaN(s.Retrieval) {
+
+		switch {
+		case k == 0 || math.IsNaN(s.Retrieval):
 			s.Retrieval, s.EuclideanRetrieval = f.Retrieval, f.EuclideanRetrieval
-		} else if share := 1 / float64(k+1); !math.IsNaN(f.Retrieval) {
+		case !math.IsNaN(f.Retrieval):
+			share := 1 / float64(k+1)
 			s.Retrieval += share * (f.Retrieval - s.Retrieval)
 			s.EuclideanRetrieval += share * (f.EuclideanRetrieval - s.EuclideanRetrieval)
 		}
@@ -137,8 +154,15 @@ func metricScoreOf(folds ...metric.Score) (s MetricScore) {
 
 func (o MetricLearner) options() metric.Options {
 	return metric.Options{
-		Method: string(cmp.Or(o.Method, MetricGMML)), Neighbors: cmp.Or(o.Neighbors, defaultNeighbors), Steps: o.Steps, Rank: o.Rank,
-		Unscaled: o.Unscaled, Seed: o.Seed, T: o.T, Shrinkage: o.Shrinkage, Optimizer: o.Optimizer,
+		Method:    string(cmp.Or(o.Method, MetricGMML)),
+		Neighbors: cmp.Or(o.Neighbors, defaultNeighbors),
+		Steps:     o.Steps,
+		Rank:      o.Rank,
+		Unscaled:  o.Unscaled,
+		Seed:      o.Seed,
+		T:         o.T,
+		Shrinkage: o.Shrinkage,
+		Optimizer: o.Optimizer,
 	}
 }
 

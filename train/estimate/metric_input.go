@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/metric"
@@ -18,57 +18,78 @@ import (
 // examples checks the settings and the table.
 func (o MetricLearner) examples(ctx context.Context, t dataset.Table) (metric.Examples, error) {
 	x, err := dense.Of(t.Rows)
-	if err = cmp.Or(o.check(), err, checkColumns(t), memory.Admit(ctx, o.memory(x.Rows, min(x.Cols, memory.MaxDim)), x.Data)); err != nil {
+	need := metric.Memory(x.Rows, min(x.Cols, memory.MaxDim))
+	if err = cmp.Or(o.check(), err, checkColumns(t), memory.Admit(ctx, need, x.Data)); err != nil {
 		return metric.Examples{}, err
 	}
-	e := metric.Examples{X: x, Paired: o.Similar != nil || o.Dissimilar != nil, Similar: o.Similar, Dissimilar: o.Dissimilar}
+
+	e := metric.Examples{X: x, Paired: o.paired(), Similar: o.Similar, Dissimilar: o.Dissimilar}
 	if len(t.Labels.Class) > 0 {
-		e.Class, err = t.Labels.Class, checkLabels(t.Labels, x.Rows)
+		if err := checkLabels(t.Labels, x.Rows); err != nil {
+			return e, err
+		}
+		e.Class = t.Labels.Class
 	}
-	switch {
-	case err != nil:
-	case x.Cols > memory.MaxDim:
-		err = fault.Inputf("there are %d columns; the limit is %d", x.Cols, memory.MaxDim)
-	case o.Rank < 0 || o.Rank > x.Cols:
-		err = fault.Inputf("the rank is %d; it must be from 1 to the number of columns, %d", o.Rank, x.Cols)
-	case e.Paired:
-		err = cmp.Or(checkPairs(o.Similar, "similar", x.Rows), checkPairs(o.Dissimilar, "dissimilar", x.Rows))
-	case e.Class == nil:
-		err = fault.Inputf(`there are no labels; name their column "label", or %w, or give similar and dissimilar pairs`,
-			fault.Remedy{Text: "give them apart from the table", Setting: "labels"})
-	case slices.Min(e.Class) == slices.Max(e.Class):
-		err = fault.Inputf("every row has the label %.40q; a metric is learned from two classes or more", t.Labels.Names[e.Class[0]])
-	case slices.Equal(pick.FirstOf(e.Class), pick.UpTo(x.Rows)):
-		err = fault.Inputf("no two rows have the same label; check that the labels are classes, not names or measurements")
-	}
-	if err != nil {
+	if err := o.checkExamples(e, t.Labels.Names); err != nil {
 		return e, err
 	}
 	return e, metric.CheckScales(x)
 }
 
+func (o MetricLearner) paired() bool { return o.Similar != nil || o.Dissimilar != nil }
+
+// checkExamples refuses those from which there is nothing to learn.
+func (o MetricLearner) checkExamples(e metric.Examples, classes []string) error {
+	n, d := e.X.Rows, e.X.Cols
+	switch {
+	case d > memory.MaxDim:
+		return fault.Inputf("there are %d columns; the limit is %d", d, memory.MaxDim)
+	case o.Rank < 0 || o.Rank > d:
+		return fault.Inputf("the rank is %d; it must be from 1 to the number of columns, %d", o.Rank, d)
+	case e.Paired:
+		return cmp.Or(checkPairs(o.Similar, "similar", n), checkPairs(o.Dissimilar, "dissimilar", n))
+
+	case e.Class == nil:
+		apart := fault.Remedy{Text: "give them apart from the table", Setting: "labels"}
+		return fault.Inputf(`there are no labels; name their column "label", or %w, `+
+			"or give similar and dissimilar pairs", apart)
+	case slices.Min(e.Class) == slices.Max(e.Class):
+		return fault.Inputf("every row has the label %.40q; a metric is learned from two classes or more",
+			classes[e.Class[0]])
+	case slices.Equal(pick.FirstOf(e.Class), pick.UpTo(n)):
+		return fault.Inputf("no two rows have the same label; " +
+			"check that the labels are classes, not names or measurements")
+	}
+	return nil
+}
+
 func (o MetricLearner) check() error {
-	switch method := cmp.Or(o.Method, MetricGMML); {
+	method := cmp.Or(o.Method, MetricGMML)
+	hasSolver := o.Optimizer != nil || o.Steps > 0
+	switch {
 	case metric.Methods[string(method)] == nil:
 		return fault.Inputf("unknown method %q; choose from %v", o.Method, slices.Sorted(maps.Keys(metric.Methods)))
 	case o.Neighbors < 0 || o.Steps < 0:
 		return fault.Inputf("the neighbours (%d) and the steps (%d) must not be negative", o.Neighbors, o.Steps)
 	case method != MetricGMML && len(o.T)+len(o.Shrinkage) > 0:
 		return fault.Inputf("t and the shrinkage are settings of %s; leave them out with %s", MetricGMML, method)
-	case method == MetricGMML && (o.Optimizer != nil || o.Steps > 0):
-		return fault.Inputf("%s has a closed form; a solver and its steps go with the method %s", MetricGMML, MetricContrastive)
-	case method != MetricContrastive && (o.Optimizer != nil || o.Steps > 0):
-		return fault.Inputf("%s runs to its optimum; a solver and its steps go with the method %s", method, MetricContrastive)
-	case method == MetricLMNN && (o.Similar != nil || o.Dissimilar != nil):
+	case method == MetricGMML && hasSolver:
+		return fault.Inputf("%s has a closed form; a solver and its steps go with the method %s",
+			MetricGMML, MetricContrastive)
+	case method != MetricContrastive && hasSolver:
+		return fault.Inputf("%s runs to its optimum; a solver and its steps go with the method %s",
+			method, MetricContrastive)
+	case method == MetricLMNN && o.paired():
 		return fault.Inputf("%s learns from labels, not pairs; choose another method", method)
 	}
+
 	for _, t := range o.T {
 		if err := checkT(t); err != nil {
 			return err
 		}
 	}
 	for _, s := range o.Shrinkage {
-		if !(s >= 0) || math.IsInf(s, 0) {
+		if s < 0 || !num.Finite(s) {
 			return fault.Inputf("the shrinkage is %g; it must be finite and not negative", s)
 		}
 	}

@@ -11,11 +11,14 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 	"github.com/spdopt/spdopt/train/estimate/internal/metric"
+	"github.com/spdopt/spdopt/train/estimate/internal/saved"
 )
 
 const (
@@ -50,23 +53,29 @@ type MetricInfo struct {
 // Info describes the metric.
 func (m *Mahalanobis) Info() MetricInfo {
 	info := m.info
-	info.Columns, info.Classes, info.Constant = slices.Clone(info.Columns), slices.Clone(info.Classes), slices.Clone(info.Constant)
+	info.Columns = slices.Clone(info.Columns)
+	info.Classes = slices.Clone(info.Classes)
+	info.Constant = slices.Clone(info.Constant)
 	info.Outliers = slices.Clone(info.Outliers)
 	return info
 }
 
 // Advice returns the notes of the fit.
-func (m *Mahalanobis) Advice() (notes []fault.Note) {
-	if len(m.info.Constant) > 0 {
-		notes = append(notes, fault.Notef(fault.Remark, "what is constant plays no part in choosing neighbours: %s", listColumns(m.info.Constant, m.info.Columns)))
+func (m *Mahalanobis) Advice() (notes []spd.Note) {
+	info := m.info
+	if len(info.Constant) > 0 {
+		const text = "what is constant plays no part in choosing neighbours: %s"
+		notes = append(notes, fault.Notef(fault.Remark, text, listColumns(info.Constant, info.Columns)))
 	}
-	if n := len(m.info.Outliers); n > 0 {
-		notes = append(notes, fault.Notef(fault.Remark,
-			"values far from the rest of their columns, which set no scale, are in %d of the rows; the first is row %d", n, m.info.Outliers[0]+1))
+	if len(info.Outliers) > 0 {
+		const text = "values far from the rest of their columns, which set no scale, " +
+			"are in %d of the rows; the first is row %d"
+		notes = append(notes, fault.Notef(fault.Remark, text, len(info.Outliers), info.Outliers[0]+1))
 	}
-	if n := len(m.known.Class); n > 0 && m.info.Neighbors > max(n, defaultNeighbors) {
-		notes = append(notes, fault.Notef(fault.Warning, "%d neighbours are more than the %d rows, so all vote on every label", m.info.Neighbors, n).
-			Try("ask for fewer", "neighbors", strconv.Itoa(defaultNeighbors)))
+	if n := len(m.known.Class); n > 0 && info.Neighbors > max(n, defaultNeighbors) {
+		const text = "%d neighbours are more than the %d rows, so all vote on every label"
+		note := fault.Notef(fault.Warning, text, info.Neighbors, n)
+		notes = append(notes, note.Try("ask for fewer", "neighbors", strconv.Itoa(defaultNeighbors)))
 	}
 	return notes
 }
@@ -108,9 +117,11 @@ func (*Mahalanobis) Takes() Data { return DataRows }
 // Apply implements [Predictor]. It gives labels, with the shares of the votes for probabilities; or, when asked to or
 // if it knows no labels, the transformed rows.
 func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err error) {
+	results := in.results(len(m.info.Classes))
 	if in.Table.Rows != nil {
 		raw := in.Table.Rows.RawMatrix()
-		if err := memory.Admit(ctx, memory.Table(raw.Rows, 2*m.learned.Factor.Cols+in.results(len(m.info.Classes))), raw.Data); err != nil {
+		need := memory.Table(raw.Rows, 2*m.learned.Factor.Cols+results) // the rows centred, and transformed
+		if err := memory.Admit(ctx, need, raw.Data); err != nil {
 			return out, err
 		}
 	}
@@ -118,13 +129,15 @@ func (m *Mahalanobis) Apply(ctx context.Context, in Input) (out Output, err erro
 		out.Features, err = m.Transform(in.Table)
 		return out, err
 	}
+
 	x, err := m.rowsOf(in.Table)
 	if err != nil {
 		return out, err
 	}
-	if out.Labels.Names = slices.Clone(m.info.Classes); in.results(len(m.info.Classes)) > 0 {
-		out.Probabilities = mat.NewDense(x.Rows, len(m.info.Classes), nil)
+	if results > 0 {
+		out.Probabilities = mat.NewDense(x.Rows, results, nil)
 	}
+	out.Labels.Names = slices.Clone(m.info.Classes)
 	out.Labels.Class, err = m.known.Vote(ctx, m.learned.Embed(x), out.Probabilities)
 	return out, err
 }
@@ -149,15 +162,16 @@ func (m *Mahalanobis) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	f.Put("factor", m.learned.Factor.Data, m.learned.Factor.Rows, m.learned.Factor.Cols)
+	saved.PutRows(f, "factor", m.learned.Factor)
 	f.Put("centre", m.learned.Centre)
+
 	if m.info.Classes != nil {
 		class := make([]float64, len(m.known.Class))
 		for i, c := range m.known.Class {
 			class[i] = float64(c)
 		}
 		f.Put("class", class)
-		f.Put("rows", m.known.Rows.Data, len(class), m.learned.Factor.Rows)
+		saved.PutRows(f, "rows", m.known.Rows)
 	}
 	return f.Write(path)
 }
@@ -168,35 +182,38 @@ func loadMahalanobis(f *archive.File) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, a := range f.Arrays {
-		if len(a.Data) == 0 || slices.ContainsFunc(a.Data, func(v float64) bool { return v-v != 0 }) {
-			return nil, f.Errorf("has an array %q that is empty or not finite", name)
+	if m.learned.Centre, err = saved.Numbers(f, "centre", -1); err != nil {
+		return nil, err
+	}
+	if m.learned.Factor, err = saved.Rows(f, "factor", -1, len(m.learned.Centre)); err != nil {
+		return nil, err
+	}
+
+	if m.info.Classes != nil {
+		if m.known, err = m.loadKnown(f); err != nil {
+			return nil, err
 		}
 	}
-	if m.learned.Centre, err = f.Get("centre", -1); err != nil {
-		return nil, err
-	}
-	if m.learned.Factor, err = savedRows(f, "factor", -1, len(m.learned.Centre)); err != nil {
-		return nil, err
-	}
-	d := m.learned.Factor.Rows
-	if m.info.Classes == nil {
-		return &m, nil
-	}
-	stored, err := f.Get("class", -1)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := f.Get("rows", len(stored), d)
-	if err != nil {
-		return nil, err
-	}
-	class := make([]int, len(stored))
-	for i, c := range stored {
-		if class[i] = int(c); c != math.Trunc(c) || c < 0 || c >= float64(len(m.info.Classes)) || m.info.Neighbors < 1 {
-			return nil, f.Errorf("has class %g among %d classes, and %d neighbours", c, len(m.info.Classes), m.info.Neighbors)
-		}
-	}
-	m.known = metric.NewNeighbors(batch.Of(rows, 1, len(class), d), class, m.info.Neighbors)
 	return &m, nil
+}
+
+// loadKnown reads the training rows and their classes.
+func (m *Mahalanobis) loadKnown(f *archive.File) (metric.Neighbors, error) {
+	class, err := saved.Numbers(f, "class", -1)
+	if err != nil {
+		return metric.Neighbors{}, err
+	}
+	rows, err := saved.Rows(f, "rows", len(class), m.learned.Factor.Rows)
+	if err != nil {
+		return metric.Neighbors{}, err
+	}
+
+	classes, neighbors := len(m.info.Classes), m.info.Neighbors
+	for _, c := range class {
+		if c != math.Trunc(c) || c < 0 || c >= float64(classes) || neighbors < 1 {
+			return metric.Neighbors{}, f.Errorf("has class %g among %d classes, and %d neighbours",
+				c, classes, neighbors)
+		}
+	}
+	return metric.NewNeighbors(rows, num.Whole(class), neighbors), nil
 }

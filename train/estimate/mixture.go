@@ -16,6 +16,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
 )
 
@@ -67,84 +68,111 @@ type Mixture struct {
 
 // Fit fits a mixture to the rows of x.
 func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error) {
-	settings, err := o.settings(x)
+	options, err := o.options(x)
 	if err != nil {
 		return nil, err
 	}
 	n, d := x.Dims()
-	if err := memory.Admit(ctx, gmm.Memory(n, d, settings.Components, settings.Starts), x.RawMatrix().Data); err != nil {
+	if err := memory.Admit(ctx, gmm.Memory(n, d, options.Components, options.Starts), x.RawMatrix().Data); err != nil {
 		return nil, err
 	}
-	r, err := gmm.Fit(ctx, x, settings)
+	r, err := gmm.Fit(ctx, x, options)
 	if err != nil {
 		return nil, err
 	}
-	means, roots := r.Gaussians()
-	m := &Mixture{
-		LogLikelihood: r.LogLikelihood, Steps: r.Steps, Converged: r.Converged,
-		settings: mixtureSettings{Width: d, Kept: r.Kept, Columns: slices.Clone(o.Columns)},
-		model:    gmm.NewModel(r.Weights, means, roots), // as Load will make it
-	}
+
+	settings := mixtureSettings{Width: d, Kept: r.Kept, Columns: slices.Clone(o.Columns)}
 	if len(r.Constant) > 0 {
-		m.tell(fault.Notef(fault.Warning, "left out what is constant: %s", listColumns(r.Constant, o.Columns)))
-		m.settings.Constant = map[int]float64{}
+		settings.Constant = map[int]float64{}
 		for _, j := range r.Constant {
-			m.settings.Constant[j] = x.At(0, j)
+			settings.Constant[j] = x.At(0, j)
 		}
 	}
 	if len(r.Dependent) > 0 {
-		m.tell(fault.Notef(fault.Warning, "left out what is a linear combination of earlier columns: %s", listColumns(r.Dependent, o.Columns)))
-		m.settings.Dependent = combinations(x, r.Kept, r.Dependent)
+		settings.Dependent = gmm.Combinations(x, r.Kept, r.Dependent)
 	}
-	if r.Collapsed > 0 {
-		m.tell(fault.Notef(fault.Warning, "a component collapsed in %d of the starts, which were given up", r.Collapsed).Try(penalise, "penalty", "0.01"))
-	}
-	if last := len(r.Weights) - 1; last > 0 && r.Weights[last]*float64(n) < 2*float64(len(r.Kept)) {
-		m.tell(fault.Notef(fault.Warning, "component %d rests on %.3g rows, which is few for a covariance of size %d",
-			last, r.Weights[last]*float64(n), len(r.Kept)).Try("consider fewer components", "", ""))
-	}
-	if !r.Converged && r.Steps < settings.Steps {
-		m.notes = append(m.notes, fault.Notef(fault.Unsettled, "the solver stalled before it converged").Try("try the solver em", "solver", "em"))
-	} else {
-		m.notes = append(m.notes, advice.Settling(r.Converged, r.Steps)...)
-	}
-	return m, nil
-}
 
-const penalise = "a penalty such as 0.01 prevents that"
-
-func (m *Mixture) tell(note fault.Note) {
-	m.notes = append(m.notes, note)
+	means, roots := r.Gaussians()
+	return &Mixture{
+		LogLikelihood: r.LogLikelihood,
+		Steps:         r.Steps,
+		Converged:     r.Converged,
+		settings:      settings,
+		model:         gmm.NewModel(r.Weights, means, roots), // as Load will make it
+		notes:         o.notes(r, n, options.Steps),
+	}, nil
 }
 
 // Advice returns the notes of the fit, such as columns left out. A saved file keeps their text.
-func (m *Mixture) Advice() []fault.Note { return slices.Clone(m.notes) }
+func (m *Mixture) Advice() []spd.Note { return slices.Clone(m.notes) }
 
-// settings checks o and fills in its defaults.
-func (o GaussianMixture) settings(x *mat.Dense) (s gmm.Options, err error) {
+// notes tells of a fit to n rows, which had that limit on its steps.
+func (o GaussianMixture) notes(r gmm.Result, n, limit int) (notes []fault.Note) {
+	if len(r.Constant) > 0 {
+		const text = "left out what is constant: %s"
+		notes = append(notes, fault.Notef(fault.Warning, text, listColumns(r.Constant, o.Columns)))
+	}
+	if len(r.Dependent) > 0 {
+		const text = "left out what is a linear combination of earlier columns: %s"
+		notes = append(notes, fault.Notef(fault.Warning, text, listColumns(r.Dependent, o.Columns)))
+	}
+
+	if r.Collapsed > 0 {
+		notes = append(notes, collapsef("a component collapsed in %d of the starts, which were given up", r.Collapsed))
+	}
+	lightest, d := len(r.Weights)-1, len(r.Kept)
+	if rows := r.Weights[lightest] * float64(n); lightest > 0 && rows < 2*float64(d) {
+		const text = "component %d rests on %.3g rows, which is few for a covariance of size %d"
+		note := fault.Notef(fault.Warning, text, lightest, rows, d)
+		notes = append(notes, note.Try("consider fewer components", "", ""))
+	}
+
+	if !r.Converged && r.Steps < limit {
+		note := fault.Notef(fault.Unsettled, "the solver stalled before it converged")
+		return append(notes, note.Try("try the solver em", "solver", "em"))
+	}
+	return append(notes, advice.Settling(r.Converged, r.Steps)...)
+}
+
+func collapsef(format string, args ...any) fault.Note {
+	return fault.Notef(fault.Warning, format, args...).Try("a penalty such as 0.01 prevents that", "penalty", "0.01")
+}
+
+// options checks o and fills in its defaults.
+func (o GaussianMixture) options(x *mat.Dense) (gmm.Options, error) {
+	return gmm.Options{
+		Components: o.Components,
+		Starts:     cmp.Or(o.Starts, 8),
+		Steps:      cmp.Or(o.MaxSteps, 2000),
+		Solver:     cmp.Or(o.Solver, "rlbfgs"),
+		Penalty:    o.Penalty,
+		Tolerance:  cmp.Or(o.Tolerance, 1e-6),
+		Seed:       o.Seed,
+		OnStep:     o.OnStep,
+	}, o.check(x)
+}
+
+func (o GaussianMixture) check(x *mat.Dense) error {
 	if x == nil || x.IsEmpty() {
-		return s, fault.Inputf("there are no rows to fit a mixture to")
+		return fault.Inputf("there are no rows to fit a mixture to")
 	}
 	switch n, d := x.Dims(); {
 	case o.Components < 1 || o.Components > n:
-		err = fault.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
-	case d >= memory.MaxDim:
-		err = fault.Inputf("there are %d columns; the limit for a mixture is %d", d, memory.MaxDim-1)
+		return fault.Inputf("cannot fit %d components to %d rows; ask for 1 to %[2]d", o.Components, n)
+	case d >= memory.MaxDim: // a component is a matrix of size d + 1
+		return fault.Inputf("there are %d columns; the limit for a mixture is %d", d, memory.MaxDim-1)
 	case o.Columns != nil && len(o.Columns) != d:
-		err = fault.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
+		return fault.Inputf("there are %d names for %d columns; give one for each, or none", len(o.Columns), d)
 	case !(o.Penalty == 0 || o.Penalty >= 1e-9 && o.Penalty <= 1e9):
-		err = fault.Inputf("the penalty is %g; it must be from 1e-9 to 1e9, or 0 for none", o.Penalty)
+		return fault.Inputf("the penalty is %g; it must be from 1e-9 to 1e9, or 0 for none", o.Penalty)
 	case !(o.Tolerance >= 0 && o.Tolerance <= 1):
-		err = fault.Inputf("the tolerance is %g; it must lie between 0 and 1", o.Tolerance)
+		return fault.Inputf("the tolerance is %g; it must lie between 0 and 1", o.Tolerance)
 	case o.Starts < 0 || o.Starts > 10000:
-		err = fault.Inputf("the number of starts is %d; it must be from 1 to 10000", o.Starts)
+		return fault.Inputf("the number of starts is %d; it must be from 1 to 10000", o.Starts)
 	case o.MaxSteps < 0:
-		err = fault.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
+		return fault.Inputf("the step limit is %d; it must be positive", o.MaxSteps)
 	}
-	return gmm.Options{
-		Components: o.Components, Starts: cmp.Or(o.Starts, 8), Steps: cmp.Or(o.MaxSteps, 2000), Solver: cmp.Or(o.Solver, "rlbfgs"),
-		Penalty: o.Penalty, Tolerance: cmp.Or(o.Tolerance, 1e-6), Seed: o.Seed, OnStep: o.OnStep,
-	}, err
+	return nil
 }
 
 // listColumns names some columns, counted from 1.
@@ -175,47 +203,55 @@ func (m *Mixture) BIC(rows int) float64 {
 
 // Criteria returns the Bayesian information criterion and Akaike's, for rows of that mean log-density.
 func (m *Mixture) Criteria(logLikelihood float64, rows int) (bic, aic float64) {
+	// A component has a weight, a mean and a covariance, and the weights add up to 1.
 	d := len(m.settings.Kept)
-	parameters, deviance := float64(len(m.model.Weights)*(d+1)*(d+2)/2-1), -2*float64(rows)*logLikelihood
+	parameters := float64(len(m.model.Weights)*(d+1)*(d+2)/2 - 1)
+	deviance := -2 * float64(rows) * logLikelihood
 	return parameters*math.Log(float64(rows)) + deviance, 2*parameters + deviance
 }
 
-// Select fits a mixture of each of the given numbers of components, and returns that of the least BIC, and the BIC of each.
-// That of one that collapsed is NaN; it is an error only if all did.
-func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []int) (best *Mixture, bic []float64, err error) {
+// Select fits a mixture of each of the given numbers of components, and returns that of the least BIC, and the BIC of
+// each. That of one that collapsed is NaN; it is an error only if all did.
+func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []int) (*Mixture, []float64, error) {
 	if len(components) == 0 {
 		return nil, nil, fault.Inputf("there are no numbers of components to choose from")
 	}
-	for _, o.Components = range components {
-		if _, err := o.settings(x); err != nil {
+	for _, k := range components {
+		o.Components = k
+		if err := o.check(x); err != nil {
 			return nil, nil, err
 		}
 	}
-	rows, collapse := x.RawMatrix().Rows, error(nil)
-	for _, o.Components = range components {
-		switch m, err := o.Fit(ctx, x); {
-		case errors.Is(err, ErrCollapsed):
-			bic, collapse = append(bic, math.NaN()), cmp.Or(collapse, err)
-		case err != nil:
-			return nil, nil, err
-		default:
-			if bic = append(bic, m.BIC(rows)); best == nil || m.BIC(rows) < best.BIC(rows) {
-				best = m
-			}
-		}
-	}
-	if best == nil {
-		return nil, nil, collapse
-	}
+
+	var best *Mixture
+	var firstCollapse error
+	var collapses []fault.Note
+	rows, bic := x.RawMatrix().Rows, make([]float64, len(components))
 	for i, k := range components {
-		if math.IsNaN(bic[i]) {
-			best.notes = append(best.notes, fault.Notef(fault.Warning, "with %d components, one collapsed from every start", k).Try(penalise, "penalty", "0.01"))
+		o.Components = k
+		m, err := o.Fit(ctx, x)
+		if errors.Is(err, ErrCollapsed) {
+			bic[i] = math.NaN()
+			firstCollapse = cmp.Or(firstCollapse, err)
+			collapses = append(collapses, collapsef("with %d components, one collapsed from every start", k))
+			continue
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+
+		bic[i] = m.BIC(rows)
+		if best == nil || bic[i] < best.BIC(rows) {
+			best = m
 		}
 	}
+
+	if best == nil {
+		return nil, nil, firstCollapse
+	}
+	best.notes = append(best.notes, collapses...)
 	return best, bic, nil
 }
-
-func notFinite(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }
 
 // Weights returns the components' shares, which add up to 1.
 func (m *Mixture) Weights() []float64 { return slices.Clone(m.model.Weights) }

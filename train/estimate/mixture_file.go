@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -8,9 +9,11 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/train/estimate/internal/gmm"
+	"github.com/spdopt/spdopt/train/estimate/internal/saved"
 )
 
 const (
@@ -41,20 +44,20 @@ type savedMixture struct {
 // Save writes the mixture to a file that [Load] reads. Its arrays are weights, means, covariances and
 // cholesky, the covariances' lower triangular factors, which are what Load uses.
 func (m *Mixture) Save(path string) error {
-	var notes []string
+	s := savedMixture{mixtureSettings: m.settings, LogLikelihood: m.LogLikelihood, Steps: m.Steps, Converged: m.Converged}
 	for _, note := range m.notes {
-		notes = append(notes, note.Error())
+		s.Notes = append(s.Notes, note.Error())
 	}
-	f, err := archive.New(mixtureKind, mixtureVersion, savedMixture{m.settings, m.LogLikelihood, m.Steps, m.Converged, notes})
+	f, err := archive.New(mixtureKind, mixtureVersion, s)
 	if err != nil {
 		return err
 	}
+
 	means, roots := m.model.Gaussians()
-	k, d := means.Dims()
 	f.Put("weights", m.model.Weights)
-	f.Put("means", means.RawMatrix().Data, k, d)
-	f.Put("covariances", m.Covariances().Data, k, d, d)
-	f.Put("cholesky", roots.Data, k, d, d)
+	f.Put("means", means.RawMatrix().Data, roots.N, roots.Rows)
+	saved.PutStack(f, "covariances", m.Covariances())
+	saved.PutStack(f, "cholesky", roots)
 	return f.Write(path)
 }
 
@@ -63,46 +66,65 @@ func loadMixture(f *archive.File) (Model, error) {
 	if err := f.Decode(mixtureKind, mixtureVersion, &s); err != nil {
 		return nil, err
 	}
-	d := len(s.Kept)
-	if d == 0 || s.Kept[0] < 0 || s.Kept[d-1] >= s.Width || !slices.Equal(s.Kept, slices.Compact(slices.Sorted(slices.Values(s.Kept)))) ||
-		s.Columns != nil && len(s.Columns) != s.Width {
+	if !s.sound() {
 		return nil, f.Errorf("has a faulty list of columns")
 	}
+	model, err := loadComponents(f, len(s.Kept))
+	if err != nil {
+		return nil, err
+	}
+
+	m := &Mixture{
+		LogLikelihood: s.LogLikelihood, Steps: s.Steps, Converged: s.Converged,
+		settings: s.mixtureSettings, model: model,
+	}
+	for _, text := range s.Notes {
+		m.notes = append(m.notes, fault.Note{Kind: fault.Warning, Text: text})
+	}
+	return m, nil
+}
+
+// sound reports whether the lists of columns agree with each other.
+func (s mixtureSettings) sound() bool {
+	d := len(s.Kept)
 	for _, coefficients := range s.Dependent {
 		if len(coefficients) != d+1 {
-			return nil, f.Errorf("has a faulty list of columns")
+			return false
 		}
 	}
+	rising := slices.Equal(s.Kept, slices.Compact(slices.Sorted(slices.Values(s.Kept))))
+	inRange := d > 0 && s.Kept[0] >= 0 && s.Kept[d-1] < s.Width
+	return rising && inRange && (s.Columns == nil || len(s.Columns) == s.Width)
+}
+
+func loadComponents(f *archive.File, d int) (gmm.Model, error) {
 	weights, err := f.Get("weights", -1)
 	if err != nil {
-		return nil, err
+		return gmm.Model{}, err
 	}
-	k := len(weights)
 	if !(math.Abs(floats.Sum(weights)-1) < 1e-9 && floats.Min(weights) > 0) {
-		return nil, f.Errorf("has weights that are not positive with the sum 1")
+		return gmm.Model{}, f.Errorf("has weights that are not positive with the sum 1")
 	}
-	means, err := f.Get("means", k, d)
-	if err != nil {
-		return nil, err
+
+	k := len(weights)
+	means, errMeans := f.Get("means", k, d)
+	roots, errRoots := f.Get("cholesky", k, d, d)
+	if err := cmp.Or(errMeans, errRoots); err != nil {
+		return gmm.Model{}, err
 	}
-	roots, err := f.Get("cholesky", k, d, d)
-	if err != nil {
-		return nil, err
+	if num.FirstNotFinite(means) >= 0 || !areCholeskyFactors(roots, d) {
+		return gmm.Model{}, f.Errorf("has a mean that is not finite, " +
+			"or a factor that is not lower triangular and invertible")
 	}
-	faulty := slices.ContainsFunc(means, notFinite)
-	for at, v := range roots {
+	return gmm.NewModel(weights, mat.NewDense(k, d, means), batch.Of(roots, k, d, d)), nil
+}
+
+func areCholeskyFactors(entries []float64, d int) bool {
+	for at, v := range entries {
 		i, j := at/d%d, at%d
-		faulty = faulty || notFinite(v) || i == j && v == 0 || i < j && v != 0
+		if !num.Finite(v) || i == j && v == 0 || i < j && v != 0 {
+			return false
+		}
 	}
-	if faulty {
-		return nil, f.Errorf("has a mean that is not finite, or a factor that is not lower triangular and invertible")
-	}
-	var notes []fault.Note
-	for _, text := range s.Notes {
-		notes = append(notes, fault.Note{Kind: fault.Warning, Text: text})
-	}
-	return &Mixture{
-		LogLikelihood: s.LogLikelihood, Steps: s.Steps, Converged: s.Converged, notes: notes,
-		settings: s.mixtureSettings, model: gmm.NewModel(weights, mat.NewDense(k, d, means), batch.Of(roots, k, d, d)),
-	}, nil
+	return true
 }

@@ -2,14 +2,13 @@ package estimate
 
 import (
 	"context"
-	"errors"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
-	"github.com/spdopt/spdopt/train/estimate/internal/pick"
+	"github.com/spdopt/spdopt/train/estimate/internal/prepare"
 )
 
 // A Predictor is a model of any kind, seen as a map from data to results. Every model of this package is one.
@@ -51,7 +50,27 @@ type Input struct {
 	Transform     bool // asks a model that has both for features, and not labels
 }
 
-// results counts the numbers to give for each sample, beside its label. The AUC of two classes needs their probabilities.
+func dataOf(steps prepare.Steps) Data {
+	switch {
+	case steps.Epochs != "":
+		return DataEpochs
+	case steps.Hermitian:
+		return DataHermitian
+	}
+	return DataMatrices
+}
+
+// samples is told whether the model is complex.
+func (in Input) samples(hermitian bool) prepare.Samples {
+	return prepare.Samples{
+		Matrices:    stackOf(in.Matrices, hermitian),
+		Calibration: stackOf(in.Calibration, hermitian),
+		Recordings:  in.Recordings,
+		Follow:      in.Follow,
+	}
+}
+
+// results counts the numbers for each sample, beside its label. The AUC of two classes needs their probabilities.
 func (in Input) results(classes int) int {
 	if in.Probabilities || in.Transform || in.Truth != nil && classes == 2 {
 		return classes
@@ -59,10 +78,8 @@ func (in Input) results(classes int) int {
 	return 0
 }
 
-func (in Input) calibrates() bool { return stackOf(in.Calibration, false).Len() > 0 }
-
 // ErrCalibration matches an error whose cause is in an [Input]'s Calibration.
-var ErrCalibration = errors.New("the calibration")
+var ErrCalibration = prepare.ErrCalibration
 
 // An Output has either Labels or Features, with a row for each sample.
 type Output struct {
@@ -73,39 +90,9 @@ type Output struct {
 	Features *mat.Dense
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
-	Advice []fault.Note // what the user should know
+	Advice []spd.Note // what the user should know
 
 	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
 }
 
-func (o *Output) tell(notes ...fault.Note) {
-	o.Advice = append(o.Advice, notes...)
-}
-
-// newOutput has room for the labels of n samples.
-func newOutput(classes []string, n int, probabilities bool) Output {
-	out := Output{Labels: dataset.Labels{Names: classes, Class: make([]int, n)}}
-	if probabilities {
-		out.Probabilities = mat.NewDense(n, len(classes), nil)
-	}
-	if len(classes) == 2 {
-		out.logOdds = make([]float64, n)
-	}
-	return out
-}
-
-// insert copies the labels and probabilities of a part, whose classes may be fewer, to the listed samples.
-func (o Output) insert(index []int, part Output) {
-	places, _ := dataset.Labels{Names: part.Labels.Names, Class: pick.UpTo(len(part.Labels.Names))}.In(o.Labels.Names)
-	for i, at := range index {
-		o.Labels.Class[at] = places.Class[part.Labels.Class[i]]
-		for k := 0; o.Probabilities != nil && k < len(places.Class); k++ {
-			o.Probabilities.Set(at, places.Class[k], part.Probabilities.At(i, k))
-		}
-		if part.logOdds != nil && o.logOdds != nil {
-			o.logOdds[at] = part.logOdds[i]
-		} else if o.logOdds != nil { // the part has one class
-			o.logOdds[at] = math.Inf(2*o.Labels.Class[at] - 1)
-		}
-	}
-}
+func (o *Output) tell(notes ...fault.Note) { o.Advice = append(o.Advice, notes...) }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
-	"slices"
 	"strconv"
 
 	"gonum.org/v1/gonum/floats"
@@ -14,7 +12,6 @@ import (
 	"github.com/spdopt/spdopt/internal/advice"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
-	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
@@ -55,17 +52,15 @@ type SparsePrecision struct {
 	Loss, Gap    float64
 	Losses, Gaps []float64
 	Converged    bool
-	Notes        []fault.Note
+	Notes        []spd.Note
 }
-
-const sparseFolds = 5
 
 var giveAlpha = fault.Remedy{Text: "give alpha", Setting: "alpha", Value: "0.01"}
 
 func (o GraphicalLasso) memory(n, d int) float64 {
 	const matrices = 14 + 2*glasso.Depth // of one solver
 	if o.ChooseAlpha {
-		return 3*memory.Table(n, d) + memory.Matrices(matrices*sparseFolds, d)
+		return 3*memory.Table(n, d) + memory.Matrices(matrices*glasso.Folds, d)
 	}
 	return memory.Table(n, d) + memory.Matrices(matrices, d)
 }
@@ -77,7 +72,7 @@ func (o GraphicalLasso) Fit(ctx context.Context, rows *mat.Dense) (*SparsePrecis
 		return nil, err
 	}
 	location := o.location(x)
-	s := scatterAbout(x, location)
+	s := dense.Scatter(x, location)
 	if err := o.check(s); err != nil {
 		return nil, err
 	}
@@ -124,28 +119,15 @@ func (o GraphicalLasso) location(x batch.Matrices) []float64 {
 	return mean
 }
 
-func scatterAbout(x batch.Matrices, location []float64) batch.Matrices {
-	centred := dense.Centred(x, location)
-	s := dense.Product(centred.T(), centred, batch.MulSym)
-	floats.Scale(1/float64(x.Rows), s.Data)
-	return s
-}
-
 // penalties returns A, once it has been checked.
 func (o GraphicalLasso) penalties(d int) batch.Matrices {
 	if o.Penalties == nil {
-		return uniformPenalties(o.Alpha, d)
+		return glasso.Uniform(o.Alpha, d)
 	}
 	a := batch.New(1, d, d)
 	for k := range a.Data {
 		a.Data[k] = max(o.Penalties.At(k/d, k%d), o.Penalties.At(k%d, k/d))
 	}
-	return a
-}
-
-func uniformPenalties(alpha float64, d int) batch.Matrices {
-	a := batch.Of(slices.Repeat([]float64{alpha}, d*d), 1, d, d)
-	dense.AddDiagonal(a, -alpha)
 	return a
 }
 
@@ -207,95 +189,9 @@ func (o GraphicalLasso) explain(err error, s batch.Matrices) error {
 	return fault.Inputf("the covariance is singular or has a negative eigenvalue, and alpha is %s; %w", verdict, remedy)
 }
 
-// A sparseFold is the solver for the covariance of some rows, and the covariance of the others about their mean.
-type sparseFold struct {
-	solver     *glasso.Solver
-	seen, held batch.Matrices
-}
-
-func (o GraphicalLasso) folds(x batch.Matrices) ([]sparseFold, error) {
-	n, d := x.Rows, x.Cols
-	if n < sparseFolds {
-		return nil, fault.Inputf("choosing alpha takes %d rows or more; %w", sparseFolds, giveAlpha)
-	}
-
-	var folds []sparseFold
-	for k := range sparseFolds {
-		from, to := k*n/sparseFolds, (k+1)*n/sparseFolds
-		rows := batch.Of(slices.Concat(x.Data[:from*d], x.Data[to*d:]), 1, n-to+from, d)
-		location := o.location(rows)
-		seen, held := scatterAbout(rows, location), scatterAbout(dense.Range(x, from, to), location)
-		for j := 0; j < d*d; j += d + 1 { // a column that varies only in the held rows counts the same at every alpha
-			seen.Data[j] = cmp.Or(seen.Data[j], held.Data[j])
-		}
-
-		solver, err := glasso.New(seen)
-		if err != nil {
-			return nil, err
-		}
-		folds = append(folds, sparseFold{solver, seen, held})
-	}
-	return folds, nil
-}
-
-// heldOutLoss sums tr(SP) − logdet P over the folds, with the S of the held rows. It is infinite if a fold has no P.
-func heldOutLoss(ctx context.Context, folds []sparseFold, alpha float64) (float64, error) {
-	const tolerance, sweeps = 1e-3, 100 // enough to rank the alphas
-	penalties, each := uniformPenalties(alpha, folds[0].seen.Rows), make([]float64, len(folds))
-	err := work.Each(ctx, len(folds), func(k int) error {
-		if _, err := folds[k].solver.Solve(ctx, penalties, tolerance, sweeps); err != nil {
-			each[k] = math.Inf(1)
-			return ctx.Err()
-		}
-		precision, _ := folds[k].solver.Answer()
-		each[k] = floats.Dot(precision.Data, folds[k].held.Data) - glasso.LogDet(precision)
-		return nil
-	})
-	return floats.Sum(each), err
-}
-
-// choose lowers alpha from where P is diagonal, until the held-out loss has clearly turned or alpha no longer matters.
 func (o GraphicalLasso) choose(ctx context.Context, x batch.Matrices) (float64, error) {
-	const (
-		ratio      = 0.6  // of each alpha to the one before
-		patience   = 4    // alphas past the best, without which a bump would pass for the turn
-		negligible = 1e-4 // beside the least variance, an alpha that is as good as none
-	)
-	folds, err := o.folds(x)
-	if err != nil {
-		return 0, err
+	if x.Rows < glasso.Folds {
+		return 0, fault.Inputf("choosing alpha takes %d rows or more; %w", glasso.Folds, giveAlpha)
 	}
-	first, leastVariance := 0.0, math.Inf(1)
-	for _, f := range folds {
-		first = max(first, glasso.Largest(f.seen))
-		for j := range x.Cols {
-			leastVariance = min(leastVariance, dense.Row(f.seen, j)[j])
-		}
-	}
-
-	var losses []float64
-	for alpha := first; alpha > negligible*leastVariance || len(losses) == 0; alpha *= ratio {
-		loss, err := heldOutLoss(ctx, folds, alpha)
-		if err != nil {
-			return 0, err
-		}
-		losses = append(losses, loss)
-
-		// While alpha is above the product of two deviations, their entry has yet to show what it can do.
-		turned := len(losses) > floats.MinIdx(losses)+patience && alpha < leastVariance
-		if turned || math.IsInf(loss, 1) {
-			break
-		}
-	}
-	return first * math.Pow(ratio, placeOfLeast(losses)), nil
-}
-
-// placeOfLeast is the index of the least loss, moved to the vertex of the parabola through it and its neighbours.
-func placeOfLeast(losses []float64) float64 {
-	best := floats.MinIdx(losses)
-	if best == 0 || best+1 == len(losses) || math.IsInf(losses[best+1], 1) {
-		return float64(best)
-	}
-	before, after := losses[best-1], losses[best+1]
-	return float64(best) + (before-after)/(before-2*losses[best]+after)/2
+	return glasso.Choose(ctx, x, o.location)
 }

@@ -18,7 +18,9 @@ type Box struct{ Low, High []float64 }
 // it is the whole range unless a few values stand far apart from the rest.
 func Of(x *mat.Dense) Box {
 	n, d := x.Dims()
-	b, width := Box{make([]float64, d), make([]float64, d)}, make([]float64, d)
+	b := Box{Low: make([]float64, d), High: make([]float64, d)}
+	width := make([]float64, d) // the least from which the reach is measured
+
 	sample := make([]float64, min(n, 1001))
 	for j := range d {
 		for i := range sample {
@@ -29,31 +31,42 @@ func Of(x *mat.Dense) Box {
 		b.Low[j], b.High[j] = sample[skipped], sample[len(sample)-1-skipped]
 		width[j] = max(b.High[j]-b.Low[j], usualDeparture(sample))
 	}
+
 	for grown := true; grown; {
-		grown = false
-		for i := range n {
-			for j, v := range x.RawRowView(i) {
-				if gap := max(b.Low[j]-v, v-b.High[j]); gap > 0 && gap <= reach*max(width[j], b.High[j]-b.Low[j]) {
-					b.Low[j], b.High[j], grown = min(b.Low[j], v), max(b.High[j], v), true
-				}
+		grown = b.grow(x, width)
+	}
+	return b
+}
+
+// grow takes in the values that are within reach, and reports whether there were any.
+func (b Box) grow(x *mat.Dense, width []float64) (grown bool) {
+	for i := range x.RawMatrix().Rows {
+		for j, v := range x.RawRowView(i) {
+			gap := max(b.Low[j]-v, v-b.High[j])
+			if gap > 0 && gap <= reach*max(width[j], b.High[j]-b.Low[j]) {
+				b.Low[j], b.High[j] = min(b.Low[j], v), max(b.High[j], v)
+				grown = true
 			}
 		}
 	}
-	return b
+	return grown
 }
 
 // usualDeparture is the median distance from the median, among the sorted values that differ from it. It gives a
 // size to a column that is nearly always the same, and is infinite if none differs.
 func usualDeparture(sorted []float64) float64 {
+	middle := sorted[len(sorted)/2]
 	var distances []float64
 	for _, v := range sorted {
-		if middle := sorted[len(sorted)/2]; v != middle {
+		if v != middle {
 			distances = append(distances, math.Abs(v-middle))
 		}
 	}
-	if slices.Sort(distances); distances == nil {
+
+	if distances == nil {
 		return math.Inf(1)
 	}
+	slices.Sort(distances)
 	return distances[len(distances)/2]
 }
 

@@ -22,8 +22,11 @@ func Of(x *mat.Dense) (batch.Matrices, error) {
 		raw = mat.DenseCopyOf(x).RawMatrix()
 	}
 	rows := batch.Of(raw.Data[:raw.Rows*raw.Cols], 1, raw.Rows, raw.Cols)
-	if k := slices.IndexFunc(rows.Data, func(v float64) bool { return !(math.Abs(v) < 1e140) }); k >= 0 {
-		return rows, fault.Inputf("row %d, column %d is %g; values must be finite and below 1e140 in size", k/raw.Cols+1, k%raw.Cols+1, rows.Data[k])
+
+	unsquarable := func(v float64) bool { return !(math.Abs(v) < 1e140) }
+	if k := slices.IndexFunc(rows.Data, unsquarable); k >= 0 {
+		return rows, fault.Inputf("row %d, column %d is %g; values must be finite and below 1e140 in size",
+			k/raw.Cols+1, k%raw.Cols+1, rows.Data[k])
 	}
 	return rows, nil
 }
@@ -71,11 +74,24 @@ func Centred(x batch.Matrices, centre []float64) batch.Matrices {
 	return x
 }
 
+// OfSym views a matrix that has both its triangles, as all of this module's have.
+func OfSym(m *mat.SymDense) batch.Matrices {
+	return batch.Of(m.RawSymmetric().Data, 1, m.SymmetricDim(), m.SymmetricDim())
+}
+
 // Subtract takes a row from each row of x.
 func Subtract(x batch.Matrices, row []float64) {
 	for i := range x.Rows {
 		floats.Sub(Row(x, i), row)
 	}
+}
+
+// Scatter returns the mean of (x − centre)(x − centre)' over the rows x.
+func Scatter(x batch.Matrices, centre []float64) batch.Matrices {
+	centred := Centred(x, centre)
+	s := Product(centred.T(), centred, batch.MulSym)
+	floats.Scale(1/float64(x.Rows), s.Data)
+	return s
 }
 
 // ScaleColumns multiplies each column, in place.

@@ -11,6 +11,7 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/train"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // A form gives coordinates to the components, whose factors are L = base·R. The solver's point has the
@@ -152,7 +153,7 @@ func (l lossInForm) loss(ctx context.Context, x, grad tasks.Point) float64 {
 	n, votes := l.rows(), floats.Sum(e.votes)
 	floats.Scale(-1/n, e.moments.Data)
 	for k, weight := range m.Weights {
-		addDiagonal(e.moments, k, e.mass[k]/n)
+		dense.AddDiagonal(e.moments.Slice(k, k+1), e.mass[k]/n)
 		grad.Vector[len(l.start.Vector)+k] = unit(l.origin.Weights[k]) * (weight*votes - e.votes[k]) / n
 	}
 	inverse, byFactor, byProduct := r.Clone(), r.Clone(), r.Clone()

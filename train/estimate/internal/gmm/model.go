@@ -9,12 +9,14 @@ package gmm
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // A Model is a mixture. Its methods leave it unchanged.
@@ -54,19 +56,38 @@ func (m Model) Gaussians() (means *mat.Dense, roots batch.Matrices) {
 
 // Score returns the most probable component of each row of x, and its log-density under the mixture. It fills in
 // the responsibilities, unless they are nil.
-func (m Model) Score(ctx context.Context, x, responsibilities *mat.Dense) (component []int, logDensity []float64, err error) {
+func (m Model) Score(ctx context.Context, x, responsibilities *mat.Dense) ([]int, []float64, error) {
 	n, _ := x.Dims()
-	component, logDensity = make([]int, n), make([]float64, n)
-	err = newPass(m, x).run(ctx, func(_ int, c *chunk) {
+	component, logDensity := make([]int, n), make([]float64, n)
+	err := newPass(m, x).run(ctx, func(_ int, c *chunk) {
 		for i, total := range c.total {
 			shares := c.share[i*len(m.Weights):][:len(m.Weights)]
-			if component[c.from+i] = floats.MaxIdx(shares); responsibilities != nil {
+			component[c.from+i] = floats.MaxIdx(shares)
+			if responsibilities != nil {
 				floats.ScaleTo(responsibilities.RawRowView(c.from+i), 1/total, shares)
 			}
 		}
 		copy(logDensity[c.from:], c.logDensity)
 	})
 	return component, logDensity, err
+}
+
+// Sample draws n rows, each a component's mean plus its Cholesky factor times standard noise.
+func (m Model) Sample(n int, random *rand.Rand) (x batch.Matrices, component []int) {
+	means, roots := m.Gaussians()
+	totals := floats.CumSum(make([]float64, len(m.Weights)), m.Weights)
+	x, noise := batch.New(1, n, roots.Rows), batch.New(1, 1, roots.Rows)
+
+	for i := range n {
+		k, _ := slices.BinarySearch(totals[:len(totals)-1], random.Float64())
+		for j := range noise.Data {
+			noise.Data[j] = random.NormFloat64()
+		}
+		batch.Mul(dense.Range(x, i, i+1), noise, roots.Slice(k, k+1).T())
+		floats.Add(dense.Row(x, i), means.RawRowView(k))
+		component = append(component, k)
+	}
+	return x, component
 }
 
 // heaviestFirst returns m with its components in order of falling weight.
@@ -100,10 +121,4 @@ func matrixAt(m batch.Matrices, k int) *mat.Dense { return mat.NewDense(m.Rows, 
 func corner(l *mat.Dense) *mat.Dense {
 	n, _ := l.Dims()
 	return l.Slice(1, n, 1, n).(*mat.Dense)
-}
-
-func addDiagonal(m batch.Matrices, k int, v float64) {
-	for i, one := 0, m.At(k); i < len(one); i += m.Cols + 1 {
-		one[i] += v
-	}
 }

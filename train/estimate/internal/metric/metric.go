@@ -9,6 +9,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
@@ -46,6 +48,11 @@ var Methods = map[string]func(Options, context.Context, Examples, *Choices) (*ma
 	"mmc":         Options.fitMMC,
 	"lmnn":        Options.fitLMNN,
 	"itml":        Options.fitITML,
+}
+
+// Memory estimates the work of a fit to n rows of d columns: copies of them, and matrices for up to four candidates.
+func Memory(n, d int) float64 {
+	return 6*memory.Table(n, d) + memory.Matrices(12+10*work.Threads(4), d)
 }
 
 // iterates reports whether the method is a solver's, which needs both kinds of pairs.

@@ -1,7 +1,11 @@
 // Package pick works with lists of samples, and deals them into folds.
 package pick
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+
+	"github.com/spdopt/spdopt/internal/num"
+)
 
 // Members lists the samples of each of k classes.
 func Members(class []int, k int) [][]int {
@@ -47,13 +51,7 @@ func FirstOf[T comparable](class []T) []int {
 }
 
 // UpTo returns 0, 1, ..., n-1.
-func UpTo(n int) []int {
-	s := make([]int, n)
-	for i := range s {
-		s[i] = i
-	}
-	return s
-}
+func UpTo(n int) []int { return num.Sequence(0, n) }
 
 // AtMost keeps at most limit of the values, the same ones every time.
 func AtMost[T any](values []T, limit int) []T {

@@ -7,11 +7,9 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
+	"github.com/spdopt/spdopt/train/estimate/internal/classify"
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
-
-// manyClasses is the most for which a number is kept for each pair of classes, or each sample and class.
-const manyClasses = 1000
 
 // An Evaluation sets predictions beside the true labels.
 type Evaluation struct {
@@ -31,28 +29,29 @@ type Evaluation struct {
 
 // Evaluate scores a model's labels. A true label that the model lacks is always missed, and has no row in Confusion.
 func Evaluate(out Output, truth []string) (Evaluation, error) {
-	names, predicted := out.Labels.Names, out.Labels.Class
+	classes, predicted := len(out.Labels.Names), out.Labels.Class
 	if len(truth) == 0 || len(truth) != len(predicted) {
-		return Evaluation{}, fault.Inputf("there are %d true labels for %d predicted ones; give one for each", len(truth), len(predicted))
-	}
-	e := Evaluation{Score: Score{Total: len(truth)}, Output: out, AUC: math.NaN()}
-	for k := 0; k < len(names) && len(names) <= manyClasses; k++ {
-		e.Confusion = append(e.Confusion, make([]int, len(names)))
+		return Evaluation{}, fault.Inputf("there are %d true labels for %d predicted ones; give one for each",
+			len(truth), len(predicted))
 	}
 	class := out.ClassesOf(truth)
-	for i, weight := range classWeights(class) {
+	e := Evaluation{Score: Score{Total: len(truth)}, Output: out, AUC: math.NaN()}
+
+	for i, weight := range pick.BalancingWeights(class) {
 		if predicted[i] == class[i] {
-			e.Correct, e.BalancedAccuracy = e.Correct+1, e.BalancedAccuracy+weight
-		}
-		if class[i] < len(e.Confusion) {
-			e.Confusion[class[i]][predicted[i]]++
+			e.Correct++
+			e.BalancedAccuracy += weight
 		}
 	}
 	e.BalancedAccuracy = min(1, e.BalancedAccuracy/float64(e.Total))
 	for _, members := range pick.Members(class, slices.Max(class)+1) {
 		e.Commonest = max(e.Commonest, float64(len(members))/float64(e.Total))
 	}
-	if len(names) == 2 && out.Probabilities != nil {
+
+	if classes <= classify.ManyClasses {
+		e.Confusion = confusion(class, predicted, classes)
+	}
+	if classes == 2 && out.Probabilities != nil {
 		e.AUC = areaUnderROC(out, class)
 	}
 	return e, nil
@@ -71,7 +70,20 @@ func (o Output) ClassesOf(labels []string) []int {
 	return joint[len(o.Labels.Names):]
 }
 
-// areaUnderROC ranks by the odds, or by their logarithms if the model gave them. A tie counts half.
+func confusion(truth, predicted []int, classes int) (counts [][]int) {
+	for range classes {
+		counts = append(counts, make([]int, classes))
+	}
+	for i, k := range truth {
+		if k < classes {
+			counts[k][predicted[i]]++
+		}
+	}
+	return counts
+}
+
+// areaUnderROC is the Mann-Whitney U over the number of pairs. It ranks by the odds, or by their logarithms if the
+// model gave them.
 func areaUnderROC(out Output, truth []int) float64 {
 	odds := map[int][]float64{}
 	for i, label := range truth {
@@ -81,11 +93,15 @@ func areaUnderROC(out Output, truth []int) float64 {
 		}
 		odds[label] = append(odds[label], v)
 	}
-	low, high, sum := odds[0], odds[1], 0
-	slices.Sort(low)
-	for _, v := range high {
-		below, _ := slices.BinarySearch(low, v)
-		sum += below + sort.Search(len(low), func(i int) bool { return low[i] > v })
+
+	// A tie counts half, so twice U counts those below and then those not above.
+	first, second := odds[0], odds[1]
+	slices.Sort(first)
+	twiceU := 0
+	for _, v := range second {
+		below, _ := slices.BinarySearch(first, v)
+		notAbove := sort.Search(len(first), func(i int) bool { return first[i] > v })
+		twiceU += below + notAbove
 	}
-	return float64(sum) / 2 / (float64(len(low)) * float64(len(high)))
+	return float64(twiceU) / 2 / (float64(len(first)) * float64(len(second)))
 }

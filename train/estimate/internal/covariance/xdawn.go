@@ -1,4 +1,4 @@
-package estimate
+package covariance
 
 import (
 	"cmp"
@@ -17,62 +17,55 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/pick"
 )
 
-// Xdawn finds, for each class, the combinations of the channels in which its mean response is strongest beside the
-// whole signal (Rivet, Souloumiac, Attina and Gibert, 2009). The channels may depend on each other.
+// DefaultFilters is the number for each class.
+const DefaultFilters = 2
+
+// Xdawn is estimate.Xdawn (Rivet, Souloumiac, Attina and Gibert, 2009).
 type Xdawn struct {
-	Filters  int              // for each class; by default 2, and at most as many as the channels are independent
-	Classes  []string         // that get filters; by default all, in label order
-	Method   CovarianceMethod // for the responses and the signal; by default CovarianceSample
-	Baseline mat.Matrix       // if given, the signal's covariance
+	Filters  int
+	Classes  []string
+	Method   Method
+	Baseline mat.Matrix
 }
 
-// XdawnFilters has three matrices, each with a row for each filter, class by class. The first two go into
-// [CovarianceOptions].
-type XdawnFilters struct {
-	Filters   batch.Matrices // over the channels, of length 1
-	Responses batch.Matrices // over time: the class's mean response, filtered
-	Patterns  batch.Matrices // over the channels: how the filter's source shows in each
+// Filters is estimate.XdawnFilters.
+type Filters struct {
+	Filters   batch.Matrices
+	Responses batch.Matrices
+	Patterns  batch.Matrices
 }
 
-// Fit learns from a label for each epoch.
-func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, labels []string) (XdawnFilters, error) {
-	classes, err := namesFor(epochs.N, labels, "labels")
-	if err = cmp.Or(err, checkEpochs(epochs), memory.Admit(ctx, 2*memory.Table(len(epochs.Data), 1), epochs.Data)); err != nil {
-		return XdawnFilters{}, err
-	}
-	return o.fit(ctx, epochs, pick.UpTo(epochs.N), classes)
-}
+// XdawnMemory estimates the work of a fit, which lays the epochs end to end and centres them.
+func XdawnMemory(epochs batch.Matrices) float64 { return 2 * memory.Table(len(epochs.Data), 1) }
 
-// fit takes, for each class, the leading eigenvectors v of W·R·W', where R is the covariance of its mean response and W
-// whitens the signal. The filter is v'W.
-func (o Xdawn) fit(
-	ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels,
-) (XdawnFilters, error) {
+// Fit learns from the listed epochs. It takes, for each class, the leading eigenvectors v of W·R·W', where R is the
+// covariance of its mean response and W whitens the signal. The filter is v'W.
+func (o Xdawn) Fit(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels) (Filters, error) {
 	if o.Filters < 0 {
-		return XdawnFilters{}, fault.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
+		return Filters{}, fault.Inputf("the number of filters is %d; it must be 1 or more", o.Filters)
 	}
 	wanted, err := o.wanted(classes)
 	if err != nil {
-		return XdawnFilters{}, err
+		return Filters{}, err
 	}
 
 	signal := newXdawnSignal(epochs, index, classes)
 	covariance, err := o.baseline(ctx, signal.all)
 	if err != nil {
-		return XdawnFilters{}, err
+		return Filters{}, err
 	}
 	w, err := signal.whitening(covariance)
 	if err != nil {
-		return XdawnFilters{}, err
+		return Filters{}, err
 	}
 
 	var filters, responses, patterns []float64
 	for _, k := range wanted {
 		vectors, err := o.directions(ctx, signal.mean(k), w.forward)
 		if err != nil {
-			return XdawnFilters{}, fault.Inputf("the mean response of %.40q: %w", classes.Names[k], err)
+			return Filters{}, fault.Inputf("the mean response of %.40q: %w", classes.Names[k], err)
 		}
-		for i := range min(cmp.Or(o.Filters, 2), vectors.Rows) {
+		for i := range min(cmp.Or(o.Filters, DefaultFilters), vectors.Rows) {
 			v := dense.Range(vectors, vectors.Rows-1-i, vectors.Rows-i)
 			filter, pattern := dense.Product(v, w.forward, batch.Mul), dense.Product(v, w.back, batch.Mul)
 
@@ -87,7 +80,7 @@ func (o Xdawn) fit(
 	}
 
 	n := len(filters) / epochs.Rows
-	return XdawnFilters{
+	return Filters{
 		Filters:   batch.Of(filters, 1, n, epochs.Rows),
 		Responses: batch.Of(responses, 1, n, epochs.Cols),
 		Patterns:  batch.Of(patterns, 1, n, epochs.Rows),
@@ -122,7 +115,7 @@ func (o Xdawn) directions(ctx context.Context, mean, whiten batch.Matrices) (bat
 	}
 
 	vectors := batch.New(1, whiten.Rows, whiten.Rows)
-	if (CovarianceOptions{Method: cmp.Or(o.Method, CovarianceSample)}).complete().Method == CovarianceSample {
+	if (Options{Method: cmp.Or(o.Method, Sample)}).complete().Method == Sample {
 		vectors = rowCovariance(dense.Product(whiten, mean, batch.Mul)) // R itself rounds a weak direction away
 	} else {
 		batch.Congruence(vectors, response, whiten.T())
@@ -132,7 +125,7 @@ func (o Xdawn) directions(ctx context.Context, mean, whiten batch.Matrices) (bat
 
 func (o Xdawn) covariance(ctx context.Context, epoch batch.Matrices) (batch.Matrices, error) {
 	c := batch.New(1, epoch.Rows, epoch.Rows)
-	_, err := CovarianceOptions{Method: cmp.Or(o.Method, CovarianceSample)}.complete().estimateOne(ctx, c, epoch)
+	_, err := Options{Method: cmp.Or(o.Method, Sample)}.complete().estimateOne(ctx, c, epoch)
 	return c, err
 }
 

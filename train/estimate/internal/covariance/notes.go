@@ -1,4 +1,4 @@
-package estimate
+package covariance
 
 import (
 	"context"
@@ -14,71 +14,73 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
+var turnEpochs = fault.Remedy{Text: "swap the last two axes", Setting: "transpose"}
+
+// The advice on methods, which a model that estimates its own covariances must put in other words.
 var (
-	turnEpochs  = fault.Remedy{Text: "swap the last two axes", Setting: "transpose"}
-	takeSample  = fault.Remedy{Text: "take the sample covariance", Setting: "method", Value: string(CovarianceSample)}
-	shrinkByOAS = fault.Remedy{Text: "shrink them", Setting: "method", Value: string(CovarianceOAS)}
+	TakeSample  = fault.Remedy{Text: "take the sample covariance", Setting: "method", Value: string(Sample)}
+	ShrinkByOAS = fault.Remedy{Text: "shrink them", Setting: "method", Value: string(OAS)}
 )
 
 // layoutNotes doubts that the data are epochs with a row for each channel.
-func (o CovarianceOptions) layoutNotes(epochs batch.Matrices) []fault.Note {
+func (o Options) layoutNotes(epoch batch.Matrices) []fault.Note {
+	// Tyler's estimate is in common use with somewhat fewer samples than channels.
+	tall := epoch.Rows > o.parts()*epoch.Cols && (o.Method != Tyler || epoch.Rows > 10*epoch.Cols)
 	switch {
-	case epochs.Rows > o.parts()*epochs.Cols && (o.Method != CovarianceTyler || epochs.Rows > 10*epochs.Cols):
-		note := fault.Notef(fault.Warning, "an epoch has %d channels and only %d samples, "+
-			"as if it lay the other way round", epochs.Rows/o.parts(), epochs.Cols)
+	case tall:
+		const text = "an epoch has %d channels and only %d samples, as if it lay the other way round"
+		note := fault.Notef(fault.Warning, text, epoch.Rows/o.parts(), epoch.Cols)
 		note.Remedy = turnEpochs
 		return []fault.Note{note}
-	case epochs.Rows == epochs.Cols && spd.Symmetrize(epochs.Slice(0, 1).Clone()) == nil:
-		return []fault.Note{fault.Notef(fault.Warning, "the first epoch is square and symmetric, "+
-			"as if these were covariances already").
-			Try("use them as they are", "", "")}
+	case epoch.Rows == epoch.Cols && spd.Symmetrize(epoch.Clone()) == nil:
+		const text = "the first epoch is square and symmetric, as if these were covariances already"
+		return []fault.Note{fault.Notef(fault.Warning, text).Try("use them as they are", "", "")}
 	}
 	return nil
 }
 
-// shrinkageNotes warns of what shrinkage has made up, or drowned.
-func (o CovarianceOptions) shrinkageNotes(
-	ctx context.Context, epochs batch.Matrices, r CovarianceResult, found []epochFacts,
-) []fault.Note {
+// shrinkageNotes warns of what shrinkage has made up, or drowned. It judges by the first epoch.
+func (o Options) shrinkageNotes(ctx context.Context, epoch batch.Matrices, r Result, found []epochFacts) []fault.Note {
 	if o.PerChannel || floats.Max(r.Amounts) == 0 || o.Filters.Rows > 0 {
 		return nil
 	}
 	if i := slices.IndexFunc(found, func(f epochFacts) bool { return f.flat > 0 }); i >= 0 {
-		return []fault.Note{fault.Notef(fault.Warning, "channel %d is constant in epoch %d, "+
-			"and only shrinkage gives it a variance", found[i].flat, i+1).
-			Try("remove the channel if it is dead", "", "")}
+		const text = "channel %d is constant in epoch %d, and only shrinkage gives it a variance"
+		note := fault.Notef(fault.Warning, text, found[i].flat, i+1)
+		return []fault.Note{note.Try("remove the channel if it is dead", "", "")}
 	}
-	variances := make([]float64, epochs.Rows/o.parts())
-	for j := range epochs.Rows {
-		variances[j/o.parts()] += stat.Variance(epochs.Data[j*epochs.Cols:][:epochs.Cols], nil)
+
+	d := epoch.Rows
+	variances := make([]float64, d/o.parts())
+	for j := range d {
+		variances[j/o.parts()] += stat.Variance(dense.Row(epoch, j), nil)
 	}
 	scale := fault.Remedy{Text: "scale the channels alike first", Setting: "per-channel"}
 	notes := advice.Swamping(variances, r.Amounts[0], scale)
-	d := epochs.Rows
-	if notes != nil || o.Shrinkage > 0 || o.Responses.Rows > 0 || epochs.Cols < 10*d {
+	if notes != nil || o.Shrinkage > 0 || o.Responses.Rows > 0 || epoch.Cols < 10*d {
 		return notes
 	}
 
 	n := drowned(r.Matrices.Slice(0, 1), r.Amounts[0])
-	if n <= d/10 || !measuresWell(ctx, epochs) {
+	if n <= d/10 || !MeasuresWell(ctx, epoch) {
 		return nil
 	}
 	const text = "shrinkage swamps %d of the %d eigenvalues, which epochs this long measure well"
 	note := fault.Notef(fault.Warning, text, n/o.parts(), d/o.parts())
-	note.Remedy = takeSample
+	note.Remedy = TakeSample
 	return []fault.Note{note}
 }
 
-// measuresWell reports whether an epoch has enough independent samples for its small eigenvalues. Its length does not
+// MeasuresWell reports whether an epoch has enough independent samples for its small eigenvalues. Its length does not
 // tell, since a narrow band has few. So the covariances A and B of its halves are compared: with m independent samples
 // in each, tr(A⁻¹B)/d is about m/(m − d).
-func measuresWell(ctx context.Context, epoch batch.Matrices) bool {
+func MeasuresWell(ctx context.Context, epoch batch.Matrices) bool {
 	const mostRatio = 3 // from which on, as in a filter bank, shrinkage gives the better accuracy
 	d, half := epoch.Rows, epoch.Cols/2
 	halves, samples := batch.New(2, d, d), epoch.T().Clone()
 	for k := range 2 {
 		part := dense.Range(samples, k*half, (k+1)*half)
-		copy(halves.At(k), scatterAbout(part, dense.Mean(part)).Data)
+		copy(halves.At(k), dense.Scatter(part, dense.Mean(part)).Data)
 	}
 
 	halves, _, err := spd.Reduce(ctx, halves)

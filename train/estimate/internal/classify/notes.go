@@ -1,4 +1,4 @@
-package estimate
+package classify
 
 import (
 	"slices"
@@ -21,8 +21,9 @@ func sharesOf(class []int, classes int) []float64 {
 	return shares
 }
 
-// imbalance warns of a recording that holds the classes in unusual shares, since recentring then moves them onto each other.
-func (s classifierSettings) imbalance(labels, recordings []string) []fault.Note {
+// Imbalance warns of a recording that holds the classes in unusual shares, since recentring then moves them onto each
+// other.
+func (s Settings) Imbalance(labels, recordings []string) []fault.Note {
 	truth, err := dataset.NewLabels(labels).In(s.Classes)
 	if err != nil || len(labels) == 0 { // these are not the model's classes
 		return nil
@@ -30,14 +31,18 @@ func (s classifierSettings) imbalance(labels, recordings []string) []fault.Note 
 	if len(recordings) != len(labels) {
 		recordings = make([]string, len(labels))
 	}
-	usual, ids := s.Shares, dataset.NewLabels(recordings)
+	usual := s.Shares
 	if len(usual) != len(s.Classes) { // older files lack them
 		usual = sharesOf(pick.UpTo(len(s.Classes)), len(s.Classes))
 	}
+
+	ids := dataset.NewLabels(recordings)
 	for _, members := range pick.Members(ids.Class, len(ids.Names)) {
-		if floats.Distance(usual, sharesOf(pick.From(truth.Class, members), len(usual)), 1)/2 > mostImbalance {
-			return []fault.Note{fault.Notef(fault.Warning, "a recording holds the classes in very different shares from the rest, "+
-				"and recentring then removes much of what tells them apart").Try("leave it out, or calibrate on a balanced stretch", "", "")}
+		own := sharesOf(pick.From(truth.Class, members), len(usual))
+		if floats.Distance(usual, own, 1)/2 > mostImbalance {
+			note := fault.Notef(fault.Warning, "a recording holds the classes in very different shares from the rest, "+
+				"and recentring then removes much of what tells them apart")
+			return []fault.Note{note.Try("leave it out, or calibrate on a balanced stretch", "", "")}
 		}
 	}
 	return nil
@@ -50,7 +55,8 @@ func loneClass(labels dataset.Labels, groups []string) []fault.Note {
 	}
 	for k, members := range pick.Members(labels.Class, len(labels.Names)) {
 		if len(slices.Compact(pick.From(groups, members))) == 1 {
-			return []fault.Note{fault.Notef(fault.Warning, "the class %.40q lies in one group, so cross-validation always misses it", labels.Names[k])}
+			const text = "the class %.40q lies in one group, so cross-validation always misses it"
+			return []fault.Note{fault.Notef(fault.Warning, text, labels.Names[k])}
 		}
 	}
 	return nil

@@ -1,4 +1,4 @@
-package estimate
+package covariance
 
 import (
 	"math"
@@ -36,7 +36,7 @@ type xdawnSignal struct {
 
 func newXdawnSignal(epochs batch.Matrices, index []int, classes dataset.Labels) xdawnSignal {
 	n := epochs.Cols
-	s := xdawnSignal{all: batch.New(1, epochs.Rows, len(index)*n), means: meanResponses(epochs, index, classes)}
+	s := xdawnSignal{all: batch.New(1, epochs.Rows, len(index)*n), means: MeanResponses(epochs, index, classes)}
 	for to, from := range index {
 		for j := range epochs.Rows {
 			copy(dense.Row(s.all, j)[to*n:][:n], epochs.At(from)[j*n:])
