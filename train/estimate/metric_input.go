@@ -106,7 +106,8 @@ func checkColumns(t dataset.Table) error {
 func checkLabels(l dataset.Labels, n int) error {
 	for i, c := range l.Class {
 		if c < 0 || c >= len(l.Names) {
-			return fault.Inputf("row %d has class %d, but there are %d names; dataset.NewLabels makes both", i+1, c, len(l.Names))
+			return fault.Inputf("row %d has class %d, but there are %d names; dataset.NewLabels makes both",
+				i+1, c, len(l.Names))
 		}
 	}
 	return l.CheckLen(n)

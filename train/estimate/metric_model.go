@@ -151,7 +151,8 @@ func (m *Mahalanobis) rowsOf(t dataset.Table) (batch.Matrices, error) {
 		return x, err
 	}
 	if x.Cols != m.learned.Factor.Cols {
-		return x, fault.Inputf("the table has %d columns, but the metric was fitted to %d", x.Cols, m.learned.Factor.Cols)
+		return x, fault.Inputf("the table has %d columns, but the metric was fitted to %d",
+			x.Cols, m.learned.Factor.Cols)
 	}
 	return dense.Of(t.Rows)
 }

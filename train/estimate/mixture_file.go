@@ -44,7 +44,10 @@ type savedMixture struct {
 // Save writes the mixture to a file that [Load] reads. Its arrays are weights, means, covariances and
 // cholesky, the covariances' lower triangular factors, which are what Load uses.
 func (m *Mixture) Save(path string) error {
-	s := savedMixture{mixtureSettings: m.settings, LogLikelihood: m.LogLikelihood, Steps: m.Steps, Converged: m.Converged}
+	s := savedMixture{
+		mixtureSettings: m.settings,
+		LogLikelihood:   m.LogLikelihood, Steps: m.Steps, Converged: m.Converged,
+	}
 	for _, note := range m.notes {
 		s.Notes = append(s.Notes, note.Error())
 	}

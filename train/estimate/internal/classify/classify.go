@@ -112,7 +112,9 @@ func (o Options) Fit(ctx context.Context, x spd.Matrices, labels []string) (Mode
 }
 
 // CheckTest finds, without the fit to x, any fault that its classifier would find in labelled test data.
-func (o Options) CheckTest(ctx context.Context, x spd.Matrices, labels []string, test prepare.Samples, truth []string) error {
+func (o Options) CheckTest(
+	ctx context.Context, x spd.Matrices, labels []string, test prepare.Samples, truth []string,
+) error {
 	p, _, err := o.steps().Fit(ctx, x, nil)
 	if err != nil {
 		return nil //nolint:nilerr // the fit reports it

@@ -26,7 +26,9 @@ type kernelSettings struct {
 }
 
 // tuneKernel returns the settings under which the samples, each left out in turn, get the most probable labels.
-func tuneKernel(ctx context.Context, landmarks, features batch.Matrices, class []int, classes int) (kernelSettings, error) {
+func tuneKernel(
+	ctx context.Context, landmarks, features batch.Matrices, class []int, classes int,
+) (kernelSettings, error) {
 	usual := medianSquare(landmarks)
 	candidates := make([]kernelSettings, len(sharpnesses)*len(ridges))
 	losses := make([]float64, len(candidates))
@@ -66,7 +68,9 @@ func medianSquare(rows batch.Matrices) float64 {
 
 // leaveOneOut returns the values that each sample would get if the regression lacked it. They need no further fit:
 // a sample's residual is then that of the whole fit over 1 − its leverage (Allen, 1974).
-func (r kernel) leaveOneOut(sums regression, ridge float64, features batch.Matrices, class []int) (batch.Matrices, error) {
+func (r kernel) leaveOneOut(
+	sums regression, ridge float64, features batch.Matrices, class []int,
+) (batch.Matrices, error) {
 	const mostLeverage = 1 - 1e-6
 	weights, root, err := sums.solve(ridge)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/train/estimate/internal/bulk"
+	"github.com/spdopt/spdopt/train/estimate/internal/dense"
 )
 
 // largest bounds a value, and its inverse a column's range, so that covariances are ordinary numbers.
@@ -47,49 +48,65 @@ func scan(x *mat.Dense) ([]column, error) {
 	for i := range n {
 		for j, v := range x.RawRowView(i) {
 			c := &columns[j]
-			if !(v >= c.low && v <= c.high) {
+			if !(v >= c.low && v <= c.high) { // which NaN is not either
 				if !(math.Abs(v) < largest) {
-					return nil, fault.Inputf("row %d, column %d is %g; values must be finite and below %g in size", i+1, j+1, v, largest)
+					return nil, fault.Inputf("row %d, column %d is %g; values must be finite and below %g in size",
+						i+1, j+1, v, largest)
 				}
 				c.low, c.high = min(c.low, v), max(c.high, v)
 			}
+
 			if !c.double {
-				c.double, c.decimal = float64(float32(v)) != v, c.decimal || v != math.Trunc(v)
+				c.double = float64(float32(v)) != v
+				c.decimal = c.decimal || v != math.Trunc(v)
 			}
 		}
 	}
 	return columns, nil
 }
 
+// newSurvey takes its scales from the rows without outliers, since one wild value would hide the spread of the rest.
 func newSurvey(ctx context.Context, x *mat.Dense) (*survey, error) {
 	s, err := surveyAll(ctx, x)
 	if err != nil {
 		return nil, err
 	}
 	s.bulk = s.whole
-	n, d := s.x.Dims()
-	box, outliers := bulk.Of(s.x), 0
-	for i := range n {
-		if !box.Holds(s.x.RawRowView(i)) {
-			outliers++
+
+	if usual := usualRows(s.x); usual != nil {
+		if b, err := surveyAll(ctx, usual); err == nil && len(b.kept) == len(s.kept) {
+			s.bulk = b.whole
+			s.spread, s.floor = b.spread, b.floor
 		}
-	}
-	if outliers == 0 || outliers > n/2 {
-		return s, nil
-	}
-	// A sample is enough, and keeps the copy small.
-	some, usual := sample(s.x, sampleRows(n, d, 1), rand.New(rand.NewPCG(0, 0))).RawMatrix(), []float64(nil)
-	for i := range some.Rows {
-		if row := some.Data[i*some.Stride:][:d]; box.Holds(row) {
-			usual = append(usual, row...)
-		}
-	}
-	if b, err := surveyAll(ctx, mat.NewDense(len(usual)/d, d, usual)); err == nil && len(b.kept) == d {
-		s.bulk, s.spread, s.floor = b.whole, b.spread, b.floor
 	}
 	return s, ctx.Err()
 }
 
+// usualRows returns rows that have no outlier. It is nil if none has one, or if most have.
+func usualRows(x *mat.Dense) *mat.Dense {
+	n, d := x.Dims()
+	box, outliers := bulk.Of(x), 0
+	for i := range n {
+		if !box.Holds(x.RawRowView(i)) {
+			outliers++
+		}
+	}
+	if outliers == 0 || outliers > n/2 {
+		return nil
+	}
+
+	// A sample is enough, and keeps the copy small.
+	some := sample(x, sampleRows(n, d, 1), rand.New(rand.NewPCG(0, 0)))
+	var usual []float64
+	for i := range some.RawMatrix().Rows {
+		if box.Holds(some.RawRowView(i)) {
+			usual = append(usual, some.RawRowView(i)...)
+		}
+	}
+	return mat.NewDense(len(usual)/d, d, usual)
+}
+
+// surveyAll leaves out the constant columns, and then those that the earlier ones fix to within rounding.
 func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 	columns, err := scan(x)
 	if err != nil {
@@ -101,7 +118,8 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 		case width == 0:
 			s.constant = append(s.constant, j)
 		case width < 1/largest:
-			return nil, fault.Inputf("column %d varies by only %g, too little for a variance; give it in smaller units", j+1, width)
+			return nil, fault.Inputf("column %d varies by only %g, too little for a variance; give it in smaller units",
+				j+1, width)
 		default:
 			s.kept = append(s.kept, j)
 		}
@@ -109,6 +127,7 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 	if len(s.kept) == 0 {
 		return nil, fault.Inputf("all rows are the same; a Gaussian needs rows that differ")
 	}
+
 	if err := s.fit(ctx, x, columns); err != nil {
 		return nil, err
 	}
@@ -123,8 +142,11 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 	if len(s.dependent) == 0 {
 		return s, nil
 	}
+
+	// With too few rows, any columns would seem to depend on each other.
 	if rows := distinctRows(x, len(independent)+2); rows <= len(independent)+1 {
-		return nil, fault.Inputf("%d distinct rows are too few for a covariance of %d columns; give more rows, or fewer columns such as principal components", rows, len(s.kept))
+		return nil, fault.Inputf("%d distinct rows are too few for a covariance of %d columns; "+
+			"give more rows, or fewer columns such as principal components", rows, len(s.kept))
 	}
 	s.kept = independent
 	return s, s.fit(ctx, x, columns)
@@ -133,27 +155,33 @@ func surveyAll(ctx context.Context, x *mat.Dense) (*survey, error) {
 // fit fits one Gaussian to the kept columns of x.
 func (s *survey) fit(ctx context.Context, x *mat.Dense, columns []column) error {
 	d := len(s.kept)
-	s.x, s.spread, s.floor = Columns(x, s.kept), make([]float64, d), make([]float64, d)
+	s.x = Columns(x, s.kept)
+	s.spread, s.floor = make([]float64, d), make([]float64, d)
 	centre, ranges := make([]float64, d), make([]float64, d)
 	for i, j := range s.kept {
-		centre[i], ranges[i] = (columns[j].low+columns[j].high)/2, columns[j].high-columns[j].low
+		centre[i] = (columns[j].low + columns[j].high) / 2
+		ranges[i] = columns[j].high - columns[j].low
 	}
+
 	// One step of EM is exact, except in directions that shrink by far. Those get further steps, each of
 	// which sees a million times finer.
 	o := objective{x: s.x}
-	s.whole = Model{centre, []float64{1}, diagonalFactor(ranges)}
+	s.whole = Model{Centre: centre, Weights: []float64{1}, Factors: diagonalFactor(ranges)}
 	for range 4 {
-		e, err := o.evaluate(ctx, s.whole)
+		before, err := o.evaluate(ctx, s.whole)
 		if err != nil {
 			return err
 		}
-		s.whole = e.maximise()
+		s.whole = before.maximise()
+
 		settled := true
 		for i, j := range s.kept {
-			s.spread[i] = floats.Norm(s.whole.Factors.Data[(i+1)*(d+1)+1:][:d], 2)
+			s.spread[i] = floats.Norm(dense.Row(s.whole.Factors, i+1)[1:], 2)
 			// The rounding of the arithmetic, or that of the data unless it is all the spread there is.
 			s.floor[i] = max(1e-12*ranges[i], min(8*columns[j].rounding(), 1e-4*s.spread[i]))
-			settled = settled && (s.whole.pivot(0, i) > 1e-2*e.pivot(0, i) || s.whole.pivot(0, i) <= s.floor[i])
+
+			pivot := s.whole.pivot(0, i)
+			settled = settled && (pivot > 1e-2*before.pivot(0, i) || pivot <= s.floor[i])
 		}
 		if settled {
 			break

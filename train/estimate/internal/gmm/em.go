@@ -46,8 +46,11 @@ func (o *objective) penalise(m Model, inverse batch.Matrices, sum float64, momen
 	e := evaluation{Model: m, logLikelihood: sum / o.rows(), moments: moments}
 	for k := range m.Weights {
 		mass := moments.At(k)[0] * m.pivot(k, -1) * m.pivot(k, -1) // as z begins with 1/L₀₀
-		e.mass, e.votes = append(e.mass, mass+o.penalty), append(e.votes, mass)
+		e.mass = append(e.mass, mass+o.penalty)
+		e.votes = append(e.votes, mass)
 	}
+
+	// The penalty's rows have the moments (L⁻¹P)(L⁻¹P)' in a component's frame, for the prior's factor P.
 	if o.penalty > 0 {
 		root, prior := inverse.Clone(), inverse.Clone()
 		batch.Mul(root, inverse, o.prior)
@@ -62,11 +65,15 @@ func (o *objective) penalise(m Model, inverse batch.Matrices, sum float64, momen
 	return e
 }
 
-// maximise returns the model that is best for the responsibilities of e: the second half of an EM step.
+// maximise returns the model that is best for the responsibilities of e: the second half of an EM step,
+//
+//	L ← L·chol(Σ r z z' / Σ r).
+//
 // A component without rows comes out as NaN.
 func (e evaluation) maximise() Model {
-	m := Model{e.Centre, make([]float64, len(e.votes)), e.moments.Clone()}
+	m := Model{Centre: e.Centre, Weights: make([]float64, len(e.votes)), Factors: e.moments.Clone()}
 	floats.ScaleTo(m.Weights, 1/floats.Sum(e.votes), e.votes)
+
 	width := m.Factors.Rows
 	for k, mass := range e.mass {
 		s := m.Factors.At(k)
@@ -76,6 +83,7 @@ func (e evaluation) maximise() Model {
 			s[i] += 1e-12 * (1 + s[i])
 		}
 	}
+
 	change := m.Factors.Clone()
 	_ = batch.Cholesky(change, m.Factors) // a failure leaves NaN, which counts as a collapse
 	batch.Mul(m.Factors, e.Factors, change)
@@ -108,10 +116,12 @@ func (o *objective) settle(ctx context.Context, e evaluation) (evaluation, error
 		for k := range m.Weights {
 			shrinking = shrinking || m.logDet(k) < e.logDet(k)-math.Ln2
 		}
-		var err error
-		if e, err = o.evaluate(ctx, m); err != nil || !shrinking {
-			return e, err
+
+		next, err := o.evaluate(ctx, m)
+		if err != nil || !shrinking {
+			return next, err
 		}
+		e = next
 	}
 }
 

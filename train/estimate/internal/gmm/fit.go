@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/model"
 )
 
@@ -53,15 +54,18 @@ type Result struct {
 // Fit fits a mixture to the rows of x.
 func Fit(ctx context.Context, x *mat.Dense, o Options) (Result, error) {
 	if _, ok := solvers[o.Solver]; !ok && o.Solver != "em" {
-		return Result{}, fault.Inputf("there is no mixture solver %q; choose rlbfgs, rcg, em, rcg-plain or cg-cholesky", o.Solver)
+		return Result{}, fault.Inputf("there is no mixture solver %q; choose rlbfgs, rcg, em, rcg-plain or cg-cholesky",
+			o.Solver)
 	}
 	s, err := newSurvey(ctx, x)
 	if err != nil {
 		return Result{}, err
 	}
 	if rows := distinctRows(s.x, o.Components); rows < o.Components {
-		return Result{}, fault.Inputf("%d components are too many for %d distinct rows; ask for fewer", o.Components, rows)
+		return Result{}, fault.Inputf("%d components are too many for %d distinct rows; ask for fewer",
+			o.Components, rows)
 	}
+
 	starts, err := s.starts(ctx, o)
 	if err != nil {
 		return Result{}, err
@@ -76,54 +80,76 @@ func (s *survey) best(ctx context.Context, starts []Model, o Options) (Result, e
 	highest := math.Inf(-1)
 	var first *collapse
 	for i, start := range starts {
-		w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
-		e, err := s.solve(ctx, s.objective(s.x, o.Penalty), start, o.Solver, w)
-		steps := w.steps()
-		if err == nil && w.converged && steps < o.Steps && e.hasTwins() {
-			closer := &watch{tolerance: o.Tolerance / 1000, limit: o.Steps - steps, onStep: o.OnStep}
-			before := e.value
-			e, err = s.solve(ctx, s.objective(s.x, o.Penalty), e.Model, o.Solver, closer)
-			steps, w.converged = steps+closer.steps(), closer.converged || e.value-before < float64(closer.steps())*o.Tolerance
-		}
+		end, err := s.climb(ctx, start, o)
 		if c, ok := errors.AsType[*collapse](err); ok {
 			first = cmp.Or(first, c)
 			r.Collapsed++
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return Result{}, err
 		}
-		if e.value > highest+o.Tolerance {
-			highest, r.Model, r.LogLikelihood, r.Steps, r.Converged = e.value, e.heaviestFirst(), e.logLikelihood, steps, w.converged
+
+		if end.value > highest+o.Tolerance {
+			highest = end.value
+			r.Model, r.LogLikelihood = end.heaviestFirst(), end.logLikelihood
+			r.Steps, r.Converged = end.steps, end.converged
 		}
 		if s.x.RawMatrix().Rows > smallTable && i+1-r.Collapsed == finalists {
 			break
 		}
 	}
+
 	if r.Collapsed == len(starts) {
 		first.column = s.kept[first.column]
-		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; use fewer components, or %w",
-			first, fault.Remedy{Text: "a penalty", Setting: "penalty", Value: "0.01"})
+		return Result{}, fmt.Errorf("%w, so the likelihood has no maximum, and no start avoided that; "+
+			"use fewer components, or %w", first, fault.Remedy{Text: "a penalty", Setting: "penalty", Value: "0.01"})
 	}
 	return r, nil
 }
 
+// A summit is where the run from one start ended.
+type summit struct {
+	evaluation
+	steps     int
+	converged bool
+}
+
+// climb runs the solver from a start. If that ends where there may only be a plateau, it goes on with a far finer
+// tolerance.
+func (s *survey) climb(ctx context.Context, start Model, o Options) (summit, error) {
+	objective := s.objective(s.x, o.Penalty)
+	w := &watch{tolerance: o.Tolerance, limit: o.Steps, onStep: o.OnStep}
+	e, err := s.solve(ctx, objective, start, o.Solver, w)
+	if err != nil || !w.converged || w.steps() >= o.Steps || !e.hasTwins() {
+		return summit{e, w.steps(), w.converged}, err
+	}
+
+	finer := &watch{tolerance: o.Tolerance / 1000, limit: o.Steps - w.steps(), onStep: o.OnStep}
+	further, err := s.solve(ctx, objective, e.Model, o.Solver, finer)
+	stillFlat := further.value-e.value < float64(finer.steps())*o.Tolerance
+	return summit{further, w.steps() + finer.steps(), finer.converged || stillFlat}, err
+}
+
 func (s *survey) objective(x *mat.Dense, penalty float64) *objective {
-	return &objective{x, penalty, s.bulk.Factors, s.floor}
+	return &objective{x: x, penalty: penalty, prior: s.bulk.Factors, floor: s.floor}
 }
 
 func (s *survey) solve(ctx context.Context, o *objective, m Model, name string, w *watch) (e evaluation, err error) {
-	solver, ok := solvers[name]
+	solver, descends := solvers[name]
 	switch {
-	case len(m.Weights) == 1:
-		if w.converged = true; o.penalty == 0 {
+	case len(m.Weights) == 1: // which a step of EM fits exactly
+		w.converged = true
+		if o.penalty == 0 {
 			return o.evaluate(ctx, s.whole)
 		}
 		e, err = o.evaluate(ctx, m)
-	case ok:
+	case descends:
 		e, err = o.descend(ctx, m, solver.form(m, s.spread), solver.optimizer, w)
 	default:
 		e, err = o.em(ctx, m, w)
 	}
+
 	if err != nil {
 		return e, err
 	}
@@ -145,15 +171,18 @@ func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 		if err != nil || o.Starts == 1 {
 			return []Model{m}, err
 		}
+
 		e, err := part.em(ctx, m, &watch{tolerance: 1e-3, limit: 100, onStep: o.OnStep})
 		if err != nil {
 			return nil, err
 		}
-		candidates[i].Model = e.Model
-		if candidates[i].value, _, err = newPass(e.Model, s.x).sums(ctx, false); err != nil {
+		value, _, err := newPass(e.Model, s.x).sums(ctx, false)
+		if err != nil {
 			return nil, err
 		}
+		candidates[i] = evaluation{Model: e.Model, value: value}
 	}
+
 	slices.SortStableFunc(candidates, func(a, b evaluation) int { return cmp.Compare(b.value, a.value) })
 	models := make([]Model, len(candidates))
 	for i, c := range candidates {
@@ -162,12 +191,13 @@ func (s *survey) starts(ctx context.Context, o Options) ([]Model, error) {
 	return models, nil
 }
 
-// Memory estimates the bytes that a fit to n rows of d columns needs, beside those.
+// Memory estimates the work of fitting k components to n rows of d columns.
 func Memory(n, d, k, starts int) float64 {
 	blocks, chunkRows := layout(n, d, k)
-	lifted := float64(k) * float64(d+1)
-	// Twice the blocks' sums and the sample, for the garbage collector; L-BFGS has 40 matrices a component.
-	return 8 * (lifted*float64(d+1)*float64(2*blocks+starts+70) +
-		2*float64(sampleRows(n, d, k))*float64(3*d+k+6) +
-		lifted*float64(chunkRows*min(blocks, runtime.GOMAXPROCS(0))))
+
+	// The blocks' sums and the sample count twice, for the garbage collector. L-BFGS has 40 matrices a component.
+	models := memory.Matrices(k, d+1) * float64(2*blocks+starts+70)
+	sampled := 2 * memory.Table(sampleRows(n, d, k), 3*d+k+6)
+	chunks := memory.Table(k, d+1) * float64(chunkRows*work.Threads(blocks))
+	return models + sampled + chunks
 }

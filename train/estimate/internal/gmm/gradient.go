@@ -1,6 +1,7 @@
 package gmm
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -39,29 +40,32 @@ func lifted(m Model, _ []float64) form {
 // separate keeps the usual parameters of the standardised columns: an SPD covariance and a Euclidean mean.
 func separate(m Model, spread []float64) form {
 	k, d := m.Factors.N, len(spread)
-	c, r := euclidean(m, spread, func(int) int { return 1 })
+	means, r := euclidean(m, spread, func(int) int { return 1 })
 	roots := batch.New(k, d, d)
 	for i := range k {
 		matrixAt(roots, i).Copy(corner(matrixAt(r, i)))
 	}
-	c.start.Matrices = roots.Clone()
-	batch.MulSym(c.start.Matrices, roots, roots.T())
-	means := c
-	c.factors = func(r batch.Matrices, x tasks.Point) {
-		means.factors(r, x)
-		roots := batch.New(k, d, d)
-		_ = batch.Cholesky(roots, x.Matrices)
-		for i := range k {
-			corner(matrixAt(r, i)).Copy(matrixAt(roots, i))
-		}
+	covariances := batch.New(k, d, d)
+	batch.MulSym(covariances, roots, roots.T())
+
+	return form{
+		base:  means.base,
+		start: tasks.Point{Matrices: covariances, Vector: means.start.Vector},
+		factors: func(r batch.Matrices, x tasks.Point) {
+			means.factors(r, x)
+			roots := batch.New(k, d, d)
+			_ = batch.Cholesky(roots, x.Matrices)
+			for i := range k {
+				corner(matrixAt(r, i)).Copy(matrixAt(roots, i))
+			}
+		},
+		gradient: func(grad tasks.Point, byFactor, byProduct batch.Matrices) {
+			means.gradient(grad, byFactor, byProduct)
+			for i := range k {
+				matrixAt(grad.Matrices, i).Copy(corner(matrixAt(byProduct, i)))
+			}
+		},
 	}
-	c.gradient = func(grad tasks.Point, byFactor, byProduct batch.Matrices) {
-		means.gradient(grad, byFactor, byProduct)
-		for i := range k {
-			matrixAt(grad.Matrices, i).Copy(corner(matrixAt(byProduct, i)))
-		}
-	}
-	return c
 }
 
 // cholesky has no geometry: the means and the entries of L in Σ = LL' are free numbers.
@@ -73,34 +77,36 @@ func cholesky(m Model, spread []float64) form {
 // euclidean returns the form whose numbers are the first free(i) entries of each row i of R, in units of
 // the columns' spreads, and the R of m. Its one matrix is idle, and there only because a point needs one.
 func euclidean(m Model, spread []float64, free func(row int) int) (form, batch.Matrices) {
-	width := len(spread) + 1
-	c, r := form{base: diagonalFactor(spread), start: tasks.Point{Matrices: batch.Identity(1, 1)}}, m.Factors.Clone()
-	var (
-		places []int
-		scales []float64
-	)
+	width, r := len(spread)+1, m.Factors.Clone()
+	var places []int // in R, of each number
+	var units, start []float64
 	for k, weight := range m.Weights {
 		for i := 1; i < width; i++ {
 			at := (k*width + i) * width
 			floats.Scale(1/spread[i-1], r.Data[at:at+width])
 			for j := range free(i) {
-				places, scales = append(places, at+j), append(scales, unit(weight))
-				c.start.Vector = append(c.start.Vector, r.Data[at+j]/unit(weight))
+				places = append(places, at+j)
+				units = append(units, unit(weight))
+				start = append(start, r.Data[at+j]/unit(weight))
 			}
 		}
 	}
-	c.factors = func(r batch.Matrices, x tasks.Point) {
-		for i, at := range places {
-			r.Data[at] = scales[i] * x.Vector[i]
-		}
-	}
-	c.gradient = func(grad tasks.Point, byFactor, _ batch.Matrices) {
-		clear(grad.Matrices.Data)
-		for i, at := range places {
-			grad.Vector[i] = scales[i] * byFactor.Data[at]
-		}
-	}
-	return c, r
+
+	return form{
+		base:  diagonalFactor(spread),
+		start: tasks.Point{Matrices: batch.Identity(1, 1), Vector: start},
+		factors: func(r batch.Matrices, x tasks.Point) {
+			for i, at := range places {
+				r.Data[at] = units[i] * x.Vector[i]
+			}
+		},
+		gradient: func(grad tasks.Point, byFactor, _ batch.Matrices) {
+			clear(grad.Matrices.Data)
+			for i, at := range places {
+				grad.Vector[i] = units[i] * byFactor.Data[at]
+			}
+		},
+	}, r
 }
 
 // unit is the length of a Euclidean coordinate of a component with this weight. With the matrices weighted
@@ -115,7 +121,8 @@ type lossInForm struct {
 }
 
 func (l lossInForm) problem(ctx context.Context) (tasks.Problem, tasks.Point) {
-	start := tasks.Point{Matrices: l.start.Matrices, Vector: slices.Concat(l.start.Vector, make([]float64, len(l.origin.Weights)))}
+	logits := make([]float64, len(l.origin.Weights)) // which are measured from the origin's
+	start := tasks.Point{Matrices: l.start.Matrices, Vector: slices.Concat(l.start.Vector, logits)}
 	p := tasks.Problem{
 		Name: "gmm", Dim: start.Matrices.Rows, Matrices: start.Matrices.N, Vector: len(start.Vector),
 		Full: func(x, grad tasks.Point) float64 { return l.loss(ctx, x, grad) },
@@ -132,6 +139,7 @@ func (l lossInForm) at(x tasks.Point) (Model, batch.Matrices) {
 	l.factors(r, x)
 	m := Model{l.origin.Centre, make([]float64, r.N), r.Clone()}
 	batch.Mul(m.Factors, l.base, r)
+
 	for k, weight := range l.origin.Weights {
 		m.Weights[k] = math.Log(weight) + unit(weight)*x.Vector[len(l.start.Vector)+k]
 	}
@@ -149,6 +157,7 @@ func (l lossInForm) loss(ctx context.Context, x, grad tasks.Point) float64 {
 	if grad.Matrices.Data == nil {
 		return -e.value
 	}
+
 	// With E = (mass·I − moments)/n, the gradient is R⁻ᵀE for R and R⁻ᵀER⁻¹/2 for RR'.
 	n, votes := l.rows(), floats.Sum(e.votes)
 	floats.Scale(-1/n, e.moments.Data)
@@ -156,8 +165,10 @@ func (l lossInForm) loss(ctx context.Context, x, grad tasks.Point) float64 {
 		dense.AddDiagonal(e.moments.Slice(k, k+1), e.mass[k]/n)
 		grad.Vector[len(l.start.Vector)+k] = unit(l.origin.Weights[k]) * (weight*votes - e.votes[k]) / n
 	}
-	inverse, byFactor, byProduct := r.Clone(), r.Clone(), r.Clone()
+
+	inverse := r.Clone()
 	batch.InvertLower(inverse, r)
+	byFactor, byProduct := r.Clone(), r.Clone()
 	batch.Mul(byFactor, inverse.T(), e.moments)
 	batch.MulSym(byProduct, byFactor, inverse)
 	floats.Scale(0.5, byProduct.Data)
@@ -166,25 +177,28 @@ func (l lossInForm) loss(ctx context.Context, x, grad tasks.Point) float64 {
 }
 
 // descend runs a solver from m in the coordinates of a form.
-func (o *objective) descend(ctx context.Context, m Model, c form, solver model.Optimizer, w *watch) (evaluation, error) {
+func (o *objective) descend(
+	ctx context.Context, m Model, c form, solver model.Optimizer, w *watch,
+) (evaluation, error) {
 	l := lossInForm{o, c, m}
 	p, start := l.problem(ctx)
 	running, stop := context.WithCancel(ctx)
 	defer stop()
+
 	w.done(math.Inf(-1))
 	result, err := train.Minimize(running, p, train.Options{
 		Optimizer: solver, Start: start, Steps: w.limit, Tolerance: w.tolerance, NoRemaining: true,
 		OnStep: func(it *model.Iterate) {
-			if here, _ := l.at(it.Point()); w.done(-it.Loss()) || it.Guarded() || o.collapse(here) != nil {
+			here, _ := l.at(it.Point())
+			if w.done(-it.Loss()) || it.Guarded() || o.collapse(here) != nil {
 				stop()
 			}
 		},
 	})
-	if err != nil && ctx.Err() == nil {
+	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return evaluation{}, err
-	} else if ctx.Err() != nil {
-		return evaluation{}, ctx.Err()
 	}
+
 	w.converged = w.converged || result.Stop == model.Converged
 	m, _ = l.at(result.Point)
 	return o.evaluate(ctx, m)

@@ -99,20 +99,24 @@ type chunk struct {
 	moment     []float64
 }
 
+// evaluate finds each row's log-density, log Σ_k exp(offset_k − |z_k|²/2), and the terms of that sum.
 func (c *chunk) evaluate(s *work.Scratch, p *pass, from, rows int) {
 	k, width := len(p.offset), len(p.centre)+1
-	c.from = from
-	y, z, share := s.Floats(rows*width), s.Floats(rows*k*width), s.Floats(rows*k)
-	c.y, c.z, c.share, c.moment = y, z, share, s.Floats(width*width)
+	y := s.Floats(rows * width)
+	z := s.Floats(rows * k * width)
+	share := s.Floats(rows * k)
+	moment := s.Floats(width * width)
+	top, total := s.Floats(rows), s.Floats(rows)
+	*c = chunk{from: from, y: y, z: z, share: share, total: total, logDensity: top, listed: c.listed, moment: moment}
+
 	for i := range rows {
 		y[i*width] = 1
 		floats.SubTo(y[i*width+1:(i+1)*width], p.x.RawRowView(from+i), p.centre)
 	}
 	batch.Mul(batch.Of(z, 1, rows, k*width), batch.Of(y, 1, rows, width), p.frames)
-	batch.Mul(batch.Of(share, rows*k, 1, 1), batch.Of(z, rows*k, 1, width), batch.Of(z, rows*k, width, 1))
+	batch.Mul(batch.Of(share, rows*k, 1, 1), batch.Of(z, rows*k, 1, width), batch.Of(z, rows*k, width, 1)) // |z|²
 
-	top, total := s.Floats(rows), s.Floats(rows)
-	c.logDensity, c.total = top, total
+	// Each row's largest term is taken out of its sum, which keeps the exponentials in range.
 	for i := range rows {
 		row, most := share[i*k:][:k], math.Inf(-1)
 		for j, offset := range p.offset {
@@ -124,6 +128,7 @@ func (c *chunk) evaluate(s *work.Scratch, p *pass, from, rows int) {
 		}
 		top[i] = most
 	}
+
 	batch.Exp(share, share)
 	for i := range total {
 		total[i] = floats.Sum(share[i*k:][:k])
@@ -144,6 +149,7 @@ func (c *chunk) addMoments(sums batch.Matrices) {
 				rows++
 			}
 		}
+
 		for to, i := range listed[:rows] {
 			floats.ScaleTo(c.y[to*width:][:width], math.Sqrt(c.share[i*k+j]/c.total[i]), c.z[(i*k+j)*width:][:width])
 		}

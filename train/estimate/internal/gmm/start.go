@@ -48,52 +48,18 @@ func sample(x *mat.Dense, rows int, random *rand.Rand) *mat.Dense {
 // start fits a Gaussian to each cluster that k-means finds among the rows of o. Whitened rows give the same
 // clusters however the data are turned. In many columns they also hide clusters that standardised ones show.
 func (s *survey) start(ctx context.Context, o *objective, k int, whitened bool, random *rand.Rand) (Model, error) {
-	n, d := o.x.Dims()
-	// Less the mean, since distances are taken from inner products.
-	means, root := s.bulk.Gaussians()
-	rows := batch.New(n, 1, d)
-	for i := range n {
-		floats.Div(floats.SubTo(rows.At(i), o.x.RawRowView(i), means.RawRowView(0)), s.spread)
-	}
-	if whitened {
-		for j, spread := range s.spread {
-			floats.Scale(1/spread, root.Data[j*d:][:d])
-		}
-		inverse, table := root.Clone(), batch.Of(rows.Data, 1, n, d)
-		batch.InvertLower(inverse, root)
-		batch.Mul(table, table.Clone(), inverse.T())
-	}
+	rows := s.standardised(o.x, whitened)
 	centres, err := seeds(ctx, rows, k, random)
 	if err != nil {
 		return Model{}, err
 	}
-	cluster := make([]int, n)
+	cluster := make([]int, rows.N)
 	for range lloydSteps {
 		if ctx.Err() != nil || !lloyd(cluster, centres, rows) {
 			break
 		}
 	}
-
-	// The moments of each cluster, in the frame of the bulk.
-	m := Model{s.bulk.Centre, slices.Repeat([]float64{1 / float64(k)}, k), batch.Of(slices.Repeat(s.bulk.Factors.Data, k), k, d+1, d+1)}
-	p, moments := newPass(m, o.x), batch.New(k, d+1, d+1)
-	for c := range k {
-		var members []float64
-		for i, own := range cluster {
-			if own == c {
-				members = append(members, o.x.RawRowView(i)...)
-			}
-		}
-		if members == nil {
-			continue
-		}
-		_, moment, err := newPass(s.bulk, mat.NewDense(len(members)/d, d, members)).sums(ctx, true)
-		if err != nil {
-			return Model{}, err
-		}
-		copy(moments.At(c), moment.Data)
-	}
-	return o.penalise(m, p.inverse, 0, moments).maximise(), nil
+	return s.fitClusters(ctx, o, pick.Members(cluster, k))
 }
 
 // seeds chooses k rows by greedy k-means++.
@@ -114,6 +80,7 @@ func seeds(ctx context.Context, rows batch.Matrices, k int, random *rand.Rand) (
 		}
 		return candidates
 	}
+
 	chosen, err := pick.Seeds(ctx, k, draw, func(to int) ([]float64, error) {
 		squares := dense.Product(batch.Of(rows.Data, 1, n, rows.Cols), rows.Slice(to, to+1).T(), batch.Mul).Data
 		for i, product := range squares {
@@ -124,24 +91,78 @@ func seeds(ctx context.Context, rows batch.Matrices, k int, random *rand.Rand) (
 	return rows.Take(chosen), err
 }
 
+// standardised returns each row as a matrix of its own. It takes off the mean, since distances are then taken from
+// inner products.
+func (s *survey) standardised(x *mat.Dense, whitened bool) batch.Matrices {
+	n, d := x.Dims()
+	means, root := s.bulk.Gaussians()
+	rows := batch.New(n, 1, d)
+	for i := range n {
+		floats.Div(floats.SubTo(rows.At(i), x.RawRowView(i), means.RawRowView(0)), s.spread)
+	}
+	if !whitened {
+		return rows
+	}
+
+	for j, spread := range s.spread {
+		floats.Scale(1/spread, dense.Row(root, j))
+	}
+	inverse, table := root.Clone(), batch.Of(rows.Data, 1, n, d)
+	batch.InvertLower(inverse, root)
+	batch.Mul(table, table.Clone(), inverse.T())
+	return rows
+}
+
+// fitClusters is a step of EM from copies of the bulk's Gaussian, in which each has only the rows of its cluster.
+func (s *survey) fitClusters(ctx context.Context, o *objective, members [][]int) (Model, error) {
+	k, d := len(members), len(s.spread)
+	moments := batch.New(k, d+1, d+1)
+	for c, index := range members {
+		if index == nil {
+			continue
+		}
+		rows := mat.NewDense(len(index), d, nil)
+		for to, from := range index {
+			rows.SetRow(to, o.x.RawRowView(from))
+		}
+		_, moment, err := newPass(s.bulk, rows).sums(ctx, true)
+		if err != nil {
+			return Model{}, err
+		}
+		copy(moments.At(c), moment.Data)
+	}
+
+	copies := Model{
+		Centre:  s.bulk.Centre,
+		Weights: slices.Repeat([]float64{1 / float64(k)}, k),
+		Factors: batch.Of(slices.Repeat(s.bulk.Factors.Data, k), k, d+1, d+1),
+	}
+	return o.penalise(copies, newPass(copies, o.x).inverse, 0, moments).maximise(), nil
+}
+
 // lloyd gives each row to its nearest centre and moves the centres. It reports whether any row changed.
 func lloyd(cluster []int, centres, rows batch.Matrices) (changed bool) {
+	const tie = 1e-12 // which rounding must not break
 	k, d := centres.N, centres.Cols
 	products, norms := batch.New(1, rows.N, k), batch.New(k, 1, 1)
 	batch.Mul(products, batch.Of(rows.Data, 1, rows.N, d), batch.Of(centres.Data, 1, k, d).T())
 	batch.Mul(norms, centres, centres.T())
+
 	sums, counts := batch.New(k, 1, d), make([]float64, k)
 	for i := range cluster {
-		least, at := math.Inf(1), 0
+		least, nearest := math.Inf(1), 0
 		for c, norm := range norms.Data {
-			if distance := norm - 2*products.Data[i*k+c]; distance < least-1e-12 {
-				least, at = distance, c
+			// This is the squared distance less the row's own square, which is the same for every centre.
+			if distance := norm - 2*products.Data[i*k+c]; distance < least-tie {
+				least, nearest = distance, c
 			}
 		}
-		changed, cluster[i] = changed || cluster[i] != at, at
-		floats.Add(sums.At(at), rows.At(i))
-		counts[at]++
+		changed = changed || cluster[i] != nearest
+		cluster[i] = nearest
+		floats.Add(sums.At(nearest), rows.At(i))
+		counts[nearest]++
 	}
+
 	for c, count := range counts {
 		if count > 0 {
 			floats.ScaleTo(centres.At(c), 1/count, sums.At(c))

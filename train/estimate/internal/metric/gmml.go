@@ -25,19 +25,19 @@ var (
 	defaultShrinkage = []float64{0.1, 1, 0.01, 0}
 )
 
-// GMML is estimate.GMML, with that shrinkage.
+// GMML is S⁻¹ #t D (Zadeh, Hosseini and Sra, 2016), once the shrinkage has been added to both. See estimate.GMML.
 func GMML(s, d batch.Matrices, t, shrinkage float64) (*mat.SymDense, []int, error) {
 	r, err := regularize(s, d, shrinkage)
 	if err != nil {
 		return nil, nil, err
 	}
-	w := batch.New(1, s.Rows, s.Rows)
-	batch.InvertLower(w, r.factor)
+	w := r.inverseFactor()
 	m, err := spd.Geodesic(dense.Product(w.T(), w, batch.MulSym).Sym(0), r.d.Sym(0), t)
 	if err != nil {
 		return nil, nil, err
 	}
-	floats.Scale(math.Pow(r.level, 2*t-1), m.RawSymmetric().Data)
+
+	floats.Scale(math.Pow(r.level, 2*t-1), m.RawSymmetric().Data) // which puts the level back
 	return m, r.constant, nil
 }
 
@@ -56,19 +56,22 @@ func regularize(s, d batch.Matrices, shrinkage float64) (regular, error) {
 	pair := batch.Of(slices.Concat(s.Data, d.Data), 2, n, n)
 	floats.Scale(1/math.Abs(r.level), pair.Data)
 	s, r.d = pair.Slice(0, 1), pair.Slice(1, 2)
-	add := func(j int, v float64) { s.Data[j*n+j], r.d.Data[j*n+j] = s.Data[j*n+j]+v, r.d.Data[j*n+j]+v }
+
 	for j := range n {
-		if s.Data[j*n+j] == 0 && r.d.Data[j*n+j] == 0 {
+		if at := j*n + j; s.Data[at] == 0 && r.d.Data[at] == 0 {
 			r.constant = append(r.constant, j)
-			add(j, 1)
+			s.Data[at], r.d.Data[at] = 1, 1
 		}
-		add(j, shrinkage)
 	}
+	shrink := func(amount float64) {
+		dense.AddDiagonal(s, amount)
+		dense.AddDiagonal(r.d, amount)
+	}
+	shrink(shrinkage)
 	if nearlySingular(pair) {
-		for j := range n {
-			add(j, leastShrinkage)
-		}
+		shrink(leastShrinkage)
 	}
+
 	if err := spd.Validate(pair); err != nil {
 		return r, fault.Inputf("of the two scatter matrices, %w", err)
 	}
@@ -115,6 +118,19 @@ func (o Options) fitGMML(ctx context.Context, e Examples, info *Choices) (*mat.S
 	return m, err
 }
 
+func (r regular) inverseFactor() batch.Matrices {
+	inverse := batch.New(1, r.factor.Rows, r.factor.Cols)
+	batch.InvertLower(inverse, r.factor)
+	return inverse
+}
+
+// whitener returns the W for which WSW' = I, at the level that S had.
+func (r regular) whitener() batch.Matrices {
+	w := r.inverseFactor()
+	floats.Scale(1/math.Sqrt(r.level), w.Data)
+	return w
+}
+
 // tryGMML adds to correct the score of each t. With S = L L' and L' D L = V' Λ V, the metric's factor is
 // Λ^(t/2) V L⁻¹, so one eigendecomposition serves every t.
 func (tr trial) tryGMML(ctx context.Context, s, d batch.Matrices, shrinkage float64, ts, correct []float64) error {
@@ -123,13 +139,14 @@ func (tr trial) tryGMML(ctx context.Context, s, d batch.Matrices, shrinkage floa
 		return err
 	}
 	n := s.Rows
-	inner, vectors, values := batch.New(1, n, n), batch.New(1, n, n), make([]float64, n)
+	inner := batch.New(1, n, n)
 	batch.Congruence(inner, r.d, r.factor)
+	values, vectors := make([]float64, n), batch.New(1, n, n)
 	if err := batch.SymEig(values, vectors, inner); err != nil {
 		return err
 	}
-	batch.InvertLower(inner, r.factor)
-	base := dense.Product(tr.rows, dense.Product(vectors, inner, batch.Mul).T(), batch.Mul)
+	base := dense.Product(tr.rows, dense.Product(vectors, r.inverseFactor(), batch.Mul).T(), batch.Mul)
+
 	z, stretch := base.Clone(), make([]float64, n)
 	for i, t := range ts {
 		for j, v := range values {
@@ -137,6 +154,7 @@ func (tr trial) tryGMML(ctx context.Context, s, d batch.Matrices, shrinkage floa
 		}
 		copy(z.Data, base.Data)
 		dense.ScaleColumns(z, stretch)
+
 		right, _, err := tr.judge(ctx, z)
 		if err != nil {
 			return err

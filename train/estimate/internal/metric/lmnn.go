@@ -23,47 +23,52 @@ const (
 	newImpostors = 10   // the most that a row's list first gains in a round
 )
 
-// margins is LMNN's problem. Few rows of other classes ever come within a row's margin, so only those are listed.
+// margins is LMNN's problem (Weinberger and Saul, 2005). For the squared distances q from each row to its targets t and
+// to the rows o of other classes, the loss is
+//
+//	(1 − μ)·Σ q_t + μ·Σ max(0, 1 + q_t − q_o).
+//
+// Few rows of other classes ever come within a row's margin, so only those impostors are listed.
 type margins struct {
 	z                  batch.Matrices
 	class              []int
 	targets, impostors [][]int // of each row
 }
 
+// Each stage rounds the hinge within a width, and solves to a share of the loss.
+var lmnnStages = []struct{ rounding, share float64 }{{0.3, 1e-2}, {0.03, 1e-3}, {0.003, 1e-4}, {0.0003, 1e-5}}
+
 // fitLMNN rounds off the hinge, less and less, and solves on the impostors found so far until there are no more.
 func (o Options) fitLMNN(ctx context.Context, e Examples, info *Choices) (*mat.SymDense, error) {
 	e = e.take(pick.AtMost(pick.UpTo(e.X.Rows), mostLMNNRows))
-	l := margins{class: e.Class, targets: make([][]int, e.X.Rows), impostors: make([][]int, e.X.Rows)}
-	err := eachRowsDistances(ctx, e.X, func(i int, squares []float64) {
-		l.targets[i] = nearestWhere(squares, lmnnTargets, func(j int) bool { return e.Class[j] == e.Class[i] && j != i })
-	})
+	targets, err := e.targets(ctx)
 	if err != nil {
 		return nil, err
-	}
-	pairs := pairsOf(l.targets)
-	if len(pairs) == 0 {
-		return nil, fault.Inputf("no two rows that it learns from have the same label, so %s has no neighbours to draw closer", "lmnn")
 	}
 	_, d := e.scatters()
-	z, back, err := whitened(e.X, pairScatter(e.X, pairs), d)
+	z, back, err := whitened(e.X, pairScatter(e.X, pairsOf(targets)), d)
 	if err != nil {
 		return nil, err
 	}
-	l.z = z
-	m, most := batch.Identity(1, z.Cols), newImpostors
+	l := margins{z: z, class: e.Class, targets: targets, impostors: make([][]int, e.X.Rows)}
+
+	m := batch.Identity(1, z.Cols)
 	floats.Scale(2/float64(z.Cols), m.Data) // the targets are then about as far as the margin is wide
-	for _, stage := range [...]struct{ rounding, share float64 }{{0.3, 1e-2}, {0.03, 1e-3}, {0.003, 1e-4}, {0.0003, 1e-5}} {
-		for first := true; ; first, most = false, most+newImpostors {
+	most := newImpostors
+	for _, stage := range lmnnStages {
+		for round := 0; ; round++ {
 			missed, err := l.search(ctx, m, most)
 			if err != nil {
 				return nil, err
 			}
-			if !first && missed < stage.share {
+			if round > 0 && missed < stage.share {
 				break
 			}
+
 			if m, err = settle(ctx, l.problem(stage.rounding).BuresWasserstein(0), m, stage.share, info); err != nil {
 				return nil, err
 			}
+			most += newImpostors
 		}
 	}
 	return back(m), nil
@@ -89,40 +94,62 @@ func nearestWhere(squares []float64, k int, wanted func(j int) bool) (rows []int
 	return slices.Clone(rows[:min(k, len(rows))])
 }
 
-// search lists more impostors, the nearest first and with some that are not far from it. It returns the share of the
-// loss that the lists had missed.
+// targets lists each row's nearest of its own class.
+func (e Examples) targets(ctx context.Context) ([][]int, error) {
+	targets := make([][]int, e.X.Rows)
+	err := eachRowsDistances(ctx, e.X, func(i int, squares []float64) {
+		targets[i] = nearestWhere(squares, lmnnTargets, func(j int) bool { return e.Class[j] == e.Class[i] && j != i })
+	})
+	if err == nil && len(pairsOf(targets)) == 0 {
+		err = fault.Inputf("no two rows that it learns from have the same label, " +
+			"so lmnn has no neighbours to draw closer")
+	}
+	return targets, err
+}
+
+// search lists up to so many more impostors for each row. It returns the share of the loss that the lists had missed.
 func (l margins) search(ctx context.Context, m batch.Matrices, most int) (float64, error) {
 	lower := batch.New(1, m.Rows, m.Cols)
 	if err := batch.Cholesky(lower, m); err != nil {
 		return 0, err
 	}
+
 	missed, total := make([]float64, l.z.Rows), make([]float64, l.z.Rows)
 	err := eachRowsDistances(ctx, dense.Product(l.z, lower, batch.Mul), func(i int, squares []float64) {
-		if l.targets[i] == nil {
-			return
+		if l.targets[i] != nil {
+			missed[i], total[i] = l.searchRow(i, squares, most)
 		}
-		own := pick.From(squares, l.targets[i])
-		reach, listed := 1.1*(floats.Max(own)+1), l.impostors[i]
-		total[i] = (1 - lmnnPush) * floats.Sum(own)
-		found := nearestWhere(squares, most, func(j int) bool {
-			if squares[j] >= reach || l.class[j] == l.class[i] {
-				return false
-			}
-			_, known := slices.BinarySearch(listed, j)
-			for _, square := range own {
-				hinge := lmnnPush * max(0, 1+square-squares[j])
-				if total[i] += hinge; !known {
-					missed[i] += hinge
-				}
-			}
-			return !known
-		})
-		if len(found)+len(listed) == 0 { // if no row had one, the least loss would be at M = 0
-			found = nearestWhere(squares, 1, func(j int) bool { return l.class[j] != l.class[i] })
-		}
-		l.impostors[i] = slices.Sorted(slices.Values(append(found, listed...)))
 	})
 	return floats.Sum(missed) / cmp.Or(floats.Sum(total), 1), err
+}
+
+// searchRow takes the nearest impostors first, and some rows that are not far from being one. It returns the row's loss
+// that its list had missed, and all of it.
+func (l margins) searchRow(i int, squares []float64, most int) (missed, total float64) {
+	own, listed := pick.From(squares, l.targets[i]), l.impostors[i]
+	reach := 1.1 * (floats.Max(own) + 1)
+	total = (1 - lmnnPush) * floats.Sum(own)
+
+	found := nearestWhere(squares, most, func(j int) bool {
+		if squares[j] >= reach || l.class[j] == l.class[i] {
+			return false
+		}
+		_, known := slices.BinarySearch(listed, j)
+		for _, square := range own {
+			hinge := lmnnPush * max(0, 1+square-squares[j])
+			total += hinge
+			if !known {
+				missed += hinge
+			}
+		}
+		return !known
+	})
+
+	if len(found)+len(listed) == 0 { // if no row had one, the least loss would be at M = 0
+		found = nearestWhere(squares, 1, func(j int) bool { return l.class[j] != l.class[i] })
+	}
+	l.impostors[i] = slices.Sorted(slices.Values(append(found, listed...)))
+	return missed, total
 }
 
 // problem has the hinge as a parabola within rounding of its kink.
@@ -130,21 +157,24 @@ func (l margins) problem(rounding float64) tasks.Problem {
 	targets := pairsOf(l.targets)
 	pull := pairScatter(l.z, targets) // near I, but in any direction in which the targets do not differ
 	floats.Scale((1-lmnnPush)*float64(len(targets)), pull.Data)
-	return distanceProblem(l.z, pull, slices.Concat(targets, pairsOf(l.impostors)), func(squares, slopes []float64) (loss float64) {
-		own, other := 0, len(targets)
+
+	hinges := func(squares, slopes []float64) (loss float64) {
+		own, other := 0, len(targets) // where row i's pairs of each kind begin
 		for i := range l.targets {
-			for a := own; a < own+len(l.targets[i]); a++ {
-				for b := other; b < other+len(l.impostors[i]); b++ {
-					if excess := 1 + squares[a] - squares[b] + rounding/2; excess > 0 {
+			for t := own; t < own+len(l.targets[i]); t++ {
+				for o := other; o < other+len(l.impostors[i]); o++ {
+					if excess := 1 + squares[t] - squares[o] + rounding/2; excess > 0 {
 						slope := min(1, excess/rounding)
 						loss += lmnnPush * slope * (excess - slope*rounding/2)
-						slopes[a] += lmnnPush * slope
-						slopes[b] -= lmnnPush * slope
+						slopes[t] += lmnnPush * slope
+						slopes[o] -= lmnnPush * slope
 					}
 				}
 			}
-			own, other = own+len(l.targets[i]), other+len(l.impostors[i])
+			own += len(l.targets[i])
+			other += len(l.impostors[i])
 		}
 		return loss
-	})
+	}
+	return distanceProblem(l.z, pull, slices.Concat(targets, pairsOf(l.impostors)), hinges)
 }

@@ -70,6 +70,7 @@ func (o Options) Fit(ctx context.Context, e Examples) (*Result, error) {
 			m.Outliers = append(m.Outliers, i)
 		}
 	}
+
 	e.X = scale.apply(e.X)
 	learn := o.factor
 	if o.Rank > 0 {
@@ -90,7 +91,7 @@ func (o Options) factor(ctx context.Context, e Examples, info *Choices) (batch.M
 	if err != nil {
 		return lower, err
 	}
-	if err := batch.Cholesky(lower, batch.Of(m.RawSymmetric().Data, 1, e.X.Cols, e.X.Cols)); err != nil {
+	if err := batch.Cholesky(lower, dense.OfSym(m)); err != nil {
 		return lower, fmt.Errorf("the learned metric: %w", err)
 	}
 	return lower.T().Clone(), nil
@@ -99,21 +100,30 @@ func (o Options) factor(ctx context.Context, e Examples, info *Choices) (batch.M
 // choose returns the best of n candidates, the first of those that score alike. For each fold, try adds each
 // one's right answers to correct.
 func (o Options) choose(e Examples, n int, try func(tr trial, correct []float64) error) (int, error) {
+	const (
+		enoughQueries = 500 // after which further folds would hardly change the choice
+		costlyColumns = 256 // beyond which one fold must do
+	)
+	if n == 1 {
+		return 0, nil
+	}
 	if e.Paired {
 		e.Class = nil
 	}
+
 	// With too few examples to split there are no trials, and the first candidate stands.
-	trials, _ := e.trials(pick.Folds{Seed: o.Seed}, judging{o.Neighbors, 4000, 500})
+	limits := judging{neighbors: o.Neighbors, known: 4000, queries: enoughQueries}
+	trials, _ := e.trials(pick.Folds{Seed: o.Seed}, limits)
 	correct := make([]float64, n)
-	for i := 0; n > 1 && i < len(trials); i++ {
-		trial := trials[i]()
+	for i, newTrial := range trials {
+		trial := newTrial()
 		if (o.iterates() || o.Rank > 0) && trial.train.oneClass() {
 			continue
 		}
 		if err := try(trial, correct); err != nil {
 			return 0, err
 		}
-		if (i+1)*e.X.Rows > 500*len(trials) || e.X.Cols > 256 { // enough rows are judged, or folds are costly
+		if (i+1)*e.X.Rows > enoughQueries*len(trials) || e.X.Cols > costlyColumns {
 			break
 		}
 	}

@@ -47,39 +47,51 @@ func (n Neighbors) Vote(ctx context.Context, queries batch.Matrices, shares *mat
 	class := make([]int, queries.Rows)
 	return class, work.Each(ctx, (queries.Rows+queryTile-1)/queryTile, func(tile int) error {
 		first := tile * queryTile
-		q := dense.Range(queries, first, min(first+queryTile, queries.Rows))
-		buffer := make([]float64, q.Rows*min(knownTile, n.Rows.Rows))
-		nearest := slices.Repeat([]neighbor{{math.Inf(1), -1}}, q.Rows*n.k)
-		for from := 0; from < n.Rows.Rows; from += knownTile {
-			known := dense.Range(n.Rows, from, min(from+knownTile, n.Rows.Rows))
-			dots := batch.Of(buffer[:q.Rows*known.Rows], 1, q.Rows, known.Rows)
-			batch.Mul(dots, q, known.T())
-			for i := range q.Rows {
-				n.offer(nearest[i*n.k:(i+1)*n.k], from, dense.Row(dots, i))
-			}
-		}
-		for i := range q.Rows {
-			if class[first+i] = commonest(nearest[i*n.k : (i+1)*n.k]); class[first+i] < 0 {
-				return fault.Inputf("row %d is too far from the training rows for float64; check its units", first+i+1)
+		nearest := n.search(dense.Range(queries, first, min(first+queryTile, queries.Rows)))
+
+		for i := range len(nearest) / n.k {
+			voters, row := nearest[i*n.k:][:n.k], first+i
+			class[row] = commonest(voters)
+			if class[row] < 0 {
+				return fault.Inputf("row %d is too far from the training rows for float64; check its units", row+1)
 			}
 			if shares != nil {
-				share(shares.RawRowView(first+i), nearest[i*n.k:(i+1)*n.k], class[first+i])
+				share(shares.RawRowView(row), voters, class[row])
 			}
 		}
 		return nil
 	})
 }
 
-// share sets each class's part of the votes. The others give up their last bit, so that the winner of a tie has the most.
+// search returns the k nearest known rows for each query. They are ranked by |x|²/2 − q·x, which is half the squared
+// distance but for the query's own square.
+func (n Neighbors) search(queries batch.Matrices) []neighbor {
+	nearest := slices.Repeat([]neighbor{{math.Inf(1), -1}}, queries.Rows*n.k)
+	buffer := make([]float64, queries.Rows*min(knownTile, n.Rows.Rows))
+	for from := 0; from < n.Rows.Rows; from += knownTile {
+		known := dense.Range(n.Rows, from, min(from+knownTile, n.Rows.Rows))
+		dots := batch.Of(buffer[:queries.Rows*known.Rows], 1, queries.Rows, known.Rows)
+		batch.Mul(dots, queries, known.T())
+		for i := range queries.Rows {
+			n.offer(nearest[i*n.k:(i+1)*n.k], from, dense.Row(dots, i))
+		}
+	}
+	return nearest
+}
+
+// share sets each class's part of the votes. The others give up their last bit, so that the winner of a tie has the
+// most.
 func share(shares []float64, nearest []neighbor, winner int) {
 	for _, a := range nearest {
 		if a.class >= 0 {
 			shares[a.class]++
 		}
 	}
+
 	total := floats.Sum(shares)
 	for k := range shares {
-		if shares[k] /= total; k != winner {
+		shares[k] /= total
+		if k != winner {
 			shares[k] = math.Nextafter(shares[k], 0)
 		}
 	}

@@ -1,6 +1,7 @@
 package metric
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -22,22 +23,23 @@ type scaling struct {
 }
 
 func scalingOf(x batch.Matrices) scaling {
+	const rounding = 0x1p-50 // beside a column's size, a range that is none
 	box := bulk.Of(dense.Mat(x))
-	low, high := box.Low, box.High
 	s := scaling{box: box, centre: make([]float64, x.Cols), weight: make([]float64, x.Cols)}
+
 	widest := 0.0
 	for j := range s.centre {
-		s.centre[j] = (low[j] + high[j]) / 2
-		if width := high[j] - low[j]; width > 0x1p-50*math.Abs(s.centre[j]) {
-			s.weight[j], widest = 1/width, max(widest, width)
+		s.centre[j] = (box.Low[j] + box.High[j]) / 2
+		if width := box.High[j] - box.Low[j]; width > rounding*math.Abs(s.centre[j]) {
+			s.weight[j] = 1 / width
+			widest = max(widest, width)
 		} else {
 			s.constant = append(s.constant, j)
 		}
 	}
-	for _, j := range s.constant {
-		if s.weight[j] = 1; widest > 0 {
-			s.weight[j] = 1 / widest
-		}
+
+	for _, j := range s.constant { // which get the least weight of any
+		s.weight[j] = 1 / cmp.Or(widest, 1)
 	}
 	return s
 }
@@ -63,7 +65,8 @@ func CheckScales(x batch.Matrices) error {
 		return fault.Inputf("all %d rows are the same, so there is nothing to learn from", x.Rows)
 	}
 	if j := slices.IndexFunc(scale.weight, func(w float64) bool { return w > 1e140 }); j >= 0 {
-		return fault.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; rescale it", j+1)
+		return fault.Inputf("column %d varies by under 1e-140, which puts the metric out of float64's range; "+
+			"rescale it", j+1)
 	}
 	return nil
 }

@@ -20,22 +20,32 @@ type Score struct {
 	Retrieval, EuclideanRetrieval float64
 }
 
+// mostQueries bounds the rows of a fold that are scored.
+const mostQueries = 2000
+
 // CrossValidate fits without each fold, and scores on it. The names are those of the classes.
 func (o Options) CrossValidate(ctx context.Context, e Examples, folds pick.Folds, names []string) ([]Score, error) {
-	trials, err := e.trials(folds, judging{o.Neighbors, math.MaxInt, 2000})
+	trials, err := e.trials(folds, judging{neighbors: o.Neighbors, known: math.MaxInt, queries: mostQueries})
+	if err != nil {
+		return nil, err
+	}
+
 	scores := make([]Score, len(trials))
-	for k := 0; k < len(trials) && err == nil; k++ {
-		trial := trials[k]()
+	for k, newTrial := range trials {
+		trial := newTrial()
 		if o.iterates() && trial.train.oneClass() {
-			return nil, fault.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, which leaves one class to learn from; %w",
-				k+1, names[trial.train.Class[0]], skipFolds)
+			return nil, fault.Inputf("fold %d of the cross-validation holds all the rows whose label is not %.40q, "+
+				"which leaves one class to learn from; %w", k+1, names[trial.train.Class[0]], skipFolds)
 		}
-		var m *Result
-		if m, err = o.Fit(ctx, trial.train); err == nil {
-			scores[k], err = m.score(ctx, trial)
+		m, err := o.Fit(ctx, trial.train)
+		if err != nil {
+			return nil, err
+		}
+		if scores[k], err = m.score(ctx, trial); err != nil {
+			return nil, err
 		}
 	}
-	return scores, err
+	return scores, nil
 }
 
 // Test scores the votes of the k nearest known rows on the queries.
@@ -48,12 +58,15 @@ func (m *Result) score(ctx context.Context, t trial) (Score, error) {
 	embedded, plain := m.Embed(t.rows), dense.Centred(t.rows, m.Centre)
 	learned, total, errLearned := t.judge(ctx, embedded)
 	euclidean, _, errEuclidean := t.judge(ctx, plain)
-	return Score{learned, euclidean, total, t.retrieval(embedded), t.retrieval(plain)}, cmp.Or(errLearned, errEuclidean)
+	return Score{
+		Learned: learned, Euclidean: euclidean, Total: total,
+		Retrieval: t.retrieval(embedded), EuclideanRetrieval: t.retrieval(plain),
+	}, cmp.Or(errLearned, errEuclidean)
 }
 
 // retrieval returns MAP@R among the held-out rows of z, which should be centred. It is NaN if no two share a class.
 func (t trial) retrieval(z batch.Matrices) float64 {
-	index := pick.AtMost(pick.UpTo(len(t.queries)), 2000)
+	index := pick.AtMost(pick.UpTo(len(t.queries)), mostQueries)
 	if len(index) == 0 {
 		return math.NaN()
 	}
@@ -66,7 +79,9 @@ func (t trial) retrieval(z batch.Matrices) float64 {
 	return floats.Sum(precisions) / floats.Sum(counted)
 }
 
-// precisionAtR returns one row's average precision, given its distances, and 1; or two zeros if it is alone in its class.
+// precisionAtR returns one row's average precision, given its distances, and 1; or two zeros if it is alone in its
+// class. With R others in its class, that is Σ k/rank over the kth of them that rank within R, divided by R (Musgrave,
+// Belongie and Lim, 2020).
 func precisionAtR(distances []float64, class []int, row int) (precision, counted float64) {
 	var alike []float64
 	for j, distance := range distances {
@@ -78,6 +93,7 @@ func precisionAtR(distances []float64, class []int, row int) (precision, counted
 		return 0, 0
 	}
 	slices.Sort(alike)
+
 	ahead := make([]int, len(alike)+1) // the rows of other classes that come just before each
 	for j, distance := range distances {
 		if class[j] != class[row] {
@@ -85,7 +101,13 @@ func precisionAtR(distances []float64, class []int, row int) (precision, counted
 			ahead[place]++
 		}
 	}
-	for k, rank := 0, ahead[0]+1; rank <= len(alike); k, rank = k+1, rank+ahead[k+1]+1 {
+
+	rank := 0
+	for k := range alike {
+		rank += ahead[k] + 1
+		if rank > len(alike) {
+			break
+		}
 		precision += float64(k+1) / float64(rank)
 	}
 	return precision / float64(len(alike)), 1

@@ -31,7 +31,9 @@ func (m Epochs) Learns() bool { return m == ERP || m == Xdawn }
 func (m Epochs) shrinks() bool { return m == Plain || m == ERP }
 
 // Learn fits what depends on the labels, to the listed epochs.
-func (p *Steps) Learn(ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int) error {
+func (p *Steps) Learn(
+	ctx context.Context, epochs batch.Matrices, index []int, classes dataset.Labels, filters int,
+) error {
 	if p.Epochs == ERP {
 		p.responses = covariance.MeanResponses(epochs, index, classes)
 		return nil

@@ -60,7 +60,9 @@ func meansOf(ctx context.Context, x spd.Matrices, members [][]int) ([]batch.Matr
 }
 
 // recentreEach moves each matrix by the centre of its own recording.
-func recentreEach(ctx context.Context, x batch.Matrices, recording []int, centres []batch.Matrices) (batch.Matrices, error) {
+func recentreEach(
+	ctx context.Context, x batch.Matrices, recording []int, centres []batch.Matrices,
+) (batch.Matrices, error) {
 	out, members := batch.New(x.N, x.Rows, x.Cols), pick.Members(recording, len(centres))
 	return out, work.Each(ctx, len(members), func(r int) error {
 		if len(members[r]) == 0 {
