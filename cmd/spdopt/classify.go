@@ -47,6 +47,12 @@ type classifyResult struct {
 	*evaluationResult
 }
 
+// labelled is a file of matrices or epochs, with what is known of each.
+type labelled struct {
+	x                  spd.Matrices
+	labels, recordings []string
+}
+
 func (c classifyCmd) Run(env *cli.Env) error {
 	if err := c.check(env); err != nil {
 		return err
@@ -55,41 +61,39 @@ func (c classifyCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	folds, errFolds := c.Scoring.folds(env, train.Matrices.Forms().N) // while the samples are still the training ones
+	folds, errFolds := c.Scoring.folds(env, train.x.Len()) // while the samples are still the training ones
 	test, errTest := c.readTest(env, train)
 	if err := cmp.Or(errTest, errFolds, c.holdConfusion(env, train)); err != nil {
 		return err
 	}
+
 	o := c.options()
-	o.Recordings, o.Groups, o.Seed = train.Recordings, folds.Groups, env.Seed
+	o.Recordings = train.recordings
+	o.Groups, o.Seed = folds.Groups, env.Seed
 	var e estimate.Evaluation
 	if c.Scoring.crossValidates() {
 		env.Progress("cross-validating", 0)
-		if e, err = o.CrossValidate(env.Context, train.Matrices, train.Truth, folds); err != nil {
+		if e, err = o.CrossValidate(env.Context, train.x, train.labels, folds); err != nil {
 			return cli.About(c.Matrices, err)
 		}
 	}
+
 	env.Progress("fitting", 0)
-	classifier, err := o.Fit(env.Context, train.Matrices, train.Truth)
+	classifier, err := o.Fit(env.Context, train.x, train.labels)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
 	env.Tell(c.Matrices, append(classifier.Advice(), e.Advice...)...)
 	if c.Scoring.TestData != "" {
-		env.Rename = map[string]string{"recordings": "test-recordings"}
-		out, err := classifier.Apply(env.Context, test)
-		if err == nil {
-			e, err = estimate.Evaluate(out, test.Truth)
-		}
-		if err != nil {
+		if e, err = c.test(env, classifier, test); err != nil {
 			return cli.About(c.Scoring.TestData, err)
 		}
-		env.Tell(c.Scoring.TestData, out.Advice...)
 	}
+
 	if err := cmp.Or(saveTo(c.Out, classifier.Save), c.save(e)); err != nil {
 		return err
 	}
-	return c.report(env, classifier, train.Matrices.(spd.Matrices), e)
+	return c.report(env, classifier, train.x, e)
 }
 
 func (c classifyCmd) check(env *cli.Env) error {
@@ -106,12 +110,24 @@ func (c classifyCmd) check(env *cli.Env) error {
 	return cmp.Or(checkPlot(c.Plot), c.Chances.check(), s.check(env))
 }
 
+func (c classifyCmd) test(
+	env *cli.Env, classifier *estimate.Classifier, in estimate.Input,
+) (estimate.Evaluation, error) {
+	env.Rename = map[string]string{"recordings": "test-recordings"}
+	out, err := classifier.Apply(env.Context, in)
+	if err != nil {
+		return estimate.Evaluation{}, err
+	}
+	env.Tell(c.Scoring.TestData, out.Advice...)
+	return estimate.Evaluate(out, in.Truth)
+}
+
 // holdConfusion counts the memory of the confusion matrix as text or as a plot.
-func (c classifyCmd) holdConfusion(env *cli.Env, train estimate.Input) error {
+func (c classifyCmd) holdConfusion(env *cli.Env, train labelled) error {
 	if c.Scoring.NoEval || !env.JSON && c.Plot == "" {
 		return nil
 	}
-	return env.Hold(confusionBytes(len(dataset.NewLabels(train.Truth).Names)))
+	return env.Hold(confusionBytes(len(dataset.NewLabels(train.labels).Names)))
 }
 
 func (c classifyCmd) options() estimate.Classification {
@@ -148,31 +164,39 @@ func (c classifyCmd) report(
 }
 
 // readTest finds every fault of the test data before the fit.
-func (c classifyCmd) readTest(env *cli.Env, train estimate.Input) (test estimate.Input, err error) {
+func (c classifyCmd) readTest(env *cli.Env, train labelled) (estimate.Input, error) {
 	path := c.Scoring.TestData
 	if path == "" {
-		return test, nil
+		return estimate.Input{}, nil
 	}
-	if test, err = c.read(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings); err != nil {
-		return test, err
+	test, err := c.read(env, path, c.Scoring.TestLabels, "--test-labels", c.TestRecordings)
+	if err != nil {
+		return estimate.Input{}, err
 	}
-	test.Probabilities = c.Chances.Probabilities != ""
-	return test, cli.About(path, c.options().CheckTest(env.Context, train.Matrices.(spd.Matrices), train.Truth, test))
+
+	in := estimate.Input{
+		Matrices:      test.x,
+		Truth:         test.labels,
+		Recordings:    test.recordings,
+		Probabilities: c.Chances.Probabilities != "",
+	}
+	return in, cli.About(path, c.options().CheckTest(env.Context, train.x, train.labels, in))
 }
 
-// read reads a file of matrices or epochs, with what is known of each.
-func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string) (in estimate.Input, err error) {
-	if in.Matrices, err = readSamples(env, path, c.Epochs != ""); err != nil {
-		return in, err
+// read is told the flag that gives the labels, in case there are none.
+func (c classifyCmd) read(env *cli.Env, path, labelFile, flag, recordings string) (data labelled, err error) {
+	if data.x, err = readSamples(env, path, c.Epochs != ""); err != nil {
+		return data, err
 	}
-	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, in.Matrices.Forms().N)
+	labels, err := env.LabelsOf(path, labelFile, dataset.Labels{}, data.x.Len())
 	if err != nil {
-		return in, err
+		return data, err
 	}
-	in.Truth = labels.Strings()
-	if len(in.Truth) == 0 {
-		return in, fault.Inputf("%s: the matrices have no labels; give %s", path, flag)
+	if len(labels.Class) == 0 {
+		return data, fault.Inputf("%s: the matrices have no labels; give %s", path, flag)
 	}
-	in.Recordings, err = readNames(env, recordings, in.Matrices.Forms().N)
-	return in, err
+
+	data.labels = labels.Strings()
+	data.recordings, err = readNames(env, recordings, data.x.Len())
+	return data, err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -40,12 +41,9 @@ func (s scoringFlags) check(env *cli.Env) error {
 	return nil
 }
 
-func (s scoringFlags) folds(env *cli.Env, n int) (f estimate.Folds, err error) {
-	if f.Seed = env.Seed; s.Folds != nil {
-		f.Count = *s.Folds
-	}
-	f.Groups, err = readNames(env, s.Groups, n)
-	return f, err
+func (s scoringFlags) folds(env *cli.Env, n int) (estimate.Folds, error) {
+	groups, err := readNames(env, s.Groups, n)
+	return estimate.Folds{Count: *cmp.Or(s.Folds, new(0)), Groups: groups, Seed: env.Seed}, err
 }
 
 type scoreResult struct {
@@ -96,14 +94,18 @@ func evaluationOf(e estimate.Evaluation) *evaluationResult {
 
 // lines shows the confusion matrix too, if it fits a terminal.
 func (r *evaluationResult) lines(classes []string) string {
+	const mostShown = 8
 	var text strings.Builder
-	fmt.Fprintf(&text, "\naccuracy   %s\nbalanced   %.2f%%\nguessing   %.2f%%, by the commonest class", r.describe(), 100*r.Balanced, 100*r.Commonest)
+	fmt.Fprintf(&text, "\naccuracy   %s", r.describe())
+	fmt.Fprintf(&text, "\nbalanced   %.2f%%", 100*r.Balanced)
+	fmt.Fprintf(&text, "\nguessing   %.2f%%, by the commonest class", 100*r.Commonest)
 	if r.AUC != nil {
 		fmt.Fprintf(&text, "\nAUC        %.3f", *r.AUC)
 	}
-	if len(classes) > 8 {
+	if len(classes) > mostShown {
 		return text.String()
 	}
+
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprint(table, "\n\ntrue \\ predicted\t")
 	for _, name := range classes {

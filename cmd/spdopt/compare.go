@@ -28,7 +28,9 @@ type compareCmd struct {
 }
 
 func (compareCmd) Help() string {
-	return `Tunes every solver that has a step size, runs all on the same mini-batches, and prints each one's gap to the optimum. With --test-data, the problem solved is the test data's. Run again after an interruption, it reuses the finished trials.
+	return `Tunes every solver that has a step size, runs all on the same mini-batches, and prints each one's gap to
+the optimum. With --test-data, the problem solved is the test data's.
+Run again after an interruption, it reuses the finished trials.
 
 Examples:
 
@@ -44,6 +46,7 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+
 	data, err := c.Task.Load(env, cli.TaskOptions{})
 	if err != nil {
 		return err
@@ -58,6 +61,7 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+
 	figures, plots, trials := c.files()
 	if err := cmp.Or(atomicfile.CheckWritable(figures), atomicfile.CheckWritable(plots)); err != nil {
 		return err
@@ -74,11 +78,13 @@ func (c compareCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+
 	encoded, err := cli.MarshalJSON(result)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(atomicfile.Write(figures, encoded), atomicfile.Write(plots, []byte(result.SVG()))); err != nil {
+	err = errors.Join(atomicfile.Write(figures, encoded), atomicfile.Write(plots, []byte(result.SVG())))
+	if err != nil {
 		return err
 	}
 	return env.Result(result, fmt.Sprintf("%s\n\n%s\nPlots: %s", data.Description, result, plots))
@@ -98,8 +104,12 @@ func (c compareCmd) Outputs() []string {
 // solvers returns the saved optimizers, and then the named ones.
 func (c compareCmd) solvers() ([]model.Optimizer, error) {
 	if len(c.Solvers) == 0 {
-		c.Solvers = slices.DeleteFunc(model.Names(), func(name string) bool { return name == model.General && c.Space.factored() })
+		c.Solvers = model.Names()
+		if c.Space.factored() { // which the learned optimizer cannot move in
+			c.Solvers = slices.DeleteFunc(c.Solvers, func(name string) bool { return name == model.General })
+		}
 	}
+
 	var named, saved []model.Optimizer
 	for i, name := range c.Solvers {
 		solver, err := model.New(name)
@@ -110,6 +120,7 @@ func (c compareCmd) solvers() ([]model.Optimizer, error) {
 			named = append(named, solver)
 		}
 	}
+
 	count := map[string]int{}
 	for _, name := range c.Solvers {
 		count[name]++
@@ -122,6 +133,7 @@ func (c compareCmd) solvers() ([]model.Optimizer, error) {
 		saved = append(saved, solver)
 		count[solver.Name()]++
 	}
+
 	for i, solver := range saved {
 		if count[solver.Name()] > 1 {
 			saved[i] = renamed{solver, solver.Name() + " (" + c.Optimizer[i] + ")"}

@@ -8,7 +8,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -43,69 +45,90 @@ type covResult struct {
 	Shrinkage float64 `json:"shrinkage"` // the mean amount
 }
 
+// covariances are those of one file, or of several.
+type covariances struct {
+	x       spd.Matrices
+	amounts []float64 // of shrinkage
+	sources []string  // the file of each
+}
+
 func (c covCmd) Run(env *cli.Env) error {
-	var all batch.Matrices
-	var amounts []float64
-	var sources []string
-	var kind spd.Matrices
+	var all covariances
 	for _, path := range c.Files {
 		read := c.fromEpochs
 		if cli.Describe(path).IsImage() || hasExtension(path, ".png", ".jpg", ".jpeg") {
 			read = c.fromImage
 		}
-		stack, shrunk, err := read(env, path)
-		x := stack.Forms()
+		x, amounts, err := read(env, path)
 		if err = cmp.Or(err, env.Context.Err()); err != nil {
 			return err
 		}
-		if all.N > 0 && stack.Size() != kind.Size() {
-			return fault.Inputf("%s: gives matrices of size %d, but %s gives size %d",
-				path, stack.Size(), c.Files[0], kind.Size())
-		} else if all.N > 0 && x.Rows != all.Rows {
-			return fault.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
+
+		if err := c.checkNext(all.x, x, path); err != nil {
+			return err
 		}
-		kind = stack
-		if all.N+x.N > 1 {
-			if err := checkStackOutput(c.Out); err != nil {
-				return err
-			}
+		if err := all.add(env, x, amounts, path); err != nil {
+			return err
 		}
-		if all.N > 0 {
-			if err := env.Hold(16 * float64(len(x.Data))); err != nil { // a growing list is copied
-				return err
-			}
-			x.Data = append(all.Data, x.Data...)
-		}
-		all, amounts = batch.Of(x.Data, all.N+x.N, x.Rows, x.Cols), append(amounts, shrunk...)
-		sources = append(sources, slices.Repeat([]string{path}, x.N)...)
 	}
-	if err := cmp.Or(saveStack(c.Out, kind.With(all), false), saveLabels(c.LabelsOut, sources)); err != nil {
+
+	if err := cmp.Or(saveStack(c.Out, all.x, false), saveLabels(c.LabelsOut, all.sources)); err != nil {
 		return err
 	}
-	r := covResult{all.N, kind.Size(), stat.Mean(amounts, nil)}
-	return env.Result(r, fmt.Sprintf("covariances  %d, of size %d\nshrinkage    %.3g on average",
-		r.Matrices, r.Dim, r.Shrinkage))
+	r := covResult{Matrices: all.x.Len(), Dim: all.x.Size(), Shrinkage: stat.Mean(all.amounts, nil)}
+	const text = "covariances  %d, of size %d\nshrinkage    %.3g on average"
+	return env.Result(r, fmt.Sprintf(text, r.Matrices, r.Dim, r.Shrinkage))
 }
 
 func (c covCmd) shrinkage() float64 { return *cmp.Or(c.Shrinkage, new(0.0)) }
+
+// checkNext refuses a file's matrices unless they can be saved with the earlier ones.
+func (c covCmd) checkNext(earlier, x spd.Matrices, path string) error {
+	switch {
+	case earlier.Len() > 0 && x.Size() != earlier.Size():
+		return fault.Inputf("%s: gives matrices of size %d, but %s gives size %d",
+			path, x.Size(), c.Files[0], earlier.Size())
+	case earlier.Len() > 0 && x.IsHermitian() != earlier.IsHermitian():
+		return fault.Inputf("%s: of it and %s, one is complex and the other real", path, c.Files[0])
+	case earlier.Len()+x.Len() > 1:
+		return export.CheckStackName(c.Out)
+	}
+	return nil
+}
+
+func (all *covariances) add(env *cli.Env, x spd.Matrices, amounts []float64, path string) error {
+	all.amounts = append(all.amounts, amounts...)
+	all.sources = append(all.sources, slices.Repeat([]string{path}, x.Len())...)
+	if all.x.Len() == 0 {
+		all.x = x
+		return nil
+	}
+
+	earlier, forms := all.x.Forms(), x.Forms()
+	if err := env.Hold(2 * memory.Matrices(forms.N, forms.Rows)); err != nil { // a growing list is copied
+		return err
+	}
+	all.x = x.With(batch.Of(append(earlier.Data, forms.Data...), earlier.N+forms.N, forms.Rows, forms.Cols))
+	return nil
+}
 
 func (c covCmd) fromImage(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {
 	if c.Method != "" || c.PerChannel || c.Transpose {
 		return stack, nil, fault.Inputf("%s: is an image, and --method, --per-channel and --transpose are for epochs; "+
 			"remove them", path)
 	}
-	patch := *cmp.Or(c.Patch, new(32))
-	x, err := env.Reader().Descriptors(path, patch)
+	x, err := env.Reader().Descriptors(path, *cmp.Or(c.Patch, new(32)))
 	if err != nil {
 		return stack, nil, err
 	}
-	x, err = spd.Shrink(x, c.shrinkage())
-	if err == nil {
-		if err = spd.Validate(x); err != nil {
-			err = fmt.Errorf("of its patches, row by row, %w, or use a larger --patch", err)
-		}
+
+	if x, err = spd.Shrink(x, c.shrinkage()); err != nil {
+		return stack, nil, cli.About(path, err)
 	}
-	return spd.Of(x, false), slices.Repeat([]float64{c.shrinkage()}, x.N), cli.About(path, err)
+	if err := spd.Validate(x); err != nil {
+		return stack, nil, fmt.Errorf("%s: of its patches, row by row, %w, or use a larger --patch", path, err)
+	}
+	return spd.Of(x, false), slices.Repeat([]float64{c.shrinkage()}, x.N), nil
 }
 
 func (c covCmd) fromEpochs(env *cli.Env, path string) (stack spd.Matrices, amounts []float64, err error) {

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
@@ -38,21 +39,22 @@ type distanceResult struct {
 
 func (c distanceCmd) Run(env *cli.Env) error {
 	a, err := env.ReadShrunk(c.A, c.Geometry.Shrinkage)
-	b := a
-	if err == nil && c.B != "" {
-		b, err = env.ReadShrunk(c.B, c.Geometry.Shrinkage)
-	}
 	if err != nil {
 		return err
 	}
-	each := 8.0
-	if c.Out == "" {
-		each = 80 // as text too
+	b, name := a, c.A
+	if c.B != "" {
+		name += " and " + c.B
+		if b, err = env.ReadShrunk(c.B, c.Geometry.Shrinkage); err != nil {
+			return err
+		}
 	}
-	if err := env.Hold(each * float64(a.Len()) * float64(b.Len())); err != nil {
-		return err
+
+	if c.Out == "" { // as text the distances take nine times their own memory
+		if err := env.Hold(9 * memory.Table(a.Len(), b.Len())); err != nil {
+			return err
+		}
 	}
-	name := strings.TrimSuffix(c.A+" and "+c.B, " and ")
 	distances, notes, err := a.Distances(env.Context, c.Geometry.Metric, b)
 	if err != nil {
 		return cli.About(name, err)
@@ -73,7 +75,7 @@ func (c distanceCmd) report(env *cli.Env, distances *mat.Dense) error {
 	var text strings.Builder
 	r.Distances = slices.Collect(slices.Chunk(raw.Data, raw.Cols))
 	for _, row := range r.Distances {
-		fmt.Fprintln(&text, strings.ReplaceAll(strings.Trim(fmt.Sprint(row), "[]"), " ", ","))
+		fmt.Fprintln(&text, joinNumbers(row, "%v", ","))
 	}
 	return env.Result(r, text.String())
 }

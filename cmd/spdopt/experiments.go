@@ -10,7 +10,9 @@ type experimentsCmd struct {
 }
 
 func (experimentsCmd) Help() string {
-	return `Makes Figures 5 to 9 and Tables 1 and 2 of Gao et al., "Learning to Optimize on SPD Manifolds" (CVPR 2020), and as Figures 10 and 11 the last two results of Sra's talk "Geometric Optimization". A figure whose data are missing is skipped, with a note on how to get them. Run again, the command resumes.
+	return `Makes Figures 5 to 9 and Tables 1 and 2 of Gao et al., "Learning to Optimize on SPD Manifolds" (CVPR 2020),
+and as Figures 10 and 11 the last two results of Sra's talk "Geometric Optimization". A figure whose data are
+missing is skipped, with a note on how to get them. Run again, the command resumes.
 
 Examples:
 

@@ -42,14 +42,6 @@ func writeArray(path string, m mat.Matrix) error {
 	return dataset.WriteArray(path, dataset.Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data[:raw.Rows*raw.Cols]})
 }
 
-// checkStackOutput refuses a path that promises text for several matrices.
-func checkStackOutput(path string) error {
-	if export.IsText(path) {
-		return fault.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
-	}
-	return nil
-}
-
 func checkPlot(path string) error {
 	if filepath.Ext(path) != "" && !hasExtension(path, ".svg", ".png") {
 		return fault.Inputf("%s: a plot is saved as .svg or .png", path)
@@ -92,10 +84,10 @@ func saveStack(path string, x spd.Matrices, single bool) error {
 
 // checkComplexOutput refuses, before the work, a path that promises text for complex numbers.
 func checkComplexOutput(path string, x spd.Matrices) error {
-	if x.IsHermitian() && export.IsText(path) {
-		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+	if !x.IsHermitian() {
+		return nil
 	}
-	return nil
+	return export.CheckComplexName(path)
 }
 
 // probabilityFlags are those of the commands that can save probabilities.

@@ -13,6 +13,8 @@ import (
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/front"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -57,14 +59,14 @@ func (c *counts) UnmarshalText(text []byte) error {
 		if ends == nil {
 			return fmt.Errorf("%.40q is not a number, or a range such as 1-8", item)
 		}
+
 		low, errLow := strconv.Atoi(ends[1])
 		high, errHigh := strconv.Atoi(cmp.Or(ends[2], ends[1]))
-		if errLow != nil || errHigh != nil || high < low || float64(high)-float64(low) >= float64(most-len(c.list)) {
+		tooMany := float64(high)-float64(low) >= float64(most-len(c.list)) // as floats, which cannot wrap round
+		if errLow != nil || errHigh != nil || high < low || tooMany {
 			return fmt.Errorf("%.40q must rise, and give at most %d numbers in all", item, most)
 		}
-		for k := range high - low + 1 {
-			c.list = append(c.list, low+k)
-		}
+		c.list = append(c.list, num.Sequence(low, high+1)...)
 	}
 	c.list = slices.Compact(slices.Sorted(slices.Values(c.list)))
 	return nil
@@ -96,41 +98,27 @@ func (c gmmCmd) Run(env *cli.Env) error {
 	if c.SampleCount < 0 || c.SampleCount > 0 && c.Samples == "" {
 		return fault.Inputf("--sample-count must be positive, and needs --samples")
 	}
-	o := estimate.GaussianMixture{
-		Components: slices.Max(c.Components.list), Solver: c.Solver, Penalty: c.Penalty, Starts: c.Starts,
-		Tolerance: front.Tolerance(c.Tolerance), MaxSteps: c.Steps, Seed: env.Seed,
-	}
 	table, test, err := c.read(env)
 	if err != nil {
 		return err
 	}
 	rows, columns := table.Rows.Dims()
+	samples := cmp.Or(c.SampleCount, rows)
 	if c.Samples != "" {
-		if err := env.Hold(8 * float64(cmp.Or(c.SampleCount, rows)) * float64(columns+2)); err != nil {
+		if err := env.Hold(memory.Table(samples, columns+2)); err != nil {
 			return err
 		}
 	}
-	o.Columns = table.Columns
-	bar, steps := env.Progress("fitting", 0), 0
-	o.OnStep = func() {
-		steps++
-		bar.Set(steps)
-	}
-	m, bic, err := o.Select(env.Context, table.Rows, c.Components.list)
+
+	m, bic, err := c.options(env, table).Select(env.Context, table.Rows, c.Components.list)
 	if err != nil {
 		return cli.About(c.Table, err)
 	}
 	env.Tell(c.Table, m.Advice()...)
-	err = cmp.Or(saveTo(c.Out, m.Save), saveTo(c.Samples, func(path string) error {
-		samples, _, err := m.Sample(cmp.Or(c.SampleCount, rows), env.Seed)
-		if err != nil {
-			return err
-		}
-		return writeArray(path, samples)
-	}))
-	if err != nil {
+	if err := cmp.Or(saveTo(c.Out, m.Save), c.saveSamples(m, samples, env.Seed)); err != nil {
 		return err
 	}
+
 	r := c.result(m, rows, bic)
 	if test.Rows != nil {
 		out, err := m.Apply(env.Context, estimate.Input{Table: test})
@@ -143,9 +131,39 @@ func (c gmmCmd) Run(env *cli.Env) error {
 	return env.Result(r, r.String())
 }
 
+// options also starts the bar that the fit moves.
+func (c gmmCmd) options(env *cli.Env, table dataset.Table) estimate.GaussianMixture {
+	bar, steps := env.Progress("fitting", 0), 0
+	return estimate.GaussianMixture{
+		Solver:    c.Solver,
+		Penalty:   c.Penalty,
+		Starts:    c.Starts,
+		Tolerance: front.Tolerance(c.Tolerance),
+		MaxSteps:  c.Steps,
+		Seed:      env.Seed,
+		Columns:   table.Columns,
+		OnStep: func() {
+			steps++
+			bar.Set(steps)
+		},
+	}
+}
+
+func (c gmmCmd) saveSamples(m *estimate.Mixture, n int, seed uint64) error {
+	if c.Samples == "" {
+		return nil
+	}
+	rows, _, err := m.Sample(n, seed)
+	if err != nil {
+		return err
+	}
+	return writeArray(c.Samples, rows)
+}
+
 // read makes every check that the files allow before the fit.
 func (c gmmCmd) read(env *cli.Env) (table, test dataset.Table, err error) {
-	if table, err = env.ReadTable(c.Table, c.LabelColumn); err != nil || c.TestData == "" {
+	table, err = env.ReadTable(c.Table, c.LabelColumn)
+	if err != nil || c.TestData == "" {
 		return table, test, err
 	}
 	if test, err = env.ReadTable(c.TestData, c.LabelColumn); err != nil {
@@ -156,15 +174,23 @@ func (c gmmCmd) read(env *cli.Env) (table, test dataset.Table, err error) {
 }
 
 func (c gmmCmd) result(m *estimate.Mixture, rows int, bic []float64) gmmResult {
-	r := gmmResult{LogLikelihood: cli.Number(m.LogLikelihood), Solver: c.Solver, Steps: m.Steps, Stop: "converged", Kept: m.Kept(), Weights: m.Weights()}
-	d := len(r.Kept)
-	r.Means = slices.Collect(slices.Chunk(m.Means().RawMatrix().Data, d))
-	r.Components, r.BIC = len(r.Weights), cli.Number(m.BIC(rows))
+	r := gmmResult{
+		Components:    len(m.Weights()),
+		LogLikelihood: cli.Number(m.LogLikelihood),
+		BIC:           cli.Number(m.BIC(rows)),
+		Solver:        c.Solver,
+		Steps:         m.Steps,
+		Kept:          m.Kept(),
+		Weights:       m.Weights(),
+		Means:         slices.Collect(slices.Chunk(m.Means().RawMatrix().Data, len(m.Kept()))),
+	}
 	for i, k := range c.Components.list {
 		r.Candidates = append(r.Candidates, gmmCandidate{k, cli.Number(bic[i])})
 	}
+
 	switch {
 	case m.Converged:
+		r.Stop = "converged"
 	case m.Steps >= c.Steps:
 		r.Stop = "step limit"
 	default:
@@ -187,7 +213,7 @@ func (r gmmResult) String() string {
 		fmt.Fprintf(&b, "held out        %.6f a row\n", *r.TestLogLikelihood)
 	}
 	fmt.Fprintf(&b, "BIC             %.1f\n", r.BIC)
-	fmt.Fprintf(&b, "weights         %s\n", strings.Trim(fmt.Sprintf("%.4f", r.Weights), "[]"))
+	fmt.Fprintf(&b, "weights         %s\n", joinNumbers(r.Weights, "%.4f", " "))
 	fmt.Fprintf(&b, "solver          %s, %s after %d steps\n", r.Solver, r.Stop, r.Steps)
 	return b.String()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model/archive"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -82,41 +83,54 @@ func (c inspectCmd) inspect(env *cli.Env, path string, found *inspection) error 
 	if err != nil {
 		return err
 	}
-	found.Format, found.Type, found.Shape = info.Format, info.Type, info.Shape
-	switch info.Format {
-	case "safetensors":
-		if err := env.HoldSaved(path); err != nil {
-			return err
-		}
-		return found.archive(path)
-	case "text":
+	found.Format = info.Format
+	found.Type, found.Shape = info.Type, info.Shape
+
+	switch {
+	case info.Format == "safetensors":
+		return found.archive(env, path)
+	case info.Format == "text":
 		return found.text(env, path, c.LabelColumn)
-	case "npz":
-		for _, key := range info.Keys {
-			member := inspection{Name: key}
-			if err := c.inspect(env, path+":"+key, &member); err != nil {
-				member.Problem = err.Error()
-			}
-			found.Arrays = append(found.Arrays, member)
-		}
+	case info.Format == "npz":
+		found.Arrays = c.members(env, path, info.Keys)
 		return nil
+	case info.IsImage():
+		return found.image(env, path)
 	}
-	if !info.IsImage() {
-		return found.array(env, path)
+	return found.array(env, path)
+}
+
+// members inspects the arrays of a .npz file. A fault in one does not hide the others.
+func (c inspectCmd) members(env *cli.Env, path string, keys []string) (members []inspection) {
+	for _, key := range keys {
+		member := inspection{Name: key}
+		if err := c.inspect(env, path+":"+key, &member); err != nil {
+			member.Problem = err.Error()
+		}
+		members = append(members, member)
 	}
+	return members
+}
+
+func (in *inspection) image(env *cli.Env, path string) error {
 	pixels, err := env.Reader().Image(path)
 	if err == nil {
-		found.values(pixels.RawMatrix().Data)
+		in.values(pixels.RawMatrix().Data)
 	}
 	return err
 }
 
-func (in *inspection) archive(path string) error {
+func (in *inspection) archive(env *cli.Env, path string) error {
+	if err := env.HoldSaved(path); err != nil {
+		return err
+	}
 	file, err := archive.Read(path)
 	if err != nil {
 		return err
 	}
-	in.Kind, in.Version, in.Settings = file.Kind, file.Version, file.Settings
+
+	in.Kind, in.Version = file.Kind, file.Version
+	in.Settings = file.Settings
 	for _, name := range slices.Sorted(maps.Keys(file.Arrays)) {
 		member := inspection{Name: name, Shape: file.Arrays[name].Shape}
 		member.values(file.Arrays[name].Data)
@@ -195,7 +209,7 @@ func (in *inspection) judge(env *cli.Env, matrices batch.Matrices, err error) {
 func (in *inspection) values(data []float64) {
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, v := range data {
-		if math.Abs(v) <= math.MaxFloat64 {
+		if num.Finite(v) {
 			low, high = min(low, v), max(high, v)
 		} else {
 			in.NonFinite++

@@ -24,15 +24,22 @@ func (c inspectCmd) savePatterns() error {
 	if err != nil {
 		return cli.About(c.File, err)
 	}
-	drawn := chart.Heat{Titles: classifier.Classes(), Size: linear.Patterns.Size(), Values: linear.Patterns.Forms().Data}
-	if linear.Patterns.Len() == 1 {
-		drawn.Titles = []string{drawn.Titles[1] + " against " + drawn.Titles[0]}
+
+	drawn := heatOf(linear.Patterns, classifier.Classes())
+	return cmp.Or(saveStack(c.Patterns, linear.Patterns, false), savePlot(c.Plot, drawn))
+}
+
+// heatOf draws complex patterns by their moduli.
+func heatOf(patterns spd.Matrices, classes []string) chart.Heat {
+	drawn := chart.Heat{Titles: classes, Size: patterns.Size(), Values: patterns.Forms().Data}
+	if patterns.Len() == 1 {
+		drawn.Titles = []string{classes[1] + " against " + classes[0]}
 	}
-	if linear.Patterns.IsHermitian() { // which are drawn by their moduli
+	if patterns.IsHermitian() {
 		drawn.Values = nil
-		for _, z := range spd.HermitianOf(linear.Patterns.Forms()).Data {
+		for _, z := range spd.HermitianOf(patterns.Forms()).Data {
 			drawn.Values = append(drawn.Values, cmplx.Abs(z))
 		}
 	}
-	return cmp.Or(saveStack(c.Patterns, linear.Patterns, false), savePlot(c.Plot, drawn))
+	return drawn
 }

@@ -26,38 +26,54 @@ func (in *inspection) lines() []string {
 		lines = append(lines, fmt.Sprintf("kind\t%s, format version %d", printable(in.Kind), in.Version))
 		lines = append(lines, settingLines(in.Settings)...)
 	}
-	for _, fact := range in.facts() {
-		lines = append(lines, fact[0]+"\t"+fact[1])
+	for _, f := range in.facts() {
+		lines = append(lines, f.name+"\t"+f.value)
 	}
+
 	for _, member := range in.Arrays {
 		var facts []string
-		for _, fact := range member.facts() {
-			facts = append(facts, fact[0]+" "+fact[1])
+		for _, f := range member.facts() {
+			facts = append(facts, f.name+" "+f.value)
 		}
 		lines = append(lines, "array "+printable(member.Name)+"\t"+strings.Join(facts, "; "))
 	}
 	return lines
 }
 
-func (in *inspection) facts() (facts [][2]string) {
-	add := func(known bool, name, format string, args ...any) {
+type fact struct{ name, value string }
+
+func (in *inspection) facts() (facts []fact) {
+	add := func(known bool, name, value string) {
 		if known {
-			facts = append(facts, [2]string{name, fmt.Sprintf(format, args...)})
+			facts = append(facts, fact{name, value})
 		}
+	}
+	symmetry := "symmetric"
+	if strings.HasPrefix(in.Type, "complex") {
+		symmetry = "Hermitian"
 	}
 	var classes []string
 	for _, class := range in.Classes {
 		classes = append(classes, fmt.Sprintf("%s (%d)", class.Label, class.Count))
 	}
-	add(in.Type != "", "type", "%s", in.Type)
-	add(in.Shape != nil, "shape", "%s", strings.ReplaceAll(strings.Trim(fmt.Sprint(in.Shape), "[]"), " ", " x "))
-	add(in.Columns != nil, "columns", "%s", someOf(in.Columns))
-	add(in.Range != nil, "values", "%s", strings.ReplaceAll(strings.Trim(fmt.Sprintf("%.6g", in.Range), "[]"), " ", " to "))
-	add(in.NonFinite > 0, "not finite", "%d", in.NonFinite)
-	add(in.SPD != nil && *in.SPD, "matrices", "%s positive definite", map[bool]string{false: "symmetric", true: "Hermitian"}[strings.HasPrefix(in.Type, "complex")])
-	add(classes != nil, "classes", "%s", someOf(classes))
-	add(in.Problem != "", "remark", "%s", printable(in.Problem))
+
+	add(in.Type != "", "type", in.Type)
+	add(in.Shape != nil, "shape", joinNumbers(in.Shape, "%d", " x "))
+	add(in.Columns != nil, "columns", someOf(in.Columns))
+	add(in.Range != nil, "values", joinNumbers(in.Range, "%.6g", " to "))
+	add(in.NonFinite > 0, "not finite", strconv.Itoa(in.NonFinite))
+	add(in.SPD != nil && *in.SPD, "matrices", symmetry+" positive definite")
+	add(classes != nil, "classes", someOf(classes))
+	add(in.Problem != "", "remark", printable(in.Problem))
 	return facts
+}
+
+func joinNumbers[T int | float64](numbers []T, format, separator string) string {
+	texts := make([]string, len(numbers))
+	for i, v := range numbers {
+		texts[i] = fmt.Sprintf(format, v)
+	}
+	return strings.Join(texts, separator)
 }
 
 func settingLines(settings json.RawMessage) (lines []string) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train/estimate"
@@ -40,28 +41,41 @@ func (c kmeansCmd) Run(env *cli.Env) error {
 	if c.Restarts < 1 || c.Steps < 1 {
 		return fault.Inputf("--restarts (%d) and --steps (%d) must be positive", c.Restarts, c.Steps)
 	}
-	if err := checkStackOutput(c.Centers); err != nil {
+	if err := export.CheckStackName(c.Centers); err != nil {
 		return err
-	}
-	o := estimate.KMeans{
-		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
-		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
 	}
 	x, err := env.OpenStack(c.Matrices)
 	if err != nil {
 		return err
 	}
-	k, err := o.Fit(env.Context, x)
+
+	k, err := estimate.KMeans{
+		Clusters: c.Clusters, Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage,
+		Restarts: c.Restarts, MaxSteps: c.Steps, Seed: env.Seed,
+	}.Fit(env.Context, x)
 	if err != nil {
 		return cli.About(c.Matrices, err)
 	}
 	env.Tell(c.Matrices, k.Advice()...)
-	if err := cmp.Or(saveTo(c.Out, k.Save), saveStack(c.Centers, x.With(k.Means()), false), saveLabels(c.LabelsOut, k.Labels)); err != nil {
+
+	err = cmp.Or(
+		saveTo(c.Out, k.Save),
+		saveStack(c.Centers, x.With(k.Means()), false),
+		saveLabels(c.LabelsOut, k.Labels),
+	)
+	if err != nil {
 		return err
 	}
-	r := kmeansResult{make([]int, c.Clusters), cli.Number(k.Radius), k.Steps, k.Converged}
+	return c.report(env, k)
+}
+
+func (c kmeansCmd) report(env *cli.Env, k *estimate.Clusters) error {
+	r := kmeansResult{
+		Sizes: make([]int, c.Clusters), Radius: cli.Number(k.Radius), Steps: k.Steps, Converged: k.Converged,
+	}
 	for _, cluster := range dataset.NewLabels(k.Labels).Class {
 		r.Sizes[cluster]++
 	}
-	return reportIteration(env, r, fmt.Sprintf("sizes   %v\nradius  %.6g (root mean square distance to a centre)\nsteps   %d", r.Sizes, r.Radius, r.Steps), r.Converged)
+	const text = "sizes   %v\nradius  %.6g (root mean square distance to a centre)\nsteps   %d"
+	return reportIteration(env, r, fmt.Sprintf(text, r.Sizes, r.Radius, r.Steps), r.Converged)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -51,13 +52,14 @@ type meanEntry struct {
 
 func (c meanCmd) Run(env *cli.Env) error {
 	if c.Labels != "" {
-		if err := checkStackOutput(c.Out); err != nil {
+		if err := export.CheckStackName(c.Out); err != nil {
 			return err
 		}
 	}
 	if err := checkSteps(c.Steps); err != nil {
 		return err
 	}
+
 	x, err := env.ReadShrunk(c.Matrices, c.Geometry.Shrinkage)
 	if err != nil {
 		return err
@@ -67,6 +69,7 @@ func (c meanCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(errLabels, errWeights, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
+
 	labels := dataset.NewLabels(names)
 	centres, err := x.Centres(env.Context, spd.CentreOptions{
 		MeanOptions: spd.MeanOptions{
@@ -78,16 +81,31 @@ func (c meanCmd) Run(env *cli.Env) error {
 		return cli.About(c.Matrices, err)
 	}
 	env.Tell(c.Matrices, centres.Notes...)
+
 	if err := saveStack(c.Out, centres.Matrices, names == nil); err != nil {
 		return err
 	}
-	r := meanResult{Metric: c.Geometry.Metric, Converged: true, Classes: labels.Names}
+	return c.report(env, centres, labels.Names)
+}
+
+func (c meanCmd) report(env *cli.Env, centres spd.Centres, classes []string) error {
+	r := meanResult{Metric: c.Geometry.Metric, Converged: true, Classes: classes}
 	for k, m := range centres.Results {
-		entry := meanEntry{centres.Sizes[k], cli.Number(m.Variance), m.Steps, cli.Number(m.Residual), m.Converged}
-		r.Means = append(r.Means, entry)
+		r.Means = append(r.Means, meanEntry{
+			Matrices:  centres.Sizes[k],
+			Variance:  cli.Number(m.Variance),
+			Steps:     m.Steps,
+			Residual:  cli.Number(m.Residual),
+			Converged: m.Converged,
+		})
 		r.Converged = r.Converged && m.Converged
 	}
-	return reportIteration(env, r, r.text(map[bool]string{false: "mean", true: "median"}[c.Median]), r.Converged)
+
+	what := "mean"
+	if c.Median {
+		what = "median"
+	}
+	return reportIteration(env, r, r.text(what), r.Converged)
 }
 
 func (c meanCmd) readWeights(env *cli.Env, n int) ([]float64, error) {

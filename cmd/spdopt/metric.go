@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strconv"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
@@ -38,8 +39,8 @@ type metricCmd struct {
 }
 
 func (metricCmd) Help() string {
-	return `It learns M for the squared distance (x - y)' M (x - y), and reports the accuracy of nearest neighbours, and retrieval,
-under it and under Euclidean distance, on the test data or else by cross-validation.
+	return `It learns M for the squared distance (x - y)' M (x - y), and reports the accuracy of nearest neighbours,
+and retrieval, under it and under Euclidean distance, on the test data or else by cross-validation.
 
 Examples:
 
@@ -69,6 +70,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+
 	n, _ := table.Rows.Dims()
 	o, errOptions := c.learner(env, n)
 	test, errTest := c.readTest(env, table)
@@ -76,6 +78,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 	if err := cmp.Or(errOptions, errTest, errFolds); err != nil {
 		return err
 	}
+
 	var score estimate.MetricScore
 	if s.crossValidates() {
 		env.Progress("cross-validating", 0)
@@ -83,6 +86,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 			return cli.About(c.Table, err)
 		}
 	}
+
 	env.Progress("fitting", 0)
 	m, err := o.Fit(env.Context, table)
 	if err != nil {
@@ -93,6 +97,7 @@ func (c metricCmd) Run(env *cli.Env) error {
 			return cli.About(s.TestData, err)
 		}
 	}
+
 	env.Tell(c.Table, m.Advice()...)
 	if err := c.save(m, table); err != nil {
 		return err
@@ -161,22 +166,29 @@ func (c metricCmd) report(env *cli.Env, info estimate.MetricInfo, score estimate
 		text = fmt.Sprintf("method     %s, t %g, shrinkage %g", r.Method, info.T, info.Shrinkage)
 	}
 	for _, j := range info.Constant {
-		name := fmt.Sprint(j + 1)
+		name := strconv.Itoa(j + 1)
 		if info.Columns != nil && info.Columns[j] != "" {
 			name = info.Columns[j]
 		}
 		r.Constant = append(r.Constant, name)
 	}
-	if !c.Scoring.NoEval {
-		if r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors); info.Classes == nil {
-			r.Measure = "how often a similar pair is closer than a dissimilar one"
-		}
-		r.scoreResult, r.Euclidean = resultOf(score.Learned), new(score.Euclidean.Accuracy())
-		text += fmt.Sprintf("\nmeasure    %s\nlearned    %s\nEuclidean  %s", r.Measure, r.describe(), resultOf(score.Euclidean).describe())
-		if !math.IsNaN(score.Retrieval) {
-			r.Retrieval, r.EuclideanRetrieval = &score.Retrieval, &score.EuclideanRetrieval
-			text += fmt.Sprintf("\nretrieval  MAP@R %.1f%% learned, %.1f%% Euclidean", 100*score.Retrieval, 100*score.EuclideanRetrieval)
-		}
+	if c.Scoring.NoEval {
+		return env.Result(r, text)
+	}
+
+	r.Measure = fmt.Sprintf("%d-NN accuracy", info.Neighbors)
+	if info.Classes == nil {
+		r.Measure = "how often a similar pair is closer than a dissimilar one"
+	}
+	r.scoreResult, r.Euclidean = resultOf(score.Learned), new(score.Euclidean.Accuracy())
+	text += "\nmeasure    " + r.Measure
+	text += "\nlearned    " + r.describe()
+	text += "\nEuclidean  " + resultOf(score.Euclidean).describe()
+
+	if !math.IsNaN(score.Retrieval) {
+		r.Retrieval, r.EuclideanRetrieval = &score.Retrieval, &score.EuclideanRetrieval
+		text += fmt.Sprintf("\nretrieval  MAP@R %.1f%% learned, %.1f%% Euclidean",
+			100*score.Retrieval, 100*score.EuclideanRetrieval)
 	}
 	return env.Result(r, text)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -26,71 +27,90 @@ func (f pairFlags) read(env *cli.Env, n int) (similar, dissimilar [][2]int, err 
 	if f.Similar == "" || f.Dissimilar == "" {
 		return nil, nil, fault.Inputf("learning from pairs needs both --similar and --dissimilar")
 	}
-	near, far, err := f.rowNumbers(env)
+	near, err := readPairs(env, f.Similar)
 	if err != nil {
 		return nil, nil, err
 	}
-	var first int
-	switch all := slices.Concat(near, far); {
-	case f.FirstRow != nil:
-		if first = *f.FirstRow; first != 0 && first != 1 {
-			return nil, nil, fault.Inputf("--first-row is %d; it must be 0 or 1", first)
-		}
-	case slices.Contains(all, 0):
-	case slices.Max(all) >= float64(n):
-		first = 1
-	default:
-		return nil, nil, fault.Inputf("the pairs do not show whether rows are counted from 0 or from 1; give --first-row 0 or --first-row 1")
+	far, err := readPairs(env, f.Dissimilar)
+	if err != nil {
+		return nil, nil, err
 	}
-	similar, errNear := pairsOf(f.Similar, near, first, n)
-	dissimilar, errFar := pairsOf(f.Dissimilar, far, first, n)
+	near.settleHeader(env, far.doubtful)
+	far.settleHeader(env, near.doubtful)
+
+	first, err := f.firstRow(slices.Concat(near.numbers, far.numbers), n)
+	if err != nil {
+		return nil, nil, err
+	}
+	similar, errNear := near.pairs(first, n)
+	dissimilar, errFar := far.pairs(first, n)
 	return similar, dissimilar, cmp.Or(errNear, errFar)
 }
 
-// rowNumbers reads both files. The header that pandas writes for unnamed columns reads as the pair 0, 1,
-// but no pair is both similar and dissimilar.
-func (f pairFlags) rowNumbers(env *cli.Env) (near, far []float64, err error) {
-	paths, header := []string{f.Similar, f.Dissimilar}, env.Reader().Header
-	var numbers [2][]float64
-	var doubtful [2]bool
-	for i, path := range paths {
-		r := env.Reader()
-		t, err := dataset.Reader{Admit: r.Admit}.Table(path)         // the other settings are for the table
-		if _, advised := errors.AsType[fault.Remedy](err); advised { // to use one of those settings
-			cause, _, _ := strings.Cut(err.Error(), "; ")
-			err = fault.Inputf("%s; pairs need two columns of row numbers between commas", cause)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		if n, d := t.Rows.Dims(); d != 2 {
-			return nil, nil, fault.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
-		}
-		if err := env.Hold(64 * float64(t.Rows.RawMatrix().Rows)); err != nil {
-			return nil, nil, err
-		}
-		numbers[i] = t.Rows.RawMatrix().Data
-		format := cli.Describe(path).Format
-		doubtful[i] = t.Columns == nil && (format == "text" || format == "") && len(numbers[i]) > 2 && slices.Equal(numbers[i][:2], []float64{0, 1})
+// firstRow tells whether the numbers count n rows from 0 or from 1.
+func (f pairFlags) firstRow(numbers []float64, n int) (int, error) {
+	switch {
+	case f.FirstRow != nil && *f.FirstRow != 0 && *f.FirstRow != 1:
+		return 0, fault.Inputf("--first-row is %d; it must be 0 or 1", *f.FirstRow)
+	case f.FirstRow != nil:
+		return *f.FirstRow, nil
+	case slices.Contains(numbers, 0):
+		return 0, nil
+	case slices.Max(numbers) >= float64(n):
+		return 1, nil
 	}
-	for i, path := range paths {
-		switch {
-		case !doubtful[i]:
-		case doubtful[1-i] || header == dataset.HeaderPresent:
-			env.Notef("%s: took the first line, 0 and 1, for a header", path)
-			numbers[i] = numbers[i][2:]
-		case header == dataset.HeaderByContent:
-			env.Notef("%s: took the first line, 0 and 1, for a pair; if it is the header that pandas writes, name the columns", path)
-		}
-	}
-	return numbers[0], numbers[1], nil
+	return 0, fault.Inputf("the pairs do not show whether rows are counted from 0 or from 1; " +
+		"give --first-row 0 or --first-row 1")
 }
 
-func pairsOf(path string, numbers []float64, first, n int) ([][2]int, error) {
-	pairs := make([][2]int, len(numbers)/2)
-	for i, v := range numbers {
+// A pairFile has two row numbers for each pair.
+type pairFile struct {
+	path     string
+	numbers  []float64
+	doubtful bool // it begins with 0, 1, as the header that pandas writes for unnamed columns does
+}
+
+func readPairs(env *cli.Env, path string) (pairFile, error) {
+	// The table flags are for the table, so any advice to use one is cut off.
+	t, err := dataset.Reader{Admit: env.Reader().Admit}.Table(path)
+	if _, advised := errors.AsType[fault.Remedy](err); advised {
+		cause, _, _ := strings.Cut(err.Error(), "; ")
+		err = fault.Inputf("%s; pairs need two columns of row numbers between commas", cause)
+	}
+	if err != nil {
+		return pairFile{}, err
+	}
+	n, d := t.Rows.Dims()
+	if d != 2 {
+		return pairFile{}, fault.Inputf("%s: has shape [%d %d], but pairs need two columns of row numbers", path, n, d)
+	}
+
+	numbers, format := t.Rows.RawMatrix().Data, cli.Describe(path).Format
+	mayBeText := format == "text" || format == "" // a pipe has no format
+	doubtful := t.Columns == nil && mayBeText && n > 1 && slices.Equal(numbers[:2], []float64{0, 1})
+	return pairFile{path, numbers, doubtful}, env.Hold(4 * memory.Table(n, 2)) // as numbers, pairs and folds
+}
+
+// settleHeader takes 0, 1 for a header if the other file begins so too, since no pair is both similar and dissimilar.
+func (p *pairFile) settleHeader(env *cli.Env, otherToo bool) {
+	switch header := env.Reader().Header; {
+	case !p.doubtful:
+	case otherToo || header == dataset.HeaderPresent:
+		env.Notef("%s: took the first line, 0 and 1, for a header", p.path)
+		p.numbers = p.numbers[2:]
+	case header == dataset.HeaderByContent:
+		env.Notef("%s: took the first line, 0 and 1, for a pair; "+
+			"if it is the header that pandas writes, name the columns", p.path)
+	}
+}
+
+// pairs counts from 0, in a table of n rows whose first has that number.
+func (p pairFile) pairs(first, n int) ([][2]int, error) {
+	pairs := make([][2]int, len(p.numbers)/2)
+	for i, v := range p.numbers {
 		if v != math.Trunc(v) || v < float64(first) || v >= float64(first+n) {
-			return nil, fault.Inputf("%s: pair %d names row %g, but the rows are numbered %d to %d", path, i/2+1, v, first, first+n-1)
+			return nil, fault.Inputf("%s: pair %d names row %g, but the rows are numbered %d to %d",
+				p.path, i/2+1, v, first, first+n-1)
 		}
 		pairs[i/2][i%2] = int(v) - first
 	}

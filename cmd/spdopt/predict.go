@@ -9,7 +9,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/ops/spd"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
@@ -51,21 +51,19 @@ func (c predictCmd) Run(env *cli.Env) error {
 	if c.Inverse {
 		return c.invert(env, model)
 	}
-	m, read := model.(estimate.Predictor), c.readMatrices
-	if m.Takes() == estimate.DataRows {
-		read = c.readRows
-	}
-	in, err := read(env, m)
-	if err == nil {
-		err = env.Hold(printingBytes(env, m, in))
-	}
+
+	m := model.(estimate.Predictor)
+	in, err := c.read(env, m.Takes())
 	if err != nil {
 		return err
 	}
-	in.Transform, in.Follow, in.Probabilities = c.Transform, c.Follow, c.Chances.Probabilities != ""
+	if err := env.Hold(printingBytes(env, m, in)); err != nil {
+		return err
+	}
 	if t, ok := m.(*estimate.Tangent); ok {
 		return c.mapToTangent(env, t, in)
 	}
+
 	out, err := m.Apply(env.Context, in)
 	if err != nil {
 		return c.about(err)
@@ -93,13 +91,6 @@ func (c predictCmd) mapToTangent(env *cli.Env, t *estimate.Tangent, in estimate.
 	return reportFeatures(env, in.Matrices.Forms().N, t.Width())
 }
 
-func classesOf(m estimate.Predictor) []string {
-	if c, ok := m.(interface{ Classes() []string }); ok {
-		return c.Classes()
-	}
-	return nil
-}
-
 // refuse is an error for the first of the flags that was given, since it would have no effect on this model.
 func (c predictCmd) refuse(flags ...string) error {
 	given := map[string]bool{
@@ -115,7 +106,19 @@ func (c predictCmd) refuse(flags ...string) error {
 	return nil
 }
 
-func (c predictCmd) readRows(env *cli.Env, _ estimate.Predictor) (in estimate.Input, err error) {
+// read returns the samples, with what is asked of them.
+func (c predictCmd) read(env *cli.Env, kind estimate.Data) (in estimate.Input, err error) {
+	if kind == estimate.DataRows {
+		in, err = c.readRows(env)
+	} else {
+		in, err = c.readMatrices(env, kind == estimate.DataEpochs)
+	}
+	in.Transform, in.Follow = c.Transform, c.Follow
+	in.Probabilities = c.Chances.Probabilities != ""
+	return in, err
+}
+
+func (c predictCmd) readRows(env *cli.Env) (in estimate.Input, err error) {
 	if err := c.refuse("recordings", "calibration", "follow"); err != nil {
 		return in, err
 	}
@@ -126,20 +129,25 @@ func (c predictCmd) readRows(env *cli.Env, _ estimate.Predictor) (in estimate.In
 	return in, err
 }
 
-func (c predictCmd) readMatrices(env *cli.Env, m estimate.Predictor) (in estimate.Input, err error) {
+func (c predictCmd) readMatrices(env *cli.Env, epochs bool) (in estimate.Input, err error) {
 	if err := c.refuse("label-column", "transform"); err != nil {
 		return in, err
 	}
-	epochs := m.Takes() == estimate.DataEpochs
-	if in.Matrices, err = readSamples(env, c.Data, epochs); err == nil && c.Calibration != "" {
-		in.Calibration, err = readSamples(env, c.Calibration, epochs)
+	x, err := readSamples(env, c.Data, epochs)
+	if err != nil {
+		return in, err
 	}
-	if err == nil {
-		in.Recordings, err = readNames(env, c.Recordings, in.Matrices.Forms().N)
+	in.Matrices = x
+
+	if c.Calibration != "" {
+		if in.Calibration, err = readSamples(env, c.Calibration, epochs); err != nil {
+			return in, err
+		}
 	}
-	if err == nil {
-		in.Truth, err = readNames(env, c.Labels, in.Matrices.Forms().N)
+	if in.Recordings, err = readNames(env, c.Recordings, x.Len()); err != nil {
+		return in, err
 	}
+	in.Truth, err = readNames(env, c.Labels, x.Len())
 	return in, err
 }
 
@@ -148,48 +156,70 @@ func (c predictCmd) invert(env *cli.Env, model estimate.Model) error {
 	if !ok || c.Out == "" {
 		return fault.Inputf("--inverse needs a model saved by tangent, and --out")
 	}
-	err := c.refuse("labels", "label-column", "recordings", "follow", "transform", "probabilities")
-	if err == nil && c.Calibration != "" {
-		var earlier spd.Matrices
-		if earlier, err = env.ReadStack(c.Calibration); err == nil {
-			t, err = t.Calibrate(env.Context, earlier.Forms())
-			err = cli.About(c.Calibration, err)
-		}
+	if err := c.refuse("labels", "label-column", "recordings", "follow", "transform", "probabilities"); err != nil {
+		return err
 	}
+	t, err := c.calibrated(env, t)
 	if err != nil {
 		return err
 	}
-	a, _, err := env.Reader().Parts(c.Data)
+	features, err := c.readFeatures(env)
 	if err != nil {
 		return err
-	} else if len(a.Shape) != 1 && len(a.Shape) != 2 {
-		return fault.Inputf("%s: has shape %v, but features need a row for each matrix", c.Data, a.Shape)
 	}
-	width := a.Shape[len(a.Shape)-1]
-	x, err := t.Inverse(env.Context, mat.NewDense(len(a.Data)/width, width, a.Data))
+
+	x, err := t.Inverse(env.Context, features)
 	if err != nil {
 		return cli.About(c.Data, err)
 	}
 	if err := saveStack(c.Out, x, false); err != nil {
 		return err
 	}
-	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, fmt.Sprintf("matrices  %d, of size %d",
-		x.Len(), x.Size()))
+	text := fmt.Sprintf("matrices  %d, of size %d", x.Len(), x.Size())
+	return env.Result(map[string]int{"matrices": x.Len(), "dim": x.Size()}, text)
+}
+
+func (c predictCmd) calibrated(env *cli.Env, t *estimate.Tangent) (*estimate.Tangent, error) {
+	if c.Calibration == "" {
+		return t, nil
+	}
+	earlier, err := env.ReadStack(c.Calibration)
+	if err != nil {
+		return nil, err
+	}
+	t, err = t.Calibrate(env.Context, earlier)
+	return t, cli.About(c.Calibration, err)
+}
+
+// readFeatures takes a list for one row.
+func (c predictCmd) readFeatures(env *cli.Env) (*mat.Dense, error) {
+	a, _, err := env.Reader().Parts(c.Data)
+	if err != nil {
+		return nil, err
+	}
+	if len(a.Shape) != 1 && len(a.Shape) != 2 {
+		return nil, fault.Inputf("%s: has shape %v, but features need a row for each matrix", c.Data, a.Shape)
+	}
+	width := a.Shape[len(a.Shape)-1]
+	return mat.NewDense(len(a.Data)/width, width, a.Data), env.Hold(memory.Table(len(a.Data), 1))
 }
 
 // printingBytes is the memory of the results while they are printed.
 func printingBytes(env *cli.Env, m estimate.Predictor, in estimate.Input) float64 {
+	const asText, asJSON = 64, 160 // for each sample
 	var n int
 	if in.Table.Rows != nil {
 		n, _ = in.Table.Rows.Dims()
 	} else {
 		n = in.Matrices.Forms().N
 	}
-	switch {
-	case !env.JSON:
-		return 64 * float64(n)
-	case in.Truth == nil:
-		return 160 * float64(n)
+	if !env.JSON {
+		return asText * float64(n)
 	}
-	return 160*float64(n) + confusionBytes(len(classesOf(m)))
+
+	need := asJSON * float64(n)
+	if classifier, ok := m.(*estimate.Classifier); ok && in.Truth != nil {
+		need += confusionBytes(len(classifier.Classes()))
+	}
+	return need
 }

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,29 +12,27 @@ import (
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
 func (c predictCmd) report(env *cli.Env, out estimate.Output, truth []string) error {
 	if out.Features != nil {
-		if err := c.checkFeatures(); err != nil {
-			return err
-		} else if err := writeArray(c.Out, out.Features); err != nil {
-			return err
-		}
-		return reportFeatures(env, out.Features.RawMatrix().Rows, out.Features.RawMatrix().Cols)
+		return c.reportRows(env, out.Features)
 	}
-	err := c.refuse("transform")
-	if out.LogDensities != nil {
-		err = cmp.Or(err, c.refuse("labels"))
+
+	isMixture, unused := out.LogDensities != nil, []string{"transform"}
+	if isMixture {
+		unused = append(unused, "labels")
 	}
-	if err == nil {
-		err = c.Chances.save(out)
-	}
-	switch {
-	case err != nil:
+	if err := c.refuse(unused...); err != nil {
 		return err
-	case out.LogDensities != nil:
+	}
+	if err := c.Chances.save(out); err != nil {
+		return err
+	}
+
+	if isMixture {
 		return c.reportDensities(env, out)
 	}
 	return c.reportLabels(env, out, truth)
@@ -56,31 +52,41 @@ type predictResult struct {
 	*evaluationResult
 }
 
+func (c predictCmd) reportRows(env *cli.Env, features *mat.Dense) error {
+	if err := c.checkFeatures(); err != nil {
+		return err
+	}
+	if err := writeArray(c.Out, features); err != nil {
+		return err
+	}
+	n, d := features.Dims()
+	return reportFeatures(env, n, d)
+}
+
 // reportLabels keeps stdout to the labels alone, one on a line, unless they go to a file.
 func (c predictCmd) reportLabels(env *cli.Env, out estimate.Output, truth []string) error {
 	labels := out.Labels.Strings()
 	if err := saveLabels(c.Out, labels); err != nil {
 		return err
 	}
-	r, text := predictResult{Rows: len(labels), Labels: labels, Classes: out.Labels.Names}, fmt.Sprintf("labelled %d samples", len(labels))
-	if !slices.ContainsFunc(r.Classes, func(name string) bool {
-		n, err := strconv.ParseInt(name, 10, 53)
-		return err != nil || strconv.FormatInt(n, 10) != name
-	}) {
+
+	r := predictResult{Rows: len(labels), Labels: labels, Classes: out.Labels.Names}
+	if num.CountFunc(r.Classes, isJSONInteger) == len(r.Classes) {
 		r.Labels = json.RawMessage("[" + strings.Join(labels, ",") + "]")
 	}
 	if e, err := estimate.Evaluate(out, truth); err == nil {
 		r.evaluationResult = evaluationOf(e)
 		env.Notef("%.2f%% (%d of %d) agree with the labels given", 100*r.Accuracy, r.Correct, r.Total)
 	}
-	if c.Out == "" {
-		lines := make([]string, len(labels))
-		for i, label := range labels {
-			lines[i] = printable(label)
-		}
-		text = strings.Join(lines, "\n")
+
+	if c.Out != "" {
+		return env.Result(r, fmt.Sprintf("labelled %d samples", len(labels)))
 	}
-	return env.Result(r, text)
+	lines := make([]string, len(labels))
+	for i, label := range labels {
+		lines[i] = printable(label)
+	}
+	return env.Result(r, strings.Join(lines, "\n"))
 }
 
 type densityResult struct {
@@ -90,29 +96,43 @@ type densityResult struct {
 	LogDensities  cli.Numbers `json:"log_densities"`
 }
 
+// isJSONInteger reports whether a label comes back the same from a JSON number.
+func isJSONInteger(label string) bool {
+	n, err := strconv.ParseInt(label, 10, 53)
+	return err == nil && strconv.FormatInt(n, 10) == label
+}
+
 // reportDensities gives each row's component and log-density: as two columns on stdout, unless they go to a file.
-func (c predictCmd) reportDensities(env *cli.Env, out estimate.Output) (err error) {
-	r := densityResult{len(out.LogDensities), cli.Number(stat.Mean(out.LogDensities, nil)), out.Labels.Class, out.LogDensities}
-	var text strings.Builder
-	switch {
-	case c.Out == "":
+func (c predictCmd) reportDensities(env *cli.Env, out estimate.Output) error {
+	r := densityResult{
+		Rows:          len(out.LogDensities),
+		LogLikelihood: cli.Number(stat.Mean(out.LogDensities, nil)),
+		Components:    out.Labels.Class,
+		LogDensities:  out.LogDensities,
+	}
+	if c.Out == "" {
+		var text strings.Builder
 		for _, row := range r.cells() {
 			fmt.Fprintln(&text, strings.Join(row, ","))
 		}
 		return env.Result(r, text.String())
-	case export.IsText(c.Out):
-		err = export.CSV(c.Out, r.cells())
-	default:
-		columns := mat.NewDense(r.Rows, 2, nil)
-		for i, k := range r.Components {
-			columns.SetRow(i, []float64{float64(k), r.LogDensities[i]})
-		}
-		err = writeArray(c.Out, columns)
 	}
-	if err != nil {
+
+	if err := r.save(c.Out); err != nil {
 		return err
 	}
 	return env.Result(r, fmt.Sprintf("scored %d rows: log-likelihood %.6f a row", r.Rows, r.LogLikelihood))
+}
+
+func (r densityResult) save(path string) error {
+	if export.IsText(path) {
+		return export.CSV(path, r.cells())
+	}
+	columns := mat.NewDense(r.Rows, 2, nil)
+	for i, k := range r.Components {
+		columns.SetRow(i, []float64{float64(k), r.LogDensities[i]})
+	}
+	return writeArray(path, columns)
 }
 
 func (r densityResult) cells() [][]string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -47,9 +48,13 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err = cmp.Or(err, checkSteps(c.Steps)); err != nil {
 		return err
 	}
-	if err := checkStackOutput(c.Out); err != nil && c.Task.Name == "clustering" {
-		return err
+	single := c.Task.Name != "clustering" // which has a matrix for each class
+	if !single {
+		if err := export.CheckStackName(c.Out); err != nil {
+			return err
+		}
 	}
+
 	data, err := c.Task.Load(env, cli.TaskOptions{})
 	if err != nil {
 		return err
@@ -58,25 +63,38 @@ func (c solveCmd) Run(env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	start := startFlag("identity")
-	if c.Start != nil {
-		start = *c.Start
-	} else if solver == (model.Auto{}) || c.Space.factored() {
-		start = "data"
-	}
+	start := c.start(solver)
+
 	env.SavesWhenInterrupted()
 	bar := env.Progress(solver.Name(), c.Steps)
 	r, err := train.Minimize(env.Context, p, train.Options{
-		Optimizer: solver, Steps: c.Steps, Calls: c.MaxCalls, TimeLimit: c.TimeLimit, Tolerance: c.Tolerance, Seed: env.Seed,
-		Start: start.point(p), OnStep: func(it *model.Iterate) { bar.Set(it.Steps()) },
+		Optimizer: solver,
+		Steps:     c.Steps,
+		Calls:     c.MaxCalls,
+		TimeLimit: c.TimeLimit,
+		Tolerance: c.Tolerance,
+		Seed:      env.Seed,
+		Start:     start.point(p),
+		OnStep:    func(it *model.Iterate) { bar.Set(it.Steps()) },
 	})
 	if err != nil {
 		return err
 	}
-	if err := saveStack(c.Out, spd.Of(data.Space.Lift(r.Point.Matrices), false), c.Task.Name != "clustering"); err != nil {
+
+	if err := saveStack(c.Out, spd.Of(data.Space.Lift(r.Point.Matrices), false), single); err != nil {
 		return err
 	}
 	return c.report(env, data, start, r)
+}
+
+func (c solveCmd) start(solver model.Optimizer) startFlag {
+	switch {
+	case c.Start != nil:
+		return *c.Start
+	case solver == (model.Auto{}) || c.Space.factored():
+		return "data"
+	}
+	return "identity"
 }
 
 // solver returns the solver that the flags name and set.
@@ -85,10 +103,22 @@ func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 	if err != nil {
 		return nil, err
 	}
+	solver, notes, err := model.Configure(solver, c.settings())
+	if unknown, ok := errors.AsType[fault.UnknownSetting](err); ok {
+		return nil, fault.Inputf("%s", unknown.Spell(flagOf))
+	}
+	env.Tell("", notes...)
+	return solver, err
+}
+
+// settings has those that were given.
+func (c solveCmd) settings() model.Settings {
+	flags := map[string]*float64{
+		"rate": c.LR, "decay": c.Decay, "bound": c.Bound,
+		"momentum": c.Momentum, "epoch": c.Epoch, "restart": c.Restart,
+	}
 	given := model.Settings{}
-	for name, flag := range map[string]*float64{
-		"rate": c.LR, "decay": c.Decay, "bound": c.Bound, "momentum": c.Momentum, "epoch": c.Epoch, "restart": c.Restart,
-	} {
+	for name, flag := range flags {
 		if flag != nil {
 			given[name] = *flag
 		}
@@ -96,15 +126,7 @@ func (c solveCmd) solver(env *cli.Env) (model.Optimizer, error) {
 	if c.Average {
 		given["average"] = 1
 	}
-	solver, notes, err := model.Configure(solver, given)
-	if unknown, ok := errors.AsType[fault.UnknownSetting](err); ok {
-		return nil, fault.Inputf("%s", unknown.Spell(flagOf))
-	}
-	if err != nil {
-		return nil, err
-	}
-	env.Tell("", notes...)
-	return solver, nil
+	return given
 }
 
 // flagOf names the flag of a solver's setting.

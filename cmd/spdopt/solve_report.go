@@ -27,25 +27,8 @@ type solveResult struct {
 }
 
 func (c solveCmd) report(env *cli.Env, data cli.TaskData, start startFlag, r train.Result) error {
-	result := solveResult{
-		Loss: cli.Number(r.Loss), Steps: r.Steps, Stop: r.Stop, Solver: r.Optimizer.Name(), StartLoss: cli.Number(r.StartLoss),
-		GradientNorm: cli.Number(r.GradientNorm), Evaluations: r.Evaluations, Calls: r.Calls, Seconds: r.Elapsed.Seconds(), Classes: data.Classes,
-		Singular: r.Singular, Remaining: cli.Number(r.Remaining), Settings: map[string]cli.Number{},
-	}
-	solver := result.Solver
-	if t, ok := r.Optimizer.(model.Tunable); ok {
-		for name, value := range t.Settings() {
-			result.Settings[name] = cli.Number(value)
-		}
-		solver += " (" + t.Settings().String() + ")"
-	}
-	text := fmt.Sprintf("%s\nsolver     %s\nstop       %s, at step %d, in %.3g s and %d calls\nloss       %.8g, from %.8g\ngradient   %.3g",
-		data.Description, solver, r.Stop, r.Steps, result.Seconds, r.Calls, r.Loss, r.StartLoss, r.GradientNorm)
-	if data.HeldOut != nil && data.HeldOut.Members == data.Family.Members {
-		result.TestLoss = new(cli.Number(data.HeldOut.Problem().Full(r.Point, tasks.Point{})))
-		text += fmt.Sprintf("\ntest loss  %.8g", *result.TestLoss)
-	}
-	if r.Stop != model.Diverged {
+	result, text := describeRun(data, r)
+	if r.Stop != model.Diverged { // whose note is the error
 		env.Tell("", r.Notes...)
 	}
 	if start != "data" && r.Stop != model.Converged {
@@ -54,6 +37,7 @@ func (c solveCmd) report(env *cli.Env, data cli.TaskData, start startFlag, r tra
 	if err := env.Result(result, text); err != nil {
 		return err
 	}
+
 	switch r.Stop {
 	case model.Diverged:
 		return fmt.Errorf("the run diverged: %w", r.Notes[0])
@@ -61,4 +45,39 @@ func (c solveCmd) report(env *cli.Env, data cli.TaskData, start startFlag, r tra
 		return fmt.Errorf("the result is the point reached so far: %w", env.Context.Err())
 	}
 	return nil
+}
+
+func describeRun(data cli.TaskData, r train.Result) (solveResult, string) {
+	result := solveResult{
+		Loss:         cli.Number(r.Loss),
+		Steps:        r.Steps,
+		Stop:         r.Stop,
+		Solver:       r.Optimizer.Name(),
+		Settings:     map[string]cli.Number{},
+		StartLoss:    cli.Number(r.StartLoss),
+		GradientNorm: cli.Number(r.GradientNorm),
+		Evaluations:  r.Evaluations,
+		Calls:        r.Calls,
+		Singular:     r.Singular,
+		Remaining:    cli.Number(r.Remaining),
+		Seconds:      r.Elapsed.Seconds(),
+		Classes:      data.Classes,
+	}
+
+	text := data.Description + "\nsolver     " + result.Solver
+	if t, ok := r.Optimizer.(model.Tunable); ok {
+		for name, value := range t.Settings() {
+			result.Settings[name] = cli.Number(value)
+		}
+		text += " (" + t.Settings().String() + ")"
+	}
+	text += fmt.Sprintf("\nstop       %s, at step %d, in %.3g s and %d calls", r.Stop, r.Steps, result.Seconds, r.Calls)
+	text += fmt.Sprintf("\nloss       %.8g, from %.8g", r.Loss, r.StartLoss)
+	text += fmt.Sprintf("\ngradient   %.3g", r.GradientNorm)
+
+	if data.HeldOut != nil && data.HeldOut.Members == data.Family.Members {
+		result.TestLoss = new(cli.Number(data.HeldOut.Problem().Full(r.Point, tasks.Point{})))
+		text += fmt.Sprintf("\ntest loss  %.8g", *result.TestLoss)
+	}
+	return result, text
 }

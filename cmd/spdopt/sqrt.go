@@ -11,6 +11,7 @@ import (
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/cmd/internal/front"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/chart"
 )
@@ -47,28 +48,35 @@ func (c sqrtCmd) Run(env *cli.Env) error {
 		return err
 	}
 	x, err := env.ReadShrunk(c.Matrix, c.Shrinkage)
-	if err == nil {
-		x, err = x.Whole(env.Context)
-	}
-	if err == nil && x.Len() > 1 {
-		err = checkStackOutput(c.Out)
-	}
 	if err != nil {
 		return err
 	}
+	if x, err = x.Whole(env.Context); err != nil {
+		return err
+	}
+	if x.Len() > 1 {
+		if err := export.CheckStackName(c.Out); err != nil {
+			return err
+		}
+	}
+
 	roots, worst, notes, err := x.Sqrt(env.Context, c.options(spd.SqrtMethod(c.Method)))
 	if err != nil {
 		return cli.About(c.Matrix, err)
 	}
 	env.Tell(c.Matrix, notes...)
-	if err = saveStack(c.Out, roots, x.Len() == 1); err == nil && c.Plot != "" {
-		err = c.plot(env, x.Forms().Sym(0))
-	}
-	if err != nil {
+
+	if err := saveStack(c.Out, roots, x.Len() == 1); err != nil {
 		return err
 	}
+	if c.Plot != "" {
+		if err := c.plot(env, x.Forms().Sym(0)); err != nil {
+			return err
+		}
+	}
 	r := sqrtResult{c.Method, worst.Steps, cli.Number(worst.Residual), worst.Converged}
-	return reportIteration(env, r, fmt.Sprintf("method    %s\nsteps     %d\nresidual  %.1e", r.Method, r.Steps, r.Residual), r.Converged)
+	text := fmt.Sprintf("method    %s\nsteps     %d\nresidual  %.1e", r.Method, r.Steps, r.Residual)
+	return reportIteration(env, r, text, r.Converged)
 }
 
 func (c sqrtCmd) options(method spd.SqrtMethod) spd.SqrtOptions {
@@ -82,7 +90,11 @@ func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
 		return err
 	}
 	truth := direct.Matrix.RawSymmetric().Data
-	row := chart.Row{{XLabel: "steps", YLabel: "relative error", LogY: true}, {XLabel: "milliseconds", YLabel: "relative error", LogY: true}}
+	row := chart.Row{
+		{XLabel: "steps", YLabel: "relative error", LogY: true},
+		{XLabel: "milliseconds", YLabel: "relative error", LogY: true},
+	}
+
 	for _, method := range []spd.SqrtMethod{spd.SqrtFixedPoint, spd.SqrtGradient} {
 		times, errs, err := traceRoot(env.Context, a, truth, c.options(method))
 		if err != nil {
@@ -100,7 +112,9 @@ func (c sqrtCmd) plot(env *cli.Env, a *mat.SymDense) error {
 
 // traceRoot returns the milliseconds and the relative error at each step. A step counts for the least of its
 // three timings, which leaves out what else the machine was doing.
-func traceRoot(ctx context.Context, a *mat.SymDense, truth []float64, o spd.SqrtOptions) (times, errs []float64, err error) {
+func traceRoot(
+	ctx context.Context, a *mat.SymDense, truth []float64, o spd.SqrtOptions,
+) (times, errs []float64, err error) {
 	var resumed time.Time
 	o.Observe = func(step int, root *mat.SymDense) {
 		took := 1000 * time.Since(resumed).Seconds()
@@ -108,11 +122,15 @@ func traceRoot(ctx context.Context, a *mat.SymDense, truth []float64, o spd.Sqrt
 			times = append(times, took)
 			errs = append(errs, floats.Distance(root.RawSymmetric().Data, truth, 2)/floats.Norm(truth, 2))
 		}
-		times[step], resumed = min(times[step], took), time.Now()
-	}
-	for run := 0; run < 3 && err == nil; run++ {
+		times[step] = min(times[step], took)
 		resumed = time.Now()
-		_, err = spd.Sqrt(ctx, a, o)
 	}
-	return floats.CumSum(times, times), errs, err
+
+	for range 3 {
+		resumed = time.Now()
+		if _, err := spd.Sqrt(ctx, a, o); err != nil {
+			return nil, nil, err
+		}
+	}
+	return floats.CumSum(times, times), errs, nil
 }

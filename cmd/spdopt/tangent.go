@@ -32,7 +32,6 @@ Example:
 }
 
 func (c tangentCmd) Run(env *cli.Env) error {
-	o := estimate.TangentSpace{Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on()}
 	x, err := env.OpenStack(c.Matrices)
 	if err != nil {
 		return err
@@ -41,26 +40,33 @@ func (c tangentCmd) Run(env *cli.Env) error {
 	if err = cmp.Or(err, checkComplexOutput(c.Out, x)); err != nil {
 		return err
 	}
-	o.Recordings = recordings
-	t, err := o.Fit(env.Context, x)
+	about := func(err error) error { return cli.About(c.Matrices, err) }
+
+	t, err := estimate.TangentSpace{
+		Metric: c.Geometry.Metric, Shrinkage: c.Geometry.Shrinkage, Recenter: c.Recenter.on(), Recordings: recordings,
+	}.Fit(env.Context, x)
 	if err != nil {
-		return cli.About(c.Matrices, err)
+		return about(err)
 	}
 	env.Tell(c.Matrices, t.Advice()...)
-	r, err := saveFeatures(env, t, estimate.Input{Matrices: x, Recordings: recordings}, c.Out, func(err error) error { return cli.About(c.Matrices, err) })
-	if err == nil {
-		env.Tell(c.Matrices, r.Advice...)
-		err = saveTo(c.Model, t.Save)
-	}
+
+	out, err := saveFeatures(env, t, estimate.Input{Matrices: x, Recordings: recordings}, c.Out, about)
 	if err != nil {
+		return err
+	}
+	env.Tell(c.Matrices, out.Advice...)
+	if err := saveTo(c.Model, t.Save); err != nil {
 		return err
 	}
 	return reportFeatures(env, x.Len(), t.Width())
 }
 
 // saveFeatures writes them as they are found. About names the source of a fault in the data.
-func saveFeatures(env *cli.Env, t *estimate.Tangent, in estimate.Input, path string, about func(error) error) (out estimate.Output, err error) {
-	err = export.Rows(path, in.Matrices.Forms().N, t.Width(), t.Takes() == estimate.DataHermitian, func(emit func(*mat.Dense) error) (err error) {
+func saveFeatures(
+	env *cli.Env, t *estimate.Tangent, in estimate.Input, path string, about func(error) error,
+) (out estimate.Output, err error) {
+	isComplex := t.Takes() == estimate.DataHermitian
+	err = export.Rows(path, in.Matrices.Forms().N, t.Width(), isComplex, func(emit func(*mat.Dense) error) (err error) {
 		in.Emit = emit
 		out, err = t.Apply(env.Context, in)
 		return about(err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/pieces"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -47,16 +48,14 @@ type array struct {
 	data []float64
 }
 
+// length is the number of float64s that the array takes.
 func (a array) length() int {
-	length := 1
+	length := num.Count(a.Shape)
 	if a.Complex {
-		length = 2
-	}
-	for _, size := range a.Shape {
-		length *= size
+		length *= 2
 	}
 	if a.Single {
-		return length / 2
+		length /= 2
 	}
 	return length
 }
@@ -92,7 +91,8 @@ func (c *call) settings(to any) {
 }
 
 // stated is settings for those that must all have values. Only a list may be None, which would otherwise pass for zero.
-func (c *call) stated(to any) {
+// It returns the first fault in all that has been read.
+func (c *call) stated(to any) error {
 	c.settings(to)
 
 	var given map[string]json.RawMessage
@@ -107,6 +107,7 @@ func (c *call) stated(to any) {
 			c.refuse("the setting %s cannot be None", strings.ToLower(name))
 		}
 	}
+	return c.err
 }
 
 // array returns the zero array if there is none of that name.
@@ -119,29 +120,40 @@ func (c *call) array(name string) array {
 
 // stack reads an array of three axes. It is empty if there is none of that name.
 func (c *call) stack(name string) spd.Matrices {
-	switch a := c.array(name); {
-	case a.Name == "":
-	case len(a.Shape) != 3 || len(a.data) == 0:
-		c.refuse("%s has shape %v, but must be a stack of matrices or epochs, with three axes and not empty",
-			name, a.Shape)
-	case a.Single:
-		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), a.Shape[0]*a.Shape[1]*a.Shape[2]), a)
-		if !pieces.IsLarge(a.Shape[0], a.Shape[1]) {
-			x, c.err = x.Whole(c.ctx)
-		}
-		return x
-	case !a.Complex && a.Shape[1] == a.Shape[2] && pieces.IsLarge(a.Shape[0], a.Shape[1]) && c.Pieces:
-		return outside(a.data, a)
-	case !a.Complex:
-		return spd.Of(batch.Of(a.data, a.Shape[0], a.Shape[1], a.Shape[2]), false)
-	case a.Shape[1] != a.Shape[2]:
-		c.refuse("the matrices are %d×%d, which is not square", a.Shape[1], a.Shape[2])
-	default:
-		x, err := spd.Hermitian{N: a.Shape[0], Dim: a.Shape[1], Data: asComplex(a.data)}.Real()
-		c.err = cmp.Or(c.err, err)
-		return spd.Of(x, true)
+	a := c.array(name)
+	if a.Name == "" {
+		return spd.Matrices{}
 	}
-	return spd.Matrices{}
+	x, err := c.matricesOf(a)
+	c.err = cmp.Or(c.err, err)
+	return x
+}
+
+func (c *call) matricesOf(a array) (spd.Matrices, error) {
+	if len(a.Shape) != 3 || len(a.data) == 0 {
+		return spd.Matrices{}, fault.Inputf("%s has shape %v, "+
+			"but must be a stack of matrices or epochs, with three axes and not empty", a.Name, a.Shape)
+	}
+	n := a.Shape[0]
+	rows, cols := a.Shape[1], a.Shape[2]
+	large := pieces.IsLarge(n, rows)
+
+	switch {
+	case a.Single:
+		x := outside(unsafe.Slice((*float32)(unsafe.Pointer(&a.data[0])), n*rows*cols), a)
+		if large {
+			return x, nil
+		}
+		return x.Whole(c.ctx)
+	case !a.Complex && rows == cols && large && c.Pieces:
+		return outside(a.data, a), nil
+	case !a.Complex:
+		return spd.Of(batch.Of(a.data, n, rows, cols), false), nil
+	case rows != cols:
+		return spd.Matrices{}, fault.Inputf("the matrices are %d×%d, which is not square", rows, cols)
+	}
+	forms, err := spd.Hermitian{N: n, Dim: rows, Data: asComplex(a.data)}.Real()
+	return spd.Of(forms, true), err
 }
 
 // outside leaves the caller's stack where it is, which may be a file that is mapped into memory.

@@ -8,8 +8,8 @@ import (
 
 func nearest(c *call) error {
 	a, o := c.matrix("X", "the matrix"), spd.NearestOptions{Weights: c.weights()}
-	if c.stated(&o); c.err != nil {
-		return c.err
+	if err := c.stated(&o); err != nil {
+		return err
 	}
 
 	r, err := spd.NearestCorrelation(c.ctx, a, o)
@@ -26,8 +26,8 @@ func sparse(c *call) (err error) {
 		Covariance bool
 	}
 	o.Penalties = c.matrix("alpha", "alpha")
-	if c.stated(&o); c.err != nil {
-		return c.err
+	if err := c.stated(&o); err != nil {
+		return err
 	}
 
 	o.Columns, o.Tolerance = c.Columns, front.Tolerance(o.Tolerance)

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"cmp"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -14,41 +15,29 @@ import (
 )
 
 // covariances takes the stack X, or else any number of arrays named "recording".
-func covariances(c *call) (err error) {
+func covariances(c *call) error {
 	o := estimate.CovarianceOptions{Responses: c.realStack("responses"), Filters: c.realStack("filters")}
-	c.stated(&o)
-	var given []batch.Matrices
-	for _, a := range c.Arrays {
-		if a.Name != "X" && !strings.HasPrefix(a.Name, "recording") {
-			continue
-		}
-		if a.Name != "X" {
-			a.Shape = append([]int{1}, a.Shape...)
-		}
-		if len(a.Shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != o.Complex {
-			return fault.Inputf("%s has shape %v; "+
-				"give epochs with three axes, a table, or a list of recordings that have two and are all "+
-				"real or all complex", a.Name, c.array(a.Name).Shape)
-		}
-		o.Complex = a.Complex
-		given = append(given, batch.Of(a.data, a.Shape[0], a.Shape[1], len(a.data)/a.Shape[0]/a.Shape[1]))
+	errSettings := c.stated(&o)
+	given, isComplex, err := c.recordings()
+	if err = cmp.Or(err, errSettings); err != nil {
+		return err
 	}
+	o.Complex = isComplex
+
 	var r estimate.CovarianceResult
-	switch {
-	case c.err != nil:
-		return c.err
-	case len(given) == 1:
+	if len(given) == 1 {
 		r, err = o.Estimate(c.ctx, given[0])
-	default:
+	} else {
 		r, err = o.EstimateEach(c.ctx, given)
 	}
-	return c.result(spd.Of(r.Matrices, o.Complex), r.Notes, err)
+	return c.result(spd.Of(r.Matrices, isComplex), r.Notes, err)
 }
 
 func xdawn(c *call) error {
-	x, baseline, o := c.realStack("X"), c.realStack("baseline"), estimate.Xdawn{}
-	if c.stated(&o); c.err != nil {
-		return c.err
+	var o estimate.Xdawn
+	x, baseline := c.realStack("X"), c.realStack("baseline")
+	if err := c.stated(&o); err != nil {
+		return err
 	}
 	if baseline.N > 0 {
 		o.Baseline = mat.NewDense(baseline.Rows, baseline.Cols, baseline.Data)
@@ -70,18 +59,42 @@ func responses(c *call) error {
 	return err
 }
 
-// fit reads the settings into o, and keeps the model that f then makes.
-func fit[M interface {
+// recordings reads the epochs of covariances. A complex sample is two columns.
+func (c *call) recordings() (given []batch.Matrices, isComplex bool, err error) {
+	for _, a := range c.Arrays {
+		shape := a.Shape
+		if strings.HasPrefix(a.Name, "recording") {
+			shape = append([]int{1}, shape...)
+		} else if a.Name != "X" {
+			continue
+		}
+
+		if len(shape) != 3 || len(a.data) == 0 || given != nil && a.Complex != isComplex {
+			return nil, false, fault.Inputf("%s has shape %v; give epochs with three axes, a table, "+
+				"or a list of recordings that have two and are all real or all complex", a.Name, a.Shape)
+		}
+		isComplex = a.Complex
+		given = append(given, batch.Of(a.data, shape[0], shape[1], len(a.data)/shape[0]/shape[1]))
+	}
+	return given, isComplex, nil
+}
+
+// A fitted model has the notes of its fit.
+type fitted interface {
 	estimate.Predictor
 	Advice() []fault.Note
-}](c *call, o any, f func() (M, error)) error {
-	if c.stated(o); c.err != nil {
-		return c.err
+}
+
+// fit reads the settings into o, and keeps the model that f then makes.
+func fit(c *call, o any, f func() (fitted, error)) error {
+	if err := c.stated(o); err != nil {
+		return err
 	}
 	m, err := f()
 	if err != nil {
 		return err
 	}
+
 	c.putIndices("class", dataset.NewLabels(c.Labels).Class)
 	c.tell(m.Advice()...)
 	c.keep(m)
@@ -90,12 +103,12 @@ func fit[M interface {
 
 func classify(c *call) error {
 	x, o := c.stack("X"), estimate.Classification{Weights: c.weights()}
-	return fit(c, &o, func() (*estimate.Classifier, error) { return o.Fit(c.ctx, x, c.Labels) })
+	return fit(c, &o, func() (fitted, error) { return o.Fit(c.ctx, x, c.Labels) })
 }
 
 func kmeans(c *call) error {
 	x, o := c.stack("X"), estimate.KMeans{}
-	return fit(c, &o, func() (*estimate.Classifier, error) {
+	return fit(c, &o, func() (fitted, error) {
 		k, err := o.Fit(c.ctx, x)
 		if err != nil {
 			return nil, err
@@ -110,12 +123,12 @@ func tangent(c *call) error {
 	var o estimate.TangentSpace
 	x := c.stack("X")
 	o.Weights = c.weights()
-	return fit(c, &o, func() (*estimate.Tangent, error) { return o.Fit(c.ctx, x) })
+	return fit(c, &o, func() (fitted, error) { return o.Fit(c.ctx, x) })
 }
 
 func metric(c *call) error {
 	var o estimate.MetricLearner
-	return fit(c, &o, func() (*estimate.Mahalanobis, error) { return o.Fit(c.ctx, c.table()) })
+	return fit(c, &o, func() (fitted, error) { return o.Fit(c.ctx, c.table()) })
 }
 
 func mixture(c *call) error {
@@ -123,7 +136,7 @@ func mixture(c *call) error {
 		estimate.GaussianMixture
 		Candidates []int
 	}
-	return fit(c, &o, func() (*estimate.Mixture, error) {
+	return fit(c, &o, func() (fitted, error) {
 		o.Columns, o.Tolerance = c.Columns, front.Tolerance(o.Tolerance)
 		m, _, err := o.Select(c.ctx, c.table().Rows, o.Candidates)
 		return m, err

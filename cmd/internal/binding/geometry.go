@@ -8,8 +8,8 @@ import (
 
 func centre(c *call) error {
 	x, o := c.stack("X"), spd.CentreOptions{MeanOptions: spd.MeanOptions{Weights: c.weights()}}
-	if c.stated(&o); c.err != nil {
-		return c.err
+	if err := c.stated(&o); err != nil {
+		return err
 	}
 	o.Tolerance = front.Tolerance(o.Tolerance)
 	found, err := x.Centres(c.ctx, o)
@@ -25,21 +25,21 @@ func (c *call) result(x spd.Matrices, notes []fault.Note, err error) error {
 }
 
 // pairs reads two stacks and a metric. The second is the first, unless it is given.
-func (c *call) pairs() (x, y spd.Matrices, metric spd.Metric) {
+func (c *call) pairs() (x, y spd.Matrices, metric spd.Metric, err error) {
 	var o struct{ Metric spd.Metric }
 	x, y = c.stack("X"), c.stack("Y")
-	c.stated(&o)
 	if y.Len() == 0 {
 		y = x
 	}
-	return x, y, o.Metric
+	err = c.stated(&o)
+	return x, y, o.Metric, err
 }
 
 // distances is of all pairs.
 func distances(c *call) error {
-	x, y, metric := c.pairs()
-	if c.err != nil {
-		return c.err
+	x, y, metric, err := c.pairs()
+	if err != nil {
+		return err
 	}
 	all, notes, err := x.Distances(c.ctx, metric, y)
 	c.putDense("result", all)
@@ -49,9 +49,9 @@ func distances(c *call) error {
 
 // distance is of each matrix of X to the same one of Y.
 func distance(c *call) error {
-	x, y, metric := c.pairs()
-	if c.err != nil {
-		return c.err
+	x, y, metric, err := c.pairs()
+	if err != nil {
+		return err
 	}
 	found, notes, err := x.PairDistances(c.ctx, metric, y)
 	c.put("result", found, len(found))
@@ -60,9 +60,9 @@ func distance(c *call) error {
 }
 
 func geodesic(c *call) error {
-	x, y, metric := c.pairs()
-	if c.err != nil {
-		return c.err
+	x, y, metric, err := c.pairs()
+	if err != nil {
+		return err
 	}
 	return c.result(x.Geodesics(c.ctx, metric, y, c.array("alpha").data))
 }
@@ -74,9 +74,10 @@ func function(c *call) (err error) {
 		Number float64
 	}
 	x := c.stack("X")
-	if c.stated(&o); c.err != nil {
-		return c.err
+	if err := c.stated(&o); err != nil {
+		return err
 	}
+
 	var notes []fault.Note
 	switch o.Name {
 	case "expm":

@@ -24,7 +24,8 @@ var operations = map[string]func(*call) error{
 	"covariances": covariances, "responses": responses, "xdawn": xdawn, "inverse": inverse,
 	"centre": centre, "distances": distances, "distance": distance, "geodesic": geodesic, "function": function,
 	"classify": classify, "kmeans": kmeans, "tangent": tangent, "metric": metric, "mixture": mixture,
-	"nearest": nearest, "sparse": sparse, "apply": apply, "is complex": isComplex, "sample": sample, "save": save, "load": load,
+	"nearest": nearest, "sparse": sparse,
+	"apply": apply, "is complex": isComplex, "sample": sample, "save": save, "load": load,
 	"minimize": minimize, "check gradient": checkGradient, "metatrain": metatrain,
 	"new run": newRun, "run": askRun, "new stack": newStack, "stack on device": stackOnDevice, "fault": lastFault,
 	"fit gaussian": fitGaussian, "use gaussian": useGaussian, "afford": afford,
@@ -93,14 +94,20 @@ func (c *call) run() (err error) {
 	if c.MaxMemory > 0 {
 		c.ctx = memory.WithLimit(c.ctx, c.MaxMemory)
 	}
-	if slices.ContainsFunc(c.Arrays, func(a array) bool { return len(a.data) > 1<<17 }) { // it takes too long for small calls
+
+	const large = 1 << 17 // numbers; for a smaller call, setting the collector would take longer than the work
+	if slices.ContainsFunc(c.Arrays, func(a array) bool { return len(a.data) > large }) {
 		front.Collect(c.ctx)
 	}
 	return operations[c.Operation](c)
 }
 
 func failure(err error) message {
-	return message{Error: err.Error(), Memory: errors.Is(err, memory.ErrTooMuch), Input: errors.Is(err, fault.ErrInput) || errors.Is(err, estimate.ErrCollapsed)}
+	return message{
+		Error:  err.Error(),
+		Memory: errors.Is(err, memory.ErrTooMuch),
+		Input:  errors.Is(err, fault.ErrInput) || errors.Is(err, estimate.ErrCollapsed),
+	}
 }
 
 func (j *Job) send(m message) bool {

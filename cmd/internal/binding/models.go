@@ -9,7 +9,6 @@ import (
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/model/archive"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/train/estimate"
 )
@@ -25,11 +24,12 @@ func (c *call) hold(thing any) {
 // keep hands out a model, with the values that Python shows as attributes.
 func (c *call) keep(m estimate.Predictor) {
 	c.hold(m)
-	values, kind := c.out.Values, spd.Of(batch.Matrices{}, m.Takes() == estimate.DataHermitian)
+	values, hermitian := c.out.Values, m.Takes() == estimate.DataHermitian
+
 	switch m := m.(type) {
 	case *estimate.Classifier:
 		values["classes"], values["method"] = m.Classes(), m.Method()
-		c.putStack("means", kind.With(m.Means()))
+		c.putStack("means", spd.Of(m.Means(), hermitian))
 		if linear, err := m.Linear(); err == nil {
 			values["packed"] = linear.Complex
 			c.putDense("coef", linear.Weights)
@@ -37,13 +37,18 @@ func (c *call) keep(m estimate.Predictor) {
 			c.putStack("patterns", linear.Patterns)
 			c.putStack("reference", linear.Reference)
 		}
+
 	case *estimate.Tangent:
 		values["width"] = m.Width()
-		c.putStack("reference", kind.With(stackOf(m.Reference())))
+		c.putStack("reference", spd.Of(stackOf(m.Reference()), hermitian))
+
 	case *estimate.Mahalanobis:
-		values["classes"], values["columns"], values["steps"] = m.Info().Classes, m.Info().Columns, m.Info().Steps
+		info := m.Info()
+		values["classes"], values["columns"] = info.Classes, info.Columns
+		values["steps"] = info.Steps
 		c.putDense("factor", m.Factor())
 		c.putReal("matrix", stackOf(m.Matrix()))
+
 	case *estimate.Mixture:
 		values["columns"], values["kept"] = m.Columns(), m.Kept()
 		values["steps"], values["settled"] = m.Steps, m.Converged
@@ -56,8 +61,8 @@ func (c *call) keep(m estimate.Predictor) {
 // tangentAt makes a tangent space at the caller's reference, which is complex if the model that it replaces was.
 func tangentAt(c *call) error {
 	reference, o := c.stack("reference"), estimate.TangentSpace{}
-	if c.stated(&o); c.err != nil {
-		return c.err
+	if err := c.stated(&o); err != nil {
+		return err
 	}
 	if old, ok := Held.Get(c.Model).(*estimate.Tangent); ok {
 		o.Hermitian = old.Takes() == estimate.DataHermitian
@@ -95,6 +100,7 @@ func apply(c *call) error {
 	if c.err != nil {
 		return c.err
 	}
+
 	if rest := c.array("out").data; rest != nil { // the caller's array for a tangent space's features
 		in.Emit = func(rows *mat.Dense) error {
 			rest = rest[copy(rest, rows.RawMatrix().Data):]
@@ -105,6 +111,7 @@ func apply(c *call) error {
 	if err != nil {
 		return err
 	}
+
 	c.tell(out.Advice...)
 	if in.Truth != nil {
 		c.putIndices("truth", out.ClassesOf(in.Truth))
@@ -112,9 +119,10 @@ func apply(c *call) error {
 	c.putIndices("labels", out.Labels.Class)
 	c.putDense("probabilities", out.Probabilities)
 	c.putDense("features", out.Features)
-	if fitted, ok := m.(*estimate.Mixture); ok {
+
+	if mixture, ok := m.(*estimate.Mixture); ok {
 		n, score := len(out.LogDensities), stat.Mean(out.LogDensities, nil)
-		bic, aic := fitted.Criteria(score, n)
+		bic, aic := mixture.Criteria(score, n)
 		c.put("densities", out.LogDensities, n)
 		c.put("scores", []float64{score, bic, aic}, 3)
 	}
@@ -127,15 +135,19 @@ func isComplex(c *call) error { //nolint:unparam // every job has this signature
 }
 
 func inverse(c *call) (err error) {
-	t, x, earlier := Held.Get(c.Model).(*estimate.Tangent), c.array("X"), c.stack("calibration")
+	t := Held.Get(c.Model).(*estimate.Tangent)
+	x, earlier := c.array("X"), c.stack("calibration")
 	if len(x.Shape) != 2 || len(x.data) == 0 {
 		c.refuse("X has shape %v, but features need a row for each matrix", x.Shape)
 	}
-	if err = c.err; err == nil && earlier.Len() > 0 {
-		t, err = t.Calibrate(c.ctx, earlier.Forms())
+	if c.err != nil {
+		return c.err
 	}
-	if err != nil {
-		return err
+
+	if earlier.Len() > 0 {
+		if t, err = t.Calibrate(c.ctx, earlier); err != nil {
+			return err
+		}
 	}
 	matrices, err := t.Inverse(c.ctx, mat.NewDense(x.Shape[0], len(x.data)/x.Shape[0], x.data))
 	return c.result(matrices, nil, err)

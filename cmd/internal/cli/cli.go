@@ -59,6 +59,7 @@ func Main(name string, grammar Grammar, options ...kong.Option) {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancel(context.Background())
 	env := &Env{Context: ctx, Stdout: os.Stdout, Stderr: os.Stderr, name: name, ownsProcess: true}
+
 	context.AfterFunc(signalled, func() {
 		stop()
 		cancel()
@@ -107,6 +108,7 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 			code = ExitFailed
 		}
 	}()
+
 	command, err := parse(e, grammar, args, options)
 	if err != nil {
 		e.logf("error: %v\nRun \"%s --help\" for usage.", err, commandPath(e.name, err))
@@ -116,12 +118,20 @@ func (e *Env) run(grammar Grammar, args []string, options []kong.Option) (code i
 	e.flags = command.Flags()
 	e.limitMemory()
 	if e.Threads > 0 {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(e.Threads))
+		before := runtime.GOMAXPROCS(e.Threads)
+		defer runtime.GOMAXPROCS(before)
 	}
-	if err = e.checkPaths(command); err == nil {
+
+	err = e.checkPaths(command)
+	if err == nil {
 		err = command.Run(e)
 	}
 	e.endProgress()
+	return e.exitCode(err)
+}
+
+// exitCode prints how a command failed, if it did.
+func (e *Env) exitCode(err error) int {
 	switch {
 	case err == nil:
 		return ExitDone
@@ -151,6 +161,7 @@ func parse(env *Env, grammar Grammar, args []string, options []kong.Option) (*ko
 		},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 	}, options...)...)
+
 	if root, ok := grammar.(kong.HelpProvider); ok {
 		parser.Model.Detail = root.Help()
 	}

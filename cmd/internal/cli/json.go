@@ -2,7 +2,8 @@ package cli
 
 import (
 	"encoding/json"
-	"math"
+
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // MarshalJSON encodes a result or a report, indented.
@@ -13,7 +14,7 @@ type Number float64
 
 // MarshalJSON implements [json.Marshaler].
 func (n Number) MarshalJSON() ([]byte, error) {
-	if math.IsNaN(float64(n)) || math.IsInf(float64(n), 0) {
+	if !num.Finite(float64(n)) {
 		return []byte("null"), nil
 	}
 	return json.Marshal(float64(n))

@@ -22,38 +22,19 @@ type FolderWriter interface {
 var namesFile = regexp.MustCompile(`FILE|WEIGHTS|MODEL`)
 
 // checkPaths refuses, before a command starts, an output that cannot be written or would replace
-// another file of the run. Outputs are the flags tagged output:"", or output:"array" if the name
-// sets the format, and the files of a [FolderWriter]. Inputs are the arguments, and the other flags whose
-// placeholder says FILE, WEIGHTS or MODEL.
+// another file of the run.
 func (e *Env) checkPaths(parsed *kong.Context) error {
-	var inputs, outputs, inFolder []string
-	var errName error
-	for _, flag := range parsed.Flags() {
-		if flag.Tag.Has("output") {
-			outputs = append(outputs, pathsIn(flag.Target)...)
-			if flag.Tag.Get("output") == "array" {
-				errName = cmp.Or(errName, export.CheckName(flag.Target.String()))
-			}
-		} else if namesFile.MatchString(flag.PlaceHolder) {
-			inputs = append(inputs, pathsIn(flag.Target)...)
-		} else if flag.PlaceHolder == "DIR" {
-			pathsIn(flag.Target)
-		}
-	}
-	command := parsed.Selected()
-	if command == nil {
-		command = parsed.Model.Node
-	}
-	for _, argument := range command.Positional {
-		inputs = append(inputs, pathsIn(argument.Target)...)
-	}
-	if writer, ok := command.Target.Addr().Interface().(FolderWriter); ok {
-		inFolder = writer.Outputs()
-	}
-	if err := cmp.Or(atomicfile.CheckPaths(inputs, append(inFolder, outputs...)), errName); err != nil {
+	p := pathsOf(parsed)
+	if err := atomicfile.CheckPaths(p.inputs, append(p.inFolder, p.outputs...)); err != nil {
 		return err
 	}
-	for _, path := range outputs {
+	for _, path := range p.arrays {
+		if err := export.CheckName(path); err != nil {
+			return err
+		}
+	}
+
+	for _, path := range p.outputs {
 		if err := atomicfile.CheckWritable(path); err != nil {
 			return err
 		}
@@ -62,6 +43,40 @@ func (e *Env) checkPaths(parsed *kong.Context) error {
 		}
 	}
 	return nil
+}
+
+// paths are the files of a run.
+type paths struct {
+	inputs   []string // the arguments, and the flags whose placeholder says FILE, WEIGHTS or MODEL
+	outputs  []string // the flags tagged output:"" or output:"array"
+	arrays   []string // the latter, whose names set their format
+	inFolder []string // of a FolderWriter
+}
+
+func pathsOf(parsed *kong.Context) (p paths) {
+	for _, flag := range parsed.Flags() {
+		switch {
+		case flag.Tag.Has("output"):
+			named := pathsIn(flag.Target)
+			p.outputs = append(p.outputs, named...)
+			if flag.Tag.Get("output") == "array" {
+				p.arrays = append(p.arrays, named...)
+			}
+		case namesFile.MatchString(flag.PlaceHolder):
+			p.inputs = append(p.inputs, pathsIn(flag.Target)...)
+		case flag.PlaceHolder == "DIR":
+			pathsIn(flag.Target) // for its tilde
+		}
+	}
+
+	command := cmp.Or(parsed.Selected(), parsed.Model.Node)
+	for _, argument := range command.Positional {
+		p.inputs = append(p.inputs, pathsIn(argument.Target)...)
+	}
+	if writer, ok := command.Target.Addr().Interface().(FolderWriter); ok {
+		p.inFolder = writer.Outputs()
+	}
+	return p
 }
 
 // pathsIn lists the paths of a flag, once it has put the home folder in place of a tilde.

@@ -28,13 +28,18 @@ type TableFlags struct {
 // AfterApply is called by kong.
 func (f *TableFlags) AfterApply(env *Env, parsed *kong.Context) error {
 	env.layout = dataset.Reader{Separator: rune(f.Separator), Drop: f.Drop}
+	switch {
+	case f.Header == nil:
+	case *f.Header:
+		env.layout.Header = dataset.HeaderPresent
+	default:
+		env.layout.Header = dataset.HeaderAbsent
+	}
+
 	// Of two tables, either may be the one that has a column to leave out.
 	env.layout.DropIfPresent = slices.ContainsFunc(parsed.Flags(), func(flag *kong.Flag) bool {
 		return (flag.Name == "test-data" || flag.Name == "weights") && !flag.Target.IsZero()
 	})
-	if f.Header != nil {
-		env.layout.Header = map[bool]dataset.Header{true: dataset.HeaderPresent, false: dataset.HeaderAbsent}[*f.Header]
-	}
 	return nil
 }
 
@@ -57,10 +62,8 @@ func (s *separator) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Reader returns a reader that obeys the table flags and prints its notes. Before it takes memory, it
-// checks that --max-memory allows the reading.
-//
-// It matches the names of variables among all files of the run, and those of samples to the data that were read last.
+// Reader returns a reader that obeys the table flags and --max-memory, and prints its notes. It matches the names of
+// variables among all files of the run, and those of samples to the data that were read last.
 func (e *Env) Reader() dataset.Reader {
 	r := e.layout
 	r.Variables, r.Samples = &e.variables, &e.samples
@@ -69,23 +72,18 @@ func (e *Env) Reader() dataset.Reader {
 	return r
 }
 
-// ReadStack reads real or complex matrices.
-func (e *Env) ReadStack(path string) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.Stack, path)
+// dataReader is Reader for a file of new samples.
+func (e *Env) dataReader() dataset.Reader {
+	e.samples = dataset.Samples{}
+	return e.Reader()
 }
+
+// ReadStack reads real or complex matrices.
+func (e *Env) ReadStack(path string) (spd.Matrices, error) { return e.held(e.dataReader().Stack(path)) }
 
 // OpenStack is ReadStack for work that passes over a large file in pieces.
 func (e *Env) OpenStack(path string) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.OpenStack, path)
-}
-
-func (e *Env) stack(
-	read func(dataset.Reader, string) (spd.Matrices, error), path string,
-) (spd.Matrices, error) {
-	e.samples = dataset.Samples{}
-	x, err := read(e.Reader(), path)
-	e.ledger.Held += 8 * float64(len(x.Forms().Data))
-	return x, err
+	return e.held(e.dataReader().OpenStack(path))
 }
 
 // ReadShrunk is [Env.OpenStack] with a shrinkage.
@@ -99,38 +97,33 @@ func (e *Env) ReadShrunk(path string, shrinkage float64) (spd.Matrices, error) {
 	return x, About(path, err)
 }
 
+// held enters a stack in the ledger.
+func (e *Env) held(x spd.Matrices, err error) (spd.Matrices, error) {
+	e.ledger.Held += memory.Table(len(x.Forms().Data), 1)
+	return x, err
+}
+
 // ReadEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
-func (e *Env) ReadEpochs(
-	path string, transposed bool,
-) (x batch.Matrices, isComplex bool, err error) {
-	asStack := func(shape []int) []int {
-		if len(shape) == 2 {
-			return []int{1, shape[0], shape[1]}
-		}
-		return shape
-	}
-
-	e.samples = dataset.Samples{}
-	a, isComplex, err := e.Reader().Epochs(path, transposed)
-	if err != nil {
+func (e *Env) ReadEpochs(path string, transposed bool) (x batch.Matrices, isComplex bool, err error) {
+	a, isComplex, err := e.dataReader().Epochs(path, transposed)
+	switch shape := a.Shape; {
+	case err != nil:
 		return x, false, err
+	case len(shape) == 2:
+		return batch.Of(a.Data, 1, shape[0], shape[1]), isComplex, nil
+	case len(shape) == 3:
+		return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
 	}
-
-	shape := asStack(a.Shape)
-	if len(shape) != 3 {
-		return x, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, shape)
-	}
-	return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
+	return x, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
 }
 
 // ReadTable reads a table.
 func (e *Env) ReadTable(path, labelColumn string) (dataset.Table, error) {
-	e.samples = dataset.Samples{}
-	r := e.Reader()
+	r := e.dataReader()
 	r.LabelColumn = labelColumn
 	table, err := r.Table(path)
 	if err == nil {
-		e.ledger.Held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
+		e.ledger.Held += memory.Table(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class), 1)
 	}
 	return table, err
 }

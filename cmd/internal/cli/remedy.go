@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,20 +12,30 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
-// Explain gives the text of an error or a warning, in which each [spd.Remedy] has become advice to try
+// Explain gives the text of an error or a warning, in which each [fault.Remedy] has become advice to try
 // the flag of that name. Where this command has no such flag, the library's words stay.
 // [Env.Warnf] and [Env.Notef] do this to each error among their arguments.
 func (e *Env) Explain(err error) string {
 	return fault.Explain(err, func(r fault.Remedy) string {
 		name := cmp.Or(e.Rename[r.Setting], r.Setting)
-		switch i := slices.IndexFunc(e.flags, func(f *kong.Flag) bool { return f.Name == name || f.Tag.Negatable != "" && "no-"+f.Name == name }); {
-		case i < 0:
+		switch flag := e.flag(name); {
+		case flag == nil:
 			return ""
-		case e.flags[i].Target.Kind() == reflect.Bool && e.flags[i].Target.Bool():
+		case flag.Target.Kind() == reflect.Bool && flag.Target.Bool(): // a switch that is on already
 			return "leave out --" + name
 		}
 		return "try --" + name + typed(r.Value)
 	})
+}
+
+// flag is nil if the command has none of that name.
+func (e *Env) flag(name string) *kong.Flag {
+	for _, f := range e.flags {
+		if f.Name == name || f.Tag.Negatable != "" && "no-"+f.Name == name {
+			return f
+		}
+	}
+	return nil
 }
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_.,:/-]*$`)

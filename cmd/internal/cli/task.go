@@ -39,25 +39,40 @@ type TaskOptions struct {
 	Members int
 }
 
+// The defaults of the task flags.
+const (
+	defaultNearnessDim = 8
+	defaultKappa       = 10
+	digitComponents    = 24
+
+	nearnessBatch   = 256
+	clusteringBatch = 512
+	similarityBatch = 160
+)
+
 // TaskData is a loaded task.
 type TaskData struct {
-	Family      tasks.Family
-	HeldOut     *tasks.Family // nil if there is no test data and none was asked for
-	Space       spd.Subspace  // in which the matrices of clustering lie
-	Classes     []string      // the labels as they came; for clustering, one for each member
-	Description string        // such as "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160"
+	Family  tasks.Family
+	HeldOut *tasks.Family // nil if there is no test data and none was asked for
+	Space   spd.Subspace  // in which the matrices of clustering lie
+	Classes []string      // the labels as they came; for clustering, one for each member
+	// Description is the likes of "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160".
+	Description string
 }
 
 // WarnOfUnits says, with a remedy, if the features' units put a good metric far from I. A run from there
 // can lose a feature for good, as its gradient fades with its weight.
 func (d TaskData) WarnOfUnits(env *Env, remedy string) (warned bool) {
+	const far = 1e4
 	if d.Family.Name != "similarity" {
 		return false
 	}
 	start := d.Family.Start().Matrices
 	for j := range start.Rows {
-		if weight := start.Data[j*start.Rows+j]; weight < 1e-4 || weight > 1e4 {
-			env.Warnf("feature %d calls for a weight near %.0e, and a run from I can end well above the least loss; %s", j+1, weight, remedy)
+		if weight := start.Data[j*start.Rows+j]; weight < 1/far || weight > far {
+			const text = "feature %d calls for a weight near %.0e, " +
+				"and a run from I can end well above the least loss; %s"
+			env.Warnf(text, j+1, weight, remedy)
 			return true
 		}
 	}
@@ -78,32 +93,42 @@ func (t Task) Load(env *Env, o TaskOptions) (TaskData, error) {
 	return t.similarity(env, o)
 }
 
-// check refuses flags that would have no effect.
-func (t Task) check() error {
-	for _, flag := range []struct {
-		name  string
-		given bool
-		tasks []string
-		needs string // another flag, if it is missing
-	}{
-		{"data", t.Data != "", []string{"clustering", "similarity"}, ""},
-		{"labels", t.Labels != "", []string{"clustering", "similarity"}, missing(t.Data, "data")},
-		{"label-column", t.LabelColumn != "", []string{"similarity"}, missing(t.Data, "data")},
-		{"test-data", t.TestData != "", []string{"clustering", "similarity"}, missing(t.Data, "data")},
-		{"test-labels", t.TestLabels != "", []string{"clustering", "similarity"}, missing(t.TestData, "test-data")},
-		{"header, --separator or --drop", t.Layout.given(), []string{"similarity", "clustering"}, missing(t.Data, "data")},
-		{"shrinkage", t.Shrinkage != 0, []string{"clustering"}, missing(t.Data, "data")},
+// A flagUse says where a flag has an effect.
+type flagUse struct {
+	name  string
+	given bool
+	tasks []string // of which the first is advised
+	needs string   // another flag, if it is missing
+}
+
+func (t Task) flagUses() []flagUse {
+	withData, needsData := []string{"clustering", "similarity"}, missing(t.Data, "data")
+	return []flagUse{
+		{"data", t.Data != "", withData, ""},
+		{"labels", t.Labels != "", withData, needsData},
+		{"label-column", t.LabelColumn != "", []string{"similarity"}, needsData},
+		{"test-data", t.TestData != "", withData, needsData},
+		{"test-labels", t.TestLabels != "", withData, missing(t.TestData, "test-data")},
+		{"header, --separator or --drop", t.Layout.given(), []string{"similarity", "clustering"}, needsData},
+		{"shrinkage", t.Shrinkage != 0, []string{"clustering"}, needsData},
 		{"dim", t.Dim != nil, []string{"nearness", "similarity"}, ""},
 		{"kappa", t.Kappa != nil, []string{"nearness"}, ""},
-	} {
+	}
+}
+
+// check refuses flags that would have no effect, or are out of range.
+func (t Task) check() error {
+	for _, flag := range t.flagUses() {
 		switch {
 		case !flag.given:
 		case !slices.Contains(flag.tasks, t.Name):
-			return fault.Inputf("--%s does not apply to the %s task; remove it, or choose --task %s", flag.name, t.Name, flag.tasks[0])
+			return fault.Inputf("--%s does not apply to the %s task; remove it, or choose --task %s",
+				flag.name, t.Name, flag.tasks[0])
 		case flag.needs != "":
 			return fault.Inputf("--%s needs --%s", flag.name, flag.needs)
 		}
 	}
+
 	switch {
 	case t.Dim != nil && (*t.Dim < 1 || *t.Dim > memory.MaxDim):
 		return fault.Inputf("--dim is %d; it must be from 1 to %d", *t.Dim, memory.MaxDim)
@@ -131,25 +156,32 @@ func valueOr[T any](flag *T, otherwise T) T {
 
 func (t Task) nearness(env *Env, o TaskOptions) (data TaskData, err error) {
 	n := tasks.NearnessOptions{
-		Dim: valueOr(t.Dim, 8), Members: cmp.Or(o.Members, 1), Batch: valueOr(t.Batch, 256),
-		Condition: valueOr(t.Kappa, 10), Seed: env.Seed,
+		Dim:       valueOr(t.Dim, defaultNearnessDim),
+		Members:   cmp.Or(o.Members, 1),
+		Batch:     valueOr(t.Batch, nearnessBatch),
+		Condition: valueOr(t.Kappa, defaultKappa),
+		Seed:      env.Seed,
 	}
-	// For both families: the matrices, some scratch, the 2,560 samples and a batch of them.
-	d := float64(n.Dim)
-	if err := env.CheckMemory(16 * d * (d*(float64(n.Members)+6) + 2560 + float64(n.Batch))); err != nil {
+
+	// Each of the two families has its matrices, some scratch, 2,560 samples and a batch of them.
+	each := memory.Matrices(n.Members+6, n.Dim) + memory.Table(2560, n.Dim) + memory.Table(n.Batch, n.Dim)
+	if err := env.CheckMemory(2 * each); err != nil {
 		return data, err
 	}
 	if data.Family, err = tasks.Nearness(n); err != nil {
 		return data, err
 	}
-	data.Description = fmt.Sprintf("nearness: %s of size %d, condition up to %g, batch %d", count(n.Members, "problem", "problems"), n.Dim, n.Condition, n.Batch)
-	if o.HoldOut {
-		n.Seed, n.Members = tasks.Key(env.Seed, 1), min(n.Members, 4) // tuning the baselines on more would take long
-		heldOut, err := tasks.Nearness(n)
-		data.HeldOut = &heldOut
-		return data, err
+	data.Description = fmt.Sprintf("nearness: %s of size %d, condition up to %g, batch %d",
+		count(n.Members, "problem", "problems"), n.Dim, n.Condition, n.Batch)
+	if !o.HoldOut {
+		return data, nil
 	}
-	return data, nil
+
+	n.Seed = tasks.Key(env.Seed, 1)
+	n.Members = min(n.Members, 4) // tuning the baselines on more would take long
+	heldOut, err := tasks.Nearness(n)
+	data.HeldOut = &heldOut
+	return data, err
 }
 
 func count(n int, one, many string) string {

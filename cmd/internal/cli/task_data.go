@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -28,13 +29,13 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 		return data, About(name, err)
 	}
 	env.Tell(name, spd.Of(x, false).Removal(space)...)
-	data.Space = space
-	data.Classes = train.Labels.Names
-	matrices := 2*(x.N+test.Matrices.N) + 12*len(data.Classes)
-	if err := env.CheckMemory(8 * float64(matrices) * float64(x.Rows*x.Rows)); err != nil {
+	data.Space, data.Classes = space, train.Labels.Names
+
+	// The matrices and their factors, and a solver's state for each centre.
+	if err := env.CheckMemory(memory.Matrices(2*(x.N+test.Matrices.N)+12*len(data.Classes), x.Rows)); err != nil {
 		return data, err
 	}
-	size := valueOr(t.Batch, 512)
+	size := valueOr(t.Batch, clusteringBatch)
 	if data.Family, err = tasks.Clustering(x, train.Labels.Class, size); err != nil {
 		return data, About(name, err)
 	}
@@ -52,6 +53,7 @@ func (t Task) clustering(env *Env, o TaskOptions) (data TaskData, err error) {
 	if test.Matrices, err = space.Project(env.Context, test.Matrices); err != nil {
 		return data, About(testName, err)
 	}
+
 	labels := dataset.NewLabels(test.Labels.Strings())
 	if !o.HoldOut && !slices.Equal(labels.Names, data.Classes) {
 		return data, fault.Inputf("%s: the classes are %.200s, but those of %s are %.200s; "+
@@ -79,6 +81,7 @@ func (t Task) stacks(env *Env, o TaskOptions) (train, test dataset.Stack, err er
 	if err != nil || t.TestData != "" || !o.HoldOut {
 		return train, test, err
 	}
+
 	// Before the split, so that a bad matrix is named by its place in the file.
 	if _, _, err := spd.Reduce(env.Context, train.Matrices); err != nil {
 		return train, test, About(t.Data, err)
@@ -91,15 +94,20 @@ func readStack(env *Env, path, labels, flag string, shrinkage float64) (s datase
 	x, err := env.ReadShrunk(path, shrinkage)
 	if err != nil {
 		return s, err
-	} else if x.IsHermitian() {
+	}
+	if x.IsHermitian() {
 		return s, fault.Inputf("%s: holds complex numbers; only real ones can be used here", path)
 	}
 	s.Matrices = x.Forms()
-	if s.Labels, err = env.LabelsOf(path, labels, s.Labels, s.Matrices.N); err == nil && s.Labels.Class == nil {
-		env.Notef("%s: without %s, all matrices are of one class", path, flag)
-		s.Labels = dataset.Labels{Class: make([]int, s.Matrices.N), Names: []string{"all"}}
+
+	if s.Labels, err = env.LabelsOf(path, labels, dataset.Labels{}, x.Len()); err != nil {
+		return s, err
 	}
-	return s, err
+	if s.Labels.Class == nil {
+		env.Notef("%s: without %s, all matrices are of one class", path, flag)
+		s.Labels = dataset.Labels{Class: make([]int, x.Len()), Names: []string{"all"}}
+	}
+	return s, nil
 }
 
 func takeStack(s dataset.Stack, samples []int) dataset.Stack {
@@ -113,18 +121,21 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 		return data, err
 	}
 	n, columns := train.Rows.Dims()
-	rows, size, components := float64(n), valueOr(t.Batch, 160), valueOr(t.Dim, 0)
-	if test.Rows != nil {
-		rows += float64(test.Rows.RawMatrix().Rows)
-	}
+	components := valueOr(t.Dim, 0)
 	if t.Data == "" {
-		components = cmp.Or(components, 24)
+		components = cmp.Or(components, digitComponents)
 	}
+
 	// The tables, their features in the loss's forms, and the covariance.
-	c, d := float64(columns), float64(cmp.Or(components, columns))
-	if err := env.CheckMemory(8 * (rows*(c+5*d) + 4*c*c)); err != nil {
+	rows := n
+	if test.Rows != nil {
+		rows += test.Rows.RawMatrix().Rows
+	}
+	need := memory.Table(rows, columns+5*cmp.Or(components, columns)) + memory.Matrices(4, columns)
+	if err := env.CheckMemory(need); err != nil {
 		return data, err
 	}
+
 	features := count(columns, "feature", "features")
 	if components > 0 {
 		features = count(components, "principal component", "principal components")
@@ -132,6 +143,8 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 			return data, About(name, err)
 		}
 	}
+
+	size := valueOr(t.Batch, similarityBatch)
 	if data.Family, err = tasks.Similarity(train.Rows, train.Labels.Class, size); err != nil {
 		return data, About(name, err)
 	}
@@ -141,6 +154,7 @@ func (t Task) similarity(env *Env, o TaskOptions) (data TaskData, err error) {
 	if test.Rows == nil {
 		return data, nil
 	}
+
 	heldOut, err := tasks.Similarity(test.Rows, test.Labels.Class, size)
 	data.HeldOut = &heldOut
 	return data, About(testName+" (held out)", err)
@@ -165,6 +179,7 @@ func (t Task) tables(env *Env, o TaskOptions) (train, test dataset.Table, err er
 	} else {
 		train, err = t.readTable(env, t.Data, t.Labels, "--labels")
 	}
+
 	switch {
 	case err != nil:
 		return train, test, err
