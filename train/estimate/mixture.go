@@ -68,14 +68,11 @@ type Mixture struct {
 
 // Fit fits a mixture to the rows of x.
 func (o GaussianMixture) Fit(ctx context.Context, x *mat.Dense) (*Mixture, error) {
-	options, err := o.options(x)
-	if err != nil {
+	if err := o.admit(ctx, x); err != nil {
 		return nil, err
 	}
 	n, d := x.Dims()
-	if err := memory.Admit(ctx, gmm.Memory(n, d, options.Components, options.Starts), x.RawMatrix().Data); err != nil {
-		return nil, err
-	}
+	options := o.options()
 	r, err := gmm.Fit(ctx, x, options)
 	if err != nil {
 		return nil, err
@@ -138,8 +135,8 @@ func collapsef(format string, args ...any) fault.Note {
 	return fault.Notef(fault.Warning, format, args...).Try("a penalty such as 0.01 prevents that", "penalty", "0.01")
 }
 
-// options checks o and fills in its defaults.
-func (o GaussianMixture) options(x *mat.Dense) (gmm.Options, error) {
+// options fills in the defaults.
+func (o GaussianMixture) options() gmm.Options {
 	return gmm.Options{
 		Components: o.Components,
 		Starts:     cmp.Or(o.Starts, 8),
@@ -149,7 +146,16 @@ func (o GaussianMixture) options(x *mat.Dense) (gmm.Options, error) {
 		Tolerance:  cmp.Or(o.Tolerance, 1e-6),
 		Seed:       o.Seed,
 		OnStep:     o.OnStep,
-	}, o.check(x)
+	}
+}
+
+// admit checks the settings, and that there is room for the fit.
+func (o GaussianMixture) admit(ctx context.Context, x *mat.Dense) error {
+	if err := o.check(x); err != nil {
+		return err
+	}
+	n, d := x.Dims()
+	return memory.Admit(ctx, gmm.Memory(n, d, o.Components, o.options().Starts), x.RawMatrix().Data)
 }
 
 func (o GaussianMixture) check(x *mat.Dense) error {
@@ -218,7 +224,7 @@ func (o GaussianMixture) Select(ctx context.Context, x *mat.Dense, components []
 	}
 	for _, k := range components {
 		o.Components = k
-		if err := o.check(x); err != nil {
+		if err := o.admit(ctx, x); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -333,3 +333,10 @@ func TestMixtureChoosesItsSizeByBICAndDrawsFromItself(t *testing.T) {
 		assert.InDelta(t, weight, mat.Sum(out.Probabilities.ColView(k))/30_000, 0.01)
 	}
 }
+
+func TestSelectRefusesTooLargeAMixtureBeforeItFitsAny(t *testing.T) {
+	rows := must(dataset.ReadTable(testdata("iris.csv"), "")).Rows
+	o := estimate.GaussianMixture{OnStep: func() { t.Error("a fit began") }}
+	_, _, err := o.Select(spd.WithMaxMemory(t.Context(), 1<<20), rows, []int{2, 100})
+	assert.ErrorIs(t, err, spd.ErrMemory)
+}
