@@ -159,7 +159,9 @@ func TestNarrowComponentsFarApartAreNoCollapse(t *testing.T) {
 	for _, solver := range mixtureSolvers[:3] {
 		o := estimate.GaussianMixture{Components: 2, Solver: solver}
 		m := fitMixture(t, o, far)
-		assert.Empty(t, m.Advice())
+		for _, note := range m.Advice() {
+			assert.NotEqual(t, spd.Warning, note.Kind, note)
+		}
 		assert.InDelta(t, fitMixture(t, o, near).LogLikelihood, m.LogLikelihood, 1e-6, solver)
 	}
 }

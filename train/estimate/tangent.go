@@ -210,7 +210,7 @@ func (t *Tangent) Save(path string) error {
 		return err
 	}
 	t.at.Put(f)
-	t.steps.Put(f)
+	t.steps.PutArrays(f)
 	return f.Write(path)
 }
 
@@ -223,7 +223,7 @@ func loadTangent(f *archive.File) (Model, error) {
 	if t.at, err = tangent.Load(f, t.steps.Hermitian); err != nil {
 		return nil, err
 	}
-	if err := t.steps.Load(f, t.at.Size()); err != nil {
+	if err := t.steps.LoadArrays(f, t.at.Size()); err != nil {
 		return nil, err
 	}
 	return &t, nil

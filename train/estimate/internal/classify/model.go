@@ -134,7 +134,7 @@ func (m Model) Save(path string) error {
 		return err
 	}
 	m.rule.Put(f)
-	m.Steps.Put(f)
+	m.PutArrays(f)
 	return f.Write(path)
 }
 
@@ -159,6 +159,6 @@ func Load(f *archive.File) (m Model, err error) {
 	if m.rule, err = l.load(f, m.Settings); err != nil {
 		return m, err
 	}
-	err = m.Steps.Load(f, m.Size())
+	err = m.LoadArrays(f, m.Size())
 	return m, err
 }

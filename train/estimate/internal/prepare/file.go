@@ -7,8 +7,8 @@ import (
 	"github.com/spdopt/spdopt/train/estimate/internal/saved"
 )
 
-// Put saves the arrays of the steps.
-func (p Steps) Put(f *archive.File) {
+// PutArrays saves the arrays of the steps.
+func (p Steps) PutArrays(f *archive.File) {
 	if p.Space.Removed() > 0 {
 		saved.PutRows(f, "basis", p.Space.Basis)
 	}
@@ -20,8 +20,8 @@ func (p Steps) Put(f *archive.File) {
 	}
 }
 
-// Load reads the arrays of steps whose settings have been read, for a model whose matrices have size d.
-func (p *Steps) Load(f *archive.File, d int) (err error) {
+// LoadArrays completes steps whose settings have been read, for a model whose matrices have size d.
+func (p *Steps) LoadArrays(f *archive.File, d int) (err error) {
 	if _, reduced := f.Arrays["basis"]; reduced {
 		if p.Space.Basis, err = saved.Rows(f, "basis", -1, d); err != nil {
 			return err
