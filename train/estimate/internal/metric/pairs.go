@@ -132,10 +132,10 @@ func usedRows(x batch.Matrices, pairs [][2]int) (batch.Matrices, [][2]int) {
 
 // pairSquares is given the image Mx of each row.
 func pairSquares(x, images batch.Matrices, pairs [][2]int) []float64 {
-	squares := make([]float64, len(pairs))
+	d, squares := x.Cols, make([]float64, len(pairs))
 	for k, p := range pairs {
-		a, b := dense.Row(x, p[0]), dense.Row(x, p[1])
-		imageA, imageB := dense.Row(images, p[0]), dense.Row(images, p[1])
+		a, b := x.Data[p[0]*d:][:d], x.Data[p[1]*d:][:d] // one length for all four spares the loop its checks
+		imageA, imageB := images.Data[p[0]*d:][:d], images.Data[p[1]*d:][:d]
 		sum := 0.0
 		for j, v := range a {
 			sum += (v - b[j]) * (imageA[j] - imageB[j])
