@@ -54,8 +54,7 @@ func firstMetaStep(t *testing.T, f tasks.Family, arch string, retraction graph.R
 	}.complete(start, families)
 	require.NoError(t, err)
 
-	m, err = newRun(start, families, o)
-	require.NoError(t, err)
+	m = newRun(start, families, o)
 	require.NoError(t, m.prepare(t.Context()))
 	require.NoError(t, m.advance())
 	for _, w := range m.cpu.workers {
