@@ -9,6 +9,7 @@ import (
 	"sync"
 	"weak"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/kernel"
@@ -142,6 +143,9 @@ func chooseEach(dst, conditions, a, b []float64) {
 // each has a loop of its own for every operation that is common, since a call for each number would cost more than it does.
 func (op operation) each(dst, a, b []float64) {
 	a, b = a[:len(dst)], b[:len(dst)]
+	if len(dst) >= vectorLanes && op.vectorised(dst, a, b) {
+		return
+	}
 
 	switch op {
 	case add:
@@ -189,6 +193,26 @@ func (op operation) each(dst, a, b []float64) {
 			dst[k] = tape.Op(op).Of(a[k], b[k])
 		}
 	}
+}
+
+// vectorLanes is the fewest for which a call of a kernel pays.
+const vectorLanes = 16
+
+// vectorised reports whether it has taken the operation.
+func (op operation) vectorised(dst, a, b []float64) bool {
+	switch op {
+	case add:
+		kernel.Add(dst, a, b)
+	case subtract:
+		floats.SubTo(dst, a, b)
+	case operation(tape.Mul):
+		kernel.Hadamard(dst, a, b)
+	case operation(tape.Div):
+		floats.DivTo(dst, a, b)
+	default:
+		return false
+	}
+	return true
 }
 
 func truth(holds bool) float64 {

@@ -96,8 +96,13 @@ func (s *Sheet) Get(expression string) *G.Node {
 }
 
 // Table returns a row for each problem, with a column for each expression.
-func (s *Sheet) Table(expressions ...string) *G.Node {
+func (s *Sheet) Table(expressions ...string) *G.Node { return s.TableAfter("", expressions...) }
+
+// TableAfter is [Sheet.Do] and then [Sheet.Table] as one op, which leaves the sheet as it is.
+func (s *Sheet) TableAfter(text string, expressions ...string) *G.Node {
 	c := newCompiler(s)
+	c.statements(text)
+
 	values := make([]int, len(expressions))
 	for i, text := range expressions {
 		values[i] = c.text(text)

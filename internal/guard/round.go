@@ -22,8 +22,7 @@ func Collect(s State, forms []*G.Node) State {
 
 	f.Set(usable, "usable")
 	f.Set(alg.Norm(s.Sums[0]), "sum")
-	f.Do(collectFormula)
-	s.Tally = f.Table(tally...)
+	s.Tally = f.TableAfter(collectFormula, tally...)
 	return s
 }
 

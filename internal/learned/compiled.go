@@ -77,7 +77,7 @@ type machine struct {
 
 	one, other geometry.Point // of one unit
 	units      []int          // of the next pass
-	due        []int
+	fetched    float64        // keeps the compiler from dropping the reads of fetch
 }
 
 // A half of a step reads the first parts of each row, and writes some of them.

@@ -22,6 +22,9 @@ type Stack struct {
 
 	*form
 	sizes []int // of one unit's share of each part of the geometry
+
+	// The rows of the gradient that count in this step, and their units.
+	given, active []int
 }
 
 // NewStack returns a stack for a geometry that is no product, and that learned optimizers [Suits].
@@ -45,13 +48,27 @@ func (s *Stack) Units() int { return len(s.Rows) / s.Width() }
 
 func (s *Stack) row(unit int) []float64 { return s.Rows[unit*s.Width():][:s.Width()] }
 
+// fetch brings the start of some rows into the cache, up to a part. The rows of a large stack lie too far apart for the processor to
+// foresee, and a loop that only reads waits for many at once.
+func (s *Stack) fetch(m *machine, units []int, part int) {
+	const line, most = 8, 512
+	sum := 0.0
+	for _, unit := range units {
+		row := s.row(unit)[:min(s.at[part], most)]
+		for i := 0; i < len(row); i += line {
+			sum += row[i]
+		}
+	}
+	m.fetched = sum
+}
+
 // run takes a half of a step on at most so many units as there are lanes. Any further lanes keep what they had, and go unread.
 func (s *Stack) run(m *machine, h half, units []int) error {
-	for lane, unit := range units {
-		row := s.row(unit)
-		for part, input := range m.state[:h.reads] {
-			own := s.of(row, part)
-			copy(input.Data[lane*len(own):], own)
+	width := s.Width()
+	for part, input := range m.state[:h.reads] {
+		rows, size := s.Rows[s.at[part]:], s.size(part)
+		for lane, unit := range units {
+			copy(input.Data[lane*size:], rows[unit*width:][:size])
 		}
 	}
 
@@ -59,11 +76,10 @@ func (s *Stack) run(m *machine, h half, units []int) error {
 		return err
 	}
 
-	for lane, unit := range units {
-		row := s.row(unit)
-		for i, part := range h.writes {
-			own := s.of(row, part)
-			copy(own, h.Outputs[i][lane*len(own):])
+	for i, part := range h.writes {
+		rows, size := s.Rows[s.at[part]:], s.size(part)
+		for lane, unit := range units {
+			copy(rows[unit*width:][:size], h.Outputs[i][lane*size:])
 		}
 	}
 	return nil

@@ -4,64 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/spdopt/spdopt/internal/guard"
 	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
-
-// A Number is one of the two precisions of a caller's arrays. The run itself is always in the higher.
-type Number interface{ float32 | float64 }
-
-// Parts are a value or a gradient, with a slice for each part of the geometry.
-type Parts[T Number] [][]T
-
-// gather copies a unit's share of each part to dst.
-func (p Parts[T]) gather(dst []float64, sizes []int, unit int) {
-	for i, size := range sizes {
-		for k, x := range p[i][unit*size:][:size] {
-			dst[k] = float64(x)
-		}
-		dst = dst[size:]
-	}
-}
-
-// scatter undoes gather.
-func (p Parts[T]) scatter(src []float64, sizes []int, unit int) {
-	for i, size := range sizes {
-		own := p[i][unit*size:][:size]
-		for k := range own {
-			own[k] = T(src[k])
-		}
-		src = src[size:]
-	}
-}
-
-// holds reports whether a unit's share is the given one, in the parts' precision.
-func (p Parts[T]) holds(value []float64, sizes []int, unit int) bool {
-	for i, size := range sizes {
-		for k, x := range p[i][unit*size:][:size] {
-			if x != T(value[k]) {
-				return false
-			}
-		}
-		value = value[size:]
-	}
-	return true
-}
-
-func (p Parts[T]) isZero(sizes []int, unit int) bool {
-	for i, size := range sizes {
-		for _, x := range p[i][unit*size:][:size] {
-			if x != 0 {
-				return false
-			}
-		}
-	}
-	return true
-}
 
 // A View is a stack with the caller's point, which it moves in place. The caller may overwrite that too.
 type View[T Number] struct {
@@ -72,43 +20,13 @@ type View[T Number] struct {
 	Arrived func(unit int, point, result geometry.Point)
 }
 
-// blockSize is the most units that one goroutine takes at a time.
-const blockSize = 2048
-
 // Step takes the Euclidean gradient at the Value. That has a row for each of the listed units, which differ, or for every unit if
 // the list is nil. Under the guard, a unit whose gradient is zero is not even looked at.
 //
 // An error is about some one unit, and the others have been stepped. An alarm is given once, but for [ErrNotFinite].
 func (v View[T]) Step(gradient Parts[T], listed []int) error {
-	rows := len(gradient[0]) / v.sizes[0]
-	if rows <= blockSize {
-		return v.stepBlock(gradient, listed, 0, rows)
-	}
-
-	var (
-		first error
-		mutex sync.Mutex
-	)
-	failure := work.Each(context.Background(), (rows+blockSize-1)/blockSize, func(block int) error {
-		err := v.stepBlock(gradient, listed, block*blockSize, min((block+1)*blockSize, rows))
-		mutex.Lock()
-		defer mutex.Unlock()
-		first = cmp.Or(first, err)
-		return nil
-	})
-	return cmp.Or(failure, first)
-}
-
-func (v View[T]) stepBlock(gradient Parts[T], listed []int, from, to int) (err error) {
-	m, err := v.borrow()
-	if err != nil {
-		return err
-	}
-	defer v.putBack(m)
-
-	size := v.size(partShown)
-	m.units, m.due = m.units[:0], m.due[:0]
-	for i := from; i < to; i++ {
+	v.given, v.active = v.given[:0], v.active[:0]
+	for i := range len(gradient[0]) / v.sizes[0] {
 		if v.whole.Guarded && gradient.isZero(v.sizes, i) {
 			continue
 		}
@@ -117,44 +35,71 @@ func (v View[T]) stepBlock(gradient Parts[T], listed []int, from, to int) (err e
 		if listed != nil {
 			unit = listed[i]
 		}
+		v.given, v.active = append(v.given, i), append(v.active, unit)
+	}
+
+	err := v.inPasses(len(v.active), func(m *machine, from, to int) error {
+		return v.collect(m, gradient, v.given[from:to], v.active[from:to])
+	})
+
+	due := slices.DeleteFunc(v.active, func(unit int) bool { return unit == done })
+	return cmp.Or(err, v.inPasses(len(due), func(m *machine, from, to int) error { return v.act(m, due[from:to]) }))
+}
+
+// done takes the place of a unit in a list, once its step is over.
+const done = -1
+
+// passesInAJob is enough work to be worth a goroutine.
+const passesInAJob = 8
+
+// inPasses visits n things, as many at a time as there are lanes. It goes on after an error, and returns the first.
+func (s *Stack) inPasses(n int, pass func(m *machine, from, to int) error) error {
+	size := passesInAJob * s.lanes
+	faults := make([]error, (n+size-1)/size)
+
+	failure := work.Each(context.Background(), len(faults), func(job int) error {
+		m, err := s.borrow()
+		if err != nil {
+			return err
+		}
+		defer s.putBack(m)
+
+		for from := job * size; from < min(n, (job+1)*size); from += s.lanes {
+			faults[job] = cmp.Or(faults[job], pass(m, from, min(n, from+s.lanes)))
+		}
+		return nil
+	})
+	return cmp.Or(failure, cmp.Or(faults...))
+}
+
+// collect takes the first half of a step, with the given rows of the gradient. It marks the units that are not due as done.
+func (v View[T]) collect(m *machine, gradient Parts[T], given, units []int) (err error) {
+	v.fetch(m, units, partRecord)
+
+	size := v.size(partShown)
+	m.units = m.units[:0]
+	for i, unit := range units {
 		if refusal := v.takeIn(m, unit); refusal != nil {
-			err = cmp.Or(err, refusal)
+			err, units[i] = cmp.Or(err, refusal), done
 			continue
 		}
 
-		gradient.gather(m.gradient.Data[len(m.units)*size:], v.sizes, i)
-		if m.units = append(m.units, unit); len(m.units) == v.lanes {
-			err = cmp.Or(err, v.collect(m))
+		gradient.gather(m.gradient.Data[len(m.units)*size:], v.sizes, given[i])
+		m.units = append(m.units, unit)
+	}
+
+	err = cmp.Or(err, v.run(m, m.collect, m.units))
+	for i, unit := range units {
+		if unit != done && v.whole.Guarded && v.row(unit)[guard.Due] == 0 {
+			units[i] = done
 		}
-	}
-
-	if len(m.units) > 0 {
-		err = cmp.Or(err, v.collect(m))
-	}
-	if len(m.due) > 0 {
-		err = cmp.Or(err, v.act(m, m.due))
-	}
-	return err
-}
-
-// collect takes the first half on the machine's units, and the second as soon as enough are due, while their rows are in cache.
-func (v View[T]) collect(m *machine) error {
-	err := v.run(m, m.collect, m.units)
-	for _, unit := range m.units {
-		if !v.whole.Guarded || v.row(unit)[guard.Due] != 0 {
-			m.due = append(m.due, unit)
-		}
-	}
-	m.units = m.units[:0]
-
-	if len(m.due) >= v.lanes {
-		err = cmp.Or(err, v.act(m, m.due[:v.lanes]))
-		m.due = slices.Delete(m.due, 0, v.lanes)
 	}
 	return err
 }
 
 func (v View[T]) act(m *machine, units []int) error {
+	v.fetch(m, units, v.inbox(0))
+
 	var alarmed [maxLanes]float64
 	for lane, unit := range units {
 		alarmed[lane] = v.of(v.row(unit), partRecord)[guard.Alarm]
