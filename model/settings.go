@@ -77,7 +77,12 @@ func scheduleSettings(rate, decay, bound float64, more Settings) Settings {
 	return s
 }
 
-func (s schedule) at(step int) float64 { return s.rate / (1 + s.decay*float64(step)) }
+func (s schedule) at(it *Iterate) float64 {
+	return cmp.Or(it.scheduled.rate, s.rate) / (1 + s.decay*float64(it.steps))
+}
+
+// scheduled has what a [Stepper]'s caller has set in place of the solver's own settings, or zeros.
+type scheduled struct{ rate, momentum float64 }
 
 // move bounds step in place and takes it, or reports divergence from the point before. It carries the
 // vectors that the solver keeps along.
@@ -123,7 +128,7 @@ func Configure(o Optimizer, given Settings) (_ Optimizer, notes []fault.Note, er
 			settings = tunable.Settings()
 		}
 		if _, has := settings[name]; !has {
-			return nil, nil, fault.Inputf("%s has no setting %q; remove it, or choose another solver (its own are %v)", o.Name(), name, slices.Sorted(maps.Keys(settings)))
+			return nil, nil, fault.UnknownSetting{Solver: o.Name(), Name: name, Known: slices.Sorted(maps.Keys(settings))}
 		}
 		settings[name] = given[name]
 		o = tunable.With(settings)

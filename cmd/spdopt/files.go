@@ -8,6 +8,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
+	"github.com/spdopt/spdopt/internal/atomicfile"
+	"github.com/spdopt/spdopt/internal/export"
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -40,14 +42,6 @@ func writeArray(path string, m mat.Matrix) error {
 	return dataset.WriteArray(path, dataset.Array{Shape: []int{raw.Rows, raw.Cols}, Data: raw.Data[:raw.Rows*raw.Cols]})
 }
 
-// checkStackOutput refuses a path that promises text for several matrices.
-func checkStackOutput(path string) error {
-	if dataset.IsText(path) {
-		return fault.Inputf("%s: a stack of matrices is not a table; save it as .npy", path)
-	}
-	return nil
-}
-
 func checkPlot(path string) error {
 	if filepath.Ext(path) != "" && !hasExtension(path, ".svg", ".png") {
 		return fault.Inputf("%s: a plot is saved as .svg or .png", path)
@@ -66,9 +60,9 @@ func savePlot(path string, d drawing) error {
 	case path == "":
 		return nil
 	case hasExtension(path, ".png"):
-		return dataset.WriteFile(path, d.PNG())
+		return atomicfile.Write(path, d.PNG())
 	}
-	return dataset.WriteFile(path, []byte(d.SVG()))
+	return atomicfile.Write(path, []byte(d.SVG()))
 }
 
 // saveTo calls save if a path was given.
@@ -90,10 +84,10 @@ func saveStack(path string, x spd.Matrices, single bool) error {
 
 // checkComplexOutput refuses, before the work, a path that promises text for complex numbers.
 func checkComplexOutput(path string, x spd.Matrices) error {
-	if x.IsHermitian() && dataset.IsText(path) {
-		return fault.Inputf("%s: complex numbers are saved as .npy or .npz", path)
+	if !x.IsHermitian() {
+		return nil
 	}
-	return nil
+	return export.CheckComplexName(path)
 }
 
 // probabilityFlags are those of the commands that can save probabilities.
@@ -103,7 +97,7 @@ type probabilityFlags struct {
 }
 
 func (f probabilityFlags) check() error {
-	if f.ClassNames && !dataset.IsText(f.Probabilities) {
+	if f.ClassNames && !export.IsText(f.Probabilities) {
 		return fault.Inputf("--class-names needs --probabilities with a name that ends in .csv or .tsv")
 	}
 	return nil
@@ -113,23 +107,17 @@ func (f probabilityFlags) save(out estimate.Output) error {
 	if !f.ClassNames {
 		return writeArray(f.Probabilities, out.Probabilities)
 	}
-	return dataset.WriteTable(f.Probabilities, out.Probabilities, out.Labels.Names, nil)
+	return export.Table(f.Probabilities, out.Probabilities, out.Labels.Names, nil)
 }
 
 // readSamples reads matrices, or epochs whose covariances are to be those.
-func readSamples(env *cli.Env, path string, epochs bool, need cli.Need) (spd.Matrices, error) {
+func readSamples(env *cli.Env, path string, epochs bool) (spd.Matrices, error) {
 	if !epochs {
-		return env.OpenStack(path, need)
+		return env.OpenStack(path)
 	}
-	x, isComplex, err := env.ReadEpochs(path, false, func(n, channels, samples int) float64 {
-		return need(n, channels) + estimate.CovariancesMemory(n, channels, samples)
-	})
+	x, isComplex, err := env.ReadEpochs(path, false)
 	if isComplex && err == nil {
 		err = fault.Inputf("%s: holds complex numbers; take their covariances first, with spdopt cov", path)
 	}
 	return spd.Of(x, false), err
-}
-
-func readNamedMatrix(env *cli.Env, path string, need func(d int) float64) (dataset.Named, error) {
-	return env.Reader(func(shape []int) float64 { return need(shape[len(shape)-1]) }).NamedMatrix(path)
 }

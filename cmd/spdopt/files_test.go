@@ -23,13 +23,13 @@ func scratchText(t *testing.T, text string) string {
 
 func scratchArray(t *testing.T, data []float64, shape ...int) string {
 	path := scratchPath(t, "input.npy")
-	require.NoError(t, dataset.WriteNPY(path, dataset.Array{Shape: shape, Data: data}))
+	require.NoError(t, dataset.WriteArray(path, dataset.Array{Shape: shape, Data: data}))
 	return path
 }
 
 func savedArray(t *testing.T, path string, shape ...int) []float64 {
 	t.Helper()
-	a, err := dataset.ReadArray(path)
+	a, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	require.Equal(t, shape, a.Shape)
 	return a.Data

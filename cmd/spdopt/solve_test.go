@@ -31,7 +31,7 @@ func untrainedWeights(t *testing.T, dim int) string {
 func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 	dir := t.TempDir()
 	data, labels, out := filepath.Join(dir, "x.npy"), filepath.Join(dir, "y.csv"), filepath.Join(dir, "new", "M.npy")
-	require.NoError(t, dataset.WriteNPY(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
+	require.NoError(t, dataset.WriteArray(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
 	require.NoError(t, os.WriteFile(labels, []byte("label\nright\nleft\nright\nleft\n"), 0o600))
 	for _, start := range []string{"identity", "data"} {
 		var r solveResult
@@ -41,7 +41,7 @@ func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 		assert.Equal(t, []string{"left", "right"}, r.Classes)
 		assert.InDelta(t, float64(r.Loss), float64(*r.TestLoss), 1e-14)
 		assert.Equal(t, start == "data", r.StartLoss < 1)
-		centres, err := dataset.ReadArray(out)
+		centres, err := dataset.Reader{}.Array(out)
 		require.NoError(t, err)
 		assert.Equal(t, []int{2, 1, 1}, centres.Shape)
 		assert.InEpsilonSlice(t, []float64{2e-26, 6e-26}, centres.Data, 1e-8)
@@ -63,7 +63,7 @@ func TestSolveThatDivergesExitsWith1AndKeepsTheLastFinitePoint(t *testing.T) {
 	var r solveResult
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &r))
 	assert.Equal(t, model.Diverged, r.Stop)
-	m, err := dataset.ReadArray(path)
+	m, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	assert.Equal(t, []int{3, 3}, m.Shape)
 	assert.NoError(t, spd.Validate(batch.Of(m.Data, 1, 3, 3)))
@@ -82,23 +82,24 @@ func TestSolveAndCompareSayThatTheyWereInterrupted(t *testing.T) {
 func TestSolveAndCompareRefuseBadFlags(t *testing.T) {
 	weights := untrainedWeights(t, 3)
 	for want, args := range map[string][]string{
-		"choose one of":          {"solve", "--solver", "sgd"},
-		"no such file":           {"solve", "--solver", "missing.safetensors"},
-		"trained on 3×3":         {"solve", "--solver", weights},
-		"rcg has no setting --l": {"solve", "--solver", "rcg", "--lr", "1"},
-		"no setting --momentum":  {"solve", "--solver", "rsgd", "--momentum", "0.5"},
-		"the rate is NaN":        {"solve", "--solver", "rsgd", "--lr", "nan"},
-		"--rank is 9":            {"solve", "--rank", "9"},
-		"--rank needs":           {"solve", "--rank", "2", "--geometry", "affine-invariant"},
-		"--geometry must be":     {"solve", "--geometry", "flat"},
-		"default geometry alone": {"solve", "--solver", "general", "--geometry", "bures-wasserstein"},
-		"--steps is 0":           {"solve", "--steps", "0"},
-		"--max-memory":           {"solve", "--dim", "200", "--max-memory", "16MiB"},
-		"M.npy":                  {"solve", "--out", filepath.Join(weights, "M.npy")},
-		"--seeds is 0":           {"compare", "--seeds", "0"},
-		`no solver "adam"`:       {"compare", "--solvers", "rsgd,adam"},
-		"problem's are 8×8":      {"compare", "--optimizer", weights, "--out", t.TempDir()},
-		"compare.json":           {"compare", "--out", weights},
+		"choose one of":                      {"solve", "--solver", "sgd"},
+		"no such file":                       {"solve", "--solver", "missing.safetensors"},
+		"trained on 3×3":                     {"solve", "--solver", weights},
+		"its own are --bound, --decay, --lr": {"solve", "--solver", "rsgd", "--momentum", "0.5"},
+		"rcg has no setting --lr":            {"solve", "--solver", "rcg", "--lr", "1"},
+		"no setting --momentum":              {"solve", "--solver", "rsgd", "--momentum", "0.5"},
+		"the rate is NaN":                    {"solve", "--solver", "rsgd", "--lr", "nan"},
+		"--rank is 9":                        {"solve", "--rank", "9"},
+		"--rank needs":                       {"solve", "--rank", "2", "--geometry", "affine-invariant"},
+		"--geometry must be":                 {"solve", "--geometry", "flat"},
+		"default geometry alone":             {"solve", "--solver", "general", "--geometry", "bures-wasserstein"},
+		"--steps is 0":                       {"solve", "--steps", "0"},
+		"--max-memory":                       {"solve", "--dim", "200", "--max-memory", "16MiB"},
+		"M.npy":                              {"solve", "--out", filepath.Join(weights, "M.npy")},
+		"--seeds is 0":                       {"compare", "--seeds", "0"},
+		`no solver "adam"`:                   {"compare", "--solvers", "rsgd,adam"},
+		"problem's are 8×8":                  {"compare", "--optimizer", weights, "--out", t.TempDir()},
+		"compare.json":                       {"compare", "--out", weights},
 	} {
 		out := spdopt(t, slices.Concat(args, []string{"--task", "nearness"})...)
 		assert.Equal(t, cli.ExitInput, out.Code, want)
@@ -143,7 +144,7 @@ func TestSolveAtALowerRank(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "M.npy")
 	spdoptJSON(t, &r, "solve", "--data", "../../testdata/wine.csv", "--rank", "2", "--out", path)
 	assert.Equal(t, model.Converged, r.Stop)
-	m, err := dataset.ReadArray(path)
+	m, err := dataset.Reader{}.Array(path)
 	require.NoError(t, err)
 	var svd mat.SVD
 	require.True(t, svd.Factorize(mat.NewDense(13, 13, m.Data), mat.SVDNone))

@@ -90,14 +90,19 @@ func (s *Sheet) Do(text string) {
 func (s *Sheet) Get(expression string) *G.Node {
 	c, known := s.cells[expression]
 	if !known || c.node == nil || c.stride != 1 && s.n > 1 {
-		c = cell{node: s.Table(expression)}
+		c = cell{node: s.Table(expression), stride: 1}
 	}
 	return op.Stop(op.View(c.node, c.first, op.Result{Shape: []int{s.n}}))
 }
 
 // Table returns a row for each problem, with a column for each expression.
-func (s *Sheet) Table(expressions ...string) *G.Node {
+func (s *Sheet) Table(expressions ...string) *G.Node { return s.TableAfter("", expressions...) }
+
+// TableAfter is [Sheet.Do] and then [Sheet.Table] as one op, which leaves the sheet as it is.
+func (s *Sheet) TableAfter(text string, expressions ...string) *G.Node {
 	c := newCompiler(s)
+	c.statements(text)
+
 	values := make([]int, len(expressions))
 	for i, text := range expressions {
 		values[i] = c.text(text)

@@ -17,6 +17,8 @@ import (
 
 	"github.com/nlpodyssey/safetensors"
 
+	"github.com/spdopt/spdopt/internal/atomicfile"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/dataset"
 )
 
@@ -25,14 +27,14 @@ const (
 	producer    = "spdopt"
 )
 
-// Write saves the archive in the way of [dataset.WriteFile], so that a failure or a crash leaves
+// Write saves the archive in the way of [atomicfile.Write], so that a failure or a crash leaves
 // the old file whole.
 func (f *File) Write(path string) error {
 	data, err := f.Bytes()
 	if err != nil {
 		return err
 	}
-	return dataset.WriteFile(path, data)
+	return atomicfile.Write(path, data)
 }
 
 // Bytes gives what [File.Write] saves.
@@ -81,10 +83,10 @@ func load(path string) ([]byte, error) {
 	if err != nil || !isSafetensors(head) {
 		return head, err
 	}
-	if info, err := file.Stat(); err == nil && info.Size() > dataset.MaxBytes {
-		return nil, fmt.Errorf("is larger than the limit of %d GiB", dataset.MaxBytes>>30)
+	if info, err := file.Stat(); err == nil && info.Size() > memory.MaxBytes {
+		return nil, fmt.Errorf("is larger than the limit of %d GiB", memory.MaxBytes>>30)
 	}
-	rest, err := io.ReadAll(io.LimitReader(file, dataset.MaxBytes))
+	rest, err := io.ReadAll(io.LimitReader(file, memory.MaxBytes))
 	return append(head, rest...), err
 }
 

@@ -159,7 +159,9 @@ func TestNarrowComponentsFarApartAreNoCollapse(t *testing.T) {
 	for _, solver := range mixtureSolvers[:3] {
 		o := estimate.GaussianMixture{Components: 2, Solver: solver}
 		m := fitMixture(t, o, far)
-		assert.Empty(t, m.Notes)
+		for _, note := range m.Advice() {
+			assert.NotEqual(t, spd.Warning, note.Kind, note)
+		}
 		assert.InDelta(t, fitMixture(t, o, near).LogLikelihood, m.LogLikelihood, 1e-6, solver)
 	}
 }
@@ -192,10 +194,11 @@ func TestConstantAndDependentColumnsAreLeftOutByName(t *testing.T) {
 		})
 		m := fitMixture(t, estimate.GaussianMixture{Components: 2, Columns: []string{"a", "b", "c", "d", "e", "f", "g"}}, wide)
 		assert.Equal(t, []int{0, 2, 4, 5}, m.Kept())
-		assert.Equal(t, []string{
-			`left out what is constant: column 2 ("b")`,
-			`left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`,
-		}, m.Notes)
+		assert.Equal(t, []spd.Note{
+			{Kind: spd.Warning, Text: `left out what is constant: column 2 ("b")`},
+			{Kind: spd.Warning, Text: `left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`},
+		}, m.Advice())
+		assert.Equal(t, m.Advice(), reloaded(t, m).Advice())
 		_, logDensity, err := m.Predict(t.Context(), wide)
 		require.NoError(t, err)
 		assert.InDelta(t, want.LogLikelihood, stat.Mean(logDensity, nil), 1e-5)
@@ -331,4 +334,11 @@ func TestMixtureChoosesItsSizeByBICAndDrawsFromItself(t *testing.T) {
 	for k, weight := range m.Weights() {
 		assert.InDelta(t, weight, mat.Sum(out.Probabilities.ColView(k))/30_000, 0.01)
 	}
+}
+
+func TestSelectRefusesTooLargeAMixtureBeforeItFitsAny(t *testing.T) {
+	rows := must(dataset.ReadTable(testdata("iris.csv"), "")).Rows
+	o := estimate.GaussianMixture{OnStep: func() { t.Error("a fit began") }}
+	_, _, err := o.Select(spd.WithMaxMemory(t.Context(), 1<<20), rows, []int{2, 100})
+	assert.ErrorIs(t, err, spd.ErrMemory)
 }

@@ -2,16 +2,13 @@ package estimate
 
 import (
 	"context"
-	"errors"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
-	"github.com/spdopt/spdopt/train/estimate/internal/pick"
+	"github.com/spdopt/spdopt/train/estimate/internal/prepare"
 )
 
 // A Predictor is a model of any kind, seen as a map from data to results. Every model of this package is one.
@@ -19,8 +16,6 @@ type Predictor interface {
 	Model
 	Takes() Data
 	Apply(ctx context.Context, in Input) (Output, error)
-	// Memory estimates the bytes that Apply needs for n samples.
-	Memory(n int) float64
 }
 
 // Data is a kind of samples.
@@ -37,16 +32,14 @@ const (
 // An Input is samples for a [Predictor]: a Table if it takes rows, and else Matrices.
 type Input struct {
 	Table    dataset.Table
-	Matrices batch.Matrices
+	Matrices Stack
 
 	// For a model that recentres, Recordings names the recording of each sample; or Calibration has other
 	// samples of the one recording, whose mean is used. With neither, the samples are one whole recording.
 	Recordings  []string
-	Calibration batch.Matrices
+	Calibration Stack
 	// Follow recentres each sample by the mean of those so far, as a [Follower] does.
 	Follow bool
-	// Stack and Earlier may stand for Matrices and Calibration. They can be real where the model is complex.
-	Stack, Earlier spd.Matrices
 	// Truth may have the samples' labels. They change no result, but let the model see more to warn of.
 	Truth []string
 
@@ -57,7 +50,27 @@ type Input struct {
 	Transform     bool // asks a model that has both for features, and not labels
 }
 
-// results counts the numbers to give for each sample, beside its label. The AUC of two classes needs their probabilities.
+func dataOf(steps prepare.Steps) Data {
+	switch {
+	case steps.Epochs != "":
+		return DataEpochs
+	case steps.Hermitian:
+		return DataHermitian
+	}
+	return DataMatrices
+}
+
+// samples is told whether the model is complex.
+func (in Input) samples(hermitian bool) prepare.Samples {
+	return prepare.Samples{
+		Matrices:    stackOf(in.Matrices, hermitian),
+		Calibration: stackOf(in.Calibration, hermitian),
+		Recordings:  in.Recordings,
+		Follow:      in.Follow,
+	}
+}
+
+// results counts the numbers for each sample, beside its label. The AUC of two classes needs their probabilities.
 func (in Input) results(classes int) int {
 	if in.Probabilities || in.Transform || in.Truth != nil && classes == 2 {
 		return classes
@@ -65,10 +78,8 @@ func (in Input) results(classes int) int {
 	return 0
 }
 
-func (in Input) calibrates() bool { return in.Calibration.N+in.Earlier.Len() > 0 }
-
 // ErrCalibration matches an error whose cause is in an [Input]'s Calibration.
-var ErrCalibration = errors.New("the calibration")
+var ErrCalibration = prepare.ErrCalibration
 
 // An Output has either Labels or Features, with a row for each sample.
 type Output struct {
@@ -79,47 +90,9 @@ type Output struct {
 	Features *mat.Dense
 	Complex  bool // each two columns of Features are a real and an imaginary part
 
-	Advice []fault.Note // what the user should know
-	Notes  []string     // the same as text
+	Advice []spd.Note // what the user should know
 
 	logOdds []float64 // of the second of two classes, which still differ where the probabilities are rounded alike
 }
 
-func (o *Output) tell(notes ...fault.Note) {
-	o.Advice, o.Notes = append(o.Advice, notes...), append(o.Notes, texts(notes)...)
-}
-
-func texts(notes []fault.Note) (lines []string) {
-	for _, note := range notes {
-		lines = append(lines, note.Error())
-	}
-	return lines
-}
-
-// newOutput has room for the labels of n samples.
-func newOutput(classes []string, n int, probabilities bool) Output {
-	out := Output{Labels: dataset.Labels{Names: classes, Class: make([]int, n)}}
-	if probabilities {
-		out.Probabilities = mat.NewDense(n, len(classes), nil)
-	}
-	if len(classes) == 2 {
-		out.logOdds = make([]float64, n)
-	}
-	return out
-}
-
-// insert copies the labels and probabilities of a part, whose classes may be fewer, to the listed samples.
-func (o Output) insert(index []int, part Output) {
-	places, _ := dataset.Labels{Names: part.Labels.Names, Class: pick.UpTo(len(part.Labels.Names))}.In(o.Labels.Names)
-	for i, at := range index {
-		o.Labels.Class[at] = places.Class[part.Labels.Class[i]]
-		for k := 0; o.Probabilities != nil && k < len(places.Class); k++ {
-			o.Probabilities.Set(at, places.Class[k], part.Probabilities.At(i, k))
-		}
-		if part.logOdds != nil && o.logOdds != nil {
-			o.logOdds[at] = part.logOdds[i]
-		} else if o.logOdds != nil { // the part has one class
-			o.logOdds[at] = math.Inf(2*o.Labels.Class[at] - 1)
-		}
-	}
-}
+func (o *Output) tell(notes ...fault.Note) { o.Advice = append(o.Advice, notes...) }

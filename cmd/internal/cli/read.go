@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 	"github.com/spdopt/spdopt/tasks/dataset"
@@ -27,13 +28,18 @@ type TableFlags struct {
 // AfterApply is called by kong.
 func (f *TableFlags) AfterApply(env *Env, parsed *kong.Context) error {
 	env.layout = dataset.Reader{Separator: rune(f.Separator), Drop: f.Drop}
+	switch {
+	case f.Header == nil:
+	case *f.Header:
+		env.layout.Header = dataset.HeaderPresent
+	default:
+		env.layout.Header = dataset.HeaderAbsent
+	}
+
 	// Of two tables, either may be the one that has a column to leave out.
 	env.layout.DropIfPresent = slices.ContainsFunc(parsed.Flags(), func(flag *kong.Flag) bool {
 		return (flag.Name == "test-data" || flag.Name == "weights") && !flag.Target.IsZero()
 	})
-	if f.Header != nil {
-		env.layout.Header = map[bool]dataset.Header{true: dataset.HeaderPresent, false: dataset.HeaderAbsent}[*f.Header]
-	}
 	return nil
 }
 
@@ -56,61 +62,33 @@ func (s *separator) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Reader returns a reader that obeys the table flags and prints its notes. Before it takes memory, it
-// checks that --max-memory allows the reading, and then the work, for which need may give the bytes.
-//
-// It matches the names of variables among all files of the run, and those of samples to the data that were read last.
-func (e *Env) Reader(need func(shape []int) float64) dataset.Reader {
+// Reader returns a reader that obeys the table flags and --max-memory, and prints its notes. It matches the names of
+// variables among all files of the run, and those of samples to the data that were read last.
+func (e *Env) Reader() dataset.Reader {
 	r := e.layout
 	r.Variables, r.Samples = &e.variables, &e.samples
-	r.Note = func(note error) { e.Notef("%v", note) }
-	r.Admit = func(shape []int, reading float64) error {
-		data := 8.0
-		for _, n := range shape {
-			data *= float64(n)
-		}
-		if need != nil {
-			e.working = max(e.working, need(shape)-data)
-		}
-		return e.CheckMemory(e.held + e.samples.Memory() + max(reading, data+e.working))
-	}
+	r.Note = func(note fault.Note) { e.Notef("%v", note) }
+	r.Admit = func(reading float64) error { return memory.Admit(e.Context, reading, nil) }
 	return r
 }
 
-// A Need estimates the bytes of a command's work on n matrices of size d, or n rows of d columns, those
-// included. It may be nil.
-type Need func(n, d int) float64
-
-// ReadStack reads real or complex matrices, unless the work on them would exceed --max-memory.
-func (e *Env) ReadStack(path string, need Need) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.Stack, path, need)
+// dataReader is Reader for a file of new samples.
+func (e *Env) dataReader() dataset.Reader {
+	e.samples = dataset.Samples{}
+	return e.Reader()
 }
+
+// ReadStack reads real or complex matrices.
+func (e *Env) ReadStack(path string) (spd.Matrices, error) { return e.held(e.dataReader().Stack(path)) }
 
 // OpenStack is ReadStack for work that passes over a large file in pieces.
-func (e *Env) OpenStack(path string, need Need) (spd.Matrices, error) {
-	return e.stack(dataset.Reader.OpenStack, path, need)
-}
-
-func (e *Env) stack(
-	read func(dataset.Reader, string) (spd.Matrices, error), path string, need Need,
-) (spd.Matrices, error) {
-	e.samples = dataset.Samples{}
-	x, err := read(e.Reader(func(shape []int) float64 {
-		switch {
-		case need == nil:
-			return 0
-		case len(shape) == 3:
-			return need(shape[0], shape[2])
-		}
-		return need(1, shape[1])
-	}), path)
-	e.held += 8 * float64(len(x.Forms().Data))
-	return x, err
+func (e *Env) OpenStack(path string) (spd.Matrices, error) {
+	return e.held(e.dataReader().OpenStack(path))
 }
 
 // ReadShrunk is [Env.OpenStack] with a shrinkage.
-func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrices, error) {
-	x, err := e.OpenStack(path, need)
+func (e *Env) ReadShrunk(path string, shrinkage float64) (spd.Matrices, error) {
+	x, err := e.OpenStack(path)
 	if err != nil {
 		return x, err
 	}
@@ -119,60 +97,40 @@ func (e *Env) ReadShrunk(path string, shrinkage float64, need Need) (spd.Matrice
 	return x, About(path, err)
 }
 
-// ReadEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
-func (e *Env) ReadEpochs(
-	path string, transposed bool, need func(n, rows, cols int) float64,
-) (x batch.Matrices, isComplex bool, err error) {
-	asStack := func(shape []int) []int {
-		if len(shape) == 2 {
-			return []int{1, shape[0], shape[1]}
-		}
-		return shape
-	}
-
-	e.samples = dataset.Samples{}
-	a, isComplex, err := e.Reader(func(shape []int) float64 {
-		shape = asStack(shape)
-		if len(shape) != 3 {
-			return 0
-		}
-		return need(shape[0], shape[1], shape[2])
-	}).Epochs(path, transposed)
-	if err != nil {
-		return x, false, err
-	}
-
-	shape := asStack(a.Shape)
-	if len(shape) != 3 {
-		return x, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, shape)
-	}
-	return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
+// held enters a stack in the ledger.
+func (e *Env) held(x spd.Matrices, err error) (spd.Matrices, error) {
+	e.ledger.Held += memory.Table(len(x.Forms().Data), 1)
+	return x, err
 }
 
-// ReadTable reads a table, unless the work on it would exceed --max-memory.
-func (e *Env) ReadTable(path, labelColumn string, need Need) (dataset.Table, error) {
-	e.samples = dataset.Samples{}
-	r := e.Reader(func(shape []int) float64 {
-		if need == nil {
-			return 0
-		}
-		d := 1
-		for _, n := range shape[1:] {
-			d *= n
-		}
-		return need(shape[0], d)
-	})
+// ReadEpochs reads an array of shape (epochs, channels, samples), or one epoch. A complex sample is two columns.
+func (e *Env) ReadEpochs(path string, transposed bool) (x batch.Matrices, isComplex bool, err error) {
+	a, isComplex, err := e.dataReader().Epochs(path, transposed)
+	switch shape := a.Shape; {
+	case err != nil:
+		return x, false, err
+	case len(shape) == 2:
+		return batch.Of(a.Data, 1, shape[0], shape[1]), isComplex, nil
+	case len(shape) == 3:
+		return batch.Of(a.Data, shape[0], shape[1], shape[2]), isComplex, nil
+	}
+	return x, false, fault.Inputf("%s: has shape %v, but epochs need (epochs, channels, samples)", path, a.Shape)
+}
+
+// ReadTable reads a table.
+func (e *Env) ReadTable(path, labelColumn string) (dataset.Table, error) {
+	r := e.dataReader()
 	r.LabelColumn = labelColumn
 	table, err := r.Table(path)
 	if err == nil {
-		e.held += 8 * float64(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class))
+		e.ledger.Held += memory.Table(cap(table.Rows.RawMatrix().Data)+cap(table.Labels.Class), 1)
 	}
 	return table, err
 }
 
 // ReadLabels reads a label for each of n samples, or any number of them if n is 0.
 func (e *Env) ReadLabels(path string, n int) (dataset.Labels, error) {
-	labels, err := e.Reader(nil).Labels(path, n)
+	labels, err := e.Reader().Labels(path, n)
 	if err != nil {
 		return labels, err
 	}
