@@ -12,11 +12,12 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// ErrAstray is wrapped by the error that says why the guard cannot hold a run of a learned optimizer. The run may go on.
+// ErrAstray is wrapped by the error that says why the guard cannot hold a run of a learned optimizer. The run may go
+// on.
 var ErrAstray = learned.ErrAstray
 
-// Start implements [Optimizer]. The geometry is [geometry.AffineInvariant], [geometry.Gaussian], [geometry.Euclidean], or any
-// product of these.
+// Start implements [Optimizer]. The geometry is [geometry.AffineInvariant], [geometry.Gaussian], [geometry.Euclidean],
+// or any product of these.
 func (o *Learned) Start(it *Iterate) (Step, error) {
 	if err := o.suits(it.space); err != nil {
 		return nil, err
@@ -34,8 +35,8 @@ func (o *Learned) Start(it *Iterate) (Step, error) {
 	return it.learned.advance, nil
 }
 
-// Stack is for this module's Python package, which keeps a run's state in PyTorch's memory; use [NewStepper]. The stack has no
-// rows, unless it is given a stepper's saved state.
+// Stack is for this module's Python package, which keeps a run's state in PyTorch's memory; use [NewStepper]. The stack
+// has no rows, unless it is given a stepper's saved state.
 func (o *Learned) Stack(g geometry.Geometry, saved []byte) (*learned.Stack, error) {
 	if err := o.suits(g); err != nil {
 		return nil, err
@@ -147,7 +148,8 @@ func (it *Iterate) Astray() error {
 	return nil
 }
 
-// largestChange is that of a diagonal entry of a matrix, as a share of that entry, or the length of a change of plain numbers.
+// largestChange is that of a diagonal entry of a matrix, as a share of that entry, or the length of a change of plain
+// numbers.
 func largestChange(g geometry.Geometry, from, to []float64) (change float64) {
 	before, after := geometry.Stacks(g, from), geometry.Stacks(g, to)
 	for i, part := range g.Parts() {

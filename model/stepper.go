@@ -15,13 +15,14 @@ import (
 )
 
 // A Stepper runs a solver inside a loop of your own: give it the gradient at its point, and it gives the next point. It
-// evaluates nothing itself. Points and gradients are flat, as in [geometry.Point.Value], and a matrix has both triangles.
-// The slices that it returns are good until its next call. It is not safe for concurrent use.
+// evaluates nothing itself. Points and gradients are flat, as in [geometry.Point.Value], and a matrix has both
+// triangles. The slices that it returns are good until its next call. It is not safe for concurrent use.
 type Stepper struct {
 	// Float32 rounds the points that it returns to single precision, in which they stay positive definite.
 	Float32 bool
 
-	// Rate and Momentum, unless they are zero, take the place of a classical solver's own, as a schedule of yours needs.
+	// Rate and Momentum, unless they are zero, take the place of a classical solver's own, as a schedule of yours
+	// needs.
 	Rate, Momentum float64
 
 	optimizer Optimizer
@@ -43,8 +44,9 @@ func (g *given) loss(_, grad tasks.Point) float64 {
 	return 0
 }
 
-// NewStepper starts a solver that needs one gradient a step: a learned one, or [RSGD], [RSGDM], [RAdam] or [RSubgradient] with
-// its rate, also [Averaged]. A nil solver, or [Auto], is what that runs on mini-batches. A nil start is [geometry.NewPoint]'s.
+// NewStepper starts a solver that needs one gradient a step: a learned one, or [RSGD], [RSGDM], [RAdam] or
+// [RSubgradient] with its rate, also [Averaged]. A nil solver, or [Auto], is what that runs on mini-batches. A nil
+// start is [geometry.NewPoint]'s.
 func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, error) {
 	if g == nil {
 		return nil, fault.Inputf("a stepper needs a geometry, such as geometry.AffineInvariant{Dim: d}")
@@ -100,12 +102,12 @@ func placed(g geometry.Geometry, value []float64, place func(geometry.Point) err
 	return x, place(x)
 }
 
-// Step takes the Euclidean gradient at [Stepper.Point], and returns the next point. That may be the same one: the default solver
-// often takes several gradients at one point before it moves.
+// Step takes the Euclidean gradient at [Stepper.Point], and returns the next point. That may be the same one: the
+// default solver often takes several gradients at one point before it moves.
 //
-// The default solver passes over a gradient that is not finite, takes back its last step if the next is not either, and returns
-// [Diverged] after 60 in a row. It returns an error that wraps [ErrAstray] once, when its guard finds that it cannot hold the
-// run. A classical solver goes back to the point before at once, which it returns with [Diverged].
+// The default solver passes over a gradient that is not finite, takes back its last step if the next is not either, and
+// returns [Diverged] after 60 in a row. It returns an error that wraps [ErrAstray] once, when its guard finds that it
+// cannot hold the run. A classical solver goes back to the point before at once, which it returns with [Diverged].
 func (s *Stepper) Step(gradient []float64) ([]float64, error) {
 	if len(gradient) != len(s.shown) {
 		return nil, fault.Inputf("the gradient has %d numbers, but the point has %d", len(gradient), len(s.shown))
@@ -149,9 +151,9 @@ func (s *Stepper) rounded(dst, value []float64) []float64 {
 // Steps counts those since the start, or since [Stepper.Set] last began afresh.
 func (s *Stepper) Steps() int { return s.it.steps }
 
-// Set tells the stepper that the caller's point is now x, and costs next to nothing if that is no news. The solver keeps its memory
-// if x is within twice the last move, as it is after a projection or a clamp. Otherwise it begins afresh. A learned optimizer judges
-// each matrix by itself, and also keeps its memory through a change of 1%.
+// Set tells the stepper that the caller's point is now x, and costs next to nothing if that is no news. The solver
+// keeps its memory if x is within twice the last move, as it is after a projection or a clamp. Otherwise it begins
+// afresh. A learned optimizer judges each matrix by itself, and also keeps its memory through a change of 1%.
 func (s *Stepper) Set(x []float64) error {
 	switch {
 	case slices.Equal(x, s.shown):

@@ -10,9 +10,9 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// A stepper's file has its points, its progress, and the arrays "state.0", "state.1", … in the order in which the solver has named
-// them to [Iterate.keep]. That order is part of the format. Its length never changes during a run, which PyTorch's distributed
-// checkpoints need.
+// A stepper's file has its points, its progress, and the arrays "state.0", "state.1", … in the order in which the
+// solver has named them to [Iterate.keep]. That order is part of the format. Its length never changes during a run,
+// which PyTorch's distributed checkpoints need.
 //
 // Format 1 has the progress among the settings, and a learned optimizer's state as it was before it had a guard.
 const stepperKind, stepperVersion = "stepper", 2
@@ -93,8 +93,8 @@ func (s *Stepper) Save(path string) error {
 	return f.Write(path)
 }
 
-// UnmarshalBinary takes on a saved state, after which the run goes on to the same bits. The stepper must have been made with the same
-// solver and geometry. Its start does not matter, and a rate may differ. After an error it is as it was.
+// UnmarshalBinary takes on a saved state, after which the run goes on to the same bits. The stepper must have been made
+// with the same solver and geometry. Its start does not matter, and a rate may differ. After an error it is as it was.
 func (s *Stepper) UnmarshalBinary(data []byte) error {
 	f, err := archive.Parse(data)
 	if err != nil {

@@ -131,7 +131,8 @@ func TestAStepperTakesMinimizesStepsAndResumesToTheBit(t *testing.T) {
 	}
 }
 
-// The fixtures have taken 50 steps. General's has taken them with other weights, so it is only as near as the noise allows.
+// The fixtures have taken 50 steps. General's has taken them with other weights, so it is only as near as the noise
+// allows.
 func TestAStateOfFormatOneGoesOn(t *testing.T) {
 	within := map[string]float64{"general": 0.02, "radam": 1e-8}
 	for name, o := range map[string]model.Optimizer{"general": nil, "radam": model.Averaged(model.RAdam{Rate: 0.1})} {

@@ -10,11 +10,11 @@ import (
 	"github.com/spdopt/spdopt/train/internal/loop"
 )
 
-// Specialise is the main job on problems of your own: it meta-trains a [model.Specialist] on them, from their Start if they have
-// one. They are as [tasks.FamilyOf] takes them, and the options may be zero.
+// Specialise is the main job on problems of your own: it meta-trains a [model.Specialist] on them, from their Start if
+// they have one. They are as [tasks.FamilyOf] takes them, and the options may be zero.
 //
-// One problem in four is held out. On those the specialist must beat the general optimizer, or that is the result in its place.
-// The result's Gain says which.
+// One problem in four is held out. On those the specialist must beat the general optimizer, or that is the result in
+// its place. The result's Gain says which.
 func Specialise(ctx context.Context, problems []tasks.Problem, o MetaOptions) (MetaResult, error) {
 	f, err := familyOfSound(problems, o.Seed)
 	if err != nil {

@@ -266,6 +266,10 @@ func (c *compiler) call(name string, x []int) int {
 		return c.do(tape.Min, c.do(tape.Max, x[0], x[1]), x[2])
 	case is("abs", 1):
 		return c.do(tape.Max, x[0], c.negate(x[0]))
+	case is("hypot", 2): // of two lengths, whose squares may overflow
+		larger := c.do(tape.Max, x[0], x[1])
+		ratio := c.do(tape.Div, c.do(tape.Min, x[0], x[1]), c.do(tape.Max, larger, c.number(1e-300)))
+		return c.do(tape.Mul, larger, c.call("sqrt", []int{c.binary(add, c.number(1), c.do(tape.Mul, ratio, ratio))}))
 	case is("finite", 1):
 		return c.do(tape.Less, c.call("abs", x), c.number(math.Inf(1)))
 	case is("pow", 2): // of a positive number

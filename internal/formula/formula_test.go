@@ -63,6 +63,12 @@ func TestAFormulaMeansWhatItWouldInGo(t *testing.T) {
 	assert.InDeltaSlice(t, want, got, 1e-12)
 }
 
+func TestHypotNeitherOverflowsNorUnderflows(t *testing.T) {
+	got := evaluate(t, []float64{3e200, 4e200, 4e-200, 3e-200, 0, 2}, "z = hypot(x, y)", "z")
+	assert.InEpsilonSlice(t, []float64{5e200, 5e-200, 2}, got, 1e-15)
+	assert.Equal(t, []float64{0}, evaluate(t, []float64{0, 0}, "z = hypot(x, y)", "z"))
+}
+
 func TestWhatIsNotChosenHasNoEffect(t *testing.T) {
 	got := evaluate(t, []float64{0, math.NaN(), 4, math.Inf(1), 4, 1}, `
 		z = 1

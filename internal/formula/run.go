@@ -21,8 +21,8 @@ import (
 // maxLanes is the most problems that take a step together. The values of a long formula then still fit in cache.
 const maxLanes = 64
 
-// A program is a compiled formula. It knows its operands only by their order, so that all the steps of an unroll share one, whose
-// code and working memory then stay in cache.
+// A program is a compiled formula. It knows its operands only by their order, so that all the steps of an unroll share
+// one, whose code and working memory then stay in cache.
 type program struct {
 	n       int
 	steps   []step
@@ -140,7 +140,8 @@ func chooseEach(dst, conditions, a, b []float64) {
 	}
 }
 
-// each has a loop of its own for every operation that is common, since a call for each number would cost more than it does.
+// each has a loop of its own for every operation that is common, since a call for each number would cost more than it
+// does.
 func (op operation) each(dst, a, b []float64) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	if len(dst) >= vectorLanes && op.vectorised(dst, a, b) {

@@ -11,8 +11,8 @@
 //	}
 //
 // It has assignments, if and else, arithmetic, comparisons, &&, || and !, and the functions min, max, clip, abs, sqrt,
-// exp, log, pow, tanh, sigmoid, squash and finite. True is 1 and false is 0. There is no branch in the end: both sides of
-// an if are computed, and the one that is not chosen has no effect, even if it is not finite.
+// exp, log, pow, hypot, tanh, sigmoid, squash and finite. True is 1 and false is 0. There is no branch in the end: both
+// sides of an if are computed, and the one that is not chosen has no effect, even if it is not finite.
 //
 // No gradient passes through a formula. A fault in one is a panic with an error, as with package alg.
 package formula

@@ -17,7 +17,7 @@ func leashed(f *formula.Sheet, m graph.Move) graph.Move {
 	f.Set(m.Age, "age")
 	f.Set(m.Signal, "signal")
 	f.Set(alg.Dot(cmp.Or(m.Step, m.Shift), m.Descent), "downhill")
-	f.Do(leashFormula)
+	f.Do(leashFormula + descentFormula)
 	ofRule, ofDescent := f.Get("ofRule"), f.Get("ofDescent")
 
 	if m.Step == nil {
@@ -28,44 +28,38 @@ func leashed(f *formula.Sheet, m graph.Move) graph.Move {
 		m.Shift = alg.ScaleEach(ofRule, m.Shift)
 	}
 
+	// The retraction needs a bound on the step, and the plain one is at most 1 long.
 	bounded := op.Like(m.Step)
 	bounded.Radius = op.Radius(m.Step) + 1
 	m.Step = op.View(alg.Mix(ofRule, m.Step, ofDescent, m.Descent), 0, bounded)
 	return m
 }
 
-// leashFormula leaves a good rule alone. The leash lets a run go straight downhill by a factor of 1e15 at full speed, and then
-// ever more slowly. The plain step begins at a millionth of the rule's, and is left out below a thousandth. So it counts only
-// after some fifty rounds in which the gradients have kept to one direction: when the rule has stalled, or goes the wrong way.
+// leashFormula cuts the proposed length to own, and leaves a good rule alone. The leash itself holds for the plain step
+// too: it lets a run go a long way downhill at full speed, and then ever more slowly. Only the rule pays for its waste.
 const leashFormula = `
-	leash = min(5, 3 * budget*budget / max(away*away, 1))
+	leash = min(longestStep, 3 * freeWay*freeWay / max(away*away, 1))
 	if radius > 0 {
 		leash = min(leash, radius)
 	}
-	own = min(proposed, leash, allowance / max(waste, 1))
-	ofRule = min(1, own / max(proposed, 1e-300))
 
-	ofDescent = 0
-	if steps {
-		slope = max(ofSum * sum, 1e-300)
-		growth = up * min(signal - 2, 5 * (signal - 2), 3)
-		rate = exp(growth) * max(rate * slowed, max(seed * own, 1e-16) / max(slope, level))
-		rate = min(rate, min(1, leash) / slope)
-		ofDescent = max(0, rate*slope - 1e-3*own)
-	}
+	credit = freeWaste / max(waste, 1)
+	own = min(proposed, leash, credit, credit*credit*credit)
+	ofRule = min(1, own / max(proposed, tiny))
 `
 
-// Length is the Length of a move that has only a Step. It is the size of the eigenvalues if they are alike, and of the largest if
-// that stands alone.
+// Length is the Length of a move that has only a Step. It is the size of the eigenvalues if they are alike, and of the
+// largest if that stands alone.
 func Length(step *G.Node) *G.Node {
-	f := formula.New(step.Shape()[0], nil)
+	f := formula.New(step.Shape()[0], constants)
 	f.Set(alg.Norm(step), "norm")
 	f.Set(alg.Norm(alg.Gram(step)), "ofSquare")
-	return f.Get("ofSquare / max(norm, 1e-300)")
+	return f.Get("ofSquare / max(norm, tiny)")
 }
 
-// arriveFormula keeps the account of the steps. A rule whose state has overflowed stays where it is, and begins afresh.
+// arriveFormula keeps the account of the steps. One is called for if the gradients point one way, and it follows them.
 const arriveFormula = `
+	// A rule whose state has overflowed stays where it is, and begins afresh.
 	if steps && !(finite(reached) && finite(proposed)) {
 		steps = 0
 		afresh = 1
@@ -76,18 +70,22 @@ const arriveFormula = `
 	if steps {
 		length = own + ofDescent
 		slowing = 0
-		radius *= 2 * (radius < 5)
+		radius *= 2 * (radius < longestStep)
 
-		calledFor = signal > 2 && downhill > 0
+		calledFor = signal > oneWay && downhill > 0
 		if calledFor {
 			away += length
 		} else {
 			away /= 2
 			waste += length * length
 		}
+		if downhill < 0 {
+			waste += up * length * length * (taken - 1)
+		}
 
-		rested = (rested + 1) * (length <= 0.1)
-		rests = rested >= 5
+		// A long way needs a long rest, or a runaway that rounding has stopped would pass for one.
+		rested = (rested + 1) * (length <= restingStep)
+		rests = rested >= 5 + strayed/4
 		strayed = strayed * !rests + length
 		if rests || calledFor {
 			trusted = level
@@ -107,13 +105,3 @@ const arriveFormula = `
 	}
 	forgets = back || afresh
 `
-
-// share is the new point's in the result. It is never so small that the result would remember a place far from this one.
-func share(f *formula.Sheet, rules *G.Node) *G.Node {
-	if rules == nil {
-		return nil
-	}
-
-	f.Set(rules, "share")
-	return alg.Add(rules, f.Get("max(min(1, length*length/10) - share, 0)"))
-}

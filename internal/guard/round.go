@@ -8,8 +8,8 @@ import (
 	"github.com/spdopt/spdopt/ops/alg"
 )
 
-// Collect adds a gradient, in each of its forms, to the round. One that is zero is no gradient, and one that is not finite is
-// only counted.
+// Collect adds a gradient, in each of its forms, to the round. One that is zero is no gradient, and one that is not
+// finite is only counted.
 func Collect(s State, forms []*G.Node) State {
 	f := s.sheet()
 	f.Set(alg.Norm(forms[0]), "norm")
@@ -26,14 +26,13 @@ func Collect(s State, forms []*G.Node) State {
 	return s
 }
 
-// collectFormula has two ways for a round to surprise: one gradient is far longer than the others have been, or all of them agree
-// far more than they did. Their agreement, sum/size, is about 1 for pure noise, and the root of their number if they are equal.
+// collectFormula has two ways for a round to surprise: one gradient is far longer than the others have been, or all of
+// them agree far more than they did. Their agreement, sum/size, is about 1 for pure noise, and the root of their number
+// if they are equal.
 const collectFormula = `
 	if usable {
 		taken += 1
-		larger = max(size, norm)
-		smaller = min(size, norm) / larger
-		size = larger * sqrt(1 + smaller*smaller)
+		size = hypot(size, norm)
 
 		if longest > 0 {
 			shock = norm / (longest * sqrt(max(taken, count))) // a round dilutes one gradient
@@ -50,8 +49,8 @@ const collectFormula = `
 	due = shock >= 1 || taken >= max(goal, 1) || faults > 0
 `
 
-// levelFormula learns what is usual from a round that has ended calmly. The level falls slowly enough that a few short gradients
-// do not make the next one a surprise, and rises no faster than the last step explains.
+// levelFormula learns what is usual from a round that has ended calmly. The level falls slowly enough that a few short
+// gradients do not make the next one a surprise, and rises no faster than the last step explains.
 const levelFormula = `
 	agreement = sum / size
 	rms = size / sqrt(taken)
@@ -61,8 +60,8 @@ const levelFormula = `
 		trusted = rms
 		spread = taken
 
-		// The rule's first step has a fixed length. From a round that is mostly noise, it would throw a good start away.
-		slowing = min(1, care * agreement / sqrt(taken))
+		// The rule's first step has a fixed length, and after a round of noise would throw a good start away.
+		slowing = min(1, caution * agreement / sqrt(taken))
 	} else if steps {
 		level = clip(rms, pow(memory, sqrt(count)) * level, 1.3 * exp(slack*length) * level)
 		if taken > 1 {
@@ -70,17 +69,18 @@ const levelFormula = `
 		}
 	}
 
+	// The rule is given these. Where slowing and level are 0, for "none", they are 1.
 	slowed = slowing + (slowing == 0)
 	ofSum = 1 / sqrt(max(taken, 1))
 	ofOnes = level + (level == 0)
 `
 
-// nextRoundFormula also lengthens the rounds of a run that noise has ruled for long, with its age on the rule's clock. Its steps
-// are short by then, so that costs little, and the rule's own work is paid less and less often.
+// nextRoundFormula also lengthens the rounds of a run that noise has ruled for long, with its age on the rule's clock.
+// Its steps are short by then, so that costs little, and the rule's own work is paid less and less often.
 const nextRoundFormula = `
 	if steps {
 		rounds += 1
-		goal = min(sqrt(count)*age / ages, sqrt(count)*rounds - young)
+		goal = min(sqrt(count)*age/3, sqrt(count)*rounds - youth)
 	}
 	if afresh {
 		rounds = 0
@@ -95,9 +95,7 @@ const nextRoundFormula = `
 	}
 	due = 0
 
-	// A step may change the gradient by as much as it changes the point, but many such steps may not add up without end.
-	longest = T * min(exp(slack*length) * level, ceiling*trusted)
-	accord = 1.3 + A1*sqrt(spread)
-
-	alarm = max(count > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
+	// A step may change the gradient as much as it changes the point, but many such changes may not add up.
+	longest = tolerance * min(exp(slack*length) * level, ceiling*trusted)
+	accord = 1.3 + 5*sqrt(spread)
 `

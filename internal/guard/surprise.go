@@ -1,7 +1,7 @@
 package guard
 
-// judgeFormula decides what a round that is due leads to. No step is taken on a surprise. The round is dropped, and the next ones,
-// at the same point, tell its cause:
+// judgeFormula decides what a round that is due leads to. No step is taken on a surprise. The round is dropped, and the
+// next ones, at the same point, tell its cause:
 //
 //	the next round is calm                     an outlier: the rounds were too short for this stream
 //	its first gradient surprises too           the last step may be at fault: it is taken back, and the rule slowed
@@ -11,20 +11,23 @@ package guard
 const judgeFormula = `
 	count = max(count, 1)
 	broken = due && faults > 1 + patience
-	overflowed = due && faults > 0 && away > 35 // so far out, a gradient that is not finite is one that is too long
+
+	// Very far out, a gradient that is not finite is one that was too long for float64.
+	overflowed = due && faults > 0 && patience == 0 && away > freeWay
 	surprised = due && shock >= 1 || overflowed
 	calm = due && !surprised && taken >= max(goal, 1)
 
 	if surprised {
 		doubts += 1
 		worst = max(worst * (doubts > 1), shock, 1e30 * overflowed)
+		faults = 0
 	}
 
 	back = length > 0 && (broken || surprised && doubts == 2 && taken == 1)
 	if back {
 		slowing = 0.25
 		if surprised {
-			slowing = clip(1 / (T*worst), 1e-3, 0.5)
+			slowing = clip(1 / (tolerance*worst), 1e-3, 0.5)
 		}
 		radius = slowing * length
 		length = 0
@@ -35,22 +38,25 @@ const judgeFormula = `
 	quiet += taken * ended
 	jump = surprised && doubts > 2
 	outlier = calm && doubts > 0 && slowing == 0
-` + accidentFormula
+`
 
-// accidentFormula sends the run home if the way that it has come since explains the shock. That is a runaway: the gradient that
-// balances the others is rare, and the rule has hurried on without it.
+// accidentFormula sends the run home if the way that it has come since explains the shock. That is a runaway: the
+// gradient that balances the others is rare, and the rule has hurried on without it.
 const accidentFormula = `
 	accident = jump || outlier
 	home = accident && strayed > 1 && strayed < blame*log(worst)
-	afresh = jump || home
-	steps = calm && !home
 
-	wanted = 4 * count * afresh
-	if jump && count > 1 {
+	// The first round has no level to be judged by, so the second judges it.
+	misled = calm && rounds == 1 && size < letdown*level
+	afresh = jump || home || misled
+	steps = calm && !afresh
+
+	wanted = 4 * count * (jump || home)
+	if jump && life > 0 && taken == 1 {
 		wanted = max(wanted, quiet) // jumps that recur are the seams of sorted data, and a round should span them
 	}
 	if accident {
-		count = max(2*count, min(wanted, most))
+		count = max(2*count, min(wanted, mostWait))
 	}
 
 	if jump {
@@ -62,7 +68,7 @@ const accidentFormula = `
 	}
 
 	if outlier {
-		level *= sqrt(T * worst)
+		level *= sqrt(tolerance * worst)
 		trusted = max(trusted, level)
 	}
 	if afresh {

@@ -9,7 +9,8 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// A Spectrum is what the Lanczos iteration knows of a symmetric matrix H: orthonormal directions that H does not couple.
+// A Spectrum is what the Lanczos iteration knows of a symmetric matrix H: orthonormal directions that H does not
+// couple.
 type Spectrum struct {
 	Directions batch.Matrices // in rows
 	Values     []float64      // of H along each, ascending

@@ -12,8 +12,8 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// BenchmarkStack takes 1,000 steps on small matrices whose gradients are noisy. It is for profiling: benchmark_stacks.py, among
-// the Python package's tests, has the ratio to Adam.
+// BenchmarkStack takes 1,000 steps on small matrices whose gradients are noisy. It is for profiling:
+// benchmark_stacks.py, among the Python package's tests, has the ratio to Adam.
 func BenchmarkStack(b *testing.B) {
 	const n, d, steps = 10_000, 3, 1000
 	general, err := model.Pretrained()

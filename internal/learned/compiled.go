@@ -11,8 +11,8 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// A Rule keeps its compiled graphs between runs, since compiling takes as long as a hundred steps. Runs borrow them a step at
-// a time, and have their own state. It is safe for concurrent use.
+// A Rule keeps its compiled graphs between runs, since compiling takes as long as a hundred steps. Runs borrow them a
+// step at a time, and have their own state. It is safe for concurrent use.
 type Rule struct {
 	graph.Rule
 

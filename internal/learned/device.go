@@ -10,10 +10,11 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// OnDevice steps a stack whose rows are on a GPU, in the caller's memory and on its stream. It never waits for the device.
+// OnDevice steps a stack whose rows are on a GPU, in the caller's memory and on its stream. It never waits for the
+// device.
 //
-// The caller copies each unit's value and gradient into its row, calls Step, and copies the shown value out. A step is four
-// launches, of which two pass over the units that have nothing to do.
+// The caller copies each unit's value and gradient into its row, calls Step, and copies the shown value out. A step is
+// four launches, of which two pass over the units that have nothing to do.
 type OnDevice struct {
 	// The places in a row of those three, and of the numbers that are zero unless [Stack.Alarm] has something to say.
 	Value, Gradient, Shown int

@@ -13,8 +13,8 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// A unitProgram writes a GPU's instructions for one matrix. The halves of a step are the CPU's own graphs. The rest is what a
-// [View] does in Go, written again without branches.
+// A unitProgram writes a GPU's instructions for one matrix. The halves of a step are the CPU's own graphs. The rest is
+// what a [View] does in Go, written again without branches.
 type unitProgram struct {
 	*emit.Builder
 	*form
@@ -156,9 +156,9 @@ func (u unitProgram) emitHalf(next []*G.Node) iter.Seq2[int, emit.Matrix] {
 	}
 }
 
-// shown is the matrix of a factor, with its diagonal raised by as much as rounding could take from its least eigenvalue. The CPU
-// does that only where a Cholesky factorisation fails, which would cost a GPU a third of its step. It does no harm to do it always,
-// since the gradient is taken at the raised matrix.
+// shown is the matrix of a factor, with its diagonal raised by as much as rounding could take from its least
+// eigenvalue. The CPU does that only where a Cholesky factorisation fails, which would cost a GPU a third of its step.
+// It does no harm to do it always, since the gradient is taken at the raised matrix.
 func (u unitProgram) shown(factor emit.Matrix) emit.Matrix {
 	d, m := float64(u.d), emit.Sym(gram(factor))
 	share, least, most := 16*d*math.Sqrt(d)*0x1p-52, 0x1p-1022, math.MaxFloat64

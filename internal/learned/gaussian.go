@@ -16,9 +16,9 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// A rule steps a Gaussian as the one matrix [Σ + μμ' μ; μ' 1], of which any multiple means the same. The way from a start that
-// is far off is then nearly straight. That matrix is never formed: its factor is [A μ; 0 1] times a rotation, and the point
-// keeps only those three.
+// A rule steps a Gaussian as the one matrix [Σ + μμ' μ; μ' 1], of which any multiple means the same. The way from a
+// start that is far off is then nearly straight. That matrix is never formed: its factor is [A μ; 0 1] times a
+// rotation, and the point keeps only those three.
 type gaussians struct{ d int }
 
 // A lifted is the parts of one Gaussian's point.
@@ -39,8 +39,8 @@ func (k gaussians) parts(point []float64) lifted {
 	return lifted{take(d, 1), take(d, d), take(d+1, d+1), take(1, 2).Data}
 }
 
-// unit is that of the mean. A step moves it by one standard deviation at most, so where its gradient is over half as long as
-// the covariance's, it counts in a larger one.
+// unit is that of the mean. A step moves it by one standard deviation at most, so where its gradient is over half as
+// long as the covariance's, it counts in a larger one.
 func (p lifted) unit() float64 { return min(max(1, 2*p.sizes[0]/(p.sizes[1]+1e-300)), 1e6) }
 
 func (k gaussians) rule(whole graph.Rule) (graph.Rule, int) { return unroll.InFrame(whole), k.d + 1 }

@@ -22,6 +22,7 @@ const (
 	partShown // the value that the caller was last given, or last gave
 
 	partRecord
+	partPull
 	partBefore
 	partHome
 	partResult
@@ -65,6 +66,7 @@ func newLayout(k kind, whole graph.Rule) layout {
 		l.parts[partSum+l.sums] = op.Result{Shape: form.Shape()[1:], Symmetric: op.Symmetric(form)}
 		l.sums++
 	}
+	l.parts[partPull] = l.parts[partSum]
 
 	if rule, size := k.rule(whole); rule.State != nil {
 		l.parts = append(l.parts, rule.State(size)...)
@@ -92,6 +94,7 @@ func (l *layout) state(nodes []*G.Node) guard.State {
 		Point:  nodes[partPoint],
 		Sums:   nodes[partSum:][:l.sums],
 		Record: nodes[partRecord],
+		Pull:   nodes[partPull],
 		Before: nodes[partBefore],
 		Home:   nodes[partHome],
 		Result: nodes[partResult],
@@ -103,7 +106,7 @@ func (l *layout) state(nodes []*G.Node) guard.State {
 func (l *layout) nodes(s guard.State) []*G.Node {
 	nodes := slices.Concat([]*G.Node{
 		partTally: s.Tally, partPoint: s.Point,
-		partRecord: s.Record, partBefore: s.Before, partHome: s.Home, partResult: s.Result,
+		partRecord: s.Record, partPull: s.Pull, partBefore: s.Before, partHome: s.Home, partResult: s.Result,
 	}, s.Rule)
 
 	copy(nodes[partSum:], s.Sums)

@@ -7,11 +7,12 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// slight is a change of a value, as a share of its size, that never begins a unit afresh. Weight decay makes such at each step.
+// slight is a change of a value, as a share of its size, that never begins a unit afresh. Weight decay makes such at
+// each step.
 const slight = 0.01
 
-// takeIn follows the caller, if a unit's value is not the one that it was shown. After a small change, such as a projection, the
-// unit keeps its memory. After any other it begins afresh.
+// takeIn follows the caller, if a unit's value is not the one that it was shown. After a small change, such as a
+// projection, the unit keeps its memory. After any other it begins afresh.
 func (v View[T]) takeIn(m *machine, unit int) error {
 	row := v.row(unit)
 	shown := v.of(row, partShown)
@@ -33,8 +34,8 @@ func (v View[T]) takeIn(m *machine, unit int) error {
 	return nil
 }
 
-// isNear reports whether a value is within a slight change of the one that was shown, or within twice the distance from there of
-// the point before, or of the result.
+// isNear reports whether a value is within a slight change of the one that was shown, or within twice the distance from
+// there of the point before, or of the result.
 func (s *Stack) isNear(m *machine, row, value []float64) bool {
 	if s.of(row, partBegun)[0] == 0 {
 		return false

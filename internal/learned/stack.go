@@ -1,8 +1,8 @@
 // Package learned runs a learned optimizer: it takes gradients, and gives points.
 //
-// Each unit, which is a matrix, a Gaussian or a whole vector, has one row of state and goes its own way. The rows are plain memory
-// that the caller may own, copy, reorder or add to: a row of zeros is a unit that has yet to begin. A step has two halves, as the
-// guard's has, and the dear one is run only on the units that are due.
+// Each unit, which is a matrix, a Gaussian or a whole vector, has one row of state and goes its own way. The rows are
+// plain memory that the caller may own, copy, reorder or add to: a row of zeros is a unit that has yet to begin. A step
+// has two halves, as the guard's has, and the dear one is run only on the units that are due.
 package learned
 
 import (
@@ -48,8 +48,8 @@ func (s *Stack) Units() int { return len(s.Rows) / s.Width() }
 
 func (s *Stack) row(unit int) []float64 { return s.Rows[unit*s.Width():][:s.Width()] }
 
-// fetch brings the start of some rows into the cache, up to a part. The rows of a large stack lie too far apart for the processor to
-// foresee, and a loop that only reads waits for many at once.
+// fetch brings the start of some rows into the cache, up to a part. The rows of a large stack lie too far apart for the
+// processor to foresee, and a loop that only reads waits for many at once.
 func (s *Stack) fetch(m *machine, units []int, part int) {
 	const line, most = 8, 512
 	sum := 0.0
@@ -62,7 +62,8 @@ func (s *Stack) fetch(m *machine, units []int, part int) {
 	m.fetched = sum
 }
 
-// run takes a half of a step on at most so many units as there are lanes. Any further lanes keep what they had, and go unread.
+// run takes a half of a step on at most so many units as there are lanes. Any further lanes keep what they had, and go
+// unread.
 func (s *Stack) run(m *machine, h half, units []int) error {
 	width := s.Width()
 	for part, input := range m.state[:h.reads] {

@@ -20,8 +20,8 @@ type View[T Number] struct {
 	Arrived func(unit int, point, result geometry.Point)
 }
 
-// Step takes the Euclidean gradient at the Value. That has a row for each of the listed units, which differ, or for every unit if
-// the list is nil. Under the guard, a unit whose gradient is zero is not even looked at.
+// Step takes the Euclidean gradient at the Value. That has a row for each of the listed units, which differ, or for
+// every unit if the list is nil. Under the guard, a unit whose gradient is zero is not even looked at.
 //
 // An error is about some one unit, and the others have been stepped. An alarm is given once, but for [ErrNotFinite].
 func (v View[T]) Step(gradient Parts[T], listed []int) error {
@@ -72,7 +72,8 @@ func (s *Stack) inPasses(n int, pass func(m *machine, from, to int) error) error
 	return cmp.Or(failure, cmp.Or(faults...))
 }
 
-// collect takes the first half of a step, with the given rows of the gradient. It marks the units that are not due as done.
+// collect takes the first half of a step, with the given rows of the gradient. It marks the units that are not due as
+// done.
 func (v View[T]) collect(m *machine, gradient Parts[T], given, units []int) (err error) {
 	v.fetch(m, units, partRecord)
 
@@ -174,8 +175,8 @@ func (v View[T]) each(visit func(m *machine, unit int) error) error {
 	return nil
 }
 
-// TakeIn has the run learn of every value that has been overwritten, and begins the units that have not. A step does that too, but
-// only for the units that it looks at.
+// TakeIn has the run learn of every value that has been overwritten, and begins the units that have not. A step does
+// that too, but only for the units that it looks at.
 func (v View[T]) TakeIn() error { return v.each(func(*machine, int) error { return nil }) }
 
 // Settle moves each unit to its result, which is the mean of its later points.

@@ -13,8 +13,8 @@ import (
 // A Tile has at most MostRows × MostCols pairs (j, i), whose squared distances are s = n_j + n_i − 2p.
 type Tile struct {
 	Rows, Cols int
-	// Products has each p, row by row, and then the same along a direction. So has Across, for the columns' n. Down has each row's two
-	// side by side.
+	// Products has each p, row by row, and then the same along a direction. So has Across, for the columns' n. Down has
+	// each row's two side by side.
 	Products, Across, Down []float64
 
 	sums, rows []float64
@@ -33,8 +33,9 @@ const (
 
 var ones = slices.Repeat([]float64{1}, MostRows*MostCols)
 
-// Margin replaces each p by the slope in s of weight·max(0, 1 − √s)² or, if along is set, by that slope's change. It returns the sum of those
-// terms, which along a direction only tells whether there are any. It reports false if an s is within 1e-6 of its n_j, and so has cancelled.
+// Margin replaces each p by the slope in s of weight·max(0, 1 − √s)² or, if along is set, by that slope's change. It
+// returns the sum of those terms, which along a direction only tells whether there are any. It reports false if an s is
+// within 1e-6 of its n_j, and so has cancelled.
 func (t *Tile) Margin(weight float64, along bool) (sum float64, sound bool) {
 	kernel.Margin(t.Products, t.sums, t.Across[:2*t.Cols], t.Down[:2*t.Rows], weight, along)
 	return weight * floats.Sum(t.sums[t.Cols:2*t.Cols]), floats.Min(t.sums[2*t.Cols:3*t.Cols]) > 0

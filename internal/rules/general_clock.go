@@ -7,17 +7,17 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// The clock counts the steps n for which noise has ruled the gradient, and as n grows it takes the run out of the cell's
-// hands. A cell whose coefficients depend on the gradient that they multiply converges to the wrong point, and one trained
-// on short runs lets η fall too fast, or not at all. So with the influence q = min(1, 10/n):
+// The clock counts the steps n for which noise has ruled the gradient, and as n grows it takes the run out of the
+// cell's hands. A cell whose coefficients depend on the gradient that they multiply converges to the wrong point, and
+// one trained on short runs lets η fall too fast, or not at all. So with the influence q = min(1, 10/n):
 //
 //   - the cell's outputs are smoothed at the pace q·min(1, 20/n), so the step becomes linear in the new gradient;
 //   - the cell moves log η by q² of what it asks, a finite amount in all, and η falls as q^0.7;
 //   - the result is a running mean of the factors, over a share of the last n steps.
 //
-// That is Polyak and Ruppert's averaging, whose gap falls as 1/n whatever the weights are. The clock runs back while the
-// gradients still point one way or keep shrinking, and so hardly starts without noise. But it never falls below a thousandth of all
-// the steps, so that it takes over in the end.
+// That is Polyak and Ruppert's averaging, whose gap falls as 1/n whatever the weights are. The clock runs back while
+// the gradients still point one way or keep shrinking, and so hardly starts without noise. But it never falls below a
+// thousandth of all the steps, so that it takes over in the end.
 
 // clockNumbers are those that the clock remembers.
 var clockNumbers = []string{
@@ -27,8 +27,8 @@ var clockNumbers = []string{
 	"variance", // the square that the sum would have if the gradients were pure noise
 }
 
-// sumFormula gives the weights of the old sum of recent gradients, and of the new gradient's direction. The sum is kept in
-// units of the level.
+// sumFormula gives the weights of the old sum of recent gradients, and of the new gradient's direction. The sum is kept
+// in units of the level.
 const sumFormula = `
 	logNorm = log(max(norm, tiny))
 	if variance == 0 {

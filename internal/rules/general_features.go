@@ -13,8 +13,8 @@ import (
 // tiny stands in for a norm of zero.
 const tiny = 1e-300
 
-// A reading is one step's look at the run. Its sheet has the numbers of the clock, the frame and the left step, and all that
-// it gives is constant to the meta-gradient.
+// A reading is one step's look at the run. Its sheet has the numbers of the clock, the frame and the left step, and all
+// that it gives is constant to the meta-gradient.
 type reading struct {
 	*formula.Sheet
 	old, next *generalState
@@ -189,11 +189,11 @@ const whitenerCap = 30
 
 // nextWhitener is FPF − I.
 //
-// The whitener is a positive definite P for which the square of PgP is near a multiple of I on average: what Adam's second
-// moment is to coordinates, but the same in every frame. In metric learning the gradient fades in the directions in which M
-// is small, and without P they hardly move. F shrinks P where that square is above its level, and grows it elsewhere. It
-// moves as a running mean would, and faster while the point does. It also undoes a part of |PgP|/|g|, so that η keeps its
-// meaning.
+// The whitener is a positive definite P for which the square of PgP is near a multiple of I on average: what Adam's
+// second moment is to coordinates, but the same in every frame. In metric learning the gradient fades in the directions
+// in which M is small, and without P they hardly move. F shrinks P where that square is above its level, and grows it
+// elsewhere. It moves as a running mean would, and faster while the point does. It also undoes a part of |PgP|/|g|, so
+// that η keeps its meaning.
 func (r reading) nextWhitener(whitener, square *G.Node) *G.Node {
 	leaky := alg.Add(square, alg.Scale(1/(whitenerCap*float64(square.Shape()[1])), whitener))
 	r.Set(alg.Norm(leaky), "leakyNorm")

@@ -11,10 +11,10 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// The left step is A ← A − η·BB'GA/2: plain gradient descent on the factor, in coordinates where the Euclidean gradient is
-// white, which means that the square of X = B'GB is near a multiple of I on average. Where M is nearly singular, as in
-// metric learning, it turns the range of M at a speed that no step in the frame has. Where B is a multiple of A, as it
-// becomes for means and likelihoods, the two are the same.
+// The left step is A ← A − η·BB'GA/2: plain gradient descent on the factor, in coordinates where the Euclidean gradient
+// is white, which means that the square of X = B'GB is near a multiple of I on average. Where M is nearly singular, as
+// in metric learning, it turns the range of M at a speed that no step in the frame has. Where B is a multiple of A, as
+// it becomes for means and likelihoods, the two are the same.
 
 // leftBound limits the eigenvalues of η·X/2, so that the factor stays invertible.
 const leftBound = 0.8
@@ -69,8 +69,8 @@ func forEach(x, stack *G.Node) *G.Node {
 	return alg.Reshape(x, stack.Shape()...)
 }
 
-// leftRate returns the multiple of the direction that is the change of the factor, for the step size −η. It shrinks that
-// smoothly, to stay within leftBound.
+// leftRate returns the multiple of the direction that is the change of the factor, for the step size −η. It shrinks
+// that smoothly, to stay within leftBound.
 func (r reading) leftRate(rate *G.Node) *G.Node {
 	rate = alg.Scale(0.5, alg.Hadamard(rate, r.Get("leftUnit")))
 	x := alg.Scale(1/leftBound, alg.Hadamard(rate, r.Get("leftReach")))

@@ -45,9 +45,7 @@ const vectorFormula = `
 		first = size + (size == 0)
 	}
 
-	larger = max(first, size)
-	smaller = min(first, size) / larger
-	unit = larger * sqrt(1 + smaller*smaller)
+	unit = hypot(first, size)
 
 	// A step longer than the vector itself could swing it to and fro, ever further out.
 	unit *= min(1, root/5)

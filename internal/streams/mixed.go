@@ -130,8 +130,8 @@ func (f fit) optimum(step int) []float64 {
 	return f.point(f.moments(make([]float64, f.Dim), batch.Identity(1, f.Dim).Data, step))
 }
 
-// start has the covariance wrong by the whole factor, and its shape and the mean by a little of it. A mean alone is wrong by
-// a factor of up to a million.
+// start has the covariance wrong by the whole factor, and its shape and the mean by a little of it. A mean alone is
+// wrong by a factor of up to a million.
 func (f fit) start(r *rand.Rand) []float64 {
 	little := min(math.Abs(f.Off), 1)
 	mean, covariance := f.moments(scaled(little, normals(r, 1, f.Dim).Data), spread(r, f.Dim, little).Data, 0)

@@ -124,7 +124,8 @@ func secondMoment(rows batch.Matrices) []float64 {
 	return scaled(1/float64(rows.Rows), s.Data)
 }
 
-// withHeavyTails divides each row by the root of a χ² with three degrees of freedom, which leaves its variance as it is.
+// withHeavyTails divides each row by the root of a χ² with three degrees of freedom, which leaves its variance as it
+// is.
 func withHeavyTails(r *rand.Rand, rows batch.Matrices) batch.Matrices {
 	for row := range slices.Chunk(rows.Data, rows.Cols) {
 		floats.Scale(1/floats.Norm(normals(r, 1, 3).Data, 2), row)

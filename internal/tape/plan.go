@@ -69,7 +69,8 @@ func (p Program) levels() (levels [][]Instruction) {
 	return levels
 }
 
-// placeScratch gives each scratch buffer the place of a spent one of its size, which is still in cache, or else a new one.
+// placeScratch gives each scratch buffer the place of a spent one of its size, which is still in cache, or else a new
+// one.
 func (p *Plan) placeScratch(levels [][]Instruction) error {
 	born, spent := lifetimes(p.buffers, levels)
 	free := map[int][]int{}

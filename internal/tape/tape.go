@@ -52,8 +52,8 @@ const (
 // Scales reports whether the op heeds Alpha and Beta.
 func (op Op) Scales() bool { return op < Cholesky || op > Scatter }
 
-// A View has entry (i, j) at At + i·Row + j·Col of a buffer. Strides give transposes, blocks and diagonals, and a stride
-// of 0 repeats.
+// A View has entry (i, j) at At + i·Row + j·Col of a buffer. Strides give transposes, blocks and diagonals, and a
+// stride of 0 repeats.
 type View struct{ Buffer, At, Row, Col int }
 
 // From is the view whose first entry is entry (i, j) of v.

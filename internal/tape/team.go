@@ -1,6 +1,7 @@
 package tape
 
-// A Team is the warps that work on one problem: so many in each of its blocks. Results have the same bits for every team.
+// A Team is the warps that work on one problem: so many in each of its blocks. Results have the same bits for every
+// team.
 type Team struct{ Blocks, Warps int }
 
 // MaxWarps is the most in a block, and in a processor. With more, the registers of a large tile would spill.
@@ -10,8 +11,8 @@ const MaxWarps = 12
 // through global memory, and takes far longer than one within a block.
 const worthInABlock, worthAcrossBlocks = 64, 256
 
-// TeamFor chooses the team for so many problems at once, on a device with so many processors. It shares the device's warps
-// among the problems, but gives none of them more than its levels can keep busy.
+// TeamFor chooses the team for so many problems at once, on a device with so many processors. It shares the device's
+// warps among the problems, but gives none of them more than its levels can keep busy.
 func TeamFor(p Program, problems, processors int) Team {
 	work := 0.0
 	for _, in := range p.Instructions {

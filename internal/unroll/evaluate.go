@@ -16,9 +16,9 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// Called is the evaluation of a loss that is a Go function. Its FactorGradient and VectorGradient can be differentiated:
-// the Hessian-vector product that this takes is a central difference of the gradient, good to about 1e-9 where the loss
-// is smooth.
+// Called is the evaluation of a loss that is a Go function. Its FactorGradient and VectorGradient can be
+// differentiated: the Hessian-vector product that this takes is a central difference of the gradient, good to about
+// 1e-9 where the loss is smooth.
 func Called(at Point, losses tasks.Losses) Evaluation {
 	shape := at.Factor.Shape()
 	c := call{losses: losses, problems: at.Members.Shape()[0], matrices: shape[0], dim: shape[1]}
@@ -111,8 +111,8 @@ func (c call) back(members *G.Node, point, out, grad []*G.Node) []*G.Node {
 	return grads
 }
 
-// curvature is the change of (2GA, the vector's gradient) along (Y/2, y). Its operands are the point, the direction (Y, y)
-// and the members.
+// curvature is the change of (2GA, the vector's gradient) along (Y/2, y). Its operands are the point, the direction (Y,
+// y) and the members.
 func (c call) curvature(out, in [][]float64) error {
 	s := work.Borrow()
 	defer s.Release()

@@ -40,8 +40,8 @@ func BindRow(row emit.Matrix, inputs ...*G.Node) {
 	}
 }
 
-// EmitState is op.Emit for what is kept from run to run. A tape's products are symmetric only to rounding, and this keeps
-// that from adding up.
+// EmitState is op.Emit for what is kept from run to run. A tape's products are symmetric only to rounding, and this
+// keeps that from adding up.
 func EmitState(b *emit.Builder, x *G.Node) emit.Matrix {
 	if op.Symmetric(x) && x.Dims() > 1 {
 		return emit.Sym(op.Emit(b, x))

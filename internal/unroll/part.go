@@ -49,7 +49,8 @@ type slot struct {
 	op.Result
 }
 
-// slots lists them: the points, each rule's state with its result, and then what each guard keeps. Checkpoints depend on the order.
+// slots lists them: the points, each rule's state with its result, and then what each guard keeps. Checkpoints depend
+// on the order.
 func slots(parts []*part) (all []slot) {
 	for _, p := range parts {
 		all = append(all, p.like(&p.Point))
@@ -83,11 +84,14 @@ func (p *part) guardSlots() []slot {
 		sum.Symmetric = !p.vector && i < len(p.Sums)-1
 		all = append(all, sum)
 	}
-	return all
+
+	pull := p.like(&p.Pull)
+	pull.Symmetric = !p.vector
+	return append(all, pull)
 }
 
-// others points to the points beside the Point. Between unrolls each is kept as its difference from that, so that a new problem
-// needs only its start, and zeros.
+// others points to the points beside the Point. Between unrolls each is kept as its difference from that, so that a new
+// problem needs only its start, and zeros.
 func (p *part) others() []**G.Node {
 	return slices.DeleteFunc([]**G.Node{&p.Result, &p.Before, &p.Home}, func(x **G.Node) bool { return *x == nil })
 }

@@ -109,8 +109,8 @@ func detached(nodes ...*G.Node) []*G.Node {
 	return nodes
 }
 
-// InFrame returns the rule for a point that has a frame but no factor to show, as a Gaussian has. The rule sees the identity
-// for its factor at every step, and a Shift becomes part of the Step.
+// InFrame returns the rule for a point that has a frame but no factor to show, as a Gaussian has. The rule sees the
+// identity for its factor at every step, and a Shift becomes part of the Step.
 func InFrame(r graph.Rule) graph.Rule {
 	inner := r
 	r.Update = nil

@@ -21,8 +21,8 @@ type Options struct {
 	// Each problem has so many matrices of size Dim, and a Euclidean part of the length Vector, which may be zero.
 	Dim, Matrices, Vector int
 
-	// Loss builds the losses on mini-batch t, for t from 0 to Steps. Batch t gives the gradient for step t+1, and its loss
-	// scores step t.
+	// Loss builds the losses on mini-batch t, for t from 0 to Steps. Batch t gives the gradient for step t+1, and its
+	// loss scores step t.
 	Loss func(t int, at Point) Evaluation
 
 	// Score, if given, scores every step in place of the mini-batch's loss.

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// patience is how long a goroutine looks for more to do before it sleeps or ends. To wake a thread can take a fifth of that, which is
-// as long as many jobs are.
+// patience is how long a goroutine looks for more to do before it sleeps or ends. To wake a thread can take a fifth of
+// that, which is as long as many jobs are.
 const patience = 500 * time.Microsecond
 
 // A crew is a sync.WaitGroup whose goroutines linger, to serve the next one.

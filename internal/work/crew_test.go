@@ -8,7 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The pauses lie around the patience, so that jobs meet goroutines that linger, that are just ending, and that have ended.
+// The pauses lie around the patience, so that jobs meet goroutines that linger, that are just ending, and that have
+// ended.
 func TestNoJobIsLostAsGoroutinesEnd(t *testing.T) {
 	for round := range 200 {
 		var outer crew

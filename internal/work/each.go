@@ -14,8 +14,8 @@ import (
 func Threads(n int) int { return min(runtime.GOMAXPROCS(0), n) }
 
 // Each runs the jobs 0 to n-1 on all cores, and starts no more once one fails or ctx ends. It returns the
-// context's error, or else that of the lowest job that failed, which does not depend on timing. A job's panic is raised in
-// the caller, which can recover from it.
+// context's error, or else that of the lowest job that failed, which does not depend on timing. A job's panic is raised
+// in the caller, which can recover from it.
 func Each(ctx context.Context, n int, job func(i int) error) error {
 	return EachOn(ctx, Threads(n), n, func(_, i int) error { return job(i) })
 }

@@ -19,8 +19,8 @@ const (
 	headRows    = 96
 )
 
-// A head is a softmax over classes that each have a precision matrix P, with the logits (log det P − e'Pe)/2 for a row's offset e
-// from the class's mean. The labels are drawn from the softmax at P = I, so that is the optimum.
+// A head is a softmax over classes that each have a precision matrix P, with the logits (log det P − e'Pe)/2 for a
+// row's offset e from the class's mean. The labels are drawn from the softmax at P = I, so that is the optimum.
 type head struct {
 	offsets batch.Matrices // of all the rows, for each class
 	truth   []float64      // each row's probability of each class
@@ -73,7 +73,8 @@ func heads(members int, seed uint64, number int) tasks.Family {
 	}
 }
 
-// labels returns the rows of a mini-batch, and each one's probability of each class. With no key they are all, and the truth.
+// labels returns the rows of a mini-batch, and each one's probability of each class. With no key they are all, and the
+// truth.
 func (h head) labels(key *uint64) (rows []int, labels []float64) {
 	if key == nil {
 		return num.Sequence(0, headRows), h.truth

@@ -12,8 +12,8 @@ import (
 // timeless stands for the step where there is none. Sorted data are then shuffled, and nothing drifts.
 const timeless = -1
 
-// A stream has the ways in which the mini-batches of a real loop differ from independent draws. Only the drift moves the optimum.
-// The zero value has none of them.
+// A stream has the ways in which the mini-batches of a real loop differ from independent draws. Only the drift moves
+// the optimum. The zero value has none of them.
 type stream struct {
 	rare    float64 // the share of the batches that have data
 	flag    bool    // only their first column is rare

@@ -18,17 +18,18 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// The size of each family. A size that repeats has more of the problems. The costly ones come first, so that the threads finish
-// together.
+// The size of each family. A size that repeats has more of the problems. The costly ones come first, so that the
+// threads finish together.
 var (
 	steadyDims = []int{64, 32, 24, 16, 12, 8, 8, 5, 3, 2, 1}
 	streamDims = []int{12, 5, 2, 1}
 )
 
-// Families returns the families, each with the given number of members. Their mini-batches give the noisy gradients, and their
-// full losses are scores for train.MetaOptions.FullLoss.
+// Families returns the families, each with the given number of members. Their mini-batches give the noisy gradients,
+// and their full losses are scores for train.MetaOptions.FullLoss.
 //
-// The first [Steady] families have independent mini-batches of one loss. The rest have the streams of stream.go and head.go.
+// The first [Steady] families have independent mini-batches of one loss. The rest have the streams of stream.go and
+// head.go.
 func Families(members int, seed uint64) (families []tasks.Family) {
 	table := normalTable(seed)
 	for k, d := range slices.Concat(steadyDims, streamDims) {

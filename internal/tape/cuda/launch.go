@@ -15,8 +15,8 @@ const (
 	lanes        = 32
 	arrivalWords = 32 // each team's counter has a cache line to itself
 
-	// maxWork bounds the work of one warp in one launch, to about a second on a card that is slow in float64. A GPU that
-	// also drives a screen stops a kernel that runs for several.
+	// maxWork bounds the work of one warp in one launch, to about a second on a card that is slow in float64. A GPU
+	// that also drives a screen stops a kernel that runs for several.
 	maxWork = 1e8
 )
 

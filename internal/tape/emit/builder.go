@@ -51,8 +51,8 @@ func (b *Builder) buffer(buffer tape.Buffer, rows, cols int) Matrix {
 	return Matrix{b: b, scale: 1}.viewing(whole, rows, cols)
 }
 
-// In is a matrix at a place in the Shared or Own space. Ask for each part of that memory once, as the order of reads and
-// writes is kept only within one such matrix.
+// In is a matrix at a place in the Shared or Own space. Ask for each part of that memory once, as the order of reads
+// and writes is kept only within one such matrix.
 func (b *Builder) In(space tape.Space, at, rows, cols int) Matrix {
 	return b.buffer(tape.Buffer{Space: space, At: at}, rows, cols)
 }
@@ -134,8 +134,8 @@ func (b *Builder) add(in tape.Instruction) {
 	b.program.Instructions = append(b.program.Instructions, in)
 }
 
-// Store writes the sum of one or two terms to dst, a part of a matrix in the Own space. All the stores of a program take
-// effect at its end, so every formula reads what was there before.
+// Store writes the sum of one or two terms to dst, a part of a matrix in the Own space. All the stores of a program
+// take effect at its end, so every formula reads what was there before.
 func (b *Builder) Store(dst Matrix, terms ...Matrix) {
 	terms = slices.Clone(terms)
 	for i, x := range terms {

@@ -16,7 +16,8 @@ type Matrix struct {
 	scale float64
 }
 
-// viewing is another view with the scale of m. The stride along a side of length 1 is 0, so that equal views compare equal.
+// viewing is another view with the scale of m. The stride along a side of length 1 is 0, so that equal views compare
+// equal.
 func (m Matrix) viewing(v tape.View, rows, cols int) Matrix {
 	if rows == 1 {
 		v.Row = 0

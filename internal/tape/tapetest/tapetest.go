@@ -1,5 +1,5 @@
-// Package tapetest runs the tests of the GPU back end: on a GPU where there is one, or on the stand-in for its driver, and
-// else on the twin. With SPDOPT_NEED_DRIVER set in the environment, falling back to the twin is a failure.
+// Package tapetest runs the tests of the GPU back end: on a GPU where there is one, or on the stand-in for its driver,
+// and else on the twin. With SPDOPT_NEED_DRIVER set in the environment, falling back to the twin is a failure.
 package tapetest
 
 import (

@@ -71,7 +71,8 @@ func (f *family) shareOf(x tasks.Point, member int) tasks.Point {
 	return x.Share(member%n, n)
 }
 
-// approach sets dst to the factors and the vector of the point that has only a share of the way from start to the goal left.
+// approach sets dst to the factors and the vector of the point that has only a share of the way from start to the goal
+// left.
 func (f *family) approach(start tasks.Point, member int, dst []float64, left float64) {
 	goal := f.goal.point.Share(member, f.Members)
 	from := start.Matrices.Clone()

@@ -13,9 +13,9 @@ import (
 
 // Meta-training makes a score small: the loss's height above the floor, or else its gap to the goal x*.
 //
-// Late in a run the gap is far below a mini-batch's noise, and the full loss may be dear. But that noise is nearly all in the
-// mini-batch's value and slope at x*. Taking those out, and putting in the full loss's slope, leaves an unbiased estimate
-// of the gap whose own noise shrinks with it:
+// Late in a run the gap is far below a mini-batch's noise, and the full loss may be dear. But that noise is nearly all
+// in the mini-batch's value and slope at x*. Taking those out, and putting in the full loss's slope, leaves an unbiased
+// estimate of the gap whose own noise shrinks with it:
 //
 //	f(x) − f(x*) − ⟨∇f(x*) − ∇F(x*), x − x*⟩
 //

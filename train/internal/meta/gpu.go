@@ -14,7 +14,8 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// gpu is the engine that runs the graphs as tapes. The pool's headers stay with the host, which also restarts its entries.
+// gpu is the engine that runs the graphs as tapes. The pool's headers stay with the host, which also restarts its
+// entries.
 type gpu struct {
 	*run
 	session *device.Session

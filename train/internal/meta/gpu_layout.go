@@ -20,8 +20,8 @@ import (
 //
 //	the weights | Adam's mean | Adam's square | each shard's gradient | news | lanes | the programs' constants and feeds
 //
-// The news are all that the host reads after an unroll: a summary for each of this rank's shards, and an arrival for each of
-// its lanes. A meta-step is one launch for each family, one that adds up each shard, and one for Adam.
+// The news are all that the host reads after an unroll: a summary for each of this rank's shards, and an arrival for
+// each of its lanes. A meta-step is one launch for each family, one that adds up each shard, and one for Adam.
 
 // A lane's own memory is its number in its group, then its pool entries without their headers, and then these.
 const (

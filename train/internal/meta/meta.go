@@ -71,14 +71,15 @@ type engine interface {
 	// name says what it runs on.
 	name() string
 
-	// unroll advances the chosen entry of each lane of this rank's shards, and fills in their reports. The gradients may stay
-	// on the device if there is no other rank.
+	// unroll advances the chosen entry of each lane of this rank's shards, and fills in their reports. The gradients
+	// may stay on the device if there is no other rank.
 	unroll() error
 
 	// update moves the weights along the sum of the shards' gradients times their shares.
 	update(shares []float64, rate float64) error
 
-	// upload copies all the run's arrays to the engine. download copies the weights back, and the rest too if that is asked.
+	// upload copies all the run's arrays to the engine. download copies the weights back, and the rest too if that is
+	// asked.
 	upload() error
 	download(all bool) error
 

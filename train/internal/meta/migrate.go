@@ -5,8 +5,8 @@ import (
 	"github.com/spdopt/spdopt/tasks"
 )
 
-// widenPool brings the pool of a checkpoint of format 1 or 2 to today's layout. What those lack begins at zero, as a new entry's
-// state does. It leaves a pool of any other size to be refused.
+// widenPool brings the pool of a checkpoint of format 1 or 2 to today's layout. What those lack begins at zero, as a
+// new entry's state does. It leaves a pool of any other size to be refused.
 func (m *run) widenPool(f *archive.File) {
 	old := f.Arrays["pool"].Data
 

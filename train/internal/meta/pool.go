@@ -97,8 +97,8 @@ func (m *run) age(s *shard, lane int, e entry, a arrival, key uint64) (restarted
 	return true, nil
 }
 
-// observe is the observation stage. It runs the untrained optimizer over one horizon, and fills the pool with the runs as
-// they stand at ages spread over it, so that every meta-step sees young and old ones. It is always on the CPU.
+// observe is the observation stage. It runs the untrained optimizer over one horizon, and fills the pool with the runs
+// as they stand at ages spread over it, so that every meta-step sees young and old ones. It is always on the CPU.
 func (m *run) observe() error {
 	err := m.cpu.spread(len(m.shards), func(w *worker, i int) error { return w.observe(m.shards[i]) })
 	for _, w := range m.cpu.workers {

@@ -79,8 +79,8 @@ func fingerprint(f tasks.Family) string {
 	return string(id)
 }
 
-// startDigest identifies the optimizer before training. It reads only the first bits of the weights, as the last depend on
-// the processor.
+// startDigest identifies the optimizer before training. It reads only the first bits of the weights, as the last depend
+// on the processor.
 func (m *run) startDigest() string {
 	a := m.start.Architecture()
 	digest := fmt.Appendf(nil, "%.6g %.6g", a.Rate, a.Scale)

@@ -25,8 +25,8 @@ const (
 // gradient that says nothing.
 const outlier = 4
 
-// weigh returns each shard's share in the mean gradient over the problems, and their mean objective. Shards that are not
-// finite are left out, and if all are, the objective is NaN.
+// weigh returns each shard's share in the mean gradient over the problems, and their mean objective. Shards that are
+// not finite are left out, and if all are, the objective is NaN.
 func (m *run) weigh() (shares []float64, objective float64) {
 	var norms []float64
 	problems := 0.0

@@ -30,7 +30,8 @@ const (
 	leastGap          = 1e-14 // below which a gap is rounding
 )
 
-// validate scores the present weights on whole runs, and keeps them if they are the best so far. It is always on the CPU.
+// validate scores the present weights on whole runs, and keeps them if they are the best so far. It is always on the
+// CPU.
 func (m *run) validate() error {
 	o := &m.options
 	if o.NoValidation || len(m.validation) == 0 {
@@ -103,8 +104,8 @@ func (m *run) onFamilies(o *model.Learned) (*model.Learned, error) {
 	return model.Compose("lifted "+o.Name(), o.Architecture().Dim, unroll.InFrame(rule))
 }
 
-// scoredWhole is true where the least loss is known and well above the floor. The logarithm of the loss then hardly tells a
-// precise end from a rough one.
+// scoredWhole is true where the least loss is known and well above the floor. The logarithm of the loss then hardly
+// tells a precise end from a rough one.
 func (f *family) scoredWhole() bool {
 	return f.Separable() && f.Members <= validationWhole && f.Optimum != nil && f.Optimum() > f.Floor
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// Whitening returns BB' for a B that makes the mean square of B'GB a multiple of I, over the gradients G of some members on
-// some mini-batches, near their optima. It is the fixed point of B ← B·(mean of the squares)^-¼.
+// Whitening returns BB' for a B that makes the mean square of B'GB a multiple of I, over the gradients G of some
+// members on some mini-batches, near their optima. It is the fixed point of B ← B·(mean of the squares)^-¼.
 func Whitening(ctx context.Context, f tasks.Family, seed uint64) (batch.Matrices, error) {
 	const rounds = 4
 	const weakest = 1e-6 // a direction with no gradient counts as having this share of the strongest

@@ -1,0 +1,81 @@
+package guard
+
+import G "gorgonia.org/gorgonia"
+
+// State is what the guard keeps for each of n matrices. The four points begin as the start, and the rest at zero.
+type State struct {
+	Tally *G.Node   // the numbers of this round
+	Sums  []*G.Node // of its gradients, in each form that the rule reads; the length of the first one counts
+
+	Record *G.Node // the numbers of the rounds before
+	Pull   *G.Node // a slowly fading sum of their gradients, in the first form
+
+	Point  *G.Node
+	Before *G.Node // where the last step began
+	Home   *G.Node // where the run was last at rest
+	Result *G.Node // a running mean of the points
+
+	Rule []*G.Node
+}
+
+// The names by which formulas know the numbers. Saved runs depend on their order.
+var (
+	tally = []string{
+		"due",      // Act has something to do
+		"taken",    // the gradients in the sums
+		"size",     // the root of the sum of their squared lengths
+		"shock",    // the last one's length, over the longest that would be no surprise
+		"faults",   // the gradients in a row that were not finite
+		"patience", // how many more of those than one may pass
+
+		// Act sets these for the round to come.
+		"count",   // the least number of gradients in a round, which only accidents change
+		"goal",    // the number in this one
+		"longest", // a gradient that is no surprise, in a round of one; 0 if there is no telling yet
+		"accord",  // the most that the gradients may agree
+	}
+
+	record = []string{
+		"alarm",
+		"away",    // the length of the steps that have lately gone straight downhill
+		"level",   // the usual length of a gradient; 0 before the first round
+		"trusted", // the level when the run was last at rest, or going straight downhill
+		"spread",  // a running mean of (agreement − 1)²
+		"rounds",  // since the rule began
+
+		"doubts",  // the surprises in a row
+		"worst",   // their greatest shock
+		"slowing", // what the rule's steps are to be multiplied by; 0 for no change
+		"radius",  // the longest next step, soon after one was taken back; 0 for no such limit
+		"quiet",   // the gradients since the last jump
+		"life",    // and those before it
+
+		"length",   // of the last step; 0 once it has been taken back
+		"rested",   // the short steps in a row
+		"strayed",  // the length of the way from home
+		"waste",    // the sum of the squared lengths of the steps that were not called for
+		"pullSize", // the length that Pull would have if its terms were pure noise
+		"rate",     // of the plain gradient step
+	}
+)
+
+// TallySize and RecordSize count one matrix's numbers.
+var TallySize, RecordSize = len(tally), len(record)
+
+// The places of the numbers that others read or set.
+const (
+	Due         = 0    // in the tally
+	Alarm, Away = 0, 1 // in the record
+)
+
+// The values of the alarm. It is 0 while all is well, and falls silent again if the run recovers.
+const (
+	Erratic   = 1 + iota // the rounds have grown so long that the run hardly moves
+	Runaway              // the run has gone a very long way in one direction, and goes on
+	NotFinite            // many gradients in a row were not, and there is no step left to take back
+)
+
+// alarmFormula gives the gravest of those values that holds. A way of 130 is a factor of over 1e50.
+const alarmFormula = `
+	alarm = max(count > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
+`
