@@ -69,7 +69,8 @@ func TestGeneralIgnoresTheScaleOfTheLoss(t *testing.T) {
 					return scale * f(x, grad)
 				}
 			})
-			assert.InDeltaSlice(t, want, pointAfter(t, general(t), scaled, 10), 1e-9*floats.Max(want), "%s times %g", p.Name, scale)
+			assert.InDeltaSlice(t, want, pointAfter(t, general(t), scaled, 10), 1e-9*floats.Max(want), "%s times %g",
+				p.Name, scale)
 		}
 	}
 }
@@ -95,7 +96,11 @@ func TestGeneralIgnoresTheFrame(t *testing.T) {
 	start, inverse, got := batch.New(1, d, d), batch.New(1, d, d), batch.New(1, d, d)
 	require.NoError(t, mat.NewDense(d, d, inverse.Data).Inverse(mat.NewDense(d, d, b.Data)))
 	batch.MulSym(start, inverse, inverse.T())
-	batch.Congruence(got, minimize(t, moved, train.Options{Steps: 10, Start: tasks.Point{Matrices: start}}).Point.Matrices, b.T())
+	batch.Congruence(
+		got,
+		minimize(t, moved, train.Options{Steps: 10, Start: tasks.Point{Matrices: start}}).Point.Matrices,
+		b.T(),
+	)
 	assert.InDeltaSlice(t, pointAfter(t, general(t), p, 10), got.Data, 1e-8)
 }
 
@@ -174,7 +179,10 @@ func TestGeneralKeepsConverging(t *testing.T) {
 		gap := func(steps int) float64 {
 			var gaps []float64
 			for seed := range uint64(3) {
-				gaps = append(gaps, minimize(t, p, train.Options{Steps: steps, Seed: seed, NoRemaining: true}).Loss-least.Loss)
+				gaps = append(
+					gaps,
+					minimize(t, p, train.Options{Steps: steps, Seed: seed, NoRemaining: true}).Loss-least.Loss,
+				)
 			}
 			return slices.Sorted(slices.Values(gaps))[1]
 		}
@@ -198,7 +206,8 @@ func TestGeneralMovesAEuclideanPartAtItsOwnScale(t *testing.T) {
 				}
 				return loss
 			}}
-			assert.Less(t, minimize(t, p, train.Options{Steps: 300, Tolerance: 1e-30}).Loss, 1e-12, "a vector of %d at %g", n, scale)
+			assert.Less(t, minimize(t, p, train.Options{Steps: 300, Tolerance: 1e-30}).Loss, 1e-12,
+				"a vector of %d at %g", n, scale)
 		}
 	}
 }
@@ -227,7 +236,11 @@ func BenchmarkGeneralStep(b *testing.B) {
 				var steps [2]int
 				for b.Loop() {
 					for i, o := range []model.Optimizer{general(b), model.RSGD{Rate: rate / 2}} {
-						r, err := train.Minimize(b.Context(), p, train.Options{Optimizer: o, Steps: 100, Tolerance: 1e-300})
+						r, err := train.Minimize(
+							b.Context(),
+							p,
+							train.Options{Optimizer: o, Steps: 100, Tolerance: 1e-300},
+						)
 						require.NoError(b, err)
 						elapsed[i], steps[i] = elapsed[i]+r.Elapsed, steps[i]+r.Steps
 					}

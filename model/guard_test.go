@@ -21,7 +21,13 @@ import (
 var cases = flag.Int("cases", 20, "the number of mixed streams; the manual's figures are for 1000")
 
 // errorsOf returns the worst of each error over the seeds. It stops early once the late one is over the limit.
-func errorsOf(t testing.TB, o model.Optimizer, s streams.Stream, limit float64, seeds ...uint64) (worst streams.Errors) {
+func errorsOf(
+	t testing.TB,
+	o model.Optimizer,
+	s streams.Stream,
+	limit float64,
+	seeds ...uint64,
+) (worst streams.Errors) {
 	for _, seed := range seeds {
 		stepper, err := model.NewStepper(o, s.Space, s.Start)
 		assert.NoError(t, err)
@@ -101,29 +107,29 @@ func TestMixedStreams(t *testing.T) {
 		return nil
 	}))
 
-	t.Logf("of %d, %d end within three times tuned RSGD's error, and %d with random weights", *cases, near.Load(), nearAtRandom.Load())
+	t.Logf("of %d, %d end within three times tuned RSGD's error, and %d with random weights", *cases, near.Load(),
+		nearAtRandom.Load())
 	assert.GreaterOrEqual(t, float64(near.Load()), 0.95*float64(*cases))
 }
 
-// headLoss trains a head from I for so many steps, and returns its loss on other rows.
-func headLoss(t *testing.T, h streams.Head, o model.Optimizer, steps int) float64 {
-	s, random := stepperOf(t, o, h.Space()), rand.New(rand.NewPCG(1, 1))
-	for range steps {
-		_, gradient := h.Loss(s.Point(), random, 32)
-		_, err := s.Step(gradient)
-		require.NoError(t, err)
+// In each of these one part of the guard is all that keeps the run near a tuned solver's.
+func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
+	for part, c := range map[string]struct {
+		seed uint64
+		dim  int
+	}{
+		"the pull, where the rule stalls": {123, 3},
+		"the second round's judgement":    {268, 4},
+		"a long rest after a long way":    {577, 2},
+	} {
+		t.Run(part, func(t *testing.T) {
+			t.Parallel()
+			traits := streams.Mixed(c.seed)
+			traits.Dim = c.dim
+			s := traits.Stream(c.seed)
+			assert.Less(t, errorsOf(t, nil, s, math.Inf(1), c.seed).Late, 3*tunedError(t, s, c.seed), s.Name)
+		})
 	}
-
-	loss, _ := h.Loss(s.Result(), rand.New(rand.NewPCG(9, 9)), 2000)
-	return loss
-}
-
-func TestASoftmaxHeadStaysAtItsOptimum(t *testing.T) {
-	t.Parallel()
-	h := streams.NewHead(100, 4)
-	optimum := headLoss(t, h, nil, 0)
-	assert.Less(t, headLoss(t, h, nil, 300), 1.2*optimum)
-	assert.Less(t, headLoss(t, h, nil, 800), 1.1*optimum, "which no rate of Riemannian Adam can better")
 }
 
 func TestAStartThatIsFarOffIsLeftQuickly(t *testing.T) {
@@ -161,7 +167,9 @@ func TestWhatTheGuardCannotHoldIsToldOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for words, gradient := range map[string]func(x float64, step int) float64{
 		"may have no minimum": func(x float64, _ int) float64 { return -1 / x },
-		"erratic":             func(_ float64, step int) float64 { return random.NormFloat64() * math.Pow(1e10, float64(step/300)/3) },
+		"erratic": func(_ float64, step int) float64 {
+			return random.NormFloat64() * math.Pow(1e10, float64(step/300)/3)
+		},
 	} {
 		s := stepperOf(t, nil, geometry.AffineInvariant{Dim: 1})
 		var alarms []error

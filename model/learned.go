@@ -66,7 +66,8 @@ func (a Architecture) rule() (graph.Rule, error) {
 	for _, t := range rules.All {
 		names = append(names, t.Name)
 	}
-	return graph.Rule{}, fault.Inputf("there is no architecture %q; choose one of %s", a.Name, strings.Join(names, ", "))
+	return graph.Rule{}, fault.Inputf("there is no architecture %q; choose one of %s", a.Name,
+		strings.Join(names, ", "))
 }
 
 // Learned is an optimizer defined by a [graph.Rule] and its weights. It never changes, so one value may
@@ -94,7 +95,8 @@ func NewLearned(a Architecture, seed uint64) (*Learned, error) {
 // of size dim, or of any size if dim is 0.
 func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 	if name == "" || isBuiltIn(name) || dim < 0 || r.Update == nil && r.Move == nil {
-		return nil, fault.Inputf("a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
+		return nil, fault.Inputf(
+			"a composed optimizer needs a name of its own, a size of 0 or more and an Update; got %q and %d", name, dim)
 	}
 	var weights []float64
 	for _, w := range r.Weights {
@@ -104,7 +106,10 @@ func Compose(name string, dim int, r graph.Rule) (*Learned, error) {
 		weights = append(weights, w.Data...)
 	}
 	if _, err := (&learned.Rule{Rule: r}).NewStack(geometry.AffineInvariant{Dim: cmp.Or(dim, 2)}); err != nil {
-		return nil, fault.Inputf("the rule's Update fails (%v); it may read only the Weights and State that the rule declares, in their shapes", err)
+		return nil, fault.Inputf(
+			"the rule's Update fails (%v); "+
+				"it may read only the Weights and State that the rule declares, in their shapes",
+			err)
 	}
 	return (&Learned{architecture: Architecture{Name: name, Dim: dim}, rule: r}).WithWeights(weights)
 }

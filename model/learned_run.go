@@ -58,8 +58,10 @@ func (o *Learned) Stack(g geometry.Geometry, saved []byte) (*learned.Stack, erro
 // suits reports, as an input error, that the optimizer does not run in a geometry.
 func (o *Learned) suits(g geometry.Geometry) error {
 	if !learned.Suits(g) {
-		return fault.Inputf("the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
-			"for this one choose a classical solver")
+		return fault.Inputf(
+			"the learned optimizers work in the default geometry alone, or with Gaussians and plain numbers; " +
+				"for this one choose a classical solver",
+		)
 	}
 	if o.isEmpty() {
 		return o.Fits(0)
@@ -74,7 +76,8 @@ func (o *Learned) suits(g geometry.Geometry) error {
 			err = o.Fits(g.Dim + 1)
 		default:
 			if o.rule.Vector == nil {
-				err = fault.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s", o.Name(), General)
+				err = fault.Inputf("the %s optimizer moves matrices only, and the problem has a Euclidean part; use %s",
+					o.Name(), General)
 			}
 		}
 		if err != nil {

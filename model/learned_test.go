@@ -58,10 +58,22 @@ func unrollFromI(t *testing.T, rule graph.Rule, f tasks.Family) func() (*unroll.
 }
 
 // unrollFrom takes steps from where another unroll stands, or else from I.
-func unrollFrom(t *testing.T, rule graph.Rule, f tasks.Family, steps int, from *unroll.Unroll) func() (*unroll.Unroll, unroll.Outcome) {
-	o := unroll.Options{Problems: 2, Dim: 3, Matrices: 1, Steps: steps, Loss: func(t int, at unroll.Point) unroll.Evaluation {
-		return unroll.Called(at, f.Draw(tasks.Key(0, uint64(t))).Losses)
-	}}
+func unrollFrom(
+	t *testing.T,
+	rule graph.Rule,
+	f tasks.Family,
+	steps int,
+	from *unroll.Unroll,
+) func() (*unroll.Unroll, unroll.Outcome) {
+	o := unroll.Options{
+		Problems: 2,
+		Dim:      3,
+		Matrices: 1,
+		Steps:    steps,
+		Loss: func(t int, at unroll.Point) unroll.Evaluation {
+			return unroll.Called(at, f.Draw(tasks.Key(0, uint64(t))).Losses)
+		},
+	}
 	u, err := unroll.New(rule, o)
 	require.NoError(t, err)
 	copy(u.Members, []float64{0, 1})
@@ -167,7 +179,11 @@ func TestUnrollAgainstFiniteDifferences(t *testing.T) {
 
 func TestGoldenFilesAndUnrollOnNarrowerKernels(t *testing.T) {
 	for _, path := range []string{"avx2", "go"} {
-		command := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^(TestGoldenFiles|TestUnrollAgainstFiniteDifferences)$")
+		command := exec.CommandContext(
+			t.Context(),
+			os.Args[0],
+			"-test.run=^(TestGoldenFiles|TestUnrollAgainstFiniteDifferences)$",
+		)
 		command.Env = append(os.Environ(), "SPDOPT_KERNEL="+path)
 		output, err := command.CombinedOutput()
 		assert.NoError(t, err, "%s: %s", path, output)
@@ -198,11 +214,19 @@ func TestRunningAnOptimizerTakesTheStepsThatItWasTrainedOn(t *testing.T) {
 		// On noise the result is a mean, which the unroll must score as the run reports it.
 		textures, _ := dataset.Textures()
 		corners := batch.New(textures.Matrices.N, 3, 3)
-		batch.Congruence(corners, textures.Matrices, batch.Of([]float64{30, 0, 0, 0, 30, 0, 0, 0, 30, 0, 0, 0, 0, 0, 0}, 1, 5, 3))
+		batch.Congruence(
+			corners,
+			textures.Matrices,
+			batch.Of([]float64{30, 0, 0, 0, 30, 0, 0, 0, 30, 0, 0, 0, 0, 0, 0}, 1, 5, 3),
+		)
 		means, err := tasks.Clustering(corners, slices.Repeat([]int{0, 1}, corners.N)[:corners.N], 4)
 		require.NoError(t, err)
 		_, outcome := unrollFrom(t, rule, means, 15, nil)()
-		r, err := train.Minimize(t.Context(), means.Problem(), train.Options{Optimizer: o, Steps: 15, NoRemaining: true})
+		r, err := train.Minimize(
+			t.Context(),
+			means.Problem(),
+			train.Options{Optimizer: o, Steps: 15, NoRemaining: true},
+		)
 		require.NoError(t, err)
 		losses := make([]float64, 2)
 		means.Draw(tasks.Key(0, 15)).Losses(losses, tasks.Point{}, tasks.Point{Matrices: r.Point.Matrices}, []int{0, 1})

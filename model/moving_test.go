@@ -109,7 +109,10 @@ func TestGeneralFollowsADrift(t *testing.T) {
 			return mean
 		})
 	}
-	own, best := meanGap(nil), min(meanGap(model.RSGD{Rate: 0.02}), meanGap(model.RSGD{Rate: 0.028}), meanGap(model.RSGD{Rate: 0.04}))
+	own, best := meanGap(nil), math.Inf(1)
+	for _, rate := range []float64{0.02, 0.028, 0.04} {
+		best = min(best, meanGap(model.RSGD{Rate: rate}))
+	}
 	t.Logf("the mean gap is %.3g, and at the best constant rate %.3g", own, best)
 	assert.Less(t, own, 1.1*best)
 }

@@ -58,7 +58,9 @@ func NewStepper(o Optimizer, g geometry.Geometry, start []float64) (*Stepper, er
 		o = OnBatches(g)
 	}
 	if t, ok := o.(Tunable); ok && t.Settings()["rate"] == 0 {
-		return nil, fault.Inputf("%s needs its rate, since there is no loss here on which to try some; give one, or use the default solver", o.Name())
+		return nil, fault.Inputf(
+			"%s needs its rate, since there is no loss here on which to try some; give one, or use the default solver",
+			o.Name())
 	}
 	if start == nil {
 		start = geometry.NewPoint(g).Value
@@ -114,7 +116,9 @@ func (s *Stepper) Step(gradient []float64) ([]float64, error) {
 	}
 
 	if !(s.Rate >= 0 && num.Finite(s.Rate) && s.Momentum >= 0 && s.Momentum < 1) {
-		return nil, fault.Inputf("the rate is %g and the momentum %g; one must be positive and finite, and the other below 1", s.Rate, s.Momentum)
+		return nil, fault.Inputf(
+			"the rate is %g and the momentum %g; one must be positive and finite, and the other below 1", s.Rate,
+			s.Momentum)
 	}
 
 	s.it.scheduled = scheduled{s.Rate, s.Momentum}

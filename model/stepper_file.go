@@ -57,7 +57,8 @@ func stateName(i int) string { return fmt.Sprint("state.", i) }
 func (s *Stepper) file() (*archive.File, error) {
 	it := s.it
 	if it.state == nil {
-		return nil, fault.Inputf("the state of %s cannot be saved, as it is not one of this package's solvers", s.optimizer.Name())
+		return nil, fault.Inputf("the state of %s cannot be saved, as it is not one of this package's solvers",
+			s.optimizer.Name())
 	}
 	f, err := archive.New(stepperKind, stepperVersion, s.settings())
 	if err != nil {

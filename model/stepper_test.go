@@ -45,10 +45,18 @@ func ExampleStepper() {
 func ExampleSolver() {
 	g := G.NewGraph()
 	matrix := func(name string, entries ...float32) *G.Node {
-		return G.NewMatrix(g, G.Float32, G.WithName(name), G.WithValue(tensor.New(tensor.WithShape(2, 2), tensor.WithBacking(entries))))
+		return G.NewMatrix(
+			g,
+			G.Float32,
+			G.WithName(name),
+			G.WithValue(tensor.New(tensor.WithShape(2, 2), tensor.WithBacking(entries))),
+		)
 	}
 	m := matrix("m", 1, 0, 0, 1)
-	if _, err := G.Grad(G.Must(G.Sum(G.Must(G.Square(G.Must(G.Sub(matrix("target", 2, 1, 1, 2), m)))))), m); err != nil {
+	if _, err := G.Grad(
+		G.Must(G.Sum(G.Must(G.Square(G.Must(G.Sub(matrix("target", 2, 1, 1, 2), m)))))),
+		m,
+	); err != nil {
 		log.Fatal(err)
 	}
 	machine, solver := G.NewTapeMachine(g, G.BindDualValues(m)), &model.Solver{}
@@ -63,7 +71,11 @@ func ExampleSolver() {
 	// Output: [2.000 1.000 1.000 2.000]
 }
 
-var framed = geometry.Product(geometry.AffineInvariant{Dim: 3, Matrices: 2}, geometry.Gaussian{Dim: 2}, geometry.Euclidean{Rows: 4, Scale: 2})
+var framed = geometry.Product(
+	geometry.AffineInvariant{Dim: 3, Matrices: 2},
+	geometry.Gaussian{Dim: 2},
+	geometry.Euclidean{Rows: 4, Scale: 2},
+)
 
 // pull is a noisy loss in g, which draws each entry to twice its first value, or to 1.
 func pull(g geometry.Geometry) tasks.Problem {
@@ -101,26 +113,37 @@ func TestAStepperTakesMinimizesStepsAndResumesToTheBit(t *testing.T) {
 	require.NoError(t, err)
 	paper, err := model.Load("../testdata/optimizer-paper.safetensors")
 	require.NoError(t, err)
-	others := geometry.Product(geometry.Stiefel{Rows: 4, Cols: 2}, geometry.BuresWasserstein{Reference: batch.Identity(1, 3), Rank: 2}, framed)
+	others := geometry.Product(
+		geometry.Stiefel{Rows: 4, Cols: 2},
+		geometry.BuresWasserstein{Reference: batch.Identity(1, 3), Rank: 2},
+		framed,
+	)
 	for _, c := range []struct {
 		solver model.Optimizer
 		space  geometry.Geometry
 	}{
-		{general, framed}, {paper, geometry.AffineInvariant{Dim: paper.Architecture().Dim}}, {model.Averaged(general), framed},
-		{model.RSGD{Rate: 0.1, Decay: 0.1}, others}, {model.RSGDM{Rate: 0.01}, others}, {model.RSubgradient{Rate: 0.1}, others},
+		{general, framed}, {paper, geometry.AffineInvariant{Dim: paper.Architecture().Dim}},
+		{model.Averaged(general), framed},
+		{model.RSGD{Rate: 0.1, Decay: 0.1}, others}, {model.RSGDM{Rate: 0.01}, others},
+		{model.RSubgradient{Rate: 0.1}, others},
 		{model.Averaged(model.RAdam{Rate: 0.1}), others}, {model.Auto{}, others}, {model.Auto{}, framed},
 	} {
 		p, whole := pull(c.space), stepperOf(t, c.solver, c.space)
 		advance(t, whole, p, 70)
 		var want []float64
-		_, err := train.Minimize(t.Context(), p, train.Options{Optimizer: c.solver, Steps: 70, NoRemaining: true, OnStep: func(it *model.Iterate) {
-			want = it.Answer().Flat()
-		}})
+		_, err := train.Minimize(
+			t.Context(),
+			p,
+			train.Options{Optimizer: c.solver, Steps: 70, NoRemaining: true, OnStep: func(it *model.Iterate) {
+				want = it.Answer().Flat()
+			}},
+		)
 		require.NoError(t, err)
 		assert.Equal(t, want, whole.Result(), c.solver.Name())
 
 		for _, pause := range []int{0, 1, 45, 70} {
-			first, second, path := stepperOf(t, c.solver, c.space), stepperOf(t, c.solver, c.space), t.TempDir()+"/state"
+			first, second := stepperOf(t, c.solver, c.space), stepperOf(t, c.solver, c.space)
+			path := t.TempDir() + "/state"
 			advance(t, first, p, pause)
 			require.NoError(t, first.Save(path))
 			require.NoError(t, second.Load(path))
@@ -136,7 +159,8 @@ func TestAStepperTakesMinimizesStepsAndResumesToTheBit(t *testing.T) {
 func TestAStateOfFormatOneGoesOn(t *testing.T) {
 	within := map[string]float64{"general": 0.02, "radam": 1e-8}
 	for name, o := range map[string]model.Optimizer{"general": nil, "radam": model.Averaged(model.RAdam{Rate: 0.1})} {
-		whole, resumed, path := stepperOf(t, o, framed), stepperOf(t, o, framed), "../testdata/stepper-"+name+".safetensors"
+		whole, resumed := stepperOf(t, o, framed), stepperOf(t, o, framed)
+		path := "../testdata/stepper-" + name + ".safetensors"
 		require.NoError(t, resumed.Load(path))
 		advance(t, whole, pull(framed), 60)
 		advance(t, resumed, pull(framed), 10)
@@ -146,9 +170,22 @@ func TestAStateOfFormatOneGoesOn(t *testing.T) {
 	}
 }
 
+// The fixture has taken 150 steps, and is in the middle of a round.
+func TestAStateOfFormatTwoGoesOn(t *testing.T) {
+	whole, resumed := stepperOf(t, nil, framed), stepperOf(t, nil, framed)
+	require.NoError(t, resumed.Load("../testdata/stepper-general-v2.safetensors"))
+
+	advance(t, whole, pull(framed), 200)
+	advance(t, resumed, pull(framed), 50)
+	assert.Equal(t, 200, resumed.Steps())
+	assert.InDeltaSlice(t, whole.Result(), resumed.Result(), 1e-6)
+}
+
 func TestWhatAStepperRefuses(t *testing.T) {
 	g := geometry.AffineInvariant{Dim: 2}
-	for want, o := range map[string]model.Optimizer{"needs its rate": model.RSGD{}, "one gradient a step": model.RSVRG{Rate: 1}, "the full loss": model.RLBFGS{}} {
+	for want, o := range map[string]model.Optimizer{
+		"needs its rate": model.RSGD{}, "one gradient a step": model.RSVRG{Rate: 1}, "the full loss": model.RLBFGS{},
+	} {
 		_, err := model.NewStepper(o, g, nil)
 		assert.ErrorContains(t, err, want)
 	}
@@ -210,7 +247,9 @@ func TestASolverHeedsStrides(t *testing.T) {
 	require.NoError(t, turned.T())
 	x := G.NewMatrix(g, G.Float64, G.WithName("x"), G.WithValue(turned))
 	want := tensor.New(tensor.WithShape(3, 2), tensor.WithBacking([]float64{-1, 0, 1, 2, 3, 7}))
-	loss := G.Must(G.Sum(G.Must(G.Square(G.Must(G.Sub(G.NewMatrix(g, G.Float64, G.WithName("want"), G.WithValue(want)), x))))))
+	loss := G.Must(
+		G.Sum(G.Must(G.Square(G.Must(G.Sub(G.NewMatrix(g, G.Float64, G.WithName("want"), G.WithValue(want)), x))))),
+	)
 	_, err := G.Grad(loss, x)
 	require.NoError(t, err)
 

@@ -45,7 +45,8 @@ func decode(f *archive.File) (*Learned, error) {
 		return nil, err
 	}
 	if !isBuiltIn(a.Name) {
-		return nil, f.Errorf("holds the composed optimizer %q, whose rule is Go code; compose it again and call its Load method", a.Name)
+		return nil, f.Errorf(
+			"holds the composed optimizer %q, whose rule is Go code; compose it again and call its Load method", a.Name)
 	}
 	rule, err := a.rule()
 	if err != nil {

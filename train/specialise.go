@@ -37,7 +37,9 @@ func Specialise(ctx context.Context, problems []tasks.Problem, o MetaOptions) (M
 	o.FromStart, o.Nearer = f.Start != nil, true
 	r, err := Meta(ctx, untrained, []tasks.Family{f}, o)
 	if err == nil && r.Skipped > 0 && r.Skipped == r.Steps {
-		err = fault.Inputf("no meta-step had a finite gradient, so nothing was learned; check that the losses are finite near the start")
+		err = fault.Inputf(
+			"no meta-step had a finite gradient, so nothing was learned; " +
+				"check that the losses are finite near the start")
 	}
 	return r, err
 }

@@ -63,7 +63,9 @@ func TestAnOpenStreamIsAppendedTo(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the paths are those of Linux")
 	}
-	for path, want := range map[string]string{"/dev/stdout": "data\nsummary\n", "/proc/self/fd/1": "data\nsummary\n", "/dev/fd/3": "data\n"} {
+	for path, want := range map[string]string{
+		"/dev/stdout": "data\nsummary\n", "/proc/self/fd/1": "data\nsummary\n", "/dev/fd/3": "data\n",
+	} {
 		name := saved(t, "log", "old\n")
 		log, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		require.NoError(t, err)
@@ -83,13 +85,16 @@ func TestPathsAreComparedAsTheFilesTheyName(t *testing.T) {
 		os.Link("b/d.npz", "hard"), os.Symlink("loop", "loop")))
 	whole, err := filepath.Abs("a/b")
 	require.NoError(t, err)
-	for _, output := range []string{"a/b/d.npz", "./b//d.npz", "b/../b/d.npz", "unmade/../hard", whole + "/d.npz", "b/d.npz:cov"} {
+	for _, output := range []string{
+		"a/b/d.npz", "./b//d.npz", "b/../b/d.npz", "unmade/../hard", whole + "/d.npz", "b/d.npz:cov",
+	} {
 		refused(t, CheckPaths([]string{"", "a/b/d.npz:cov"}, []string{"", output}), "would overwrite the input")
 	}
 	for _, output := range []string{"dangling", whole + "/new", "b/../b/new", "b/new/below"} {
 		refused(t, CheckPaths(nil, []string{"a/b/new", output}), "would overwrite the other output")
 	}
-	assert.NoError(t, CheckPaths([]string{"b/d.npz"}, []string{"b/../d.npz", "d.npz", "b/d.npz2", "loop", os.DevNull, os.DevNull}))
+	assert.NoError(t,
+		CheckPaths([]string{"b/d.npz"}, []string{"b/../d.npz", "d.npz", "b/d.npz2", "loop", os.DevNull, os.DevNull}))
 }
 
 func TestWritersOfOnePathLeaveEachOtherAlone(t *testing.T) {

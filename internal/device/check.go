@@ -19,7 +19,11 @@ type Trial struct {
 }
 
 // quickCheck has both sizes of tile, and both kinds of barrier.
-var quickCheck = Trial{Sizes: []int{3, 37}, Teams: []tape.Team{{Blocks: 1, Warps: 2}, {Blocks: 2, Warps: 3}}, Problems: 2}
+var quickCheck = Trial{
+	Sizes:    []int{3, 37},
+	Teams:    []tape.Team{{Blocks: 1, Warps: 2}, {Blocks: 2, Warps: 3}},
+	Problems: 2,
+}
 
 // agreement is how far a result may be from the twin's. Sums in another order differ by 1e-13 or so.
 const agreement = 1e-9

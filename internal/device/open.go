@@ -57,7 +57,8 @@ func Parse(text string) (Name, error) {
 	case kind == "cuda" && (!numbered || err == nil):
 		return Name{GPU: true, Index: int(index), Numbered: numbered}, nil
 	}
-	return Name{}, fault.Inputf("there is no device %q; choose cpu, cuda or cuda:N, where N counts the GPUs from 0", text)
+	return Name{}, fault.Inputf("there is no device %q; choose cpu, cuda or cuda:N, where N counts the GPUs from 0",
+		text)
 }
 
 // OnCPU is the remedy of every refusal of a GPU.

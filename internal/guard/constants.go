@@ -7,7 +7,6 @@ import "github.com/spdopt/spdopt/internal/formula"
 var constants = formula.Constants{
 	"tiny": 1e-300, // stands in for a divisor of zero
 
-"up": 0,
 	// Rounds
 	"tolerance": 5,    // a gradient of more than so many times the level is a surprise
 	"slack":     2,    // a step of length l may lengthen the gradient by exp(slack·l), with no surprise

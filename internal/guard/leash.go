@@ -79,9 +79,6 @@ const arriveFormula = `
 			away /= 2
 			waste += length * length
 		}
-		if downhill < 0 {
-			waste += up * length * length * (taken - 1)
-		}
 
 		// A long way needs a long rest, or a runaway that rounding has stopped would pass for one.
 		rested = (rested + 1) * (length <= restingStep)

@@ -61,7 +61,8 @@ func (s *Stack) OnDevice(d tape.Device, units int, single bool) (_ *OnDevice, er
 		return loaded
 	}
 
-	for _, write := range []func(unitProgram){unitProgram.notice, unitProgram.takeIn, unitProgram.collect, unitProgram.act} {
+	stages := []func(unitProgram){unitProgram.notice, unitProgram.takeIn, unitProgram.collect, unitProgram.act}
+	for _, write := range stages {
 		o.step = append(o.step, load(write))
 	}
 	o.settle = []tape.Loaded{o.step[0], o.step[1], load(unitProgram.settle)}
@@ -103,7 +104,12 @@ func (o *OnDevice) Settle(m Memory) error { return o.launch(o.settle, m) }
 func (o *OnDevice) launch(programs []tape.Loaded, m Memory) error {
 	defer runtime.KeepAlive(o)
 	at := tape.Launch{
-		Problems: o.units, Shared: m.Work, Own: m.Rows, Stride: o.width, Scratch: m.Work.Plus(len(o.Constants)), Stream: m.Stream,
+		Problems: o.units,
+		Shared:   m.Work,
+		Own:      m.Rows,
+		Stride:   o.width,
+		Scratch:  m.Work.Plus(len(o.Constants)),
+		Stream:   m.Stream,
 	}
 
 	for _, p := range programs {

@@ -47,7 +47,8 @@ func (u unitProgram) notice() {
 
 	room := emit.Abs(shown).Scale(rounding).Shift(rounding * 0x1p-125)
 	same := emit.Equal(emit.Max(emit.Abs(emit.Sub(u.given(inboxValue), shown)), room), room)
-	u.Store(u.given(inboxFlag), emit.Less(emit.Add(emit.Sum(same), u.row[partBegun]), u.Number(float64(shown.Size()+1))))
+	agreed := emit.Add(emit.Sum(same), u.row[partBegun])
+	u.Store(u.given(inboxFlag), emit.Less(agreed, u.Number(float64(shown.Size()+1))))
 }
 
 // takeIn is [View.takeIn], but that a value outside the space is set back, and told of later.
@@ -75,7 +76,8 @@ func (u unitProgram) takeIn() {
 	next[partPoint] = emit.Select(valid, emit.Select(keeps, nudged, factor), point)
 	next[partShown] = emit.Select(emit.Max(valid, emit.Not(begun)), value, u.row[partShown])
 	next[partBegun] = emit.Max(begun, valid)
-	next[partRecord] = emit.Mul(next[partRecord], emit.Not(emit.Equal(u.Count(guard.RecordSize).T(), u.Number(guard.Away))))
+	isAway := emit.Equal(u.Count(guard.RecordSize).T(), u.Number(guard.Away))
+	next[partRecord] = emit.Mul(next[partRecord], emit.Not(isAway))
 
 	for part, x := range next {
 		if u.size(part) > 0 {

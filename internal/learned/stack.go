@@ -106,7 +106,8 @@ func (s *Stack) alarm(unit int) error {
 	switch inbox := s.of(row, s.inbox(inboxFault)); inbox[0] {
 	case faultValue:
 		clear(inbox)
-		return s.about(unit, fault.Inputf("a parameter was overwritten with a matrix that is not positive definite, and has been set back"))
+		return s.about(unit, fault.Inputf("a parameter was overwritten with a matrix that is not positive definite, "+
+			"and has been set back"))
 	case faultStep:
 		clear(inbox)
 		return s.about(unit, ErrNotFinite)

@@ -69,7 +69,8 @@ func check(ctx context.Context, need, held float64) error {
 		return nil
 	}
 	if limit := min(machine(), allocatable()+Bytes(held)); Bytes(need) > limit {
-		return fault.Inputf("this needs about %v of memory, and the process can have %v; %w", Bytes(need), limit, ErrTooMuch)
+		return fault.Inputf("this needs about %v of memory, and the process can have %v; %w", Bytes(need), limit,
+			ErrTooMuch)
 	}
 	return nil
 }

@@ -22,7 +22,15 @@ type Tile struct {
 
 // NewTile takes its memory from s.
 func NewTile(s *work.Scratch) Tile {
-	return Tile{0, 0, s.Floats(2 * MostRows * MostCols), s.Floats(2 * MostCols), s.Floats(2 * MostRows), s.Floats(4 * MostCols), s.Floats(MostRows)}
+	return Tile{
+		0,
+		0,
+		s.Floats(2 * MostRows * MostCols),
+		s.Floats(2 * MostCols),
+		s.Floats(2 * MostRows),
+		s.Floats(4 * MostCols),
+		s.Floats(MostRows),
+	}
 }
 
 // The largest tile stays in the processor's nearest cache.

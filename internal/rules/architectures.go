@@ -82,9 +82,14 @@ var All = []Traits{
 		},
 	},
 	{
-		Name: "general", Rule: checkedGeneralRule, Weights: generalWeights, Adaptive: true,
+		Name:      "general",
+		Rule:      checkedGeneralRule,
+		Weights:   generalWeights,
+		Adaptive:  true,
 		Footprint: Footprint{0, 48, 145},
-		Recipes:   map[string]Recipe{"": {Iters: 200, Unroll: 20, Horizon: 100, Problems: 8, Rate: 3e-4}}, // of fine-tuning
+		Recipes: map[string]Recipe{
+			"": {Iters: 200, Unroll: 20, Horizon: 100, Problems: 8, Rate: 3e-4},
+		}, // of fine-tuning
 	},
 }
 

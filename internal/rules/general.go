@@ -114,7 +114,12 @@ func generalMove(in graph.Inputs, guide guidance) graph.Move {
 	r.Do(rememberFormula)
 	next.numbers = r.Table(frameNumbers...)
 
-	move := graph.Move{Step: next.step, State: next.nodes(), Length: guard.Length(next.step), Descent: alg.Scale(-1, next.gradient)}
+	move := graph.Move{
+		Step:    next.step,
+		State:   next.nodes(),
+		Length:  guard.Length(next.step),
+		Descent: alg.Scale(-1, next.gradient),
+	}
 	if old.frameOnly() {
 		move.Age, move.Signal = op.Fill(rate, 0), r.Get("1 + 4*meanDescent") // it has no clock
 		return move

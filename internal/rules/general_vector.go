@@ -24,7 +24,9 @@ func vectorRule(matrices graph.Rule) *graph.Rule {
 		s.Do(vectorFormula)
 
 		g := pack(alg.ScaleEach(s.Get("unit"), in.FactorGradient))
-		m := unroll.InFrame(matrices).Move(graph.Inputs{Weights: in.Weights, State: in.State[:last], Frame: g, Slowing: in.Slowing})
+		packed := graph.Inputs{Weights: in.Weights, State: in.State[:last], Frame: g, Slowing: in.Slowing}
+		m := unroll.InFrame(matrices).Move(packed)
+
 		m.Shift, m.Step = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Step, length)), nil
 		m.Descent = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Descent, length))
 		m.State = append(m.State, s.Get("first"))

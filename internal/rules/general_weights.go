@@ -20,7 +20,12 @@ func generalWeights(s Settings, seed uint64) []float64 {
 	bias := out.Data[featureOne*frameOutputs:]
 	bias[outMomentum], bias[outMemory], bias[outDrift], bias[outAverage] = -1, 1, -4, -1
 	out.Data[featureAnisotropy*frameOutputs+outAverage] = -2
-	weights := slices.Concat(x.Data, h.Data, out.Data, normalWeight("out.h", 0.01, seed, generalUnits, frameOutputs).Data)
+	weights := slices.Concat(
+		x.Data,
+		h.Data,
+		out.Data,
+		normalWeight("out.h", 0.01, seed, generalUnits, frameOutputs).Data,
+	)
 	if s.FrameOnly {
 		return weights
 	}

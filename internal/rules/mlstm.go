@@ -31,13 +31,18 @@ type cells struct {
 func (a cells) check() error {
 	switch {
 	case a.Dim < 1 || a.Dim > memory.MaxDim:
-		return fault.Inputf("the %s optimizer's matrix size is %d; it must be from 1 to %d", a.Name, a.Dim, memory.MaxDim)
+		return fault.Inputf("the %s optimizer's matrix size is %d; it must be from 1 to %d", a.Name, a.Dim,
+			memory.MaxDim)
 	case !(a.Rate > 0 && a.Scale >= 0 && a.Rate+a.Scale <= math.MaxFloat64):
-		return fault.Inputf("the %s optimizer's Rate is %g and its Scale %g; both must be positive and finite", a.Name, a.Rate, a.Scale)
+		return fault.Inputf("the %s optimizer's Rate is %g and its Scale %g; both must be positive and finite", a.Name,
+			a.Rate, a.Scale)
 	case !(a.Bound >= 0 && a.Bound <= math.MaxFloat64 && a.Memory >= 0 && a.Memory <= 1):
-		return fault.Inputf("the %s optimizer's Bound is %g and its Memory %g; both must be positive and finite, and Memory at most 1", a.Name, a.Bound, a.Memory)
+		return fault.Inputf(
+			"the %s optimizer's Bound is %g and its Memory %g; both must be positive and finite, and Memory at most 1",
+			a.Name, a.Bound, a.Memory)
 	case a.Conventional && a.Dim > maxConventionalDim:
-		return fault.Inputf("a conventional LSTM has 16·d⁴ weights, too many at d = %d; the limit is d = %d", a.Dim, maxConventionalDim)
+		return fault.Inputf("a conventional LSTM has 16·d⁴ weights, too many at d = %d; the limit is d = %d", a.Dim,
+			maxConventionalDim)
 	}
 	return nil
 }

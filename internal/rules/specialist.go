@@ -29,7 +29,8 @@ const fadeAge = 8
 func specialistRule(s Settings) (graph.Rule, error) {
 	r, d := generalRule(false), s.Dim
 	if s != (Settings{Name: s.Name, Dim: d}) || d < 1 || d > memory.MaxDim {
-		return r, fault.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set", memory.MaxDim)
+		return r, fault.Inputf("a specialist has a matrix size from 1 to %d, and no rate or ablation to set",
+			memory.MaxDim)
 	}
 	r.Weights = slices.Concat(r.Weights, mlstmShapes(d, d),
 		[]graph.Weight{{Name: "whitener", Shape: []int{d, d}}, {Name: "whitener.inverse", Shape: []int{d, d}}})

@@ -34,7 +34,11 @@ func fitted(name string, optimum []float64, draw func(r *rand.Rand, t int) []flo
 
 // stretched is fitted, for the usual scatters times a factor.
 func stretched(name string, mean float64, factor func(r *rand.Rand, t int) float64) Stream {
-	return fitted(name, scaled(mean, truth), func(r *rand.Rand, t int) []float64 { return scaled(factor(r, t), scatter(r)) })
+	return fitted(
+		name,
+		scaled(mean, truth),
+		func(r *rand.Rand, t int) []float64 { return scaled(factor(r, t), scatter(r)) },
+	)
 }
 
 // exact is the stream of |X − target|².
@@ -78,8 +82,16 @@ func Named() []Stream {
 		stretched(OneInFifty, 1, func(r *rand.Rand, _ int) float64 { return 50 * chance(r, 0.02) }),
 		seldom,
 		stretched("unshuffled", 5, func(_ *rand.Rand, t int) float64 { return float64(1 + 8*(t/50%2)) }),
-		fitted("heavy tails", truth, func(r *rand.Rand, _ int) []float64 { return secondMoment(withHeavyTails(r, rowsOf(r, 32))) }),
-		stretched("one corrupt batch", 1, func(r *rand.Rand, t int) float64 { return after(200, 1e12)(r, t) / after(201, 1e12)(r, t) }),
+		fitted(
+			"heavy tails",
+			truth,
+			func(r *rand.Rand, _ int) []float64 { return secondMoment(withHeavyTails(r, rowsOf(r, 32))) },
+		),
+		stretched(
+			"one corrupt batch",
+			1,
+			func(r *rand.Rand, t int) float64 { return after(200, 1e12)(r, t) / after(201, 1e12)(r, t) },
+		),
 		withNaN,
 		stretched("a jump", 30, after(2000, 30)),
 		exact("exact", truth, distanceFrom(truth)),

@@ -12,7 +12,14 @@ import (
 var twoBuffers = []Buffer{{Size: 2}, {Size: 2, Space: Own}, {Size: 2, Space: Scratch}, {Size: 1, Space: Own, At: 2}}
 
 func copyOf(to, from int) Instruction {
-	return Instruction{Op: Copy, Rows: 1, Cols: 2, Alpha: 1, Out: View{Buffer: to, Col: 1}, A: View{Buffer: from, Col: 1}}
+	return Instruction{
+		Op:    Copy,
+		Rows:  1,
+		Cols:  2,
+		Alpha: 1,
+		Out:   View{Buffer: to, Col: 1},
+		A:     View{Buffer: from, Col: 1},
+	}
 }
 
 func TestAProgramThatCouldGoWrongIsRefused(t *testing.T) {

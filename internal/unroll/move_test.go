@@ -42,7 +42,8 @@ func TestTheMetaGradientOfShiftsMeansAndVectors(t *testing.T) {
 		Move: func(in graph.Inputs) graph.Move {
 			w := in.Weights["w"]
 			return graph.Move{
-				Step: alg.ScaleEach(alg.Index(w, 0), in.Frame), Shift: alg.ScaleEach(alg.Index(w, 1), in.FactorGradient),
+				Step:  alg.ScaleEach(alg.Index(w, 0), in.Frame),
+				Shift: alg.ScaleEach(alg.Index(w, 1), in.FactorGradient),
 				Share: alg.ScaleEach(alg.Index(w, 2), op.Fill(alg.Trace(in.Frame), 1)),
 			}
 		},

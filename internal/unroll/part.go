@@ -77,7 +77,12 @@ func (p *part) like(node **G.Node) slot { return slot{node, op.Result{Shape: p.s
 
 func (p *part) guardSlots() []slot {
 	numbers := func(count int) op.Result { return op.Result{Shape: []int{p.shape[0], count}} }
-	all := []slot{{&p.Tally, numbers(guard.TallySize)}, {&p.Record, numbers(guard.RecordSize)}, p.like(&p.Before), p.like(&p.Home)}
+	all := []slot{
+		{&p.Tally, numbers(guard.TallySize)},
+		{&p.Record, numbers(guard.RecordSize)},
+		p.like(&p.Before),
+		p.like(&p.Home),
+	}
 
 	for i := range p.Sums {
 		sum := p.like(&p.Sums[i])

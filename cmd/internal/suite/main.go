@@ -32,7 +32,7 @@ const (
 )
 
 type command struct {
-	Data      string         `required:"" placeholder:"DIR" help:"Folder of the data sets, with open and restricted in it; problems.go names the files."`
+	Data      string         `required:"" placeholder:"DIR" help:"Folder of the data sets; see problems.go."`
 	MNIST     string         `name:"mnist" placeholder:"DIR" help:"Folder of MNIST's four IDX files."`
 	Optimizer string         `placeholder:"WEIGHTS" help:"Measure these weights in place of the shipped ones."`
 	Only      *regexp.Regexp `placeholder:"REGEXP" help:"Run the problems whose names match."`
@@ -80,7 +80,10 @@ func (c *command) Run(env *cli.Env) error {
 		printRow(env, row)
 	}
 	for _, look := range slices.Sorted(maps.Keys(ratios)) {
-		fmt.Fprintf(env.Stdout, "\nAt step %d the trained gaps are %.2g of the untrained ones, as a geometric mean over the noisy problems.", look, stat.GeometricMean(ratios[look], nil))
+		fmt.Fprintf(env.Stdout,
+			"\nAt step %d the trained gaps are %.2g of the untrained ones, "+
+				"as a geometric mean over the noisy problems.",
+			look, stat.GeometricMean(ratios[look], nil))
 	}
 	fmt.Fprintln(env.Stdout)
 	return nil
@@ -90,16 +93,32 @@ func printRow(env *cli.Env, cells []string) {
 	fmt.Fprintf(env.Stdout, "| %s |\n", strings.Join(cells, " | "))
 }
 
-func (c *command) measure(ctx context.Context, name string, p tasks.Problem, general model.Optimizer, ratios map[int][]float64) ([]string, error) {
+func (c *command) measure(
+	ctx context.Context,
+	name string,
+	p tasks.Problem,
+	general model.Optimizer,
+	ratios map[int][]float64,
+) ([]string, error) {
 	comparison, err := train.Compare(ctx, p, train.CompareOptions{
-		Solvers: []model.Optimizer{model.RSGD{}, model.RSGDM{}, model.RAdam{}}, Steps: steps, Seeds: seeds, Seed: c.Seed,
+		Solvers: []model.Optimizer{
+			model.RSGD{},
+			model.RSGDM{},
+			model.RAdam{},
+		},
+		Steps:  steps,
+		Seeds:  seeds,
+		Seed:   c.Seed,
 		Trials: filepath.Join(c.Out, strings.Map(fileSafe, name)+".jsonl"),
 	})
 	if err != nil {
 		return nil, err
 	}
 	gap := func(loss float64) float64 { return max(loss-comparison.Optimum, gapFloor) }
-	best := slices.MinFunc(comparison.Solvers, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(steps), b.LossAt(steps)) })
+	best := slices.MinFunc(
+		comparison.Solvers,
+		func(a, b train.Curve) int { return cmp.Compare(a.LossAt(steps), b.LossAt(steps)) },
+	)
 	looks := []int{10, 30, steps}
 	if c.Long {
 		looks = append(looks, 1000, 10_000)
@@ -116,8 +135,14 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 	}
 	theirs, ours := gap(best.LossAt(steps)), gap(losses[2])
 	row := []string{
-		name, fmt.Sprint(p.Dim), best.Name, fmt.Sprintf("%.2e", theirs), fmt.Sprintf("%.2e", ours), fmt.Sprintf("%.3g", ours/theirs),
-		fmt.Sprintf("%.2e", gap(before[2])), fmt.Sprintf("%.1e", floor),
+		name,
+		fmt.Sprint(p.Dim),
+		best.Name,
+		fmt.Sprintf("%.2e", theirs),
+		fmt.Sprintf("%.2e", ours),
+		fmt.Sprintf("%.3g", ours/theirs),
+		fmt.Sprintf("%.2e", gap(before[2])),
+		fmt.Sprintf("%.1e", floor),
 	}
 	for _, loss := range losses[3:] {
 		row = append(row, fmt.Sprintf("%.1e", gap(loss)))
@@ -127,18 +152,34 @@ func (c *command) measure(ctx context.Context, name string, p tasks.Problem, gen
 
 // medianLosses returns the median over the seeds of the loss after each number of steps. With large matrices only
 // the first seed runs on past step 100.
-func medianLosses(ctx context.Context, p tasks.Problem, o model.Optimizer, looks []int, seed uint64) ([]float64, error) {
+func medianLosses(
+	ctx context.Context,
+	p tasks.Problem,
+	o model.Optimizer,
+	looks []int,
+	seed uint64,
+) ([]float64, error) {
 	runs := make([][]float64, seeds)
 	err := work.Each(ctx, seeds, func(k int) error {
 		last := slices.Max(looks)
 		if p.Dim > 64 && k > 0 {
 			last = steps
 		}
-		r, err := train.Minimize(ctx, p, train.Options{Optimizer: o, Steps: last, Seed: seed + uint64(k), NoRemaining: true, OnStep: func(it *model.Iterate) {
-			if slices.Contains(looks, it.Steps()) {
-				runs[k] = append(runs[k], it.Loss())
-			}
-		}})
+		r, err := train.Minimize(
+			ctx,
+			p,
+			train.Options{
+				Optimizer:   o,
+				Steps:       last,
+				Seed:        seed + uint64(k),
+				NoRemaining: true,
+				OnStep: func(it *model.Iterate) {
+					if slices.Contains(looks, it.Steps()) {
+						runs[k] = append(runs[k], it.Loss())
+					}
+				},
+			},
+		)
 		for len(runs[k]) <= slices.Index(looks, last) { // it converged before
 			runs[k] = append(runs[k], r.Loss)
 		}

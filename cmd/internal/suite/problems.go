@@ -32,13 +32,21 @@ func (p problem) pose(env *cli.Env) (tasks.Problem, error) {
 func (c *command) problems() []problem {
 	in := func(path string) string { return filepath.Join(c.Data, filepath.FromSlash(path)) }
 	means := func(name, x, y string, batch int) problem {
-		return problem{name: name + " means", task: cli.Task{Name: "clustering", Data: in(x), Labels: in(y), Batch: &batch}}
+		return problem{
+			name: name + " means",
+			task: cli.Task{Name: "clustering", Data: in(x), Labels: in(y), Batch: &batch},
+		}
 	}
 	similarity := func(name, x, y string, dim *int) problem {
 		return problem{name: name + " similarity", task: cli.Task{Name: "similarity", Data: x, Labels: y, Dim: dim}}
 	}
 	nearness := func(d int, kappa float64, members int) problem {
-		return problem{fmt.Sprintf("nearness %d, κ = %g", d, kappa), cli.Task{Name: "nearness", Dim: &d, Kappa: &kappa}, members, nil}
+		return problem{
+			fmt.Sprintf("nearness %d, κ = %g", d, kappa),
+			cli.Task{Name: "nearness", Dim: &d, Kappa: &kappa},
+			members,
+			nil,
+		}
 	}
 	own := func(name, table string, batch int, loss rowLoss) problem {
 		return problem{name: name, task: cli.Task{Data: in("open/uci/" + table + ".csv"), Batch: &batch}, loss: loss}
@@ -54,10 +62,18 @@ func (c *command) problems() []problem {
 		own("sparse precision, breast cancer", "breast_cancer", 32, sparsePrecision),
 		own("Student t, wine", "wine", 8, scatter(student)),
 		own("sparse precision, wine", "wine", 16, sparsePrecision),
-		nearness(2, 10, 4), nearness(2, 1e4, 4),
-		nearness(32, 100, 1), nearness(32, 1e4, 1),
-		nearness(128, 10, 1), nearness(128, 1e4, 1),
+		nearness(2, 10, 4),
+		nearness(2, 1e4, 4),
+		nearness(32, 100, 1),
+		nearness(32, 1e4, 1),
+		nearness(128, 10, 1),
+		nearness(128, 1e4, 1),
 		similarity("CUB", in("restricted/cub10/x.npy"), in("restricted/cub10/y.npy"), new(128)),
-		similarity("MNIST", filepath.Join(c.MNIST, "train-images-idx3-ubyte.gz"), filepath.Join(c.MNIST, "train-labels-idx1-ubyte.gz"), new(128)),
+		similarity(
+			"MNIST",
+			filepath.Join(c.MNIST, "train-images-idx3-ubyte.gz"),
+			filepath.Join(c.MNIST, "train-labels-idx1-ubyte.gz"),
+			new(128),
+		),
 	}
 }

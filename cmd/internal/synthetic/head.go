@@ -62,14 +62,22 @@ func heads(members int, seed uint64, number int) tasks.Family {
 	sample := func(key *uint64) tasks.Losses {
 		return func(loss []float64, grad, x tasks.Point, members []int) {
 			for i, k := range members {
-				loss[i] = all[k].loss(grad.Share(i, len(members)).Matrices.Data, x.Share(i, len(members)).Matrices.Data, key)
+				loss[i] = all[k].loss(
+					grad.Share(i, len(members)).Matrices.Data,
+					x.Share(i, len(members)).Matrices.Data,
+					key,
+				)
 			}
 		}
 	}
 	return tasks.Family{
-		Name: "synthetic", Dim: headDim, Matrices: headClasses, Members: members, Fingerprint: fmt.Sprint(seed, number, "heads"),
-		Full: func() tasks.Sample { return sample(nil) },
-		Draw: func(key uint64) tasks.Sample { return sample(&key) },
+		Name:        "synthetic",
+		Dim:         headDim,
+		Matrices:    headClasses,
+		Members:     members,
+		Fingerprint: fmt.Sprint(seed, number, "heads"),
+		Full:        func() tasks.Sample { return sample(nil) },
+		Draw:        func(key uint64) tasks.Sample { return sample(&key) },
 	}
 }
 

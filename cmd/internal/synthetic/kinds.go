@@ -10,7 +10,21 @@ import (
 
 // kinds lists the losses, each as often as its share of the problems.
 var kinds = []func(d int, r source) loss{
-	likelihood, inverted(likelihood), stiffened, stiffened, twoSided, distance, distance, distance, residual, residual, residual, quadratic, margins, margins, margins,
+	likelihood,
+	inverted(likelihood),
+	stiffened,
+	stiffened,
+	twoSided,
+	distance,
+	distance,
+	distance,
+	residual,
+	residual,
+	residual,
+	quadratic,
+	margins,
+	margins,
+	margins,
 }
 
 // likelihood is that of a Gaussian with precision M: tr(MC) − log det M.

@@ -27,7 +27,14 @@ type stream struct {
 }
 
 // streamKinds are linear in the mini-batch's moment, so that a stream may scale that.
-var streamKinds = []func(d int, r source) loss{likelihood, likelihood, inverted(likelihood), inverted(likelihood), stiffened, twoSided}
+var streamKinds = []func(d int, r source) loss{
+	likelihood,
+	likelihood,
+	inverted(likelihood),
+	inverted(likelihood),
+	stiffened,
+	twoSided,
+}
 
 func newStreamProblem(d int, r source) problem {
 	p := problem{loss: streamKinds[r.IntN(len(streamKinds))](d, r), noise: newNoise(d, r)}

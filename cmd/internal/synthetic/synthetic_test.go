@@ -25,7 +25,15 @@ func eachKind(test func(kind int, p tasks.Problem)) {
 			loss: kind(d, source{rand.New(rand.NewPCG(1, uint64(k)))}), noise: noise{samples: 5 + 10*(k%2)},
 			stretch: []float64{1, 2, 0.5, 2, 4, 1, 0.5, 1, 0.25},
 		}}}
-		test(k, tasks.Family{Dim: d, Members: 1, Full: func() tasks.Sample { return sample{family: f} }, Draw: func(key uint64) tasks.Sample { return sample{family: f, key: &key} }}.Problem())
+		test(
+			k,
+			tasks.Family{
+				Dim:     d,
+				Members: 1,
+				Full:    func() tasks.Sample { return sample{family: f} },
+				Draw:    func(key uint64) tasks.Sample { return sample{family: f, key: &key} },
+			}.Problem(),
+		)
 	}
 }
 
@@ -42,7 +50,8 @@ func TestGradientsAgainstFiniteDifferences(t *testing.T) {
 			grad := tasks.Point{Matrices: batch.New(1, 3, 3)}
 			at(0.1, grad)
 			slope := batch.Dot(grad.Matrices.Data, direction)
-			assert.InDelta(t, (at(0.1+h, tasks.Point{})-at(0.1-h, tasks.Point{}))/(2*h), slope, 1e-6*(1+math.Abs(slope)), "kind %d", kind)
+			assert.InDelta(t, (at(0.1+h, tasks.Point{})-at(0.1-h, tasks.Point{}))/(2*h), slope,
+				1e-6*(1+math.Abs(slope)), "kind %d", kind)
 		}
 	})
 }
@@ -81,10 +90,15 @@ func TestStreamsAndHeadsAreUnbiasedAndHaveTheirGradients(t *testing.T) {
 					return loss(step, tasks.Point{})
 				}
 				slope := floats.Dot(grad.Matrices.Data, x.Matrices.Data)
-				assert.InDelta(t, (at(h)-at(-h))/(2*h), slope, 1e-5*(1+math.Abs(slope)), "family %d, member %d", number, k)
+				assert.InDelta(t, (at(h)-at(-h))/(2*h), slope, 1e-5*(1+math.Abs(slope)), "family %d, member %d", number,
+					k)
 			}
 
-			r, err := train.Minimize(t.Context(), tasks.Problem{Dim: p.Dim, Matrices: p.Matrices, Full: p.Full}, train.Options{})
+			r, err := train.Minimize(
+				t.Context(),
+				tasks.Problem{Dim: p.Dim, Matrices: p.Matrices, Full: p.Full},
+				train.Options{},
+			)
 			require.NoError(t, err)
 			assert.Less(t, r.Loss, 1e-8)
 

@@ -19,7 +19,11 @@ func TestEveryKernelAgreesWithTheTwin(t *testing.T) {
 		t.Skip(err)
 	}
 
-	trial := device.Trial{Sizes: []int{1, 5, 16, 33, 70}, Teams: []tape.Team{{Blocks: 1, Warps: 3}, {Blocks: 3, Warps: 12}}, Problems: 3}
+	trial := device.Trial{
+		Sizes:    []int{1, 5, 16, 33, 70},
+		Teams:    []tape.Team{{Blocks: 1, Warps: 3}, {Blocks: 3, Warps: 12}},
+		Problems: 3,
+	}
 	for _, kernel := range cuda.Kernels {
 		d, err := cuda.Open(0, kernel)
 		require.NoError(t, err)

@@ -50,7 +50,9 @@ func InvertLower(l Matrix) Matrix {
 func Eigen(m Matrix) (values, vectors Matrix) {
 	d := m.Rows
 	if d > tape.MaxFactor {
-		panic(fmt.Errorf("it needs eigenvalues, which a GPU finds only up to d = %d, and here d = %d", tape.MaxFactor, d))
+		panic(
+			fmt.Errorf("it needs eigenvalues, which a GPU finds only up to d = %d, and here d = %d", tape.MaxFactor, d),
+		)
 	}
 
 	both := factorise(tape.Eigen, m).Split(2)

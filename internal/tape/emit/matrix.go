@@ -86,7 +86,12 @@ func (m Matrix) Diagonal() Matrix {
 
 // Repeat stretches each side of length 1 to the given length.
 func (m Matrix) Repeat(rows, cols int) Matrix {
-	mustFit((m.Rows == rows || m.Rows == 1) && (m.Cols == cols || m.Cols == 1), "repeat", m, Matrix{Rows: rows, Cols: cols})
+	mustFit(
+		(m.Rows == rows || m.Rows == 1) && (m.Cols == cols || m.Cols == 1),
+		"repeat",
+		m,
+		Matrix{Rows: rows, Cols: cols},
+	)
 	return m.viewing(m.view, rows, cols)
 }
 

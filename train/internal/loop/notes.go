@@ -34,6 +34,9 @@ func (m *minimization) diagnose(atEdge bool) {
 	case r.RanAway(m.start):
 		note.Text = NoMinimum.Text
 		note.Remedy = NoMinimum.Remedy
+	case it.Astray() != nil:
+		note.Kind = fault.Unsettled
+		note.Text = it.Astray().Error()
 	case stalled && atEdge && m.options.IsAuto():
 		r.Stop = model.Diverged
 		note.Text = "the loss or its gradient is not finite just beyond the result"

@@ -28,7 +28,8 @@ func (m *run) draw(stage uint64, step int) [][]*miniBatch {
 	for k, f := range m.families {
 		for t := range m.options.Unroll + 1 {
 			key := tasks.Key(m.options.Seed, stage, uint64(step), uint64(t))
-			batches[k] = append(batches[k], &miniBatch{sample: sync.OnceValue(func() tasks.Sample { return f.Sample(key) })})
+			sample := sync.OnceValue(func() tasks.Sample { return f.Sample(key) })
+			batches[k] = append(batches[k], &miniBatch{sample: sample})
 		}
 	}
 	return batches

@@ -61,7 +61,8 @@ func (m *run) save() error {
 		return nil
 	}
 
-	f, err := archive.New(checkpointKind, checkpointVersion, header{m.progress, m.settings, o.Iters, len(m.families), o.Note})
+	head := header{m.progress, m.settings, o.Iters, len(m.families), o.Note}
+	f, err := archive.New(checkpointKind, checkpointVersion, head)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,9 @@ func (c *cpu) spread(n int, job func(w *worker, i int) error) error {
 	}
 
 	// A meta-step is never cut short, so that a checkpoint always holds whole ones.
-	return work.EachOn(context.Background(), threads, to-from, func(t, i int) error { return job(c.workers[t], from+i) })
+	return work.EachOn(context.Background(), threads, to-from, func(t, i int) error {
+		return job(c.workers[t], from+i)
+	})
 }
 
 func (c *cpu) unroll() error {
@@ -112,7 +114,13 @@ func (w *worker) learn(s *shard, batches [][]*miniBatch) error {
 }
 
 // advance takes the steps from the entries, and leaves their ends in them.
-func (w *worker) advance(s *shard, entries []entry, batches [][]*miniBatch, forwardOnly bool, key uint64) (unroll.Outcome, error) {
+func (w *worker) advance(
+	s *shard,
+	entries []entry,
+	batches [][]*miniBatch,
+	forwardOnly bool,
+	key uint64,
+) (unroll.Outcome, error) {
 	w.family, w.batches = w.run.training[s.family], batches[s.family]
 	u, err := w.compiled(s.size, forwardOnly)
 	if err != nil {

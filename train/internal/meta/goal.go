@@ -63,7 +63,14 @@ type stage struct {
 	answer tasks.Point
 }
 
-func runGeneral(ctx context.Context, f tasks.Family, members []int, start tasks.Point, seed uint64, stages []stage) error {
+func runGeneral(
+	ctx context.Context,
+	f tasks.Family,
+	members []int,
+	start tasks.Point,
+	seed uint64,
+	stages []stage,
+) error {
 	general, err := model.Pretrained()
 	if err != nil {
 		return err

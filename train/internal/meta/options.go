@@ -99,7 +99,8 @@ func (o Options) check(families int) error {
 		return fault.Inputf("the unroll is %d steps; it must be from 1 to %d, and at most the horizon, %d",
 			o.Unroll, maxUnroll, o.Horizon)
 	case o.Problems < families:
-		return fault.Inputf("a meta-step has %d problems; it needs at least %d, one for each family", o.Problems, families)
+		return fault.Inputf("a meta-step has %d problems; it needs at least %d, one for each family", o.Problems,
+			families)
 	case !(o.Rate > 0 && num.Finite(o.Rate)):
 		return fault.Inputf("the learning rate is %g; it must be positive and finite", o.Rate)
 	}
@@ -118,8 +119,9 @@ func (o Options) admit(start *model.Learned, f tasks.Family) error {
 	rule, _ := start.Rule()
 	weighted := !f.Separable() && len(f.Some([]int{0}).Weights) > 0
 	if rule.Vector == nil && (f.Vector > 0 || weighted) {
-		return fault.Inputf("the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s",
-			start.Name(), model.Specialist)
+		return fault.Inputf(
+			"the %s optimizer cannot be trained on problems with a Euclidean part or Weights; train a %s", start.Name(),
+			model.Specialist)
 	}
 	return nil
 }

@@ -83,8 +83,9 @@ type arrival struct {
 func (m *run) age(s *shard, lane int, e entry, a arrival, key uint64) (restarted bool, err error) {
 	o, f := &m.options, m.training[s.family]
 	if a.loss < -unroll.LossFloor && !m.rule.PlainLoss {
-		return false, fault.Inputf("%s has the loss %g, below its family's Floor of %g; set Floor to a lower bound of the losses",
-			f.Name, a.loss+f.Floor, f.Floor)
+		return false, fault.Inputf(
+			"%s has the loss %g, below its family's Floor of %g; set Floor to a lower bound of the losses", f.Name,
+			a.loss+f.Floor, f.Floor)
 	}
 
 	e[entryAge] += float64(o.Unroll)

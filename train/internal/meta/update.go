@@ -104,7 +104,10 @@ func (m *run) buildUpdate(g *G.ExprGraph) *update {
 
 	weights, means := m.byWeight(u.before[0]), m.byWeight(u.before[1])
 	for i, square := range m.byWeight(u.before[2]) {
-		s := formula.New(len(m.rule.Weights[i].Data), formula.Constants{"beta1": beta1, "beta2": beta2, "pace": m.pace(i)})
+		s := formula.New(
+			len(m.rule.Weights[i].Data),
+			formula.Constants{"beta1": beta1, "beta2": beta2, "pace": m.pace(i)},
+		)
 		s.Set(gradients[i], "g")
 		s.Set(clip, "clip")
 		s.Set(u.rate, "rate")

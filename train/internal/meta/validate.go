@@ -126,7 +126,11 @@ func (v viewing) scoreRuns(f *family, all []int) ([]float64, error) {
 			copyPoint(start.Share(i, len(members)), f.shareOf(f.start, k))
 		}
 
-		scores, err := v.look(f.Some(members), start, func(it *model.Iterate) float64 { return v.logScore(f, members, it) })
+		scores, err := v.look(
+			f.Some(members),
+			start,
+			func(it *model.Iterate) float64 { return v.logScore(f, members, it) },
+		)
 		if err != nil {
 			return means, err
 		}
@@ -154,7 +158,11 @@ func (v viewing) logScore(f *family, members []int, it *model.Iterate) (mean flo
 // scoreGap scores the gap to the known optimum, half at the last step.
 func (v viewing) scoreGap(p tasks.Problem) (float64, error) {
 	optimum := p.Optimum()
-	scores, err := v.look(p, tasks.Point{}, func(it *model.Iterate) float64 { return math.Log(max(it.Loss()-optimum, leastGap)) })
+	scores, err := v.look(
+		p,
+		tasks.Point{},
+		func(it *model.Iterate) float64 { return math.Log(max(it.Loss()-optimum, leastGap)) },
+	)
 	return (stat.Mean(scores, nil) + scores[len(scores)-1]) / 2, err
 }
 
