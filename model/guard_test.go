@@ -121,6 +121,7 @@ func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
 		"the pull, where the rule stalls": {123, 3},
 		"the second round's judgement":    {268, 4},
 		"a long rest after a long way":    {577, 2},
+		"the wider limits after outliers": {12, 5},
 	} {
 		t.Run(part, func(t *testing.T) {
 			t.Parallel()

@@ -24,12 +24,12 @@ var constants = formula.Constants{
 	"longestStep": 5,
 	"freeWay":     35,  // so far, a factor of 1e15, the rule may go downhill at full speed
 	"freeWaste":   80,  // and so much it may waste; with less, it is slow on ill-conditioned problems
+	"uphillCost":  20,  // the waste of going uphill by a length of 1; without it, a bad rule climbs by small steps
 	"restingStep": 0.1, // a run with shorter steps is at rest
 
 	// The plain step
-	"oneWay":      2,    // the rule's signal, above which the last gradients point one way
-	"oneWayPull":  1.5,  // the same for the pull; noise alone gives at most about 1
-	"growthPace":  0.1,  // of log(rate) in a round, for each unit by which those are exceeded
+	"oneWay":      2,    // the signal above which gradients point one way; noise alone gives about 1
+	"growthPace":  0.1,  // of log(rate) in a round, for each unit by which that is exceeded
 	"seed":        1e-6, // the least plain step, as a share of the rule's
 	"stalledSeed": 0.03, // the same, while the pull points one way
 	"negligible":  1e-3, // a share below this is left out, so that a good rule runs exactly as it was trained

@@ -46,7 +46,7 @@ const descentFormula = `
 		noisy = agreement*agreement < taken - 0.5
 		if noisy {
 			pullSignal = pull / max(pullSize, tiny)
-			excess = pullSignal*pullSignal - oneWayPull
+			excess = pullSignal*pullSignal - oneWay
 			growth = max(growth, min(excess, 3 * min(sqrt(taken), 4)))
 			if excess > 0 {
 				least = stalledSeed

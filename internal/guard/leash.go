@@ -77,7 +77,7 @@ const arriveFormula = `
 			away += length
 		} else {
 			away /= 2
-			waste += length * length
+			waste += length*length + uphillCost*length*(downhill < 0)
 		}
 
 		// A long way needs a long rest, or a runaway that rounding has stopped would pass for one.

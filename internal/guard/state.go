@@ -53,7 +53,7 @@ var (
 		"length",   // of the last step; 0 once it has been taken back
 		"rested",   // the short steps in a row
 		"strayed",  // the length of the way from home
-		"waste",    // the sum of the squared lengths of the steps that were not called for
+		"waste",    // what the steps that were not called for have cost
 		"pullSize", // the length that Pull would have if its terms were pure noise
 		"rate",     // of the plain gradient step
 	}

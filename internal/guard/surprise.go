@@ -67,7 +67,9 @@ const accidentFormula = `
 		quiet = 0
 	}
 
+	// An outlier has shown that both limits were too tight for this stream.
 	if outlier {
+		spread = 2*spread + 0.1
 		level *= sqrt(tolerance * worst)
 		trusted = max(trusted, level)
 	}
