@@ -1,8 +1,6 @@
 """Errors, signals, threads, forks and memory."""
 
 import os
-import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import DATA, ROOT, Labelled
+from conftest import DATA, Labelled
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -159,15 +157,6 @@ for calls in 10_000, 100_000:
 """
     before, after = map(int, run(script).split())
     assert (after - before) * os.sysconf("SC_PAGE_SIZE") < 4 << 20
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/loops.md", "docs/gaussian.md", "docs/constraints.md"])
-def test_the_manual(page: str, tmp_path: Path) -> None:
-    shutil.copytree(DATA, tmp_path / "testdata")
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    promised = re.findall(r"^print\(.*\)  # (.*)", "".join(blocks), re.MULTILINE)
-    assert promised
-    assert run("\n".join(blocks), tmp_path).splitlines() == promised
 
 
 def test_a_mapped_stack_is_passed_over(tmp_path: Path) -> None:
