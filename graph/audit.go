@@ -15,8 +15,7 @@ import (
 )
 
 // Audit checks the gradient of each of Gorgonia's own ops between the targets and y against finite differences, on
-// random operands of the same shapes. Its error names the first that is wrong. It compiles graphs of its own, so
-// it cannot be called while another is being built.
+// random operands of the same shapes. Its error names the first that is wrong.
 func Audit(y *G.Node, targets ...*G.Node) error {
 	varies, checked := map[*G.Node]bool{}, map[string]bool{}
 	var visit func(x *G.Node) error

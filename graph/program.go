@@ -28,22 +28,25 @@ type Program struct {
 // as that of mismatched shapes, is returned as the error.
 //
 // The machine gets runs of small ops as single nodes, which is faster and gives the same bits. With SPDOPT_UNFUSED set
-// in the environment it gets every op as a node of its own.
+// in the environment it gets every op as a node of its own, and is run by its plain RunAll.
 func Compile(build func(g *G.ExprGraph) []*G.Node) (*Program, error) {
 	lowered, err := op.Build(build)
 	if err != nil {
 		return nil, err
 	}
 
-	loaded := lowered
-	if os.Getenv("SPDOPT_UNFUSED") == "" {
-		if loaded, err = lowered.Fused(); err != nil {
-			return nil, err
-		}
+	if os.Getenv("SPDOPT_UNFUSED") != "" {
+		machine := G.NewTapeMachine(lowered.Graph)
+		return &Program{lowered: lowered, loaded: lowered, machine: machine, run: machine.RunAll}, nil
 	}
 
-	machine := G.NewTapeMachine(loaded.Graph)
-	return &Program{lowered, loaded, machine, onThisGoroutine(machine.Run, machine.RunAll, machine.Prog())}, nil
+	fused, err := lowered.Fused()
+	if err != nil {
+		return nil, err
+	}
+	machine := G.NewTapeMachine(fused.Graph)
+	run := onThisGoroutine(machine.Run, machine.RunAll, machine.Prog())
+	return &Program{lowered: lowered, loaded: fused, machine: machine, run: run}, nil
 }
 
 // CompileNodes is [Compile] for notebooks, whose interpreter often mistypes a function that returns []*G.Node.
