@@ -7,6 +7,7 @@ import numpy as np
 
 from ._library import Array, Values, numbers, unmasked
 from ._loss import singular
+from ._names import Edges, check_order
 from ._space import Point, Space
 
 
@@ -33,9 +34,25 @@ class Constraint:
             raise ValueError("keep_feasible is not supported: the constraints hold at the result, and not on the way")
 
         # Only a call tells how many values there are. It is also the answer to the library's first question.
-        self.at_start = _real(self._call(space.point(space.start.copy().view(float))))
+        values = self.fun(space.point(space.start.copy().view(float)), *self.args)
+        self.edges = Edges(square=False)  # the names of the values, or else of the bounds
+        self.at_start = _real(_flat(self.edges.arrange("a constraint's value", values)))
         self.size = self.at_start.size
-        self.lower, self.upper = (np.broadcast_to(np.ravel(bound).astype(float), self.size) for bound in bounds)
+        self.lower, self.upper = self._arrange_bounds(*bounds)
+
+    def _arrange_bounds(self, lower: Any, upper: Any) -> list[Array]:
+        """Gives a bound for each value, by name where both have names."""
+        plain_values = not any(self.edges.known())
+        bounds = [self.edges.arrange("a constraint's bound", bound) for bound in (lower, upper)]
+
+        variables = [names for edges in self.space.edges for names in edges.known()]
+        shuffled = any(a != b and sorted(a) == sorted(b) for a in self.edges.known() for b in variables)
+        if plain_values and shuffled:
+            raise ValueError(
+                "a constraint's bounds name the variables in another order than x0, and its values have no names; "
+                "put the bounds in x0's order",
+            )
+        return [np.broadcast_to(np.ravel(bound).astype(float), self.size) for bound in bounds]
 
     def _read_dictionary(self, given: Mapping[str, Any]) -> tuple[float, float]:
         kind = str(given.get("type")).lower()
@@ -71,12 +88,9 @@ class Constraint:
         with np.errstate(all="ignore"):
             return 0, _real(np.concatenate([self._values(point) for point in self.space.points(x)]))
 
-    def _call(self, x: Point) -> Array:
-        return np.asarray(unmasked(self.fun(x, *self.args))).flatten()
-
     def _values(self, x: Point) -> Array:
         try:
-            values = self._call(x)
+            values = _flat(self.fun(x, *self.args))
         except _undefined():
             return np.full(self.size, np.nan)
 
@@ -86,14 +100,23 @@ class Constraint:
 
     def _gradients(self, x: Array) -> Array:
         try:
-            return self.space.rows(self.jac(self.space.point(x), *self.args), self.size, "a constraint's jac")
+            jac = self.jac(self.space.point(x), *self.args)
         except _undefined():
             return np.full(self.size * x.size, np.nan)
+
+        what = "a constraint's jac"
+        if hasattr(jac, "columns") and self.size > 1:  # it has a row for each value
+            check_order(what, jac, self.edges.rows.arrange(what, jac, "rows"))
+        return self.space.rows(jac, self.size, what)
 
 
 def _undefined() -> tuple[type[Exception], ...]:
     """The errors that a trial point may cause in a right constraint."""
     return OverflowError, *singular()
+
+
+def _flat(values: Any) -> Array:
+    return np.asarray(unmasked(values)).flatten()
 
 
 def _real(given: Array) -> Array:

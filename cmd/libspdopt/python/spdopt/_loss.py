@@ -76,7 +76,7 @@ class Loss:
         key = question.get("key")
         if self.hessp and "direction" in question:
             product = self.hessp(point(x), point(question["direction"]), *self._arguments(key))
-            return 0, self.space.flat(product, "hessp's product")
+            return 0, self.space.derivative(product, "hessp's product")
 
         self.calls += 1
         self.gradients += question["gradient"] or self.jac is True
@@ -90,4 +90,4 @@ class Loss:
             loss, gradient = both
 
         self.latest = float(loss.item() if hasattr(loss, "item") else loss)
-        return self.latest, self.space.flat(gradient, "the gradient") if question["gradient"] else np.empty(0)
+        return self.latest, self.space.derivative(gradient, "the gradient") if question["gradient"] else np.empty(0)

@@ -1,5 +1,6 @@
 """Hands the names of pandas to the library, which pairs inputs by them or refuses."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -9,6 +10,9 @@ from ._library import Values, call
 
 # Where a frame names its variables: along both edges, above its columns, or beside its rows.
 Layout = Literal["square", "columns", "rows"]
+
+
+_PLAIN = (np.ndarray, float)  # which have no names, and are passed over quickly at every call of a loss
 
 
 def name_of(value: object) -> str:
@@ -65,6 +69,40 @@ class Variables:
         found = call("match variables", {"input": name, "known": self.known, "given": given, "rows": rows}, {})
         self.known = found["known"]
         return found
+
+
+class Edges:
+    """The variables along the rows and the columns of arrays of one kind. A square kind has the same along both."""
+
+    def __init__(self, square: bool) -> None:
+        self.rows = Variables()
+        self.columns = self.rows if square else Variables()
+
+    def arrange(self, name: str, data: Any) -> Any:
+        """Takes a frame, a Series or a list of them. It returns the same object if nothing moves."""
+        if isinstance(data, list | tuple):
+            members = [member if type(member) in _PLAIN else self.arrange(name, member) for member in data]
+            return data if all(map(operator.is_, members, data)) else members
+        if not hasattr(data, "columns"):
+            return self.rows.arrange_values(name, data) if hasattr(data, "iloc") else data
+        if self.columns is self.rows:
+            return self.rows.arrange(name, data)
+        return self.columns.arrange(name, self.rows.arrange(name, data, "rows"), "columns")
+
+    def known(self) -> list[list[str]]:
+        return [self.rows.known, self.columns.known]
+
+
+def check_order(what: str, given: Any, arranged: Any) -> None:
+    """Refuses a derivative that its names would move.
+
+    It may come from data in that order, which its function paired with the plain x by position. Moved, it would be wrong.
+    """
+    if arranged is not given:
+        raise ValueError(
+            f"{what} names its variables in another order than x0 or an earlier input; "
+            "x is a plain array in that order, so put your data and what you return in it too",
+        )
 
 
 def in_sample_order(X: Any, **inputs: Any) -> list[Any]:

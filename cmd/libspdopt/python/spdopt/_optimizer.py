@@ -102,6 +102,6 @@ class Optimizer:
         The default passes over a gradient that is not finite, and raises FloatingPointError after 60 in a row. It gives a
         RuntimeWarning if it cannot hold the run. A classical solver goes back to the point before, and raises at once.
         """
-        self._run.gradient[:] = self._space.flat(gradient, "the gradient")
+        self._run.gradient[:] = self._space.derivative(gradient, "the gradient")
         self._run.step()
         return self.x

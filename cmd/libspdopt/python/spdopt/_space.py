@@ -1,5 +1,6 @@
 """Turns a caller's arrays, and tuples of them, into the library's flat points and back."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,10 +9,14 @@ import numpy as np
 
 from ._base import count
 from ._library import Array, numbers
+from ._names import Edges, check_order
 
 Geometry = str | Sequence[str] | None
 Point = Any  # an array; for "gaussian" a mean and a covariance; for several geometries, a tuple of such
 Shapes = list[list[tuple[int, ...]]]  # of the arrays of each geometry
+
+
+_RECTANGULAR = {"stiefel", "grassmann", "sphere", "euclidean"}  # whose rows and columns stand for different things
 
 
 def _flatten(groups: list[Sequence[Any]]) -> tuple[Shapes, Array]:
@@ -32,7 +37,7 @@ class Space:
         names = list(geometry or ()) if self.product else [geometry]
         self.names = [str(name or "").lower() for name in names]
 
-        given = self._groups(x0, "x0")
+        given = self._arranged(x0, "x0")
         self.single = all(getattr(a, "dtype", None) == np.float32 for group in given for a in group)
         self.shapes, self.start = _flatten(given)
 
@@ -52,9 +57,27 @@ class Space:
             raise ValueError(f"in the gaussian geometry {what} must be the tuple (mean, cov)")
         return groups
 
+    @functools.cached_property
+    def edges(self) -> list[Edges]:
+        """The names of each geometry's variables, from the first input that has any."""
+        return [Edges(square=name not in _RECTANGULAR) for name in self.names]
+
+    def _arranged(self, x: Point, what: str) -> list[Sequence[Any]]:
+        return [edges.arrange(what, group) for edges, group in zip(self.edges, self._groups(x, what), strict=True)]
+
     def flat(self, x: Point, what: str) -> Array:
-        """Returns a new array, with two numbers for each of a complex start's."""
-        shapes, flat = _flatten(self._groups(x, what))
+        """Returns a new array, in the order of the start's names, with two numbers for each of a complex start's."""
+        return self._joined(self._arranged(x, what), what)
+
+    def derivative(self, gradient: Point, what: str) -> Array:
+        """Is `flat` for what was computed from a plain x."""
+        groups = self._groups(gradient, what)
+        for edges, group in zip(self.edges, groups, strict=True):
+            check_order(what, group, edges.arrange(what, group))
+        return self._joined(groups, what)
+
+    def _joined(self, groups: list[Sequence[Any]], what: str) -> Array:
+        shapes, flat = _flatten(groups)
         if shapes != self.shapes or not np.can_cast(flat.dtype, self.start.dtype):
             kind = "" if np.iscomplexobj(self.start) else "real and "
             wanted, given = _listed(self.shapes), _listed(shapes)
@@ -68,12 +91,21 @@ class Space:
 
         in_one_array = isinstance(gradients, np.ndarray) and gradients.size == n * self.start.size
         groups = [[gradients]] if in_one_array else self._groups(gradients, what)
+        if not in_one_array:
+            self._check_rows(groups, what)
+
         arrays = [numbers(a) for group in groups for a in group]
         if sum(a.size for a in arrays) != n * self.start.size or any(n > 1 and len(a) != n for a in arrays):
             raise ValueError(f"{what} must have, for each of the {n} values, a gradient of the shape of x")
 
         rows = np.hstack([a.reshape(n, -1) for a in arrays])
         return rows.astype(self.start.dtype, casting="safe").ravel().view(float)
+
+    def _check_rows(self, groups: list[Sequence[Any]], what: str) -> None:
+        for edges, group, shapes in zip(self.edges, groups, self.shapes, strict=True):
+            for a, shape in zip(group, shapes, strict=False):
+                a_row_each = len(shape) == 1 and hasattr(a, "columns")  # the gradients of a vector
+                check_order(what, a, edges.rows.arrange(what, a, "columns") if a_row_each else edges.arrange(what, a))
 
     def point(self, flat: Array) -> Point:
         """Returns views of flat."""

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from conftest import DATA, Labelled
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import NonlinearConstraint
 from sklearn.pipeline import make_pipeline
 
 import spdopt
@@ -106,3 +107,60 @@ def test_samples(emg: Labelled) -> None:
     labels = pd.Series(emg[1]).rename(index="trial {}".format)
     with pytest.raises(ValueError, match="sample_weight names the samples in another order"):
         spdopt.MDM().fit(emg[0], labels, pd.Series(1.0, labels.index[::-1]))
+
+
+S = A @ A
+BACKWARDS = NAMES[::-1]
+START = pd.DataFrame(np.eye(3), NAMES, NAMES)
+
+
+def likelihood(P: np.ndarray, S: pd.DataFrame = S) -> tuple[float, pd.DataFrame]:
+    return np.sum(P * S.to_numpy()) - np.linalg.slogdet(P)[1], S - np.linalg.inv(P)
+
+
+def test_minimize_pairs_its_start_and_weights_by_name() -> None:
+    weights = pd.DataFrame(0.0, NAMES, NAMES)
+    weights.loc["gold", "oil"] = weights.loc["oil", "gold"] = 100
+    want = spdopt.minimize(likelihood, np.eye(3), l1=weights.to_numpy()).x
+    assert want[0, 1] == 0
+    assert_array_equal(spdopt.minimize(likelihood, START.loc[BACKWARDS], l1=weights.iloc[[1, 2, 0], ::-1]).x, want)
+
+    with pytest.raises(ValueError, match='l1 has no variable "gas"'):
+        spdopt.minimize(likelihood, START, l1=weights.rename(index={"gas": "tin"}, columns={"gas": "tin"}))
+
+
+def test_the_parts_of_a_point_are_paired_by_name() -> None:
+    mean = pd.Series([1.0, 2, 3], NAMES)
+    gaussian = spdopt.Optimizer((mean, S.loc[BACKWARDS, BACKWARDS]), geometry="gaussian")
+    assert_allclose(gaussian.x[1], S)
+
+    table = pd.DataFrame(np.arange(6.0).reshape(3, 2), NAMES, ["buy", "sell"])
+    plain = spdopt.Optimizer(table, geometry="euclidean")
+    plain.x = 2 * table.iloc[::-1, ::-1]
+    assert_array_equal(plain.x, 2 * table)
+
+
+def test_a_derivative_in_another_order_is_refused() -> None:
+    turned = S.loc[BACKWARDS, BACKWARDS]
+    trace = {"type": "eq", "fun": lambda P: np.sum(P * turned.to_numpy()) - 1, "jac": lambda _: turned}
+    sums = {"type": "eq", "fun": lambda v: turned.to_numpy()[:2] @ v, "jac": lambda _: turned.iloc[:2]}
+    for attempt in (
+        lambda: spdopt.minimize(likelihood, START, (turned,)),
+        lambda: spdopt.minimize(likelihood, np.eye(3), (turned,), l1=0 * S),
+        lambda: spdopt.minimize(likelihood, START, hessp=lambda *_: turned, method="rtr"),
+        lambda: spdopt.minimize(likelihood, START, constraints=trace),
+        lambda: spdopt.minimize(lambda v: (v @ v, 2 * v), S.gold, geometry="euclidean", constraints=sums),
+        lambda: spdopt.check_gradient(likelihood, START, (turned,)),
+        lambda: spdopt.Optimizer(START).step(turned),
+    ):
+        with pytest.raises(ValueError, match="another order than x0"):
+            attempt()
+
+
+def test_bounds_are_paired_with_a_constraints_values_by_name() -> None:
+    diagonal = pd.Series([1.0, 2, 3], NAMES)
+    named = NonlinearConstraint(lambda P: pd.Series(P.diagonal(), NAMES), diagonal[::-1], diagonal.iloc[[1, 2, 0]])
+    assert_allclose(spdopt.minimize(likelihood, START, constraints=named).x.diagonal(), diagonal, rtol=1e-6)
+
+    with pytest.raises(ValueError, match="put the bounds in x0's order"):
+        spdopt.minimize(likelihood, START, constraints=NonlinearConstraint(np.diag, diagonal[::-1], np.inf))
