@@ -14,9 +14,12 @@ import (
 // batched is every kernel that maps n d×d matrices x to as many results.
 func batched(d int, shared []float64) map[string]func(dst, x []float64, n int) {
 	product := func(p Product) func(dst, x []float64, n int) {
-		p.Rows, p.Cols, p.Inner = d, d, d
+		p.Rows = d
+		p.Cols = d
+		p.Inner = d
 		return func(dst, x []float64, n int) {
-			if p.N = n; p.SharedB {
+			p.N = n
+			if p.SharedB {
 				p.Mul(dst, x, shared)
 			} else {
 				p.Mul(dst, x, x)
@@ -78,7 +81,8 @@ func TestAResultDoesNotDependOnItsNeighbours(t *testing.T) {
 }
 
 func TestNothingIsAllocatedOnceWarm(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector empties pools at random")
 	}
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {

@@ -76,7 +76,9 @@ func (s stack) each(f func(dst, x *mat.Dense, sym *mat.SymDense)) func() {
 	var calls []func()
 	for i := range s.n {
 		x := s.x[i*s.d*s.d:][:s.d*s.d]
-		dst, dense, sym := mat.NewDense(s.d, s.d, s.dst[i*len(x):][:len(x)]), mat.NewDense(s.d, s.d, x), mat.NewSymDense(s.d, x)
+		dst := mat.NewDense(s.d, s.d, s.dst[i*len(x):][:len(x)])
+		dense := mat.NewDense(s.d, s.d, x)
+		sym := mat.NewSymDense(s.d, x)
 		calls = append(calls, func() { f(dst, dense, sym) })
 	}
 	return func() {
@@ -101,7 +103,9 @@ func BenchmarkMul(b *testing.B) {
 		{Rows: 64, Cols: 96, Inner: 40},
 	} {
 		p.N = 1
-		x, y, z := normal(r, p.Rows*p.Inner), normal(r, p.Inner*p.Cols), mat.NewDense(p.Rows, p.Cols, nil)
+		x := normal(r, p.Rows*p.Inner)
+		y := normal(r, p.Inner*p.Cols)
+		z := mat.NewDense(p.Rows, p.Cols, nil)
 		left, right := mat.Matrix(mat.NewDense(p.Rows, p.Inner, x)), mat.NewDense(p.Inner, p.Cols, y)
 		if p.TransA {
 			left = mat.NewDense(p.Inner, p.Rows, x).T()
@@ -114,7 +118,8 @@ func BenchmarkMul(b *testing.B) {
 // BenchmarkGram, like BenchmarkCongruence, counts the operations of full products.
 func BenchmarkGram(b *testing.B) {
 	stacks(benchSizes, func(name string, s stack) {
-		p, gram := Product{N: s.n, Rows: s.d, Cols: s.d, Inner: s.d, TransB: true, Symmetric: true}, mat.NewSymDense(s.d, nil)
+		p, gram := Product{N: s.n, Rows: s.d, Cols: s.d, Inner: s.d, TransB: true,
+			Symmetric: true}, mat.NewSymDense(s.d, nil)
 		race(b, name, s.n, 2*s.d*s.d*s.d, func() { p.Mul(s.dst, s.x, s.x) },
 			s.each(func(_, x *mat.Dense, _ *mat.SymDense) { gram.SymOuterK(1, x) }))
 	})
@@ -179,7 +184,9 @@ func BenchmarkInvertLower(b *testing.B) {
 func BenchmarkElementwise(b *testing.B) {
 	const n = 1024
 	r := rand.New(rand.NewPCG(1, 2))
-	x, y, dst := normal(r, n), normal(r, n), make([]float64, n)
+	x := normal(r, n)
+	y := normal(r, n)
+	dst := make([]float64, n)
 	Exp(y, y)
 	apply := func(f func(float64) float64, x []float64) func() {
 		return func() {

@@ -16,3 +16,6 @@ func chunk(size int) int {
 }
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
+// paddedStride is the distance between rows of d values. An odd number of cache lines spreads the rows over the cache.
+func paddedStride(d int) int { return roundUp(d, 8) | 8 }

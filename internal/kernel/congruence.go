@@ -9,10 +9,13 @@ func (p *Product) Congruence(c, x, a []float64) {
 	s := work.Borrow()
 	count := min(p.N, chunk(d*max(d, cols)))
 	half := s.Floats(count * d * cols)
+
 	first := Product{Rows: d, Cols: cols, Inner: d, SharedA: p.SharedB, SharedB: p.SharedA, TransB: !p.TransA}
 	last := *p
 	last.SharedB, last.Symmetric = false, true
-	cStep, xStep, aStep := step(p.SharedC, cols*cols), step(p.SharedB, d*d), step(p.SharedA, d*cols)
+
+	cStep := step(p.SharedC, cols*cols)
+	xStep, aStep := step(p.SharedB, d*d), step(p.SharedA, d*cols)
 	if p.N == 0 {
 		last.Mul(c, a, nil)
 	}
@@ -31,10 +34,12 @@ func Spectral(dst, v, f []float64, n, rows, cols int, sum bool) {
 	if sum {
 		n, rows = 1, n*rows
 	}
+
 	size := rows * cols
 	s := work.Borrow()
 	count := min(n, chunk(size))
 	scaled := s.Floats(count * size)
+
 	p := Product{Rows: cols, Cols: cols, Inner: rows, TransA: true, Symmetric: true}
 	for from := 0; from < n; from += count {
 		p.N = min(count, n-from)

@@ -34,6 +34,7 @@ func (t *conquest) solve(from, to, leaf int) bool {
 	if to-from <= leaf {
 		return t.leaf(from, to)
 	}
+
 	middle := (from + to) / 2
 	t.values[middle-1] -= math.Abs(t.off[middle-1])
 	t.values[middle] -= math.Abs(t.off[middle-1])
@@ -49,14 +50,18 @@ func (t *conquest) solve(from, to, leaf int) bool {
 func (t *conquest) leaf(from, to int) bool {
 	s := work.Borrow()
 	defer s.Release()
+
 	n := to - from
-	rows, stride, matrix := newBands(s, n), roundUp(n, 8)|8, []reduced{{}}
+	rows := newBands(s, n)
 	clear(rows)
 	for i := range rows {
-		if rows[i].d[0] = t.values[from+i]; i < n-1 {
+		rows[i].d[0] = t.values[from+i]
+		if i < n-1 {
 			rows[i].e[0] = t.off[from+i]
 		}
 	}
+
+	matrix, stride := []reduced{{}}, paddedStride(n)
 	if t.z != nil {
 		matrix[0].z = s.Floats(n * stride)
 		clear(matrix[0].z)
@@ -64,9 +69,11 @@ func (t *conquest) leaf(from, to int) bool {
 			matrix[0].z[i*stride+i] = 1
 		}
 	}
+
 	diagonalize(t.ctx, matrix, rows, stride)
 	for i := range rows {
-		if t.values[from+i] = rows[i].d[0]; t.z != nil {
+		t.values[from+i] = rows[i].d[0]
+		if t.z != nil {
 			copy(t.z[(from+i)*t.stride+from:][:n], matrix[0].z[i*stride:])
 		}
 	}
@@ -82,75 +89,105 @@ type part struct {
 
 // join solves the halves' eigenvalues plus a matrix of rank one, and mixes their vectors by the result.
 func (t *conquest) join(from, middle, to int) {
-	n, left, stride, coupling := to-from, middle-from, t.stride, t.off[middle-1]
+	n, left := to-from, middle-from
+	stride, coupling := t.stride, t.off[middle-1]
 	z, values := t.z[from*stride+from:], t.values[from:to]
+
+	// The weights are the last entries of the left half's vectors, and the first of the right half's.
 	parts := make([]part, n)
 	for i, row := range ascending(values) {
-		if parts[i] = (part{row, values[row], z[row*stride+left-1] / math.Sqrt2, -1}); row >= left {
+		parts[i] = part{row: row, value: values[row]}
+		if row < left {
+			parts[i].weight, parts[i].side = z[row*stride+left-1]/math.Sqrt2, -1
+		} else {
 			parts[i].weight, parts[i].side = z[row*stride+left]*math.Copysign(1/math.Sqrt2, coupling), 1
 		}
 	}
+
 	rho := 2 * math.Abs(coupling)
 	parts = deflate(parts, rho, values, func(i int) []float64 { return z[i*stride:][:n] })
 	if len(parts) == 0 {
 		return
 	}
-	equation := solveSecular(parts, rho)
 
-	// In order of side, each half of the result needs only a range of the parts. The new vectors take the parts' rows.
-	k, old, mixing := len(parts), t.spare[from*stride:], t.mixing[from*stride:]
+	roots := solveSecular(parts, rho)
 	slices.SortStableFunc(parts, func(a, b part) int { return a.side - b.side })
-	poles, weights, sides := make([]float64, k), make([]float64, k), [3]int{}
+	t.mix(from, middle, to, parts, roots)
+	for j, p := range parts {
+		values[p.row] = roots[j].origin + roots[j].shift
+	}
+}
+
+// mix puts the new vectors in the parts' rows. That of a root is Σ weight/(value − root) times each part's vector, made
+// a unit long. The parts are in order of side, so each half of the result needs only a range of them.
+func (t *conquest) mix(from, middle, to int, parts []part, roots []root) {
+	n, left := to-from, middle-from
+	k, stride := len(parts), t.stride
+	z := t.z[from*stride+from:]
+	old, mixing := t.spare[from*stride:], t.mixing[from*stride:]
+
+	poles, weights := make([]float64, k), make([]float64, k)
+	var onSide [3]int // how many parts lie on the left, on both sides, and on the right
 	for i, p := range parts {
 		poles[i], weights[i] = p.value, p.weight
-		sides[p.side+1]++
+		onSide[p.side+1]++
 		copy(old[i*stride:][:n], z[p.row*stride:])
 	}
-	s := work.Borrow()
-	defer s.Release()
-	mixed := s.Floats(k * (n | 8))
-	spans(k, 128, func(first, last int) {
+	spans(k, rootsPerJob, func(first, last int) {
 		for j := first; j < last; j++ {
 			row := mixing[j*stride:][:k]
-			quotients(row, weights, poles, equation[j].origin, equation[j].shift)
+			quotients(row, weights, poles, roots[j].origin, roots[j].shift)
 			Scale(row, 1/math.Sqrt(Dot(row, row)), row)
 		}
 	})
-	for _, half := range [2][4]int{{0, left, 0, k - sides[2]}, {left, n, sides[0], k}} {
-		l := layout{n: 1, rows: k, cols: half[1] - half[0], inner: half[3] - half[2], cRow: n | 8, aRow: stride, aCol: 1, bRow: stride}
-		if l.inner > 0 {
-			l.mul(mixed[half[0]:], mixing[half[2]:], old[half[2]*stride+half[0]:])
+
+	s := work.Borrow()
+	defer s.Release()
+	mixed := s.Floats(k * (n | 8))
+	for _, half := range [2]struct{ col, cols, part, parts int }{
+		{0, left, 0, k - onSide[2]},
+		{left, n - left, onSide[0], k - onSide[0]},
+	} {
+		if half.parts == 0 {
+			continue
 		}
-		for j := 0; l.inner > 0 && j < k; j++ {
-			copy(z[parts[j].row*stride+half[0]:][:l.cols], mixed[j*l.cRow+half[0]:])
+		l := layout{n: 1, rows: k, cols: half.cols, inner: half.parts, cRow: n | 8, aRow: stride, aCol: 1, bRow: stride}
+		l.mul(mixed[half.col:], mixing[half.part:], old[half.part*stride+half.col:])
+		for j, p := range parts {
+			copy(z[p.row*stride+half.col:][:half.cols], mixed[j*l.cRow+half.col:])
 		}
-	}
-	for j, p := range parts {
-		values[p.row] = equation[j].origin + equation[j].shift
 	}
 }
 
 // deflate drops the parts that are eigenpairs already: those of no weight, and one of two with nearly the same value,
 // once a rotation has given the other all their weight. The parts ascend, and the matrix has a norm of about 1 or more.
 func deflate(parts []part, rho float64, values []float64, vector func(row int) []float64) []part {
-	tolerance, kept := 0x1p-50*max(1, rho, -parts[0].value, parts[len(parts)-1].value), parts[:0]
+	tolerance := 0x1p-50 * max(1, rho, -parts[0].value, parts[len(parts)-1].value)
+	kept := parts[:0]
 	for _, p := range parts {
 		if rho*math.Abs(p.weight) <= tolerance {
 			continue
 		}
-		if len(kept) > 0 {
-			last := kept[len(kept)-1]
-			length := math.Hypot(p.weight, last.weight)
-			if c, s, gap := p.weight/length, -last.weight/length, p.value-last.value; math.Abs(gap*c*s) <= tolerance {
-				x, y := vector(last.row), vector(p.row)
-				for i := range x {
-					x[i], y[i] = c*x[i]+s*y[i], c*y[i]-s*x[i]
-				}
-				values[last.row], p.value, p.weight = last.value+s*s*gap, p.value-s*s*gap, length
-				if kept = kept[:len(kept)-1]; p.side != last.side {
-					p.side = 0
-				}
+		if len(kept) == 0 {
+			kept = append(kept, p)
+			continue
+		}
+
+		last := kept[len(kept)-1]
+		length, gap := math.Hypot(p.weight, last.weight), p.value-last.value
+		c, s := p.weight/length, -last.weight/length
+		if math.Abs(gap*c*s) <= tolerance {
+			x, y := vector(last.row), vector(p.row)
+			for i := range x {
+				x[i], y[i] = c*x[i]+s*y[i], c*y[i]-s*x[i]
 			}
+
+			values[last.row] = last.value + s*s*gap
+			p.value, p.weight = p.value-s*s*gap, length
+			if p.side != last.side {
+				p.side = 0
+			}
+			kept = kept[:len(kept)-1]
 		}
 		kept = append(kept, p)
 	}

@@ -29,6 +29,7 @@ func SymEigContext(ctx context.Context, values, vectors, a []float64, n, d int) 
 	if n*d == 0 {
 		return
 	}
+
 	s := work.Borrow()
 	defer s.Release()
 	out := spectra{values, vectors, d}

@@ -31,33 +31,43 @@ type reduction struct {
 func symEigLarge(ctx context.Context, out spectra, x []float64) bool {
 	s := work.Borrow()
 	defer s.Release()
-	d, stride := out.d, roundUp(out.d, 8)|8
-	r := reduction{d, stride, s.Floats(d * stride), s.Floats(d), s.Floats(d), s.Floats(d)}
+
+	d, stride := out.d, paddedStride(out.d)
+	r := reduction{
+		d: d, stride: stride, a: s.Floats(d * stride),
+		diagonal: s.Floats(d), off: s.Floats(d), tau: s.Floats(d),
+	}
 	for i := range d {
-		clear(r.row(i)[copy(r.row(i), x[i*d:][:i+1]):])
+		copy(r.row(i), x[i*d:][:i+1])
+		clear(r.row(i)[i+1:])
 	}
 	exponent := normalize(r.a)
 	if exponent > 1023 {
 		return false
 	}
+
 	leaf := leafSize
 	if out.vectors == nil || r.graded() {
 		leaf = d
 	}
 	r.reduce(ctx, s)
+
 	t := conquest{ctx: ctx, values: r.diagonal, off: r.off, stride: stride}
 	if out.vectors != nil {
-		t.z, t.spare, t.mixing = s.Floats(d*stride), s.Floats(d*stride), s.Floats(d*stride)
+		t.z = s.Floats(d * stride)
+		t.spare, t.mixing = s.Floats(d*stride), s.Floats(d*stride)
 		clear(t.z)
 	}
 	if !t.solve(0, d, leaf) {
 		return false
 	}
+
 	if out.vectors != nil {
 		r.reflect(ctx, t.z, t.spare, s)
 	}
 	for i, at := range ascending(t.values) {
-		if out.values[i] = math.Ldexp(t.values[at], exponent); out.vectors != nil {
+		out.values[i] = math.Ldexp(t.values[at], exponent)
+		if out.vectors != nil {
 			copy(out.vectors[i*d:][:d], t.z[at*stride:])
 		}
 	}
@@ -71,7 +81,8 @@ func (r *reduction) graded() bool {
 	positive := true
 	for i := range r.d {
 		if v := r.row(i)[i]; v != 0 {
-			least, most, positive = min(least, math.Abs(v)), max(most, math.Abs(v)), positive && v > 0
+			least, most = min(least, math.Abs(v)), max(most, math.Abs(v))
+			positive = positive && v > 0
 		}
 	}
 	if !positive { // then an entry may be small by chance
@@ -83,40 +94,64 @@ func (r *reduction) graded() bool {
 // reduce puts off the updates A + v wᵀ + w vᵀ of a block of rows, to make them as one product.
 func (r *reduction) reduce(ctx context.Context, s *work.Scratch) {
 	stride := r.stride
-	// The rows of pairs are v, w, v, w, …, and those of swapped w, v, w, v, ….
-	pairs, swapped, dots := s.Floats(2*reduceBlock*stride), s.Floats(2*reduceBlock*stride), s.Floats(2*reduceBlock)
-	sums := s.Floats(mostBands * stride)
+	p := postponed{
+		pairs:   s.Floats(2 * reduceBlock * stride),
+		swapped: s.Floats(2 * reduceBlock * stride),
+		dots:    s.Floats(2 * reduceBlock),
+		sums:    s.Floats(mostBands * stride),
+	}
+
 	for k := r.d - 1; k >= 0 && ctx.Err() == nil; {
-		held := 0
-		for ; held < 2*reduceBlock && k >= 0; held, k = held+2, k-1 {
-			row, pending := r.row(k), layout{n: 1, rows: 1, cols: k + 1, inner: held, aCol: stride, bRow: stride, add: true}
-			if held > 0 {
-				pending.mul(row, pairs[k:], swapped)
-			}
-			v, w := row[:k], pairs[(held+1)*stride:][:k]
-			r.diagonal[k] = row[k]
-			clear(row[k:])
-			if r.tau[k] = 0; k > 0 {
-				r.off[k-1], r.tau[k] = reflection(v)
-			}
-			r.times(w, v, sums)
-			if pending.cols, pending.aCol = k, 1; held > 0 && k > 0 {
-				for j := range held {
-					dots[j] = Dot(v, pairs[j*stride:])
-				}
-				pending.mul(w, dots, swapped)
-			}
-			Scale(w, r.tau[k], w)
-			Axpy(w, r.tau[k]/2*Dot(w, v), v)
-			copy(pairs[held*stride:], v)
-			copy(swapped[held*stride:], w)
-			copy(swapped[(held+1)*stride:], v)
+		for p.held = 0; p.held < 2*reduceBlock && k >= 0; k-- {
+			r.reduceRow(k, &p)
 		}
 		if k >= 0 {
-			update := layout{n: 1, rows: k + 1, cols: k + 1, inner: held, cRow: stride, aRow: 1, aCol: stride, bRow: stride, add: true}
-			update.blocks(r.a, pairs, swapped, false, true)
+			update := layout{
+				n: 1, rows: k + 1, cols: k + 1, inner: p.held,
+				cRow: stride, aRow: 1, aCol: stride, bRow: stride, add: true,
+			}
+			update.blocks(r.a, p.pairs, p.swapped, false, true)
 		}
 	}
+}
+
+// postponed has the updates that a reduction has not yet made.
+type postponed struct {
+	pairs, swapped []float64 // with the rows v, w, v, w, …, and w, v, w, v, …
+	held           int       // rows of each
+	dots, sums     []float64 // working memory
+}
+
+// reduceRow finds the reflection of row k, and adds its update to p. With q = tau·A v, that has w = q + tau/2·(qᵀv)·v.
+func (r *reduction) reduceRow(k int, p *postponed) {
+	stride, row := r.stride, r.row(k)
+	if p.held > 0 {
+		ofRow := layout{n: 1, rows: 1, cols: k + 1, inner: p.held, aCol: stride, bRow: stride, add: true}
+		ofRow.mul(row, p.pairs[k:], p.swapped)
+	}
+
+	v, w := row[:k], p.pairs[(p.held+1)*stride:][:k]
+	r.diagonal[k], r.tau[k] = row[k], 0
+	clear(row[k:])
+	if k > 0 {
+		r.off[k-1], r.tau[k] = reflection(v)
+	}
+
+	r.times(w, v, p.sums)
+	if p.held > 0 && k > 0 {
+		for j := range p.held {
+			p.dots[j] = Dot(v, p.pairs[j*stride:])
+		}
+		ofProduct := layout{n: 1, rows: 1, cols: k, inner: p.held, aCol: 1, bRow: stride, add: true}
+		ofProduct.mul(w, p.dots, p.swapped)
+	}
+	Scale(w, r.tau[k], w)
+	Axpy(w, r.tau[k]/2*Dot(w, v), v)
+
+	copy(p.pairs[p.held*stride:], v)
+	copy(p.swapped[p.held*stride:], w)
+	copy(p.swapped[(p.held+1)*stride:], v)
+	p.held += 2
 }
 
 const mostBands = 8
@@ -127,6 +162,7 @@ func (r *reduction) times(w, v, sums []float64) {
 	bands := min(mostBands, 1+k*k/(512*512))
 	edge := func(band int) int { return int(float64(k)*math.Sqrt(float64(band)/float64(bands))) &^ 3 }
 	sum := func(band int) []float64 { return sums[band*r.stride:][:k] }
+
 	together(bands, func(band int) {
 		to := edge(band + 1)
 		if band == bands-1 {
@@ -135,6 +171,7 @@ func (r *reduction) times(w, v, sums []float64) {
 		clear(sum(band))
 		r.band(sum(band), v, edge(band), to)
 	})
+
 	copy(w, sum(0))
 	for band := 1; band < bands; band++ {
 		Add(w, w, sum(band))
@@ -150,6 +187,7 @@ func (r *reduction) band(w, v []float64, from, to int) {
 		} else if i == corner {
 			fourRows(w[:i], v, r.a[i*r.stride:], r.stride)
 		}
+
 		row := r.row(i)
 		sum := row[i] * v[i]
 		for j := corner; j < i; j++ {
@@ -170,14 +208,21 @@ func fourRowsGo(w, v, a []float64, stride int) {
 	}
 }
 
-// reflect multiplies the rows of z by all the reflections. The product of a block of those is I + Vᵀ T V, for a triangle T.
+// reflect multiplies the rows of z by all the reflections. The product of a block of those is I + Vᵀ T V, for a
+// triangle T.
 func (r *reduction) reflect(ctx context.Context, z, spare []float64, s *work.Scratch) {
 	const b = reflectBlock
-	stride, gram, triangle, u := r.stride, s.Floats(b*b), s.Floats(b*b), s.Floats(b*r.stride)
+	stride := r.stride
+	gram, triangle := s.Floats(b*b), s.Floats(b*b)
+	u := s.Floats(b * stride)
+
 	for from := 0; from < r.d && ctx.Err() == nil; from += b {
 		n, v := min(b, r.d-from), r.a[from*stride:]
 		k := from + n
-		(&layout{n: 1, rows: n, cols: n, inner: k, cRow: b, aRow: stride, aCol: 1, bRow: stride}).blocks(gram, v, v, true, true)
+
+		// gram = V Vᵀ, from which T follows column by column.
+		l := layout{n: 1, rows: n, cols: n, inner: k, cRow: b, aRow: stride, aCol: 1, bRow: stride}
+		l.blocks(gram, v, v, true, true)
 		clear(triangle)
 		for j, tau := range r.tau[from:k] {
 			for i := range j {
@@ -185,8 +230,13 @@ func (r *reduction) reflect(ctx context.Context, z, spare []float64, s *work.Scr
 			}
 			triangle[j*b+j] = tau
 		}
-		(&layout{n: 1, rows: n, cols: k, inner: n, cRow: stride, aRow: b, aCol: 1, bRow: stride}).mul(u, triangle, v)
-		(&layout{n: 1, rows: r.d, cols: n, inner: k, cRow: b, aRow: stride, aCol: 1, bRow: stride}).blocks(spare, z, v, true, false)
-		(&layout{n: 1, rows: r.d, cols: k, inner: n, cRow: stride, aRow: b, aCol: 1, bRow: stride, add: true}).mul(z, spare, u)
+
+		// Z gains (Z Vᵀ)(T V).
+		l = layout{n: 1, rows: n, cols: k, inner: n, cRow: stride, aRow: b, aCol: 1, bRow: stride}
+		l.mul(u, triangle, v)
+		l = layout{n: 1, rows: r.d, cols: n, inner: k, cRow: b, aRow: stride, aCol: 1, bRow: stride}
+		l.blocks(spare, z, v, true, false)
+		l = layout{n: 1, rows: r.d, cols: k, inner: n, cRow: stride, aRow: b, aCol: 1, bRow: stride, add: true}
+		l.mul(z, spare, u)
 	}
 }

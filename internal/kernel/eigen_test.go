@@ -37,7 +37,9 @@ func hardMatrices(r *rand.Rand, d int) map[string][]float64 {
 	}
 	graded := func(ratio float64) []float64 {
 		top := max(0, math.Log(ratio)*float64(2*d-2))
-		return entries(d, func(i, j int) float64 { return r.NormFloat64() * math.Exp(math.Log(ratio)*float64(i+j)-top) })
+		return entries(d, func(i, j int) float64 {
+			return r.NormFloat64() * math.Exp(math.Log(ratio)*float64(i+j)-top)
+		})
 	}
 	one, zero := func(float64) float64 { return 1 }, func(float64) float64 { return 0 }
 	return map[string][]float64{
@@ -56,7 +58,9 @@ func hardMatrices(r *rand.Rand, d int) map[string][]float64 {
 		"graded up":       graded(1e4),
 		"steeply graded":  graded(1e-40),
 		"sparse":          entries(d, func(int, int) float64 { return float64(r.IntN(d+1) / d) }),
-		"wild":            entries(d, func(int, int) float64 { return r.NormFloat64() * math.Pow(1e-200, r.Float64()) }),
+		"wild": entries(d, func(int, int) float64 {
+			return r.NormFloat64() * math.Pow(1e-200, r.Float64())
+		}),
 	}
 }
 
@@ -79,7 +83,9 @@ func TestSymEigOnHardMatricesAtAnyScale(t *testing.T) {
 			for kind, unit := range hardMatrices(r, d) {
 				for _, scale := range []float64{1, 1e-300, 1e300} {
 					a := floats.ScaleTo(make([]float64, d*d), scale/max(largest(unit), 1e-8), unit)
-					values, alone, vectors := junk(t, d), junk(t, d), junk(t, d*d)
+					values := junk(t, d)
+					alone := junk(t, d)
+					vectors := junk(t, d*d)
 					SymEig(values, vectors, a, 1, d)
 					checkSpectrum(t, a, values, vectors, kind, d, scale)
 					SymEig(alone, nil, a, 1, d)
@@ -99,8 +105,12 @@ func TestSymEigKeepsTheSmallValuesOfBadlyScaledMatrices(t *testing.T) {
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for _, d := range sizes(jacobiLimit) {
 			scales, values := normal(r, d), make([]float64, d)
-			unit := withSpectrum(orthogonal(r, d), scales, func(v float64) float64 { return math.Exp(v - floats.Sum(scales)/float64(d)) })
-			SymEig(values, nil, entries(d, func(i, j int) float64 { return unit[i*d+j] * math.Exp(10*(scales[i]+scales[j])) }), 1, d)
+			unit := withSpectrum(orthogonal(r, d), scales, func(v float64) float64 {
+				return math.Exp(v - floats.Sum(scales)/float64(d))
+			})
+			SymEig(values, nil, entries(d, func(i, j int) float64 {
+				return unit[i*d+j] * math.Exp(10*(scales[i]+scales[j]))
+			}), 1, d)
 			Log(values, values)
 			require.InDelta(t, 20*floats.Sum(scales), floats.Sum(values), 1e-11, d)
 		}

@@ -12,7 +12,10 @@ import (
 func TestArithmeticMatchesGonum(t *testing.T) {
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for n := range 80 {
-			a, b, want, got := normal(r, n), normal(r, n), make([]float64, n), junk(t, n)
+			a := normal(r, n)
+			b := normal(r, n)
+			want := make([]float64, n)
+			got := junk(t, n)
 			Add(got, a, b)
 			near(t, floats.AddTo(want, a, b), got, 0, n)
 			Hadamard(got, a, b)
@@ -30,7 +33,9 @@ func TestBlockwiseArithmetic(t *testing.T) {
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for _, size := range sizes(70) {
 			for _, n := range []int{1, 2, 11} {
-				a, b, factors := normal(r, n*size), normal(r, n*size), normal(r, n)
+				a := normal(r, n*size)
+				b := normal(r, n*size)
+				factors := normal(r, n)
 				scaled, dots := junk(t, n*size), junk(t, n)
 				ScaleEach(scaled, factors, a)
 				DotEach(dots, a, b)
@@ -66,7 +71,8 @@ func TestFunctionsAreWithinAFewUnitsInTheLastPlace(t *testing.T) {
 		{"tanh", Tanh, math.Tanh, 1e-323},
 	}
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
-		x := []float64{0, 1, math.NaN(), math.Inf(1), math.MaxFloat64, 5e-324, 1e-310, 708, 709.7, 709.9, 745, 746, 19, 37}
+		x := []float64{0, 1, math.NaN(), math.Inf(1), math.MaxFloat64, 5e-324, 1e-310, 708, 709.7, 709.9, 745, 746, 19,
+			37}
 		for range 4000 {
 			x = append(x, 750*r.Float64(), 3*r.Float64(), 1+1e-3*r.NormFloat64(), math.Exp2(2000*r.Float64()-1000))
 		}
@@ -97,21 +103,30 @@ func TestFunctionsAreWithinAFewUnitsInTheLastPlace(t *testing.T) {
 func TestLSTMMatchesItsFormulaAndFiniteDifferences(t *testing.T) {
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for _, n := range sizes(45) {
-			zx, zh, cPrev := normal(r, 4*n), normal(r, 4*n), normal(r, n)
+			zx := normal(r, 4*n)
+			zh := normal(r, 4*n)
+			cPrev := normal(r, n)
 			formula := func(j int, shift [5]float64) (c, h float64) {
 				z := func(k int) float64 { return zx[k*n+j] + zh[k*n+j] + shift[k] }
 				c = logistic(z(0))*(cPrev[j]+shift[4]) + logistic(z(1))*math.Tanh(z(3))
 				return c, logistic(z(2)) * math.Tanh(c)
 			}
-			gates, c, h, tanhC := junk(t, 4*n), junk(t, n), junk(t, n), junk(t, n)
+			gates := junk(t, 4*n)
+			c := junk(t, n)
+			h := junk(t, n)
+			tanhC := junk(t, n)
 			LSTM(gates, c, h, tanhC, zx, zh, cPrev)
 			for j := range n {
 				wantC, wantH := formula(j, [5]float64{})
 				near(t, []float64{wantC, wantH}, []float64{c[j], h[j]}, 1e-14, n)
 			}
 
-			for _, seeds := range [][2][]float64{{normal(r, n), normal(r, n)}, {nil, normal(r, n)}, {normal(r, n), nil}} {
-				dz, dcPrev, want := junk(t, 4*n), junk(t, n), make([]float64, 5*n)
+			for _, seeds := range [][2][]float64{
+				{normal(r, n), normal(r, n)}, {nil, normal(r, n)}, {normal(r, n), nil},
+			} {
+				dz := junk(t, 4*n)
+				dcPrev := junk(t, n)
+				want := make([]float64, 5*n)
 				LSTMBackward(dz, dcPrev, seeds[0], seeds[1], gates, tanhC, cPrev)
 				dc, dh := append(seeds[0], make([]float64, n)...), append(seeds[1], make([]float64, n)...)
 				for at := range want {

@@ -66,6 +66,7 @@ func expm(dst, x, e []float64, n, d int) {
 	if n*size == 0 {
 		return
 	}
+
 	s := work.Borrow()
 	defer s.Release()
 	count := min(n, chunk(2*size))
@@ -76,10 +77,12 @@ func expm(dst, x, e []float64, n, d int) {
 	}
 	v.size = count * size
 	setIdentity(v.power(0), d)
+
 	for from := 0; from < n; from += count {
 		m := commuting{min(count, n-from), d}
 		v.size, dv.size = m.n*size, m.n*size
 		out := dst[from*size:][:v.size]
+
 		copy(v.power(1), x[from*size:])
 		m.mul(v.power(2), v.power(1), v.power(1), false)
 		DotEach(halvings[:m.n], v.power(2), v.power(2))
@@ -87,11 +90,13 @@ func expm(dst, x, e []float64, n, d int) {
 		if chunk(2*size) == 1 { // matrices taken together share a degree, which must not depend on the others
 			t = cheapest(halvings[0])
 		}
+
 		halved := v.halve(m, halvings[:m.n])
 		v.expand(m, t)
 		if e == nil || halved {
 			m.mul(v.factor(planeResult), v.factor(planeOffset), v.factor(planeInner), true)
 		}
+
 		if e == nil {
 			copy(out, v.factor(planeResult))
 		} else {
@@ -100,7 +105,8 @@ func expm(dst, x, e []float64, n, d int) {
 			copy(out, dv.factor(planeResult))
 		}
 		for i := 0; halved && i < m.n; i++ {
-			square(out[i*size:][:size], v.factor(planeResult)[i*size:][:size], v.power(1)[:size], d, int(halvings[i]), e != nil)
+			value := v.factor(planeResult)[i*size:][:size]
+			square(out[i*size:][:size], value, v.power(1)[:size], d, int(halvings[i]), e != nil)
 		}
 	}
 }
@@ -122,15 +128,18 @@ func (r *series) halve(m commuting, halvings []float64) (halved bool) {
 		if degree18.reaches(quartic) {
 			continue
 		}
+
 		x, xx := r.power(1)[i*size:][:size], r.power(2)[i*size:][:size]
 		shift := 0
 		if !(quartic <= math.MaxFloat64) {
-			if shift = normalize(x); shift > 1023 {
+			shift = normalize(x)
+			if shift > 1023 {
 				continue // no number of squarings mends a NaN
 			}
 			commuting{1, m.d}.mul(xx, x, x, false)
 			quartic = Dot(xx, xx)
 		}
+
 		_, more := math.Frexp(math.Sqrt(math.Sqrt(quartic)) / degree18.reach)
 		f := math.Ldexp(1, -more)
 		Scale(x, f, x)
@@ -201,15 +210,18 @@ func square(out, value, work []float64, d, times int, derivative bool) {
 func Bound(x []float64, n, d int, radius float64) {
 	size := d * d
 	need(n*size, x)
+
 	s := work.Borrow()
 	defer s.Release()
 	count, inverse := min(n, chunk(size)), 1/radius/radius
 	squares, factors := s.Floats(count*size), s.Floats(count)
+
 	for from := 0; from < n; from += count {
 		m := commuting{min(count, n-from), d}
 		part, factors := x[from*size:][:m.n*size], factors[:m.n]
 		m.mul(squares, part, part, false)
 		DotEach(factors, squares[:len(part)], squares)
+
 		for i, quartic := range factors {
 			one := 1.0
 			if !(quartic <= math.MaxFloat64) {

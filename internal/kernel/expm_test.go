@@ -29,7 +29,9 @@ func TestExpmAndItsDerivativeMatchTheSpectrum(t *testing.T) {
 	radii := []float64{0, 1e-200, 1e-9, 0.037, 0.1, 0.235, 0.7, 1.08, 1.1, 2, 9, 100}
 	onEachPath(t, func(t *testing.T, r *rand.Rand) {
 		for _, d := range sizes(20, 32, 45) {
-			n, size, q := len(radii), d*d, orthogonal(r, d)
+			n := len(radii)
+			size := d * d
+			q := orthogonal(r, d)
 			var x, want, wantSlope []float64
 			e := symmetric(r, n, d)
 			for i, radius := range radii {

@@ -24,6 +24,7 @@ func Cholesky(dst, a []float64, n, d int) (failed int) {
 		defer s.Release()
 		upper = s.Floats(size)
 	}
+
 	failed = -1
 	for t := n - 1; t >= 0; t-- {
 		l, x := dst[t*size:][:size], a[t*size:][:size]
@@ -47,6 +48,7 @@ func choleskySmall(l, a []float64, d int) bool {
 		if !isPivot(pivot) {
 			return false
 		}
+
 		root := math.Sqrt(pivot)
 		l[j*d+j] = root
 		for i := j + 1; i < d; i++ {
@@ -65,7 +67,8 @@ func choleskySmall(l, a []float64, d int) bool {
 func catchUp(i, d int, take func(i, rows, first int)) {
 	first := 0
 	if d > largeSize {
-		if first = i - i%largeRows; first == i {
+		first = i - i%largeRows
+		if first == i {
 			take(i, min(largeRows, d-i), 0)
 		}
 	}
@@ -80,16 +83,19 @@ func choleskyRows(l, a, u []float64, d int) bool {
 	transpose(u, a, 1, d, d, d, d)
 	Scale(u, -1, u)
 	eliminate := func(i, rows, from int) {
-		if p := (layout{n: 1, rows: rows, cols: d - i, inner: i - from, cRow: d, aRow: 1, aCol: d, bRow: d, add: true}); i > from {
+		if i > from {
+			p := layout{n: 1, rows: rows, cols: d - i, inner: i - from, cRow: d, aRow: 1, aCol: d, bRow: d, add: true}
 			p.mul(u[i*d+i:], u[from*d+i:], u[from*d+i:])
 		}
 	}
+
 	for i := range d {
 		catchUp(i, d, eliminate)
 		row := u[i*d+i : (i+1)*d]
 		if !isPivot(-row[0]) {
 			return false
 		}
+
 		root := math.Sqrt(-row[0])
 		Scale(row, -1/root, row)
 		row[0] = root
@@ -129,10 +135,12 @@ func invertSmall(w, l []float64, d int) {
 
 func invertRows(w, l []float64, d int) {
 	substitute := func(i, rows, from int) {
-		if p := (layout{n: 1, rows: rows, cols: i, inner: i - from, cRow: d, aRow: d, aCol: 1, bRow: d, add: true}); i > from {
+		if i > from {
+			p := layout{n: 1, rows: rows, cols: i, inner: i - from, cRow: d, aRow: d, aCol: 1, bRow: d, add: true}
 			p.mul(w[i*d:], l[i*d+from:], w[from*d:])
 		}
 	}
+
 	for i := range d {
 		catchUp(i, d, substitute)
 		inverse := 1 / l[i*d+i]

@@ -10,7 +10,8 @@ func Exp(dst, x []float64) {
 
 func expGo(dst, x []float64) {
 	for i, v := range x {
-		if dst[i] = math.Exp(v); v > 709 {
+		dst[i] = math.Exp(v)
+		if v > 709 {
 			dst[i] = math.Exp(v-1) * math.E // math.Exp overflows early on amd64
 		}
 	}
@@ -24,7 +25,8 @@ func Log(dst, x []float64) {
 
 func logGo(dst, x []float64) {
 	for i, v := range x {
-		if dst[i] = math.Log(v); v < 0x1p-1022 {
+		dst[i] = math.Log(v)
+		if v < 0x1p-1022 {
 			dst[i] = math.Log(v*0x1p54) - 54*math.Ln2 // math.Log is wrong at subnormals on amd64
 		}
 	}

@@ -60,6 +60,7 @@ func reflection(x []float64) (last, tau float64) {
 	if !(rest > tiny) {
 		return alpha, 0
 	}
+
 	beta := -math.Copysign(math.Sqrt(alpha*alpha+rest), alpha)
 	x[k] = alpha - beta
 	return beta, 1 / (beta * (alpha - beta))
@@ -77,6 +78,7 @@ func (h *householder) reduce(rows []band) {
 			rows[k-1].e[lane], tau[lane] = reflection(row[:k])
 			v[lane*k+k-1] = row[k-1]
 		}
+
 		// With p = tau·A v and w = p + tau/2·(pᵀv)·v, the block becomes A + v wᵀ + w vᵀ.
 		h.times(w, v, h.a, k)
 		dotEach(dots, w, v, k)
@@ -88,6 +90,7 @@ func (h *householder) reduce(rows []band) {
 		copy(spare, v)
 		h.update(h.a, k, 2)
 	}
+
 	for lane := range h.n {
 		rows[0].d[lane] = h.row(lane, 0)[0]
 	}
@@ -102,11 +105,13 @@ func (h *householder) accumulate() {
 			q[(lane*h.d+i)*h.stride+i] = 1
 		}
 	}
+
 	for k := 2; k < h.d; k++ {
 		v, w, _ := h.gather(k)
 		h.times(w, v, q, k)
 		h.update(q, k, 1)
 	}
+
 	clear(h.a[:len(q)])
 	transpose(h.a, q, h.n, h.d, h.d, h.stride, h.stride)
 }

@@ -19,43 +19,52 @@ const (
 )
 
 // jacobiPlans has for each size the rotations of one sweep, as offsets into
-// the matrix followed by its vectors: the entries pp, qq and pq, then the pairs of entries to rotate, the matrix's first.
-// The order is a round-robin tournament, in which consecutive rotations do not wait for each other.
+// the matrix followed by its vectors: the entries pp, qq and pq, then the pairs of entries to rotate, the matrix's
+// first. The order is a round-robin tournament, in which consecutive rotations do not wait for each other.
 var jacobiPlans = sync.OnceValue(func() (plans [jacobiLimit + 1][]uint16) {
 	for d := 2; d <= jacobiLimit; d++ {
-		entry := func(i, j int) uint16 { return uint16((i*d + j) * planUnit) }
-		lower := func(i, j int) uint16 { return entry(max(i, j), min(i, j)) }
-		rounds := d - 1 + d%2
-		for round := range rounds {
-			for seat := d % 2; seat <= rounds/2; seat++ {
-				p, q := (round+seat)%rounds, (round+rounds-seat)%rounds
-				if seat == 0 {
-					q = d - 1
-				}
-				plans[d] = append(plans[d], lower(p, p), lower(q, q), lower(p, q))
-				for k := range d {
-					if k != p && k != q {
-						plans[d] = append(plans[d], lower(p, k), lower(q, k))
-					}
-				}
-				for k := range d {
-					plans[d] = append(plans[d], entry(d+p, k), entry(d+q, k))
-				}
-			}
-		}
+		plans[d] = jacobiPlan(d)
 	}
 	return plans
 })
 
+func jacobiPlan(d int) (plan []uint16) {
+	entry := func(i, j int) uint16 { return uint16((i*d + j) * planUnit) }
+	lower := func(i, j int) uint16 { return entry(max(i, j), min(i, j)) }
+
+	rounds := d - 1 + d%2
+	for round := range rounds {
+		for seat := d % 2; seat <= rounds/2; seat++ {
+			p, q := (round+seat)%rounds, (round+rounds-seat)%rounds
+			if seat == 0 {
+				q = d - 1
+			}
+
+			plan = append(plan, lower(p, p), lower(q, q), lower(p, q))
+			for k := range d {
+				if k != p && k != q {
+					plan = append(plan, lower(p, k), lower(q, k))
+				}
+			}
+			for k := range d {
+				plan = append(plan, entry(d+p, k), entry(d+q, k))
+			}
+		}
+	}
+	return plan
+}
+
 func jacobi(s *work.Scratch, out spectra, a []float64, n int) {
 	lanes := 4 * tiling[path].lanes
 	d, size := out.d, out.d*out.d
-	both, values, scales := s.Floats(2*size*lanes), s.Floats(d*lanes), s.Floats(lanes)
+	both := s.Floats(2 * size * lanes)
+	values, scales := s.Floats(d*lanes), s.Floats(lanes)
 	matrix, vectors := both[:size*lanes], both[size*lanes:]
 	plan, cols := jacobiPlans()[d], d
 	if out.vectors == nil {
 		cols = 0
 	}
+
 	for from := 0; from < n; from += lanes {
 		count, out := min(lanes, n-from), out.from(from)
 		if count < lanes {
@@ -67,9 +76,11 @@ func jacobi(s *work.Scratch, out spectra, a []float64, n int) {
 		for i := range cols {
 			copy(vectors[i*(d+1)*lanes:], ones[:lanes])
 		}
+
 		for sweep, rotated := 0, d > 1; rotated && sweep < maxSweeps; sweep++ {
 			rotated = jacobiSweep(both, plan, 4*d-1, d-2+cols, count)
 		}
+
 		for i := range d {
 			hadamard(values[i*lanes:][:lanes], matrix[i*(d+1)*lanes:], scales)
 		}
@@ -108,16 +119,20 @@ func jacobiSweepGo(work []float64, plan []uint16, step, pairs, lanes int) (rotat
 	for ; len(plan) > 0; plan = plan[step:] {
 		for l := range lanes {
 			at := func(offset uint16) *float64 { return &work[int(offset)*twinLanes/planUnit+l] }
-			pp, qq, off := *at(plan[0]), *at(plan[1]), *at(plan[2])
+			pp, qq := *at(plan[0]), *at(plan[1])
+			off := *at(plan[2])
 			*at(plan[2]) = 0
 			if !(off*off > math.Abs(pp*qq)*negligible+tiny) {
 				continue
 			}
 			rotated = true
+
+			// The tangent t of the smaller angle that makes the entry pq zero.
 			gap := qq - pp
 			t := 2 * off / (gap + math.Copysign(math.Sqrt(gap*gap+4*off*off), gap))
 			c := 1 / math.Sqrt(1+t*t)
 			s := t * c
+
 			*at(plan[0]), *at(plan[1]) = pp-t*off, qq+t*off
 			for pair := plan[3:][:2*pairs]; len(pair) > 1; pair = pair[2:] {
 				x, y := at(pair[0]), at(pair[1])

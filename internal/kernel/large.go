@@ -16,7 +16,10 @@ const (
 
 // together runs n jobs on all cores. No result may depend on which thread has a job.
 func together(n int, job func(i int)) {
-	_ = work.Each(context.Background(), n, func(i int) error { job(i); return nil })
+	_ = work.Each(context.Background(), n, func(i int) error {
+		job(i)
+		return nil
+	})
 }
 
 // spans cuts n into pieces of at most length, and runs those together.
@@ -25,13 +28,15 @@ func spans(n, length int, job func(from, to int)) {
 }
 
 func (l *layout) isLarge() bool {
-	return min(l.rows, l.cols, l.inner) >= 48 && float64(l.rows)*float64(l.cols)*float64(l.inner) > largeSize*largeSize*largeSize
+	products := float64(l.rows) * float64(l.cols) * float64(l.inner)
+	return min(l.rows, l.cols, l.inner) >= 48 && products > largeSize*largeSize*largeSize
 }
 
 // tiles is blocks for large products. It sums each entry in the same order, so the cut changes no bit.
 func (l layout) tiles(c, a, b []float64, transB, lower bool) {
 	side := func(n int) (length, count int) {
-		if count = (n + tileSide - 1) / tileSide; count > 1 {
+		count = (n + tileSide - 1) / tileSide
+		if count > 1 {
 			count += count % 2 // as the number of cores mostly is
 		}
 		length = roundUp((n+count-1)/count, 32)
@@ -43,17 +48,21 @@ func (l layout) tiles(c, a, b []float64, transB, lower bool) {
 	if transB {
 		bCol, bRow = bRow, bCol
 	}
+
 	for t := range l.n {
 		together(down*across, func(tile int) {
 			i, j := tile/across*height, tile%across*width
 			if lower && j > i {
 				return
 			}
+
 			s := work.Borrow()
 			defer s.Release()
 			part, depth := l, tiling[path].depth
-			part.n, part.rows, part.cols = 1, min(height, l.rows-i), min(width, l.cols-j)
+			part.n = 1
+			part.rows, part.cols = min(height, l.rows-i), min(width, l.cols-j)
 			packed := s.Floats((part.rows + 8) * (depth + 8))
+
 			for k := 0; k < l.inner; k += part.inner {
 				part.inner, part.add = share(l.inner-k, depth, 4), l.add || k > 0
 				part.aRow, part.aCol = part.inner|8, 1 // rows that are a power of two apart would evict each other

@@ -18,10 +18,14 @@ func TestLargeSymEigOnHardMatrices(t *testing.T) {
 		kinds["glued"] = entries(d, func(i, j int) float64 {
 			return map[int]float64{0: 1 + math.Abs(float64(i%21-10)), 1: math.Pow(1e-9, float64((j%21+1)/21))}[i-j]
 		})
-		kinds["clusters"] = withSpectrum(orthogonal(r, d), normal(r, d), func(v float64) float64 { return math.Round(v) + 1e-12*v })
+		kinds["clusters"] = withSpectrum(orthogonal(r, d), normal(r, d), func(v float64) float64 {
+			return math.Round(v) + 1e-12*v
+		})
 		for kind, a := range kinds {
 			floats.Scale([]float64{1, 1e-280, 1e280}[len(kind)%3], a)
-			values, alone, vectors := junk(t, d), junk(t, d), junk(t, d*d)
+			values := junk(t, d)
+			alone := junk(t, d)
+			vectors := junk(t, d*d)
 			SymEig(values, vectors, a, 1, d)
 			checkSpectrum(t, a, values, vectors, kind)
 			SymEig(alone, nil, a, 1, d)
@@ -61,7 +65,11 @@ func TestLargeResultsAreRightAndTheSameOnAnyNumberOfThreads(t *testing.T) {
 	for i := range results {
 		runtime.GOMAXPROCS(1 + 2*i)
 		results[i] = make([]float64, 4*d*d+d)
-		vectors, l, w, back, values := results[i][:d*d], results[i][d*d:], results[i][2*d*d:], results[i][3*d*d:][:d*d], results[i][4*d*d:]
+		vectors := results[i][:d*d]
+		l := results[i][d*d:]
+		w := results[i][2*d*d:]
+		back := results[i][3*d*d:][:d*d]
+		values := results[i][4*d*d:]
 		SymEig(values, vectors, a, 1, d)
 		require.Equal(t, -1, Cholesky(l, a, 1, d))
 		InvertLower(w, l, 1, d)

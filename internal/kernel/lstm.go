@@ -15,6 +15,7 @@ func LSTM(gates, c, h, tanhC, zx, zh, cPrev []float64) {
 		Add(gates[:4*n], zx, zh)
 		zx = gates
 	}
+
 	sigmoid(gates[:3*n], zx[:3*n])
 	tanh(gates[3*n:4*n], zx[3*n:4*n])
 	cell(c, h, tanhC, gates, cPrev)
@@ -46,7 +47,8 @@ func LSTMBackward(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64) {
 func cellBackwardGo[T float](dz, dcPrev, dc, dh, gates, tanhC, cPrev []T) {
 	n := len(cPrev)
 	for j, t := range tanhC[:n] {
-		f, i, o, u := gates[j], gates[n+j], gates[2*n+j], gates[3*n+j]
+		f, i := gates[j], gates[n+j]
+		o, u := gates[2*n+j], gates[3*n+j]
 		var gc, gh T
 		if dc != nil {
 			gc = dc[j]
@@ -54,6 +56,7 @@ func cellBackwardGo[T float](dz, dcPrev, dc, dh, gates, tanhC, cPrev []T) {
 		if dh != nil {
 			gh = dh[j]
 		}
+
 		gc += gh * o * (1 - t*t)
 		dz[j] = gc * cPrev[j] * f * (1 - f)
 		dz[n+j] = gc * u * i * (1 - i)

@@ -2,13 +2,16 @@ package kernel
 
 import "math"
 
-// Margin is the inner loop of the contrastive loss, on a tile of pairs (j, i) with the squared distances s = n_j + n_i − 2p.
+// Margin is the inner loop of the contrastive loss, on a tile of pairs (j, i) with the squared distances s = n_j + n_i
+// − 2p.
 //
-// The tile has two planes: the products p, and the same along a direction. So has across, for the columns' n; down has each row's two
-// side by side. Margin replaces p by the slope of weight·max(0, 1 − √s)² in s or, if along is set, by that slope's change.
+// The tile has two planes: the products p, and the same along a direction. So has across, for the columns' n; down has
+// each row's two side by side. Margin replaces p by the slope of weight·max(0, 1 − √s)² in s or, if along is set, by
+// that slope's change.
 //
-// It sets three of the four planes of sums, for each column: to the sum of those slopes; to that of max(0, 1 − √s)², or along a direction to
-// a number that is zero just if no pair is inside the margin; and to the least of s − 1e-6·n_j. Where that is not positive, s has cancelled, and the rest means nothing.
+// It sets three of the four planes of sums, for each column: to the sum of those slopes; to that of max(0, 1 − √s)², or
+// along a direction to a number that is zero just if no pair is inside the margin; and to the least of s − 1e-6·n_j.
+// Where that is not positive, s has cancelled, and the rest means nothing.
 func Margin(tile, sums, across, down []float64, weight float64, along bool) {
 	rows, cols := len(down)/2, len(across)/2
 	need(2*rows*cols, tile)
@@ -17,7 +20,9 @@ func Margin(tile, sums, across, down []float64, weight float64, along bool) {
 	for i := range cols {
 		sums[2*cols+i] = 1
 	}
-	switch tile, sums = tile[:2*rows*cols], sums[:4*cols]; {
+
+	tile, sums = tile[:2*rows*cols], sums[:4*cols]
+	switch {
 	case rows == 0:
 	case along:
 		marginAlong(tile, sums, across, down, weight)
@@ -35,7 +40,9 @@ func marginGo(tile, sums, across, down []float64, weight float64) {
 			if least := s - 1e-6*down[2*j]; least < sums[2*cols+i] {
 				sums[2*cols+i] = least
 			}
-			if row[i] = 0; !(s >= 1) {
+
+			row[i] = 0
+			if !(s >= 1) {
 				distance := math.Sqrt(clamp(s, 1e-300, 1))
 				row[i] = weight * (distance - 1) / distance
 				sums[i], sums[cols+i] = sums[i]+row[i], sums[cols+i]+(1-distance)*(1-distance)
@@ -53,7 +60,9 @@ func marginAlongGo(tile, sums, across, down []float64, weight float64) {
 			if least := s - 1e-6*down[2*j]; least < sums[2*cols+i] {
 				sums[2*cols+i] = least
 			}
-			if row[i] = 0; !(s >= 1+1e-14*down[2*j]) { // or too near the margin to tell
+
+			row[i] = 0
+			if !(s >= 1+1e-14*down[2*j]) { // or too near the margin to tell
 				s = clamp(s, 1e-200, 2)
 				row[i] = weight * (across[cols+i] + down[2*j+1] - 2*along[i]) / (2 * s * math.Sqrt(s))
 				sums[i], sums[cols+i] = sums[i]+row[i], sums[cols+i]+0.5

@@ -21,6 +21,7 @@ func (p *Product) Mul(c, a, b []float64) {
 	if p.Symmetric && p.Rows != p.Cols {
 		panic("kernel: a symmetric product is not square")
 	}
+
 	if p.Rows == 2 && p.Cols == 2 && p.Inner == 2 {
 		mul2x2(p, c, a, b)
 		return
@@ -29,6 +30,7 @@ func (p *Product) Mul(c, a, b []float64) {
 		p.dots(c[:p.N], a, b)
 		return
 	}
+
 	p.multiply(c, a, b)
 	if p.Symmetric && !p.Unfinished {
 		mirror(c, results, p.Rows)
@@ -68,6 +70,7 @@ func (p *Product) multiply(c, a, b []float64) {
 		}
 		return
 	}
+
 	l := layout{
 		n: p.N, rows: p.Rows, cols: p.Cols, inner: p.Inner,
 		cRow: p.Cols, cStep: step(p.SharedC, p.Rows*p.Cols),
@@ -81,6 +84,7 @@ func (p *Product) multiply(c, a, b []float64) {
 	if p.TransB {
 		l.bRow = p.Inner
 	}
+
 	lower := p.Symmetric && p.Cols > tiling[path].stair
 	switch {
 	case p.N == 1:
@@ -92,6 +96,7 @@ func (p *Product) multiply(c, a, b []float64) {
 	case p.SharedB && !p.TransA && !p.SharedA && !p.SharedC && !lower: // one tall product
 		l.n, l.rows = 1, p.N*p.Rows
 	}
+
 	if p.TransB || lower {
 		l.blocks(c, a, b, p.TransB, lower)
 	} else {
@@ -147,10 +152,13 @@ func (l *layout) strips(c, a, b []float64, transB, lower bool) {
 		defer s.Release()
 		packed = s.Floats(count * min(l.inner, t.depth) * t.width)
 	}
+
 	for first := 0; first < l.n; first += count {
 		for k := 0; k < l.inner; {
 			part := *l
-			part.n, part.inner, part.add = min(count, l.n-first), share(l.inner-k, t.depth, 4), l.add || k > 0
+			part.n = min(count, l.n-first)
+			part.inner, part.add = share(l.inner-k, t.depth, 4), l.add || k > 0
+
 			for j := 0; j < l.cols; j += part.cols {
 				part.cols = share(l.cols-j, t.width, t.lanes)
 				strip := packed
@@ -165,6 +173,7 @@ func (l *layout) strips(c, a, b []float64, transB, lower bool) {
 				default:
 					strip = from[k*l.bRow+j:]
 				}
+
 				to, left := c[first*l.cStep+j:], a[first*l.aStep+k*l.aCol:]
 				if lower {
 					part.stairs(to, left, strip, j)

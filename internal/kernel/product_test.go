@@ -10,8 +10,13 @@ import (
 
 // byDefinition adds the products to c.
 func (p *Product) byDefinition(c, a, b []float64) {
-	m, n, k := p.Rows, p.Cols, p.Inner
-	ai, ak, bk, bj := k, 1, n, 1
+	m := p.Rows
+	n := p.Cols
+	k := p.Inner
+	ai := k
+	ak := 1
+	bk := n
+	bj := 1
 	if p.TransA {
 		ai, ak = 1, m
 	}
@@ -19,7 +24,9 @@ func (p *Product) byDefinition(c, a, b []float64) {
 		bk, bj = 1, k
 	}
 	for t := range p.N {
-		c, a, b := c[t*step(p.SharedC, m*n):], a[t*step(p.SharedA, m*k):], b[t*step(p.SharedB, k*n):]
+		c := c[t*step(p.SharedC, m*n):]
+		a := a[t*step(p.SharedA, m*k):]
+		b := b[t*step(p.SharedB, k*n):]
 		for i := range m {
 			for j := range n {
 				sum := 0.0

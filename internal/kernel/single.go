@@ -6,11 +6,12 @@ import (
 	"github.com/spdopt/spdopt/internal/work"
 )
 
-// A SingleCell is the matrix LSTM of N symmetric matrices of size Dim, computed in single precision. Gate k is driven by
-// W[k]ᵀ X W[k] for each of two inputs, and the rest is as in [LSTM]. Its operands and results are float64.
+// A SingleCell is the matrix LSTM of N symmetric matrices of size Dim, computed in single precision. Gate k is driven
+// by W[k]ᵀ X W[k] for each of two inputs, and the rest is as in [LSTM]. Its operands and results are float64.
 type SingleCell struct{ N, Dim int }
 
-// A Drive is an input of a cell with its four weights as Prepare leaves them, or the gradients of the input and the plain weights.
+// A Drive is an input of a cell with its four weights as Prepare leaves them, or the gradients of the input and the
+// plain weights.
 type Drive struct{ X, W []float64 }
 
 // Kept is the length of the memory in which Forward leaves what Backward needs: the gates and tanh(c), as float32.
@@ -64,12 +65,15 @@ func widenGroupsGo(dst []float64, x []float32) {
 	}
 }
 
-// Forward sets the next state c and h. Its products are whole, not triangles, which in wide registers costs little more.
+// Forward sets the next state c and h. Its products are whole, not triangles, which in wide registers costs little
+// more.
 func (s SingleCell) Forward(c, h, kept []float64, drives [2]Drive, cPrev []float64) {
 	scratch := work.Borrow()
 	defer scratch.Release()
 	d, size := s.Dim, s.N*s.Dim*s.Dim
-	gates, tanhC, half := asSingles(kept)[:4*size], asSingles(kept)[4*size:][:size], singles(scratch, size)
+	gates, tanhC := asSingles(kept)[:4*size], asSingles(kept)[4*size:][:size]
+
+	half := singles(scratch, size)
 	for i, drive := range drives {
 		x, w := narrowed(scratch, drive.X, size), asSingles(drive.W)[:4*d*d]
 		for k := range 4 {
@@ -77,6 +81,7 @@ func (s SingleCell) Forward(c, h, kept []float64, drives [2]Drive, cPrev []float
 			s.each(gates[k*size:], w[k*d*d:], half, i > 0)
 		}
 	}
+
 	sigmoid32(gates[:3*size], gates[:3*size])
 	tanh32(gates[3*size:], gates[3*size:])
 	next := singles(scratch, size)
@@ -90,15 +95,20 @@ func (s SingleCell) Backward(gradients [2]Drive, dcPrev, dc, dh, kept []float64,
 	scratch := work.Borrow()
 	defer scratch.Release()
 	d, size := s.Dim, s.N*s.Dim*s.Dim
-	dz, q, sum, twice, dw := singles(scratch, 4*size), singles(scratch, size), singles(scratch, size), scratch.Floats(size), singles(scratch, d*d)
+	dz := singles(scratch, 4*size)
+	q, sum := singles(scratch, size), singles(scratch, size)
+	twice, dw := scratch.Floats(size), singles(scratch, d*d)
+
 	cellBackward32(dz, sum, narrowed(scratch, dc, size), narrowed(scratch, dh, size),
 		asSingles(kept)[:4*size], asSingles(kept)[4*size:][:size], narrowed(scratch, cPrev, size))
 	s.symmetric(dcPrev, sum)
+
 	for i, drive := range drives {
 		to := gradients[i]
 		if to.X == nil && to.W == nil {
 			continue
 		}
+
 		Scale(twice, 2, drive.X)
 		x, wT := narrowed(scratch, twice, size), asSingles(drive.W)[4*d*d:8*d*d]
 		for k := range 4 { // with q = W dz, the gradients are q Wᵀ and 2 X q
@@ -131,7 +141,11 @@ func (s SingleCell) tall(c, a, b []float32, add bool) {
 // each multiplies the transpose of the one a by each matrix of b.
 func (s SingleCell) each(c, a, b []float32, add bool) {
 	d := s.Dim
-	mulSingle(layout{n: s.N, rows: d, cols: d, inner: d, cRow: d, cStep: d * d, aRow: 1, aCol: d, bRow: d, bStep: d * d, add: add}, c, a, b)
+	l := layout{
+		n: s.N, rows: d, cols: d, inner: d,
+		cRow: d, cStep: d * d, aRow: 1, aCol: d, bRow: d, bStep: d * d, add: add,
+	}
+	mulSingle(l, c, a, b)
 }
 
 // mulSingle is [layout.mul] on strips that hold twice the columns.
@@ -142,16 +156,19 @@ func mulSingle(l layout, c, a, b []float32) {
 		panel32(&l, c, a, b)
 		return
 	}
+
 	s := work.Borrow()
 	defer s.Release()
 	packed := singles(s, depth*2*t.width)
 	for i := range l.n {
 		for k := 0; k < l.inner; k += part.inner {
-			part.n, part.inner, part.add = 1, share(l.inner-k, depth, 4), l.add || k > 0
+			part.n = 1
+			part.inner, part.add = share(l.inner-k, depth, 4), l.add || k > 0
 			for j := 0; j < l.cols; j += part.cols {
 				part.cols = share(l.cols-j, 2*t.width, 2*t.lanes)
 				strip := b[i*l.bStep+k*l.bRow+j:]
-				if part.bRow = part.cols; part.cols < l.cols {
+				part.bRow = part.cols
+				if part.cols < l.cols {
 					for row := range part.inner {
 						copy(packed[row*part.cols:][:part.cols], strip[row*l.bRow:])
 					}

@@ -49,10 +49,12 @@ func Symmetrize(dst, x []float64, n, d int) {
 		for i := 0; i < 4*n; i += 4 {
 			to, m := (*[4]float64)(dst[i:]), (*[4]float64)(x[i:])
 			mean := m[1]/2 + m[2]/2
-			to[0], to[1], to[2], to[3] = m[0], mean, mean, m[3]
+			to[0], to[3] = m[0], m[3]
+			to[1], to[2] = mean, mean
 		}
 		return
 	}
+
 	s := work.Borrow()
 	step := min(n, chunk(size))
 	turned := s.Floats(step * size)

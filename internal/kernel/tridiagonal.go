@@ -43,7 +43,7 @@ const (
 
 func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 	d := out.d
-	stride := roundUp(d, 8) | 8 // an odd number of cache lines spreads the rows over the cache
+	stride := paddedStride(d)
 	size := d * stride
 	group := min(n, chaseLanes, max(1, largeCacheFloats/size))
 	h := householder{
@@ -52,6 +52,7 @@ func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 	}
 	rows := newBands(s, d)
 	var matrices [chaseLanes]reduced
+
 	for from := 0; from < n; from += group {
 		h.n = min(group, n-from)
 		part := matrices[:h.n]
@@ -62,12 +63,14 @@ func tridiagonal(s *work.Scratch, out spectra, a []float64, n int) {
 				part[lane].z = h.a[lane*size:][:size]
 			}
 		}
+
 		clear(rows)
 		h.reduce(rows)
 		if out.vectors != nil {
 			h.accumulate()
 		}
 		diagonalize(context.Background(), part, rows, stride)
+
 		for lane := range part {
 			part[lane].store(out.from(from+lane), rows, lane, stride, h.tau)
 		}
@@ -82,6 +85,8 @@ func diagonalize(ctx context.Context, matrices []reduced, rows []band, stride in
 			if m := &matrices[lane]; m.aim(rows, lane) {
 				low, high = min(low, m.low), max(high, m.high)
 				w.low[lane], w.high[lane] = float64(m.low), float64(m.high)
+
+				// Wilkinson's shift is the eigenvalue of the leading 2×2 block that is nearer its first entry.
 				first, e := rows[m.low].d[lane], rows[m.low].e[lane]
 				half := (rows[m.low+1].d[lane] - first) / 2
 				w.g[lane] = rows[m.high].d[lane] - first + e*e/(half+math.Copysign(math.Sqrt(half*half+e*e), half))
@@ -90,6 +95,7 @@ func diagonalize(ctx context.Context, matrices []reduced, rows []band, stride in
 		if high == 0 {
 			return
 		}
+
 		w.top = float64(high)
 		chase(rows, &w, low, high)
 		for lane := range matrices {
@@ -119,6 +125,7 @@ func (m *reduced) aim(rows []band, lane int) bool {
 		if splits(m.low) {
 			continue
 		}
+
 		// A step across a split is only wasted, so the search for one waits until progress is slow.
 		if m.high <= m.low || m.steps >= 3 {
 			m.high = m.low + 1
@@ -135,16 +142,20 @@ func (m *reduced) aim(rows []band, lane int) bool {
 // chaseGo makes one implicit QL step in each window, all of which lie between low and high.
 func chaseGo(rows []band, w *window, _, _ int) {
 	for lane := range chaseLanes {
-		g, p, c, s := w.g[lane], 0.0, 1.0, 1.0
+		g, p := w.g[lane], 0.0
+		c, s := 1.0, 1.0
 		for i := int(w.high[lane]) - 1; i >= int(w.low[lane]); i-- {
 			row, next := &rows[i], &rows[i+1]
 			f, b := s*row.e[lane], c*row.e[lane]
-			next.e[lane], c, s = 0, 1, 0
+			next.e[lane] = 0
+			c, s = 1, 0
 			if square := f*f + g*g; square > tiny {
 				r := math.Sqrt(square)
-				next.e[lane], c, s = r, g/r, f/r
+				next.e[lane] = r
+				c, s = g/r, f/r
 			}
 			row.c[lane], row.s[lane] = c, s
+
 			lower := next.d[lane] - p
 			r := (row.d[lane]-lower)*s + 2*b*c
 			p, g = s*r, c*r-b
@@ -172,6 +183,7 @@ func (m *reduced) store(out spectra, rows []band, lane, stride int, order []floa
 		out.fail()
 		return
 	}
+
 	d, scale := out.d, math.Ldexp(1, m.exponent)
 	for i := range d {
 		v, j := rows[i].d[lane]*scale, i

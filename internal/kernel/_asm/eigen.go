@@ -58,7 +58,9 @@ func jacobiScale(g *gen) {
 }
 
 func jacobiSweep(g *gen) {
-	work, plan, rotated := g.pointer("work"), g.pointer("plan"), g.gp(U32(0))
+	work := g.pointer("work")
+	plan := g.pointer("plan")
+	rotated := g.gp(U32(0))
 	end := g.lea(at(plan).Idx(g.gp(g.length("plan")), 2))
 	entry := func(p reg.Register, i int) vec {
 		offset := g.GP64()
@@ -67,7 +69,9 @@ func jacobiSweep(g *gen) {
 	}
 	sweep := func() {
 		g.repeat(func() {
-			pp, qq, pq := entry(plan, 0), entry(plan, 1), entry(plan, 2)
+			pp := entry(plan, 0)
+			qq := entry(plan, 1)
+			pq := entry(plan, 2)
 			limit := g.mulAdd(g.abs(g.mul(pp, qq)), g.constant(negligible), g.constant(tiny))
 			active := g.compare(g.mul(pq, pq), greater, limit)
 			g.anyLane(active)
@@ -183,7 +187,9 @@ func jacobiSort(g *gen) {
 
 func chase(g *gen) {
 	const line = 8 * chaseLanes
-	w, i, offset := g.gp(g.arg("w")), g.gp(g.arg("high")), g.gp(g.arg("high"))
+	w := g.gp(g.arg("w"))
+	i := g.gp(g.arg("high"))
+	offset := g.gp(g.arg("high"))
 	g.IMUL3Q(U32(4*line), offset, offset)
 	row := g.lea(at(g.pointer("rows")).Idx(offset, 1))
 	g.SUBQ(g.arg("low"), i)
@@ -199,7 +205,9 @@ func chase(g *gen) {
 			place := g.sub(g.memory(index), g.constant(1))
 			g.set(g.memory(index), place)
 			below, above := state("low"), state("high")
-			d, e, dNext, eNext, cs, ss := at(0, "d"), at(0, "e"), at(1, "d"), at(1, "e"), at(0, "c"), at(0, "s")
+			d, e := at(0, "d"), at(0, "e")
+			dNext, eNext := at(1, "d"), at(1, "e")
+			cs, ss := at(0, "c"), at(0, "s")
 			g.singly(func(j int) {
 				one := func(v vec) vec { return v[j : j+1] }
 				active := vec{g.joinMasks(g.KANDB, g.VANDPD,
@@ -209,7 +217,8 @@ func chase(g *gen) {
 				square := g.addMul(g.mul(f, f), one(x), one(x))
 				inverse, sound := g.rsqrt(square), g.compare(square, greater, g.constant(tiny))
 				keep(one(eNext), g.choose(sound, g.mul(square, inverse), g.zero()))
-				s, c := g.choose(sound, g.mul(f, inverse), g.zero()), g.choose(sound, g.mul(one(x), inverse), g.constant(1))
+				s := g.choose(sound, g.mul(f, inverse), g.zero())
+				c := g.choose(sound, g.mul(one(x), inverse), g.constant(1))
 				g.set(one(cs), c)
 				g.set(one(ss), s)
 				keep(one(sine), s)
@@ -269,8 +278,11 @@ func rotateRows(g *gen) {
 
 // fourRows reads each row once for both of its products.
 func fourRows(g *gen) {
-	w, v, n, stride := g.pointer("w"), g.pointer("v"), g.gp(g.length("w")), g.bytes(g.arg("stride"))
-	rows, factors, sums := []reg.Register{g.pointer("a")}, make([]vec, 4), make([]vec, 4)
+	w, v := g.pointer("w"), g.pointer("v")
+	n, stride := g.gp(g.length("w")), g.bytes(g.arg("stride"))
+	rows := []reg.Register{g.pointer("a")}
+	factors := make([]vec, 4)
+	sums := make([]vec, 4)
 	for i := range 4 {
 		if i > 0 {
 			rows = append(rows, g.lea(at(rows[i-1]).Idx(stride, 1)))
@@ -296,7 +308,9 @@ func fourRows(g *gen) {
 }
 
 func quotients(g *gen) {
-	dst, weights, poles := g.pointer("dst"), g.pointer("weights"), g.pointer("poles")
+	dst := g.pointer("dst")
+	weights := g.pointer("weights")
+	poles := g.pointer("poles")
 	origin, shift := g.broadcast(g.arg("origin")), g.broadcast(g.arg("shift"))
 	g.stream(g.length("dst"), 2, func(c cursor) {
 		c.store(dst, g.div(c.load(weights), g.sub(g.sub(c.load(poles), g.same(origin)), g.same(shift))))

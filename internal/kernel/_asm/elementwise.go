@@ -9,19 +9,25 @@ func add(g *gen)      { pairwise(g, 4, g.add) }
 func hadamard(g *gen) { pairwise(g, 4, g.mul) }
 
 func pairwise(g *gen, unroll int, f func(a, b vec) vec) {
-	dst, a, b := g.pointer("dst"), g.pointer("a"), g.pointer("b")
+	dst := g.pointer("dst")
+	a := g.pointer("a")
+	b := g.pointer("b")
 	g.stream(g.length("dst"), unroll, func(c cursor) { c.store(dst, f(c.load(a), c.load(b))) })
 }
 
 func axpy(g *gen) {
-	dst, x, alpha := g.pointer("dst"), g.pointer("x"), g.broadcast(g.arg("alpha"))
+	dst := g.pointer("dst")
+	x := g.pointer("x")
+	alpha := g.broadcast(g.arg("alpha"))
 	g.stream(g.length("dst"), 4, func(c cursor) { c.store(dst, g.addMul(c.load(dst), g.same(alpha), c.load(x))) })
 }
 
 // blocks runs body once for each value of the slice named each, moving the pointers on by a block.
 // Blocks of four, which 2×2 matrices are, go to quad instead and so skip the loops of a stream.
 func (g *gen) blocks(each string, pointers []reg.Register, quad func(value Mem), body func(value Mem, size Op)) {
-	value, count, size := g.pointer(each), g.gp(g.length(each)), g.gp(g.arg("size"))
+	value := g.pointer(each)
+	count := g.gp(g.length(each))
+	size := g.gp(g.arg("size"))
 	loop := func(body func()) func() {
 		return func() {
 			g.times(count, func() {
@@ -98,7 +104,8 @@ func average(g *gen) {
 // convert changes the precision of whole groups of four values. Memory sets its pace, so AVX2 serves.
 func convert(from, to uint8) func(*gen) {
 	return func(g *gen) {
-		dst, x, i, groups := g.pointer("dst"), g.pointer("x"), g.gp(U32(0)), g.gp(g.length("x"))
+		dst, x := g.pointer("dst"), g.pointer("x")
+		i, groups := g.gp(U32(0)), g.gp(g.length("x"))
 		g.SHRQ(Imm(2), groups)
 		g.times(groups, func() {
 			v := g.YMM()

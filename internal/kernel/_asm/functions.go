@@ -67,7 +67,10 @@ func (g *gen) planes(name string, n Op) (forget, input, output, candidate reg.Re
 
 func cell(g *gen) {
 	f, i, o, u := g.planes("gates", g.length("c"))
-	state, h, tanhC, cPrev := g.pointer("c"), g.pointer("h"), g.pointer("tanhC"), g.pointer("cPrev")
+	state := g.pointer("c")
+	h := g.pointer("h")
+	tanhC := g.pointer("tanhC")
+	cPrev := g.pointer("cPrev")
 	g.stream(g.length("c"), g.chains(), func(c cursor) {
 		next := g.addMul(g.mul(c.load(i), c.load(u)), c.load(f), c.load(cPrev))
 		c.store(state, next)
@@ -90,9 +93,14 @@ func cellBackward(g *gen) {
 
 	_, _, o, _ := g.planes("gates", n)
 	_, _, do, _ := g.planes("dz", n)
-	dcPrev, dc, dh, tanhC := g.pointer("dcPrev"), g.pointer("dc"), g.pointer("dh"), g.pointer("tanhC")
+	dcPrev := g.pointer("dcPrev")
+	dc := g.pointer("dc")
+	dh := g.pointer("dh")
+	tanhC := g.pointer("tanhC")
 	g.stream(n, 2, func(c cursor) {
-		gh, gate, t := optional(c, dh), c.load(o), c.load(tanhC)
+		gh := optional(c, dh)
+		gate := c.load(o)
+		t := c.load(tanhC)
 		c.store(do, g.mul(g.mul(gh, t), sigmoidSlope(gate)))
 		c.store(dcPrev, g.addMul(optional(c, dc), g.mul(gh, gate), tanhSlope(t)))
 	})
@@ -101,7 +109,10 @@ func cellBackward(g *gen) {
 	df, di, _, du := g.planes("dz", n)
 	cPrev := g.pointer("cPrev")
 	g.stream(n, 2, func(c cursor) {
-		gc, forget, input, candidate := c.load(dcPrev), c.load(f), c.load(i), c.load(u)
+		gc := c.load(dcPrev)
+		forget := c.load(f)
+		input := c.load(i)
+		candidate := c.load(u)
 		c.store(df, g.mul(g.mul(gc, c.load(cPrev)), sigmoidSlope(forget)))
 		c.store(di, g.mul(g.mul(gc, candidate), sigmoidSlope(input)))
 		c.store(du, g.mul(g.mul(gc, input), tanhSlope(candidate)))

@@ -43,16 +43,20 @@ var kernels = []kernel{
 	{name: "sigmoid", signature: "(dst, x []float64)", emit: each(formulas.sigmoid), neon: eachNEON(formulas.sigmoid)},
 	{name: "tanh", signature: "(dst, x []float64)", emit: each(formulas.tanh), neon: eachNEON(formulas.tanh)},
 	{name: "cell", signature: "(c, h, tanhC, gates, cPrev []float64)", emit: cell, neon: cellNEON},
-	{name: "cellBackward", signature: "(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64)", emit: cellBackward, neon: cellBackwardNEON},
+	{name: "cellBackward", signature: "(dz, dcPrev, dc, dh, gates, tanhC, cPrev []float64)", emit: cellBackward,
+		neon: cellBackwardNEON},
 
-	{name: "margin", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(false), neon: marginNEON(false)},
-	{name: "marginAlong", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(true), neon: marginNEON(true)},
+	{name: "margin", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(false),
+		neon: marginNEON(false)},
+	{name: "marginAlong", signature: "(tile, sums, across, down []float64, weight float64)", emit: margin(true),
+		neon: marginNEON(true)},
 
 	{name: "panel", signature: "(p *layout, c, a, b []float64)", emit: panel, neon: panelNEON},
 	{name: "mul2x2", signature: "(p *Product, c, a, b []float64)", emit: mul2x2, narrow: true},
 	{name: "peak", signature: "(rounds int)", emit: peak},
 	{name: "pack", signature: "(dst, x []float64, rows, cols, stride int)", emit: pack},
-	{name: "transposeBlocks", signature: "(dst, x []float64, n, rows, cols, dstStride, stride int)", emit: transposeBlocks},
+	{name: "transposeBlocks", signature: "(dst, x []float64, n, rows, cols, dstStride, stride int)",
+		emit: transposeBlocks},
 	{name: "mirror", signature: "(x []float64, n, d int)", emit: mirror},
 
 	{name: "jacobiScale", signature: "(a, scales []float64, lanes int)", emit: jacobiScale},
@@ -106,7 +110,8 @@ func main() {
 			fmt.Fprintf(&vector, "\n//go:noescape\nfunc %sAVX512%s\n", k.name, k.signature)
 			cases = "case avx512:\n" + call("AVX512") + "case avx2:\n" + call("AVX2")
 		}
-		fmt.Fprintf(&vector, "\nfunc %s%s {\nswitch path {\n%sdefault:\n%s}\n}\n", k.name, k.signature, cases, call("Go"))
+		fmt.Fprintf(&vector, "\nfunc %s%s {\nswitch path {\n%sdefault:\n%s}\n}\n", k.name, k.signature, cases,
+			call("Go"))
 	}
 	write("../dispatch_amd64.go", must(gofmt.Source(vector.Bytes())), "")
 	write("../dispatch_arm64.go", must(gofmt.Source(arm.Bytes())), "")
@@ -140,13 +145,15 @@ func (k kernel) call(suffix string) string {
 }
 
 // inSingle turns an instruction on float64 into the one on float32, so that kernels are written for the first alone.
-var inSingle = strings.NewReplacer("PD", "PS", "VBROADCASTSD", "VBROADCASTSS", "VPSLLQ", "VPSLLD", "VPMOVQ2M", "VPMOVD2M")
+var inSingle = strings.NewReplacer("PD", "PS", "VBROADCASTSD", "VBROADCASTSS", "VPSLLQ", "VPSLLD", "VPMOVQ2M",
+	"VPMOVD2M")
 
 // assemble takes the bytes in a register.
 func assemble(suffix string, width int) []byte {
 	g := &gen{Context: build.NewContext(), unroll: 1, data: map[string]operand.Mem{}}
 	for _, k := range kernels {
-		if g.number = double; strings.HasSuffix(k.name, "32") {
+		g.number = double
+		if strings.HasSuffix(k.name, "32") {
 			g.number = single
 		}
 		g.lanes = width / g.size

@@ -7,7 +7,8 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// A pairRow gives the formula of the margin term one stretch of a tile's row. The kernel package's Margin names the planes.
+// A pairRow gives the formula of the margin term one stretch of a tile's row. The kernel package's Margin names the
+// planes.
 type pairRow struct {
 	tile, across, down func(plane int) vec
 	weight             func() vec
@@ -23,7 +24,8 @@ func (g formulas) margin(r pairRow, along bool) {
 	r.update(2, func(least vec) vec { return g.least(least, g.subMul(g.copy(s), r.down(0), g.constant(1e-6))) })
 	var c vec
 	if along {
-		inside := g.clamp(g.mul(g.sub(g.addMul(g.copy(g.constant(1)), r.down(0), g.constant(1e-14)), s), g.constant(1e300)), 0, 0.5)
+		edge := g.addMul(g.copy(g.constant(1)), r.down(0), g.constant(1e-14))
+		inside := g.clamp(g.mul(g.sub(edge, s), g.constant(1e300)), 0, 0.5)
 		r.update(1, func(sum vec) vec { return g.add(sum, inside) })
 		root := g.inverseRoot(g.clamp(s, 1e-200, 2))
 		c = g.mul(g.mul(g.mul(g.mul(inside, root), root), root), square(1))
@@ -64,8 +66,11 @@ func margin(along bool) func(*gen) {
 		planes[2] = g.lea(g.element(planes[1], cols))
 		size := g.gp(g.length("tile"))
 		g.SHRQ(Imm(1), size)
-		tile, across, down := g.pointer("tile"), g.pointer("across"), g.pointer("down")
-		tiles, acrosses := [2]reg.Register{tile, g.lea(g.element(tile, size))}, [2]reg.Register{across, g.lea(g.element(across, cols))}
+		tile := g.pointer("tile")
+		across := g.pointer("across")
+		down := g.pointer("down")
+		tiles := [2]reg.Register{tile, g.lea(g.element(tile, size))}
+		acrosses := [2]reg.Register{across, g.lea(g.element(across, cols))}
 		weight, n := g.broadcast(g.arg("weight")), g.local(cols)
 		g.times(rows, func() {
 			norms := [2]Op{g.broadcast(at(down)), g.broadcast(at(down).Offset(8))}

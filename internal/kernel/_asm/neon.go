@@ -41,7 +41,9 @@ func assembleNEON() []byte {
 			continue
 		}
 		frame := 0
-		n.offsets, n.labels, n.constants = map[string]int{}, 0, nil
+		n.offsets = map[string]int{}
+		n.labels = 0
+		n.constants = nil
 		for p := range k.types().Params().Variables() {
 			n.offsets[p.Name()] = frame
 			frame += int(sizes.Sizeof(p.Type()))
@@ -68,7 +70,10 @@ func (n *neon) pointer(name string, r int) {
 }
 
 // Go's assembler lacks these, so they are written as words.
-var words = map[string]uint32{"FADD": 0x4e60d400, "FSUB": 0x4ee0d400, "FMUL": 0x6e60dc00, "FDIV": 0x6e60fc00, "FMAX": 0x4e60f400, "FMIN": 0x4ee0f400}
+var words = map[string]uint32{
+	"FADD": 0x4e60d400, "FSUB": 0x4ee0d400, "FMUL": 0x6e60dc00, "FDIV": 0x6e60fc00,
+	"FMAX": 0x4e60f400, "FMIN": 0x4ee0f400,
+}
 
 // word emits dst = a op b.
 func (n *neon) word(op string, dst, a, b int) {
@@ -118,7 +123,8 @@ func (n *neon) flush(run []instruction) {
 		next.write(numbers...)
 		for _, v := range next.operands {
 			named := func(later instruction) bool { return slices.Contains(later.operands, v) }
-			if !slices.Contains(n.constants, v) && !slices.Contains(free, v.number) && !slices.ContainsFunc(run[i+1:], named) {
+			inUse := !slices.Contains(n.constants, v) && !slices.Contains(free, v.number)
+			if inUse && !slices.ContainsFunc(run[i+1:], named) {
 				free = append(free, v.number)
 			}
 		}
@@ -173,7 +179,8 @@ func (w walk) load(r int) vec {
 // optional is load, but gives zeros if the pointer is nil.
 func (w walk) optional(r int) vec {
 	load := map[bool]string{true: "VLD1.P 16(R%d), [V%%[1]d.D2]", false: "FMOVD.P 8(R%d), F%%[1]d"}[w.whole]
-	return w.plain(strings.Join([]string{"FMOVD ZR, F%[1]d", fmt.Sprintf("CBZ R%d, 2(PC)", r), fmt.Sprintf(load, r)}, "\n\t"), nil)
+	lines := []string{"FMOVD ZR, F%[1]d", fmt.Sprintf("CBZ R%d, 2(PC)", r), fmt.Sprintf(load, r)}
+	return w.plain(strings.Join(lines, "\n\t"), nil)
 }
 
 func (w walk) store(r int, x vec) {

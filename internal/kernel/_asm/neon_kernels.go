@@ -61,10 +61,15 @@ func cellBackwardNEON(n *neon) {
 	f, i, o, u := n.planes("gates", 5)
 	df, di, do, du := n.planes("dz", 9)
 	n.stream(func(w walk) {
-		g, gh, gate, t := formulas{n}, w.optional(dh), w.load(o), w.load(tanhC)
+		g := formulas{n}
+		gh := w.optional(dh)
+		gate := w.load(o)
+		t := w.load(tanhC)
 		w.store(do, g.mul(g.mul(gh, t), g.sigmoidSlope(gate)))
 		gc := g.addMul(w.optional(dc), g.mul(gh, gate), g.tanhSlope(t))
-		forget, input, candidate := w.load(f), w.load(i), w.load(u)
+		forget := w.load(f)
+		input := w.load(i)
+		candidate := w.load(u)
 		w.store(df, g.mul(g.mul(gc, w.load(cPrev)), g.sigmoidSlope(forget)))
 		w.store(di, g.mul(g.mul(gc, candidate), g.sigmoidSlope(input)))
 		w.store(du, g.mul(g.mul(gc, input), g.tanhSlope(candidate)))
@@ -75,7 +80,8 @@ func cellBackwardNEON(n *neon) {
 // inPanel names the integer registers of panelNEON. R13 to R17 and R19 walk along the rows of A.
 var inPanel = strings.NewReplacer(
 	"{p}", "R0", "{c}", "R1", "{a}", "R2", "{b}", "R3", "{n}", "R4", "{rows}", "R5", "{k}", "R6", "{temp}", "R7",
-	"{cRow}", "R8", "{aRow}", "R9", "{aCol}", "R10", "{bRow}", "R11", "{from}", "R12", "{to}", "R20", "{left}", "R21", "{add}", "R22")
+	"{cRow}", "R8", "{aRow}", "R9", "{aCol}", "R10", "{bRow}", "R11",
+	"{from}", "R12", "{to}", "R20", "{left}", "R21", "{add}", "R22")
 
 func (n *neon) step(format string, args ...any) { n.line(inPanel.Replace(format), args...) }
 
@@ -123,7 +129,10 @@ func panelNEON(n *neon) {
 
 // tile keeps row i of C in the registers from 4i on, and a row of B in those from 24 on.
 func (n *neon) tile(height, cols int) {
-	vectors, walkers, top, stores := (cols+1)/2, []int{13, 14, 15, 16, 17, 19}, n.newLabel(), n.newLabel()
+	vectors := (cols + 1) / 2
+	walkers := []int{13, 14, 15, 16, 17, 19}
+	top := n.newLabel()
+	stores := n.newLabel()
 	for i := range height {
 		n.step("MOVD {left}, R%d", walkers[i])
 		n.step("ADD {aRow}, {left}")
@@ -168,7 +177,8 @@ func (n *neon) row(pairs, odd, pointer string, first, cols int) {
 	for j := range cols / 2 {
 		list = append(list, fmt.Sprintf("V%d.D2", first+j))
 	}
-	if pointer = inPanel.Replace(pointer); cols > 1 {
+	pointer = inPanel.Replace(pointer)
+	if cols > 1 {
 		n.line(pairs, pointer, strings.Join(list, ", "))
 	}
 	if cols%2 == 1 {

@@ -51,7 +51,9 @@ func newStrip(g *gen, p reg.Register, vectors int) *strip {
 		s.tallest = 8
 	}
 	get := func(name string) Mem { return field(p, "layout_"+name) }
-	s.cols, s.count, s.height = g.local(g.gp(get("cols"))), g.local(g.gp(get("n"))), g.local(g.gp(get("rows")))
+	s.cols = g.local(g.gp(get("cols")))
+	s.count = g.local(g.gp(get("n")))
+	s.height = g.local(g.gp(get("rows")))
 	s.cRow, s.cStep = g.local(g.bytes(get("cRow"))), g.local(g.bytes(get("cStep")))
 	s.aStep, s.bStep = g.local(g.bytes(get("aStep"))), g.local(g.bytes(get("bStep")))
 	add := g.GP64()
@@ -68,7 +70,9 @@ func newStrip(g *gen, p reg.Register, vectors int) *strip {
 	}
 	s.last = g.local(g.bytes(last))
 
-	s.aRows, s.aCol, s.bRow = g.grid(get("aRow")), g.bytes(get("aCol")), g.bytes(get("bRow"))
+	s.aRows = g.grid(get("aRow"))
+	s.aCol = g.bytes(get("aCol"))
+	s.bRow = g.bytes(get("bRow"))
 	depth := g.gp(get("inner"))
 	g.IMULQ(s.bRow, depth)
 	s.b = g.lea(at(g.pointer("b")).Idx(depth, 1))
@@ -80,7 +84,10 @@ func newStrip(g *gen, p reg.Register, vectors int) *strip {
 
 func (s *strip) emit() {
 	s.repeat(func() {
-		s.c, s.a, s.rows, s.bLast = s.gp(s.cLeft), s.gp(s.aLeft), s.gp(s.height), s.gp(s.last)
+		s.c = s.gp(s.cLeft)
+		s.a = s.gp(s.aLeft)
+		s.rows = s.gp(s.height)
+		s.bLast = s.gp(s.last)
 		s.ADDQ(s.b, s.bLast)
 		s.tiles()
 		for _, move := range [][2]Mem{{s.cStep, s.cLeft}, {s.aStep, s.aLeft}} {
@@ -181,7 +188,10 @@ func (s *strip) load(row vec) vec {
 
 // pack copies a strip of x into consecutive rows.
 func pack(g *gen) {
-	dst, x, stride, cols := g.pointer("dst"), g.pointer("x"), g.bytes(g.arg("stride")), g.gp(g.arg("cols"))
+	dst := g.pointer("dst")
+	x := g.pointer("x")
+	stride := g.bytes(g.arg("stride"))
+	cols := g.gp(g.arg("cols"))
 	g.times(g.gp(g.arg("rows")), func() {
 		g.stream(cols, 2, func(c cursor) { c.store(dst, c.load(x)) })
 		g.LEAQ(at(dst).Idx(cols, 8), dst)
@@ -191,7 +201,10 @@ func pack(g *gen) {
 
 // mul2x2 holds each matrix in one register, and has a loop for each combination of options.
 func mul2x2(g *gen) {
-	p, c, a, b := g.gp(g.arg("p")), g.pointer("c"), g.pointer("a"), g.pointer("b")
+	p := g.gp(g.arg("p"))
+	c := g.pointer("c")
+	a := g.pointer("a")
+	b := g.pointer("b")
 	option := func(name string, body func(set bool)) {
 		g.CMPB(field(p, "Product_"+name), Imm(0))
 		g.either(g.JNE, func() { body(true) }, func() { body(false) })
@@ -201,7 +214,9 @@ func mul2x2(g *gen) {
 		option(shared, func(set bool) { g.MOVQ(map[bool]U32{false: 32}[set], r) })
 		return r
 	}
-	aStep, bStep, count := step("SharedA"), step("SharedB"), g.gp(field(p, "Product_N"))
+	aStep := step("SharedA")
+	bStep := step("SharedB")
+	count := g.gp(field(p, "Product_N"))
 	shuffle := func(op func(...Op), control uint64, x Op) vec {
 		return g.into(func(_ int, dst Op) { op(Imm(control), x, dst) })
 	}
@@ -209,7 +224,8 @@ func mul2x2(g *gen) {
 	product := func(transA, transB bool) vec {
 		var a0, a1 vec // the columns of A, each value twice
 		if transA {
-			a0, a1 = shuffle(g.VPERMILPD, 0b1100, twice(at(a))[0]), shuffle(g.VPERMILPD, 0b1100, twice(at(a).Offset(16))[0])
+			a0, a1 = shuffle(g.VPERMILPD, 0b1100, twice(at(a))[0]), shuffle(g.VPERMILPD, 0b1100,
+				twice(at(a).Offset(16))[0])
 		} else {
 			a0, a1 = shuffle(g.VPERMILPD, 0b0000, at(a)), shuffle(g.VPERMILPD, 0b1111, at(a))
 		}

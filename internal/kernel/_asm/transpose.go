@@ -34,7 +34,9 @@ func (g *gen) columns(rows []Mem) (columns vec) {
 		var pairs []vec
 		for row := 0; row < half; row += 2 {
 			halves := func(row int) vec {
-				v, low, high := g.register(), rows[row].Offset(8*col), rows[row+half].Offset(8*col)
+				v := g.register()
+				low := rows[row].Offset(8 * col)
+				high := rows[row+half].Offset(8 * col)
 				if g.wide() {
 					g.VBROADCASTF64X4(low, v)
 					g.VINSERTF64X4(Imm(1), high, v, v)
@@ -51,7 +53,9 @@ func (g *gen) columns(rows []Mem) (columns vec) {
 			columns = append(columns, pairs[0][0], pairs[1][0])
 			continue
 		}
-		for _, order := range []Mem{g.table("low", 0, 1, 8, 9, 4, 5, 12, 13), g.table("high", 2, 3, 10, 11, 6, 7, 14, 15)} {
+		for _, order := range []Mem{
+			g.table("low", 0, 1, 8, 9, 4, 5, 12, 13), g.table("high", 2, 3, 10, 11, 6, 7, 14, 15),
+		} {
 			for i := range 2 {
 				columns = append(columns, g.fused(g.VPERMI2PD, g.copy(vec{order}), pairs[i], pairs[i+2])[0])
 			}
@@ -79,7 +83,9 @@ func (g *gen) widestBlocks(measure func() Op, body func()) {
 // to overlap the one before. The body finds its block through the pointers: across advances by
 // values, and down by rows of the given stride.
 func (g *gen) cover(size Op, across, down, stride reg.Register, body func()) {
-	left, top, done := g.gp(size), g.newLabel("block"), g.newLabel("done")
+	left := g.gp(size)
+	top := g.newLabel("block")
+	done := g.newLabel("done")
 	g.place(top)
 	body()
 	g.SUBQ(Imm(uint64(g.lanes)), left)
