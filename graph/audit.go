@@ -17,34 +17,42 @@ import (
 // Audit checks the gradient of each of Gorgonia's own ops between the targets and y against finite differences, on
 // random operands of the same shapes. Its error names the first that is wrong.
 func Audit(y *G.Node, targets ...*G.Node) error {
-	varies, checked := map[*G.Node]bool{}, map[string]bool{}
-	var visit func(x *G.Node) error
-	visit = func(x *G.Node) error {
-		if _, seen := varies[x]; seen {
-			return nil
-		}
-		varies[x] = slices.Contains(targets, x)
-		operands := op.Operands(x)
-		moving := make([]bool, len(operands))
-		for i, operand := range operands {
-			if err := visit(operand); err != nil {
-				return err
-			}
-			rule, ok := x.Op().(G.SDOp)
-			moving[i] = varies[operand] && (!ok || rule.DiffWRT(len(operands))[i])
-		}
-		if !slices.Contains(moving, true) {
-			return nil
-		}
-		varies[x] = true
-		key := fmt.Sprint(op.Describe(x), moving)
-		if op.Defined(x) || checked[key] {
-			return nil
-		}
-		checked[key] = true
-		return auditOp(x, moving)
+	a := audit{targets: targets, varies: map[*G.Node]bool{}, checked: map[string]bool{}}
+	return a.visit(y)
+}
+
+type audit struct {
+	targets []*G.Node
+	varies  map[*G.Node]bool // whether each node seen so far depends on a target
+	checked map[string]bool  // the ops, each with its shapes and the operands that vary
+}
+
+func (a audit) visit(x *G.Node) error {
+	if _, seen := a.varies[x]; seen {
+		return nil
 	}
-	return visit(y)
+	a.varies[x] = slices.Contains(a.targets, x)
+
+	operands := op.Operands(x)
+	moving := make([]bool, len(operands))
+	for i, operand := range operands {
+		if err := a.visit(operand); err != nil {
+			return err
+		}
+		rule, ok := x.Op().(G.SDOp)
+		moving[i] = a.varies[operand] && (!ok || rule.DiffWRT(len(operands))[i])
+	}
+	if !slices.Contains(moving, true) {
+		return nil
+	}
+	a.varies[x] = true
+
+	key := fmt.Sprint(op.Describe(x), moving)
+	if op.Defined(x) || a.checked[key] {
+		return nil
+	}
+	a.checked[key] = true
+	return auditOp(x, moving)
 }
 
 func auditOp(x *G.Node, moving []bool) error {
@@ -56,6 +64,7 @@ func auditOp(x *G.Node, moving []bool) error {
 		}
 		return data
 	}
+
 	var data [][]float64
 	program, err := Compile(func(g *G.ExprGraph) []*G.Node {
 		operands := op.Operands(x)
@@ -65,22 +74,27 @@ func auditOp(x *G.Node, moving []bool) error {
 			if !moving[i] && operand.IsScalar() { // it may be a count or an exponent
 				values = valueOf(operand)
 			}
-			if operands[i] = op.Input(g, values, operand.Shape()...); moving[i] {
+			operands[i] = op.Input(g, values, operand.Shape()...)
+			if moving[i] {
 				data, targets = append(data, values), append(targets, operands[i])
 			}
 		}
+
 		y := G.Must(G.ApplyOp(x.Op(), operands...))
 		total := alg.Sum(alg.Hadamard(y, op.Input(g, draw(y), y.Shape()...)))
 		return append([]*G.Node{total}, Grad(total, targets...)...)
 	})
 	if err != nil {
-		return nil //nolint:nilerr // an op such as Repeat takes its shape from the nodes around it, and cannot be set apart
+		// An op such as Repeat takes its shape from the nodes around it, and cannot be set apart.
+		return nil //nolint:nilerr // as said above
 	}
+
 	for i := 0; err == nil && i < len(data); i++ {
 		err = compareSlopes(program, i+1, data[i], random)
 	}
 	if err != nil {
-		return fmt.Errorf("Gorgonia's gradient of %s cannot be used (%w); write that part with the package alg", op.Describe(x), err) //nolint:staticcheck // a name
+		const text = "Gorgonia's gradient of %s cannot be used (%w); write that part with the package alg"
+		return fmt.Errorf(text, op.Describe(x), err) //nolint:staticcheck // it begins with a name
 	}
 	return nil
 }
@@ -103,6 +117,7 @@ func compareSlopes(program *Program, output int, x []float64, random *rand.Rand)
 	for i := range direction {
 		direction[i] = random.Float64() - 0.5
 	}
+
 	var value [3]float64
 	var slope, size float64
 	for i, t := range [3]float64{-h, h, 0} {
@@ -111,9 +126,13 @@ func compareSlopes(program *Program, output int, x []float64, random *rand.Rand)
 		if err != nil {
 			return err
 		}
-		value[i], slope, size = out[0][0], floats.Dot(out[output], direction), floats.Norm(out[output], 2)
+		value[i] = out[0][0]
+		slope, size = floats.Dot(out[output], direction), floats.Norm(out[output], 2)
 	}
-	if measured := (value[1] - value[0]) / (2 * h); math.Abs(measured-slope) > 1e-3*size+1e-7*math.Abs(value[2]) {
+
+	measured := (value[1] - value[0]) / (2 * h)
+	allowed := 1e-3*size + 1e-7*math.Abs(value[2]) // the second term is for rounding in the difference
+	if math.Abs(measured-slope) > allowed {
 		return fmt.Errorf("it gives the slope %.3g for %.3g", slope, measured)
 	}
 	return nil

@@ -90,7 +90,8 @@ func TestFailuresKeepTheirCause(t *testing.T) {
 	errMine, mode := errors.New("mine"), []float64{0}
 	program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
 		return op.Apply(op.Def{Name: "moody", Results: []op.Result{{}}, Run: func(out, in [][]float64) error {
-			switch out[0][0] = in[0][0]; in[0][0] {
+			out[0][0] = in[0][0]
+			switch in[0][0] {
 			case 1:
 				return errMine
 			case 2:

@@ -9,8 +9,8 @@ import (
 )
 
 // A Retraction is a way to find the factor that a step in the frame leads to. All are the exponential map of the
-// affine-invariant metric, with the frame carried along in parallel. They differ in their arithmetic alone, so an optimizer
-// trained with one runs with any. The zero value is Frame.
+// affine-invariant metric, with the frame carried along in parallel. They differ in their arithmetic alone, so an
+// optimizer trained with one runs with any. The zero value is Frame.
 type Retraction string
 
 const (
@@ -21,8 +21,8 @@ const (
 	// package ops.
 	Spectral Retraction = "spectral"
 
-	// Eigen is Eq. 17 from the values and vectors of ops.SymEig alone, differentiated through the paper's Proposition 1.
-	// Its meta-gradient is that of the others only where eigenvalues are distinct.
+	// Eigen is Eq. 17 from the values and vectors of ops.SymEig alone, differentiated through the paper's Proposition
+	// 1. Its meta-gradient is that of the others only where eigenvalues are distinct.
 	Eigen Retraction = "eigen"
 )
 

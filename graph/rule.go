@@ -35,8 +35,8 @@ type Rule struct {
 	// SecondOrder lets the meta-gradient pass through the gradient in Inputs.Frame and FactorGradient.
 	SecondOrder bool
 
-	// Guarded puts the guard of the general optimizer around the rule, in training and in use. It needs a Move that heeds
-	// Inputs.Slowing, and tells the guard what it asks.
+	// Guarded puts the guard of the general optimizer around the rule, in training and in use. It needs a Move that
+	// heeds Inputs.Slowing, and tells the guard what it asks.
 	Guarded bool
 
 	// Lasting is the number of parts at the end of the state that stay when the guard starts the rule afresh.
@@ -78,8 +78,8 @@ type Inputs struct {
 
 	FactorGradient *G.Node // GA, half the gradient with respect to A
 
-	// Slowing, of shape [n], comes from the guard. It is 1 unless the last step was taken back, and then the factor by which the
-	// rule must shorten its steps.
+	// Slowing, of shape [n], comes from the guard. It is 1 unless the last step was taken back, and then the factor by
+	// which the rule must shorten its steps.
 	Slowing *G.Node
 
 	Float32 bool // asks for matrix cells in single precision

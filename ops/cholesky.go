@@ -53,12 +53,13 @@ func inverse(name string, x *G.Node) *G.Node {
 	return alg.Gram(alg.Transpose(invertLower(cholesky(name, x))))
 }
 
-// cholesky is shared by all the functions of one node.
+// cholesky is shared by all the functions of one node. A gradient G of L gives L⁻ᵀ lowerHalf(L'G) L⁻¹ for X.
 func cholesky(name string, x *G.Node) *G.Node {
 	s := stackOf(name, x)
 	if results := op.Applied("Cholesky", x); results != nil {
 		return results[0]
 	}
+
 	return op.Apply(op.Def{
 		Name: "Cholesky", Results: []op.Result{{Shape: x.Shape()}},
 		Run: func(out, in [][]float64) error {
@@ -90,10 +91,14 @@ func invertLower(l *G.Node) *G.Node {
 	if results := op.Applied(name, l); results != nil {
 		return results[0]
 	}
+
 	s := stackOf(name, l)
 	return op.Apply(op.Def{
 		Name: name, Results: []op.Result{{Shape: l.Shape()}},
-		Run:  func(out, in [][]float64) error { batch.InvertLower(s.of(out[0]), s.of(in[0])); return nil },
+		Run: func(out, in [][]float64) error {
+			batch.InvertLower(s.of(out[0]), s.of(in[0]))
+			return nil
+		},
 		Emit: s.emitEach(func(in []emit.Matrix) emit.Matrix { return emit.InvertLower(in[0]) }),
 		Back: func(out, grad []*G.Node) []*G.Node {
 			w := alg.Transpose(out[0])

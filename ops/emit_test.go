@@ -19,8 +19,8 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// Every op that has instructions gives on a tape what it gives on the CPU, and so does its gradient. The sizes reach the
-// forms for many small matrices, and those that cut up a large one.
+// Every op that has instructions gives on a tape what it gives on the CPU, and so does its gradient. The sizes reach
+// the forms for many small matrices, and those that cut up a large one.
 func TestEveryOpAgainstItsInstructions(t *testing.T) {
 	for name, build := range gradientCases() {
 		t.Run(name, func(t *testing.T) {
@@ -101,7 +101,8 @@ func TestConstantOpsAgainstTheirInstructions(t *testing.T) {
 		want, err := program.Run()
 		require.NoError(t, err)
 		for i, got := range tapetest.Run(t, outputs...) {
-			require.InDeltaSlice(t, want[i], got, 1e-11*floats.Norm(want[i], math.Inf(1)), "output %d, size %v", i, size)
+			require.InDeltaSlice(t, want[i], got, 1e-11*floats.Norm(want[i], math.Inf(1)), "output %d, size %v", i,
+				size)
 		}
 	}
 }

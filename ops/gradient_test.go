@@ -68,7 +68,8 @@ func (o *operands) spd(values ...float64) *G.Node {
 		panic(err)
 	}
 	for i := range spectrum {
-		if spectrum[i] = 0.5 + float64(i%o.d)/2; values != nil {
+		spectrum[i] = 0.5 + float64(i%o.d)/2
+		if values != nil {
 			spectrum[i] = values[i%len(values)]
 		}
 	}
@@ -131,7 +132,8 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 		},
 		"Expm of a bounded step": func(o *operands) *G.Node { return alg.Expm(alg.Bound(alg.Scale(3, o.square()), 4)) },
 		"MatrixLSTM": func(o *operands) *G.Node {
-			return alg.Hadamard(alg.MatrixLSTM(o.any(4, o.d, o.d), o.any(4, o.d, o.d), o.square(), o.square(), o.square()))
+			return alg.Hadamard(alg.MatrixLSTM(o.any(4, o.d, o.d), o.any(4, o.d, o.d), o.square(), o.square(),
+				o.square()))
 		},
 		"one node feeding two built-in ops": func(o *operands) *G.Node {
 			x := o.square()
@@ -158,7 +160,9 @@ var moreFunctions = map[string]func(*G.Node) (*G.Node, error){
 	"LogDet": ops.LogDet, "Inverse": ops.Inverse, "Cholesky": ops.Cholesky,
 	"Powm": func(x *G.Node) (*G.Node, error) { return ops.Powm(x, -1.7) },
 	"Funm": func(x *G.Node) (*G.Node, error) {
-		return ops.Funm(x, ops.Function{Value: math.Sin, Derivative: math.Cos, Second: func(v float64) float64 { return -math.Sin(v) }})
+		return ops.Funm(x, ops.Function{
+			Value: math.Sin, Derivative: math.Cos, Second: func(v float64) float64 { return -math.Sin(v) },
+		})
 	},
 }
 
@@ -175,11 +179,13 @@ func TestSecondDerivativesAgainstFiniteDifferences(t *testing.T) {
 			t.Run(path+"/"+name, func(t *testing.T) {
 				defer kernel.Use(path)()
 				for _, size := range [][2]int{{1, 1}, {3, 2}, {2, 5}, {1, 9}} {
-					checkGradient(t, &operands{n: size[0], d: size[1], random: rand.New(rand.NewPCG(1, 2))}, func(o *operands) *G.Node {
+					drawn := &operands{n: size[0], d: size[1], random: rand.New(rand.NewPCG(1, 2))}
+					checkGradient(t, drawn, func(o *operands) *G.Node {
 						y := build(o)
 						slopes := graph.Grad(alg.Hadamard(y, o.any(y.Shape()...)), o.nodes...)
 						for i, gradient := range slopes {
-							slopes[i] = alg.Sum(alg.Hadamard(gradient, op.Input(o.g, o.normals(len(o.data[i])), gradient.Shape()...)))
+							slopes[i] = alg.Sum(alg.Hadamard(gradient,
+								op.Input(o.g, o.normals(len(o.data[i])), gradient.Shape()...)))
 						}
 						return alg.Add(slopes[0], slopes[1:]...)
 					})
@@ -219,7 +225,8 @@ func checkGradient(t *testing.T, o *operands, build func(*operands) *G.Node) {
 	for i, x := range o.data {
 		const h = 1e-6
 		direction, before := o.normals(len(x)), slices.Clone(x)
-		slope, where := floats.Dot(run()[1+i], direction), fmt.Sprintf("operand %d, %d matrices of size %d", i, o.n, o.d)
+		slope, where := floats.Dot(run()[1+i], direction), fmt.Sprintf("operand %d, %d matrices of size %d", i, o.n,
+			o.d)
 		require.Equal(t, before, x, "a run changed "+where)
 		floats.AddScaledTo(x, before, h, direction)
 		ahead := run()[0][0]

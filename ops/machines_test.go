@@ -76,13 +76,16 @@ func TestValuesOfTheFunctionsOfAFactor(t *testing.T) {
 	program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
 		m := op.Input(g, x, 2, 2)
 		return []*G.Node{
-			must(ops.Cholesky(m)), must(ops.Inverse(m)), must(ops.LogDet(m)), must(ops.Solve(m, op.Input(g, []float64{6, 12}, 2, 1))), must(ops.Powm(m, 2)),
+			must(ops.Cholesky(m)), must(ops.Inverse(m)), must(ops.LogDet(m)), must(ops.Solve(m,
+				op.Input(g, []float64{6, 12}, 2, 1))), must(ops.Powm(m, 2)),
 		}
 	})
 	require.NoError(t, err)
 	out, err := program.Run()
 	require.NoError(t, err)
-	for i, want := range [][]float64{{2, 0, 1, 3}, {10.0 / 36, -2.0 / 36, -2.0 / 36, 4.0 / 36}, {3.58351893845611}, {1, 1}, {20, 28, 28, 104}} {
+	for i, want := range [][]float64{
+		{2, 0, 1, 3}, {10.0 / 36, -2.0 / 36, -2.0 / 36, 4.0 / 36}, {3.58351893845611}, {1, 1}, {20, 28, 28, 104},
+	} {
 		assert.InDeltaSlice(t, want, out[i], 1e-12, "output %d", i)
 	}
 	x[3] = 0.5

@@ -12,11 +12,10 @@
 package ops
 
 import (
-	"math"
-
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/op"
@@ -31,6 +30,7 @@ func stackOf(name string, x *G.Node) stack {
 	if x == nil || x.Dtype() != G.Float64 {
 		panic(fault.Inputf("%s needs a node of float64", name))
 	}
+
 	shape := x.Shape()
 	last := len(shape) - 1
 	if last < 1 || shape[last] != shape[last-1] {
@@ -43,7 +43,7 @@ func (s stack) of(data []float64) batch.Matrices { return batch.Of(data, s.n, s.
 
 func (s stack) checkFinite(data []float64) error {
 	for i, v := range data {
-		if math.IsNaN(v) || math.IsInf(v, 0) {
+		if !num.Finite(v) {
 			return fault.Inputf("matrix %d has %v in row %d, column %d", i/(s.d*s.d)+1, v, i/s.d%s.d+1, i%s.d+1)
 		}
 	}
@@ -68,8 +68,8 @@ func (s stack) emitDecomposition(in []emit.Matrix) []emit.Matrix {
 	return []emit.Matrix{emit.Stack(values...), emit.Stack(rows...)}
 }
 
-// emitEach is the stack of what f makes of each matrix of the operands. An operand with a row for each matrix gives that
-// row as a column.
+// emitEach is the stack of what f makes of each matrix of the operands. An operand with a row for each matrix gives
+// that row as a column.
 func (s stack) emitEach(f func(in []emit.Matrix) emit.Matrix) func(in []emit.Matrix) []emit.Matrix {
 	return func(in []emit.Matrix) []emit.Matrix {
 		return []emit.Matrix{emit.Map(s.n, func(k int) emit.Matrix {
@@ -85,6 +85,7 @@ func (s stack) emitEach(f func(in []emit.Matrix) emit.Matrix) func(in []emit.Mat
 func decompose(name string, x *G.Node) eigensystem {
 	e := eigensystem{stack: stackOf(name, x)}
 	shape := x.Shape()
+
 	results := op.Applied("eigensystem", x)
 	if results == nil {
 		symmetric := batch.New(e.n, e.d, e.d)
@@ -101,6 +102,7 @@ func decompose(name string, x *G.Node) eigensystem {
 			Emit: e.emitDecomposition,
 		}, x)
 	}
+
 	e.values, e.rows = results[0], results[1]
 	return e
 }

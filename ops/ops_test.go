@@ -47,7 +47,9 @@ func vectorsOf(x *G.Node) (*G.Node, error) {
 func TestGradientsAtRepeatedEigenvalues(t *testing.T) {
 	for _, moved := range []float64{0, 1e-13} {
 		x := []float64{9, 0, 0, 0, 9 + moved, 0, 0, 0, 9}
-		for name, want := range map[string]float64{"Sqrtm": 1.0 / 6, "Logm": 1.0 / 9, "InvSqrtm": -1.0 / 54, "Expm": math.Exp(9)} {
+		for name, want := range map[string]float64{
+			"Sqrtm": 1.0 / 6, "Logm": 1.0 / 9, "InvSqrtm": -1.0 / 54, "Expm": math.Exp(9),
+		} {
 			_, gradient, err := evaluate(functions[name], x, nil)
 			require.NoError(t, err)
 			assert.InEpsilonSlice(t, slices.Repeat([]float64{want}, 9), gradient, 1e-12, name)

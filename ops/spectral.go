@@ -131,8 +131,8 @@ type spectral struct {
 	value, second func(float64) float64
 	slope         func(low, high float64) float64
 
-	// These take a column of eigenvalues, and give that of the values and the matrix of the slopes. A user's function has
-	// neither.
+	// These take a column of eigenvalues, and give that of the values and the matrix of the slopes. A user's function
+	// has neither.
 	emitValue, emitSlopes func(emit.Matrix) emit.Matrix
 }
 
@@ -144,7 +144,9 @@ func (f spectral) apply(x *G.Node) (_ *G.Node, err error) {
 		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{s.derivative(grad[0])} },
 	}
 	if f.emitValue != nil {
-		def.Emit = s.emitEach(func(in []emit.Matrix) emit.Matrix { return emit.Spectral(in[2].T(), f.emitValue(in[1])) })
+		def.Emit = s.emitEach(func(in []emit.Matrix) emit.Matrix {
+			return emit.Spectral(in[2].T(), f.emitValue(in[1]))
+		})
 	}
 	return op.Apply(def, x, s.values, s.rows)[0], nil
 }

@@ -6,6 +6,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/tape/emit"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/alg"
@@ -25,8 +26,9 @@ func (s spectrum) result() []op.Result { return []op.Result{{Shape: s.x.Shape(),
 
 // check tests one number derived from an eigenvalue of matrix k.
 func (s spectrum) check(v float64, what string, k int, eigenvalue float64) error {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
-		return fault.Inputf("%s has no finite %s at matrix %d, which has the eigenvalue %.3g", s.name, what, k+1, eigenvalue)
+	if !num.Finite(v) {
+		return fault.Inputf("%s has no finite %s at matrix %d, which has the eigenvalue %.3g", s.name, what, k+1,
+			eigenvalue)
 	}
 	return nil
 }
@@ -34,6 +36,7 @@ func (s spectrum) check(v float64, what string, k int, eigenvalue float64) error
 func (s spectrum) forward(out, in [][]float64) error {
 	scratch := work.Borrow()
 	defer scratch.Release()
+
 	mapped := scratch.Floats(len(in[1]))
 	for i, v := range in[1] {
 		mapped[i] = s.value(v)
@@ -45,21 +48,26 @@ func (s spectrum) forward(out, in [][]float64) error {
 	return nil
 }
 
+// A difference that is this many times smaller than the sum of its terms has lost five bits, and is found by the
+// function's own slope. That is slower, so not used for all.
+const cancellation = 32
+
 // slopes sets m to the slopes between the eigenvalues of matrix k.
 func (s spectrum) slopes(m, values []float64, k int) error {
 	scratch := work.Borrow()
 	defer scratch.Release()
+
 	mapped := scratch.Floats(s.d)
 	for i, high := range values {
 		mapped[i] = s.value(high)
 		for j, low := range values[:i+1] {
 			rise := mapped[i] - mapped[j]
 			slope := rise / (high - low)
-			if !(32*math.Abs(rise) > math.Abs(mapped[i])+math.Abs(mapped[j])) { // it has cancelled
+			if !(cancellation*math.Abs(rise) > math.Abs(mapped[i])+math.Abs(mapped[j])) {
 				slope = s.slope(low, high)
 			}
 			m[i*s.d+j], m[j*s.d+i] = slope, slope
-			if !(math.Abs(slope) <= math.MaxFloat64) {
+			if !num.Finite(slope) {
 				return s.check(slope, "derivative", k, low)
 			}
 		}
@@ -75,6 +83,7 @@ func (s spectrum) derivative(e *G.Node) *G.Node {
 		Run: func(out, in [][]float64) error {
 			scratch := work.Borrow()
 			defer scratch.Release()
+
 			inner, slopes := s.of(scratch.Floats(len(out[0]))), scratch.Floats(s.d*s.d)
 			batch.Congruence(inner, s.of(in[3]), s.of(in[2]).T())
 			for k := range s.n {
@@ -104,29 +113,25 @@ func (s spectrum) curvature(e, f *G.Node) *G.Node {
 	if s.second == nil {
 		panic(fault.Inputf("the function %q needs a Second to be differentiated twice", s.name))
 	}
+
 	return op.Apply(op.Def{
 		Name: s.name + " curvature", Results: s.result(),
 		Run: func(out, in [][]float64) error {
 			scratch := work.Borrow()
 			defer scratch.Release()
+
 			stack := func() batch.Matrices { return s.of(scratch.Floats(len(out[0]))) }
-			e, f, sum, slopes, d := stack(), stack(), stack(), scratch.Floats(s.d*s.d), s.d
+			e, f := stack(), stack()
 			batch.Congruence(e, s.of(in[3]), s.of(in[2]).T())
 			batch.Congruence(f, s.of(in[4]), s.of(in[2]).T())
+
+			sum, slopes := stack(), scratch.Floats(s.d*s.d)
 			for m := range s.n {
-				values, e, f, sum := in[1][m*d:][:d], e.At(m), f.At(m), sum.At(m)
+				values := in[1][m*s.d:][:s.d]
 				if err := s.slopes(slopes, values, m); err != nil {
 					return err
 				}
-				for i := range d {
-					for j := range i + 1 {
-						total := 0.0
-						for k := range d {
-							total += s.bend(values, slopes, min(j, k), min(max(j, k), i), max(i, k)) * (e[i*d+k]*f[j*d+k] + f[i*d+k]*e[j*d+k])
-						}
-						sum[i*d+j], sum[j*d+i] = total, total
-					}
-				}
+				s.sumBends(sum.At(m), e.At(m), f.At(m), values, slopes)
 			}
 			batch.Congruence(s.of(out[0]), sum, s.of(in[2]))
 			return nil
@@ -134,11 +139,32 @@ func (s spectrum) curvature(e, f *G.Node) *G.Node {
 	}, s.x, s.values, s.rows, e, f)[0]
 }
 
+// sumBends sets dst to the curvature of one matrix, among its eigenvectors.
+func (s spectrum) sumBends(dst, e, f, values, slopes []float64) {
+	d := s.d
+	for i := range d {
+		for j := range i + 1 {
+			total := 0.0
+			for k := range d {
+				bend := s.bend(values, slopes, min(j, k), min(max(j, k), i), max(i, k))
+				total += bend * (e[i*d+k]*f[j*d+k] + f[i*d+k]*e[j*d+k])
+			}
+			dst[i*d+j], dst[j*d+i] = total, total
+		}
+	}
+}
+
 // bend is the second divided difference at the eigenvalues a ≤ b ≤ c.
 func (s spectrum) bend(values, slopes []float64, a, b, c int) float64 {
-	left, right, run := slopes[a*s.d+b], slopes[b*s.d+c], values[c]-values[a]
-	rounding := 1e-13 * (math.Abs(left) + math.Abs(right))
-	if run > 0 && rounding < 1e-11*math.Abs(right-left) {
+	const (
+		slopeError = 1e-13 // relative
+		enough     = 1e-11 // a quotient with a smaller relative error is taken without asking for the limit
+	)
+	left, right := slopes[a*s.d+b], slopes[b*s.d+c]
+	run := values[c] - values[a]
+
+	rounding := slopeError * (math.Abs(left) + math.Abs(right))
+	if run > 0 && rounding < enough*math.Abs(right-left) {
 		return (right - left) / run
 	}
 	return steadier(right-left, run, rounding, s.second((values[a]+values[b]+values[c])/3)/2)

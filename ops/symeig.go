@@ -17,11 +17,12 @@ import (
 // The backward pass is dM = U (sym(R' ⊙ U'dU) + diag(dλ)) U', with R[i,j] = 1/(λi - λj).
 // Eigenvectors have no derivative where eigenvalues are equal to rounding. There R is taken as
 // zero, so the gradient is finite but leaves out rotation within that eigenspace, and no second
-// derivative holds. A function of
-// the whole matrix needs that part: use [Expm], [Logm], [Sqrtm] or [InvSqrtm], which are exact.
+// derivative holds. A function of the whole matrix needs that part: use [Expm], [Logm], [Sqrtm] or
+// [InvSqrtm], which are exact.
 func SymEig(x *G.Node) (values, vectors *G.Node, err error) {
 	defer op.Recover(&err)
 	e := decompose("SymEig", x)
+
 	results := op.Apply(op.Def{
 		Name:    "SymEig",
 		Results: []op.Result{op.Like(e.values), op.Like(e.rows)},

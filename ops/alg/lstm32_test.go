@@ -44,7 +44,8 @@ func TestSingleCellMatchesTheDoubleOne(t *testing.T) {
 			n := 1 + 150/d%12
 			want, got := twoSteps(t, alg.MatrixLSTM, n, d, 1), twoSteps(t, alg.MatrixLSTM32, n, d, 1)
 			for i := range want {
-				assert.Less(t, floats.Distance(want[i], got[i], 2), 5e-6*floats.Norm(want[i], 2), "%s, size %d, result %d", path, d, i)
+				assert.Less(t, floats.Distance(want[i], got[i], 2), 5e-6*floats.Norm(want[i], 2),
+					"%s, size %d, result %d", path, d, i)
 			}
 		}
 		saturated := twoSteps(t, alg.MatrixLSTM32, 2, 9, 1e20)

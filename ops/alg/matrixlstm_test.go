@@ -22,7 +22,9 @@ func TestMatrixLSTMMatchesItsParts(t *testing.T) {
 		return c, alg.Hadamard(alg.Sigmoid(z(2)), alg.Tanh(c))
 	}
 	for _, s := range [][3]int{{1, 1, 1}, {3, 2, 2}, {2, 3, 5}, {2, 19, 18}} {
-		n, in, d := s[0], s[1], s[2]
+		n := s[0]
+		in := s[1]
+		d := s[2]
 		run := func(cell func(wx, wh, x, c, h *G.Node) (*G.Node, *G.Node)) [][]float64 {
 			program, err := graph.Compile(func(g *G.ExprGraph) []*G.Node {
 				r := rand.New(rand.NewPCG(1, 2))

@@ -124,8 +124,8 @@ func Expm(x *G.Node) *G.Node {
 	}.of(x)
 }
 
-// Whitening is the inverse of the Cholesky factor of each symmetric matrix, as a constant. Where ops.Cholesky would stop
-// the run, it gives NaN for that matrix alone.
+// Whitening is the inverse of the Cholesky factor of each symmetric matrix, as a constant. Where ops.Cholesky would
+// stop the run, it gives NaN for that matrix alone.
 func Whitening(x *G.Node) *G.Node {
 	l := squareLayout("whitening", x)
 	return simple{
@@ -139,7 +139,9 @@ func Whitening(x *G.Node) *G.Node {
 			batch.InvertLower(l.of(out), factor)
 		},
 		emit: func(in []emit.Matrix) emit.Matrix {
-			return emit.Map(l.n, func(k int) emit.Matrix { return emit.InvertLower(emit.Cholesky(in[0].Batch(l.n).At(k))) })
+			return emit.Map(l.n, func(k int) emit.Matrix {
+				return emit.InvertLower(emit.Cholesky(in[0].Batch(l.n).At(k)))
+			})
 		},
 	}.of(x)
 }

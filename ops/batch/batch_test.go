@@ -15,7 +15,9 @@ import (
 
 func Example() {
 	a := batch.Of([]float64{5, 4, 4, 5, 9, 0, 0, 16}, 2, 2, 2)
-	values, vectors, roots := make([]float64, 4), batch.New(2, 2, 2), batch.New(2, 2, 2)
+	values := make([]float64, 4)
+	vectors := batch.New(2, 2, 2)
+	roots := batch.New(2, 2, 2)
 	if err := batch.SymEig(values, vectors, a); err != nil {
 		panic(err)
 	}
@@ -47,7 +49,9 @@ func TestStacksPairUpAndSum(t *testing.T) {
 		for options := range 16 {
 			count := func(bit int) int { return max(1, n*(options>>bit&1)) }
 			rows, cols := shape[0], shape[1]
-			x, w, dst := random(r, count(0), rows, rows), random(r, count(1), rows, cols), random(r, count(2), cols, cols)
+			x := random(r, count(0), rows, rows)
+			w := random(r, count(1), rows, cols)
+			dst := random(r, count(2), cols, cols)
 			batch.Symmetrize(x, x)
 			operand := w
 			if count(3) == n {
@@ -61,7 +65,8 @@ func TestStacksPairUpAndSum(t *testing.T) {
 				sum.Add(sum, &term)
 			}
 			same := func(what string) {
-				require.True(t, mat.EqualApprox(mat.NewVecDense(len(dst.Data), want.Data), mat.NewVecDense(len(dst.Data), dst.Data), 1e-11),
+				require.True(t, mat.EqualApprox(mat.NewVecDense(len(dst.Data), want.Data),
+					mat.NewVecDense(len(dst.Data), dst.Data), 1e-11),
 					"%s %v %04b", what, shape, options)
 			}
 
@@ -83,7 +88,9 @@ func TestSpectralSumsRectangularMatrices(t *testing.T) {
 }
 
 func TestFailuresNameTheFirstMatrixAndSpareTheRest(t *testing.T) {
-	a, out, values := batch.Of([]float64{4, -1, math.NaN(), 9}, 4, 1, 1), batch.New(4, 1, 1), make([]float64, 4)
+	a := batch.Of([]float64{4, -1, math.NaN(), 9}, 4, 1, 1)
+	out := batch.New(4, 1, 1)
+	values := make([]float64, 4)
 	require.EqualError(t, batch.Cholesky(out, a), "matrix 2 is not positive definite")
 	require.Equal(t, "[2 NaN NaN 3]", fmt.Sprint(out.Data))
 	require.EqualError(t, batch.SymEig(values, out, a), "matrix 3 holds a NaN or an infinity")
@@ -91,7 +98,9 @@ func TestFailuresNameTheFirstMatrixAndSpareTheRest(t *testing.T) {
 }
 
 func TestMismatchedShapesPanic(t *testing.T) {
-	square, wide, three := batch.New(2, 2, 2), batch.New(2, 2, 3), batch.New(3, 2, 2)
+	square := batch.New(2, 2, 2)
+	wide := batch.New(2, 2, 3)
+	three := batch.New(3, 2, 2)
 	for name, call := range map[string]func(){
 		"of":          func() { batch.Of(square.Data, 1, 2, 2) },
 		"inner":       func() { batch.Mul(square, wide, square) },
@@ -109,7 +118,9 @@ func TestMismatchedShapesPanic(t *testing.T) {
 }
 
 func TestPivotedCholeskyRebuildsASemidefiniteMatrix(t *testing.T) {
-	a, rows, back := batch.Of([]float64{1, 2, 0, 2, 4, 0, 0, 0, 9}, 1, 3, 3), batch.New(1, 3, 3), batch.New(1, 3, 3)
+	a := batch.Of([]float64{1, 2, 0, 2, 4, 0, 0, 0, 9}, 1, 3, 3)
+	rows := batch.New(1, 3, 3)
+	back := batch.New(1, 3, 3)
 	assert.Equal(t, []int{2, 1, 0}, batch.PivotedCholesky(rows, a, []float64{1, 1, 1}))
 	batch.MulSym(back, rows.T(), rows)
 	assert.InDeltaSlice(t, a.Data, back.Data, 1e-15)

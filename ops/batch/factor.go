@@ -22,12 +22,14 @@ func SymEig(values []float64, vectors, a Matrices) error {
 
 // SymEigContext is [SymEig] for large matrices, which take seconds. Once ctx ends, it returns that error.
 func SymEigContext(ctx context.Context, values []float64, vectors, a Matrices) error {
-	if a.mustBeSquareLike(&a); vectors.Data != nil {
+	a.mustBeSquareLike(&a)
+	if vectors.Data != nil {
 		vectors.mustBeSquareLike(&a)
 	}
 	if len(values) < a.N*a.Rows {
 		panic(mat.ErrShape)
 	}
+
 	kernel.SymEigContext(ctx, values, vectors.Data, a.Data, a.N, a.Rows)
 	for i := 0; i < a.N*a.Rows; i += a.Rows {
 		if math.IsNaN(values[i]) {
@@ -63,14 +65,16 @@ func InvertLower(dst, l Matrices) {
 	kernel.InvertLower(dst.Data, l.Data, l.N, l.Rows)
 }
 
-// PivotedCholesky sets the rows b of dst so that Σ bb' is a, which is one semidefinite matrix, and returns the column of each
-// row's pivot. It takes the largest pivot first, measured in the units of the columns. None is less than its entry's rounding.
+// PivotedCholesky sets the rows b of dst so that Σ bb' is a, which is one semidefinite matrix, and returns the column
+// of each row's pivot. It takes the largest pivot first, measured in the units of the columns. None is less than its
+// entry's rounding.
 func PivotedCholesky(dst, a Matrices, units []float64) (pivots []int) {
 	d := a.Rows
 	rest, done := make([]float64, d), make([]bool, d)
 	for i := range d {
 		rest[i] = a.Data[i*d+i]
 	}
+
 	for k := range d {
 		pivot, best := 0, -1.0
 		for i := range d {
@@ -79,18 +83,21 @@ func PivotedCholesky(dst, a Matrices, units []float64) (pivots []int) {
 				pivot, best = i, merit
 			}
 		}
+
 		b, root := dst.Data[k*d:][:d], math.Sqrt(rest[pivot])
 		copy(b, a.Data[pivot*d:])
 		for j := range k {
 			AddScaled(b, -dst.Data[j*d+pivot], dst.Data[j*d:][:d])
 		}
 		for i := range d {
-			if b[i] /= root; done[i] || root == 0 {
+			b[i] /= root
+			if done[i] || root == 0 {
 				b[i] = 0
 			}
 			rest[i] -= b[i] * b[i]
 		}
-		b[pivot], done[pivot], pivots = root, true, append(pivots, pivot)
+		b[pivot], done[pivot] = root, true
+		pivots = append(pivots, pivot)
 	}
 	return pivots
 }

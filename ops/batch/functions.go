@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/spdopt/spdopt/internal/kernel"
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // Expm sets dst to the matrix exponentials of the symmetric x, by products alone.
@@ -50,12 +51,13 @@ func mustMatch(a, b []float64) {
 	}
 }
 
-// Kernel names the implementation in use: "avx512", "avx2" or "go". It is the widest that the
+// Kernel names the implementation in use: "avx512", "avx2", "neon" or "go". It is the widest that the
 // processor runs, unless the environment variable SPDOPT_KERNEL names a narrower one.
 func Kernel() string { return kernel.Path() }
 
-// DistanceCurvatures sets the d×d matrix dst to w·(δ/2)·coth(δ/2), where δ is the difference of two of the logarithms of
-// d eigenvalues. That is how the Hessian of half a squared affine-invariant distance acts on each entry in the eigenbasis.
+// DistanceCurvatures sets the d×d matrix dst to w·(δ/2)·coth(δ/2), where δ is the difference of two of the logarithms
+// of d eigenvalues. That is how the Hessian of half a squared affine-invariant distance acts on each entry in the
+// eigenbasis.
 func DistanceCurvatures(dst []float64, w float64, logs, values []float64) {
 	d := len(logs)
 	for j := range d {
@@ -65,7 +67,7 @@ func DistanceCurvatures(dst []float64, w float64, logs, values []float64) {
 			h := half * (values[j] + values[k]) / math.Abs(values[j]-values[k])
 			if half < 5e-4 { // the difference has cancelled
 				h = 1 + half*half/3
-			} else if h-h != 0 { // an eigenvalue is out of range
+			} else if !num.Finite(h) { // an eigenvalue is out of range
 				h = max(1, half)
 			}
 			dst[j*d+k], dst[k*d+j] = w*h, w*h

@@ -50,7 +50,8 @@ func Identity(n, d int) Matrices {
 // T views each matrix as its transpose. The view serves as an operand of the products, and Clone
 // turns it into an ordinary stack; it cannot be a destination.
 func (m Matrices) T() Matrices {
-	m.Rows, m.Cols, m.transposed = m.Cols, m.Rows, !m.transposed
+	m.Rows, m.Cols = m.Cols, m.Rows
+	m.transposed = !m.transposed
 	return m
 }
 

@@ -19,9 +19,11 @@ func MulSym(dst, a, b Matrices) { multiply(&dst, &a, &b, false, true) }
 
 func multiply(dst, a, b *Matrices, add, symmetric bool) {
 	n := batchSize(batchSize(a.N, b.N), dst.N)
-	if dst.transposed || dst.Rows != a.Rows || dst.Cols != b.Cols || a.Cols != b.Rows || symmetric && dst.Rows != dst.Cols {
+	fits := dst.Rows == a.Rows && dst.Cols == b.Cols && a.Cols == b.Rows
+	if !fits || dst.transposed || symmetric && dst.Rows != dst.Cols {
 		panic(mat.ErrShape)
 	}
+
 	p := kernel.Product{
 		N: n, Rows: a.Rows, Cols: b.Cols, Inner: a.Cols,
 		SharedC: dst.N == 1, SharedA: a.N == 1, SharedB: b.N == 1,
@@ -48,6 +50,7 @@ func Congruence(dst, x, w Matrices) {
 	if dst.transposed || x.Rows != x.Cols || x.Cols != w.Rows || dst.Rows != w.Cols || dst.Cols != w.Cols {
 		panic(mat.ErrShape)
 	}
+
 	p := kernel.Product{
 		N: batchSize(batchSize(x.N, w.N), dst.N), Rows: w.Cols, Cols: w.Cols, Inner: w.Rows,
 		SharedC: dst.N == 1, SharedA: w.N == 1, SharedB: x.N == 1, TransA: !w.transposed,

@@ -50,11 +50,14 @@ func BenchmarkNetwork(b *testing.B) {
 			for i := range index {
 				index[i] = random.IntN(x.N)
 			}
-			batches, losses, lastKey = append(batches, index), append(losses, loss), key
+			batches = append(batches, index)
+			losses = append(losses, loss)
+			lastKey = key
 			return loss
 		}
 	}
-	o := train.Options{Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03, Bound: math.Inf(1)}, Steps: steps, NoRemaining: true}
+	o := train.Options{Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03, Bound: math.Inf(1)}, Steps: steps,
+		NoRemaining: true}
 	_, err = train.Minimize(b.Context(), watched, o)
 	require.NoError(b, err)
 	for b.Loop() {
@@ -69,7 +72,8 @@ func BenchmarkNetwork(b *testing.B) {
 	if python == "" {
 		return
 	}
-	given, err := json.Marshal(map[string]any{"x": x, "classes": known.Labels.Class, "start": start, "batches": batches})
+	given, err := json.Marshal(map[string]any{"x": x, "classes": known.Labels.Class, "start": start,
+		"batches": batches})
 	require.NoError(b, err)
 	require.NoError(b, os.WriteFile(path, given, 0o600))
 	command := exec.CommandContext(b.Context(), python, "../../testdata/peer_network.py", path)
@@ -92,7 +96,8 @@ func pose(x batch.Matrices, labels dataset.Labels, a, b int, norm *layers.BatchN
 	weights := geometry.Product(
 		geometry.Stiefel{Rows: x.Rows, Cols: a}, geometry.Stiefel{Rows: a, Cols: b}, geometry.AffineInvariant{Dim: b},
 		geometry.Euclidean{Rows: b * b, Cols: classes, Scale: 0.05}, geometry.Euclidean{Rows: classes})
-	return tasks.Formula{Geometry: weights, Stack: x, Rows: labels.OneHot(), Batch: 32, Loss: func(t tasks.Terms) (*G.Node, error) {
+	loss := func(t tasks.Terms) (*G.Node, error) {
 		return layers.CrossEntropy(network(t.Stack, t.Parts, norm.Train), t.Rows), nil
-	}}.Problem()
+	}
+	return tasks.Formula{Geometry: weights, Stack: x, Rows: labels.OneHot(), Batch: 32, Loss: loss}.Problem()
 }

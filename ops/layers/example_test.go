@@ -26,13 +26,17 @@ func network(x *G.Node, w G.Nodes, normalise func(x, bias *G.Node) *G.Node) *G.N
 // classify trains a network that takes matrices down to the sizes a and b, and returns its classes for other matrices.
 func classify(x, other batch.Matrices, labels dataset.Labels, a, b int, seed uint64) ([]int, error) {
 	const size = 32
-	g, classes, norm := G.NewGraph(), len(labels.Names), &layers.BatchNorm{}
+	g := G.NewGraph()
+	classes := len(labels.Names)
+	norm := &layers.BatchNorm{}
 	eye := func(rows, cols int) *G.Node {
 		return op.Input(g, geometry.NewPoint(geometry.Stiefel{Rows: rows, Cols: cols}).Value, rows, cols)
 	}
-	w := G.Nodes{eye(x.Rows, a), eye(a, b), eye(b, b), op.Input(g, make([]float64, b*b*classes), b*b, classes), op.Input(g, make([]float64, classes), classes)}
+	w := G.Nodes{eye(x.Rows, a), eye(a, b), eye(b, b), op.Input(g, make([]float64, b*b*classes), b*b, classes),
+		op.Input(g, make([]float64, classes), classes)}
 	some, truth := batch.New(size, x.Rows, x.Rows), make([]float64, size*classes)
-	loss := layers.CrossEntropy(network(op.Input(g, some.Data, size, x.Rows, x.Rows), w, norm.Train), op.Input(g, truth, size, classes))
+	loss := layers.CrossEntropy(network(op.Input(g, some.Data, size, x.Rows, x.Rows), w, norm.Train),
+		op.Input(g, truth, size, classes))
 	if _, err := G.Grad(loss, w...); err != nil {
 		return nil, err
 	}
@@ -40,7 +44,9 @@ func classify(x, other batch.Matrices, labels dataset.Labels, a, b int, seed uin
 	defer machine.Close()
 
 	// Our solvers keep the columns orthonormal and the bias positive definite. Gorgonia's own steps the rest.
-	orthonormal, definite, adam := &model.Solver{Geometry: "stiefel", Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03}}, &model.Solver{}, G.NewAdamSolver(G.WithLearnRate(0.003))
+	orthonormal := &model.Solver{Geometry: "stiefel", Optimizer: model.RAdam{Rate: 0.3, Decay: 0.03}}
+	definite := &model.Solver{}
+	adam := G.NewAdamSolver(G.WithLearnRate(0.003))
 	random := rand.New(rand.NewPCG(seed, 0))
 	for range 200 {
 		clear(truth)
@@ -50,7 +56,8 @@ func classify(x, other batch.Matrices, labels dataset.Labels, a, b int, seed uin
 			truth[i*classes+labels.Class[k]] = 1
 		}
 		machine.Reset()
-		if err := cmp.Or(machine.RunAll(), orthonormal.Step(nodes[:2]), definite.Step(nodes[2:3]), adam.Step(nodes[3:])); err != nil {
+		err := cmp.Or(machine.RunAll(), orthonormal.Step(nodes[:2]), definite.Step(nodes[2:3]), adam.Step(nodes[3:]))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -23,7 +23,8 @@ func TestLayersOnDiagonalMatrices(t *testing.T) {
 			x := op.Input(g, x, 2, 2, 2)
 			return []*G.Node{
 				normalise(x, op.Input(g, []float64{1, 0, 0, 3}, 2, 2)), layers.ReEig(x, 1.5), layers.LogEig(x),
-				layers.CrossEntropy(op.Input(g, []float64{1000, 1000, 0, math.Log(3)}, 2, 2), op.Input(g, []float64{1, 0, 0, 1}, 2, 2)),
+				layers.CrossEntropy(op.Input(g, []float64{1000, 1000, 0, math.Log(3)}, 2, 2),
+					op.Input(g, []float64{1, 0, 0, 1}, 2, 2)),
 			}
 		})
 		require.NoError(t, err)

@@ -18,6 +18,7 @@ func (o *instance) SymDiff(operands G.Nodes, out, grad *G.Node) (grads G.Nodes, 
 	if home := o.nodes[0].Graph(); out.Graph() != home { // a clone
 		defer redirect(home, func(x *G.Node) *G.Node { return counterparts(out.Graph(), x)[0] })()
 	}
+
 	grads = o.gradients(grad)
 	for i, g := range grads {
 		if g == nil {
@@ -51,6 +52,7 @@ func OwnRule(x, grad *G.Node) []*G.Node {
 	if !ok {
 		panic(fmt.Errorf("%s has no derivative", Describe(x)))
 	}
+
 	operands := Operands(x)
 	wrt := rule.DiffWRT(len(operands))
 	if !slices.Contains(wrt, true) {
@@ -65,6 +67,7 @@ func OwnRule(x, grad *G.Node) []*G.Node {
 	if err != nil {
 		panic(fmt.Errorf("the gradient of %s: %w", Describe(x), err))
 	}
+
 	for i := range grads {
 		if !wrt[i] {
 			grads[i] = nil
@@ -84,20 +87,24 @@ func Backward(rule Rule, y, grads, targets []*G.Node) []*G.Node {
 			terms[x] = append(terms[x], shaped(grad, x))
 		}
 	}
+
 	for i, x := range y {
 		send(x, grads[i])
 	}
+
 	for _, x := range slices.Backward(path) {
 		if len(terms[x]) == 0 {
 			continue
 		}
 		total[x] = Add(terms[x][0], terms[x][1:]...)
-		if operands := Operands(x); slices.ContainsFunc(operands, func(o *G.Node) bool { return onPath[o] }) {
+		operands := Operands(x)
+		if slices.ContainsFunc(operands, func(o *G.Node) bool { return onPath[o] }) {
 			for i, grad := range rule(x, total[x]) {
 				send(operands[i], grad)
 			}
 		}
 	}
+
 	result := make([]*G.Node, len(targets))
 	for i, x := range targets {
 		result[i] = total[x]
@@ -121,7 +128,8 @@ func shaped(grad, x *G.Node) *G.Node {
 		return grad
 	}
 	if num.Count(grad.Shape()) != num.Count(x.Shape()) {
-		panic(fmt.Errorf("%s gave a gradient of shape %v for an operand of shape %v", Describe(grad), grad.Shape(), x.Shape()))
+		panic(fmt.Errorf("%s gave a gradient of shape %v for an operand of shape %v",
+			Describe(grad), grad.Shape(), x.Shape()))
 	}
 	return View(grad, 0, Result{Shape: x.Shape()})
 }
@@ -133,6 +141,7 @@ func between(targets, y []*G.Node) ([]*G.Node, map[*G.Node]bool) {
 	if len(targets) == 0 {
 		return nil, nil
 	}
+
 	var path []*G.Node
 	depends, oldest := map[*G.Node]bool{}, slices.MinFunc(targets, byAge).ID()
 	var visit func(*G.Node) bool
@@ -140,15 +149,18 @@ func between(targets, y []*G.Node) ([]*G.Node, map[*G.Node]bool) {
 		if found, seen := depends[x]; seen || x.ID() < oldest {
 			return found
 		}
+
 		found := slices.Contains(targets, x)
 		for _, operand := range Operands(x) {
 			found = visit(operand) || found
 		}
-		if depends[x] = found; found {
+		depends[x] = found
+		if found {
 			path = append(path, x)
 		}
 		return found
 	}
+
 	for _, x := range y {
 		visit(x)
 	}

@@ -16,8 +16,8 @@ func Bind(input *G.Node, value emit.Matrix) {
 	value.Builder().Once(resolve(input).node, func() []emit.Matrix { return []emit.Matrix{value} })
 }
 
-// Emit writes the instructions that compute x, and returns its value. It panics with an error that names any op which has
-// no instructions.
+// Emit writes the instructions that compute x, and returns its value. It panics with an error that names any op which
+// has no instructions.
 func Emit(b *emit.Builder, x *G.Node) emit.Matrix {
 	s := resolve(x)
 	from := s.from

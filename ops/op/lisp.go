@@ -25,16 +25,19 @@ func (o *instance) DoDiff(_ G.ExecutionContext, operands G.Nodes, out *G.Node) (
 	if err != nil {
 		return err
 	}
+
 	// The machine asks every op, even one that has no derivative and that the cost does not depend on.
 	grad := floats(value)
 	if o.Constant || !slices.ContainsFunc(grad, func(v float64) bool { return v != 0 }) {
 		return nil
 	}
+
 	o.running.Lock()
 	defer o.running.Unlock()
 	if o.backward == nil {
 		o.backward = o.compileBackward()
 	}
+
 	b := o.backward
 	copy(b.grad, grad)
 	for i, x := range counterparts(out.Graph(), b.reads...) {
@@ -43,6 +46,7 @@ func (o *instance) DoDiff(_ G.ExecutionContext, operands G.Nodes, out *G.Node) (
 	if err := b.lowered.Run(); err != nil {
 		return err
 	}
+
 	for k, i := range b.targets {
 		if err := accumulate(operands[i], b.lowered.Outputs[k]); err != nil {
 			return err
@@ -54,12 +58,14 @@ func (o *instance) DoDiff(_ G.ExecutionContext, operands G.Nodes, out *G.Node) (
 // compileBackward builds Back in a new graph, whose inputs stand for the op's operands and value.
 func (o *instance) compileBackward() *backwardPass {
 	g, b := G.NewGraph(), &backwardPass{grad: make([]float64, num.Count(o.shape))}
+
 	standIns := map[*G.Node]*G.Node{}
 	var standIn func(x *G.Node) *G.Node
 	standIn = func(x *G.Node) *G.Node {
 		if standIns[x] != nil {
 			return standIns[x]
 		}
+
 		operands := Operands(x)
 		if len(operands) == 0 || ours(x) == o || slices.Contains(o.operands, x) {
 			data := make([]float64, num.Count(x.Shape()))
@@ -67,6 +73,7 @@ func (o *instance) compileBackward() *backwardPass {
 			standIns[x] = View(Input(g, data, x.Shape()...), 0, Like(x))
 			return standIns[x]
 		}
+
 		// The machine may not have run any other node, so that is computed again.
 		for i, operand := range operands {
 			operands[i] = standIn(operand)
@@ -75,12 +82,14 @@ func (o *instance) compileBackward() *backwardPass {
 		return standIns[x]
 	}
 	defer redirect(o.nodes[0].Graph(), standIn)()
+
 	var outputs []*G.Node
 	for i, grad := range o.gradients(Input(g, b.grad, o.shape...)) {
 		if grad != nil {
 			outputs, b.targets = append(outputs, redirected(grad)), append(b.targets, i)
 		}
 	}
+
 	var err error
 	if b.lowered, err = Lower(outputs); err != nil {
 		panic(err)
@@ -93,6 +102,7 @@ func accumulate(x *G.Node, grad []float64) error {
 	if err != nil {
 		return err
 	}
+
 	if dense, ok := total.(*tensor.Dense); ok && len(grad) > 1 {
 		_, err = tensor.Add(dense, wrap(grad, dense.Shape()), tensor.UseUnsafe())
 		return err

@@ -70,8 +70,8 @@ func (l *Lowered) run(from, to int) (err error) {
 	return err
 }
 
-// Fused does the work of l in fewer nodes, each a run of small ops or one large one. A TapeMachine's cost for a node is more
-// than that of a small op, and it compiles in time quadratic in their number.
+// Fused does the work of l in fewer nodes, each a run of small ops or one large one. A TapeMachine's cost for a node is
+// more than that of a small op, and it compiles in time quadratic in their number.
 func (l *Lowered) Fused() (*Lowered, error) {
 	const enough = 1 << 14 // numbers written by one node
 	const perOp = 64       // an op costs as much as writing so many
@@ -115,22 +115,7 @@ func Build(build func(g *G.ExprGraph) []*G.Node) (_ *Lowered, err error) {
 // Lower rewrites the graph that computes the outputs. Inputs keep their memory.
 func Lower(outputs []*G.Node) (l *Lowered, err error) {
 	defer Recover(&err)
-	reads := map[*G.Node][]span{}
-	var nodes []*G.Node
-	var visit func(*G.Node)
-	visit = func(x *G.Node) {
-		s := resolve(x)
-		if reads[s.node] = append(reads[s.node], s.span); len(reads[s.node]) == 1 {
-			nodes = append(nodes, s.node)
-			for _, operand := range Operands(s.node) {
-				visit(operand)
-			}
-		}
-	}
-	for _, x := range outputs {
-		visit(x)
-	}
-	slices.SortFunc(nodes, byAge)
+	nodes, reads := needed(outputs)
 
 	// Each attempt draws new serial numbers, and so new hashes.
 	for range 100 {
@@ -140,16 +125,44 @@ func Lower(outputs []*G.Node) (l *Lowered, err error) {
 			twins[x] = twin(g, x, reads[x], twins)
 			hashes[twins[x].Hashcode()] = true
 		}
-		if len(hashes) == len(nodes) {
-			kept := make([]source, len(outputs))
-			for i, x := range outputs {
-				kept[i] = resolve(x)
-				kept[i].node = twins[kept[i].node]
-			}
-			return allocate(g, kept)
+		if len(hashes) < len(nodes) {
+			continue
 		}
+
+		kept := make([]source, len(outputs))
+		for i, x := range outputs {
+			kept[i] = resolve(x)
+			kept[i].node = twins[kept[i].node]
+		}
+		return allocate(g, kept)
 	}
 	return nil, fmt.Errorf("%d nodes are too many for Gorgonia's 32-bit hashes; unroll fewer steps", len(nodes))
+}
+
+// needed lists, in the order they were built, the nodes other than views that the outputs depend on, and the ranges of
+// each that are read.
+func needed(outputs []*G.Node) (nodes []*G.Node, reads map[*G.Node][]span) {
+	reads = map[*G.Node][]span{}
+	var visit func(*G.Node)
+	visit = func(x *G.Node) {
+		s := resolve(x)
+		seen := len(reads[s.node]) > 0
+		reads[s.node] = append(reads[s.node], s.span)
+		if seen {
+			return
+		}
+
+		nodes = append(nodes, s.node)
+		for _, operand := range Operands(s.node) {
+			visit(operand)
+		}
+	}
+
+	for _, x := range outputs {
+		visit(x)
+	}
+	slices.SortFunc(nodes, byAge)
+	return nodes, reads
 }
 
 // twin adds to g the node that stands for x, of whose value only the given ranges are read.
@@ -158,17 +171,20 @@ func twin(g *G.ExprGraph, x *G.Node, reads []span, twins map[*G.Node]*G.Node) *G
 	if len(operands) == 0 {
 		return Input(g, leaf(x), x.Shape()...)
 	}
+
 	o := &instance{}
 	if old := ours(x); old != nil {
 		o.Def = old.Def
 	} else {
 		o.Def = adapt(x, operands)
 	}
+
 	for i, operand := range operands {
 		s := resolve(operand)
 		operands[i], o.reads = twins[s.node], append(o.reads, s.span)
 	}
 	node := o.apply(operands)
+
 	for i, r := range o.results {
 		overlaps := func(s span) bool { return s.from < r.from+r.size && r.from < s.from+s.size }
 		if o.Results[i].Optional && !slices.ContainsFunc(reads, overlaps) {
@@ -185,7 +201,8 @@ func leaf(x *G.Node) []float64 {
 	case x.Value() == nil:
 		panic(fmt.Errorf("%s has no value", x.Name()))
 	case x.Op() != nil && x.Dims() > 0:
-		panic(errors.New("tensor constants that print alike become one node; make an input with op.Input in place of NewConstant"))
+		panic(errors.New("tensor constants that print alike become one node; " +
+			"make an input with op.Input in place of NewConstant"))
 	case x.Op() == nil && strings.HasSuffix(x.Name(), "()"):
 		panic(errors.New("inputs of one shape and no name become one node; give each a unique name"))
 	}
@@ -198,6 +215,7 @@ func adapt(x *G.Node, operands []*G.Node) Def {
 	for i, operand := range operands {
 		shapes[i] = operand.Shape()
 	}
+
 	name := Describe(x)
 	return Def{
 		Name: x.Op().String(), Results: []Result{{Shape: x.Shape()}},
@@ -210,6 +228,7 @@ func adapt(x *G.Node, operands []*G.Node) Def {
 			if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
+
 			data := floats(v)
 			if len(data) != len(out[0]) {
 				return fmt.Errorf("%s gave shape %v, not %v", name, v.Shape(), x.Shape())
@@ -226,6 +245,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	readers := map[*G.Node]int{}
 	for _, s := range outputs {
 		readers[s.node]++
@@ -235,6 +255,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 			readers[operand]++
 		}
 	}
+
 	l := &Lowered{Graph: g}
 	memory, free := map[*G.Node][]float64{}, map[int][][]float64{}
 	for _, x := range slices.Backward(order) {
@@ -243,22 +264,27 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 			memory[x] = floats(x.Value())
 			continue
 		}
+
 		n := num.Count(o.shape)
 		if last := len(free[n]) - 1; last >= 0 {
 			memory[x], free[n] = free[n][last], free[n][:last]
 		} else {
 			memory[x] = make([]float64, n)
 		}
-		o.value, o.out, o.in = wrap(memory[x], o.shape), o.parts(memory[x]), make([][]float64, len(o.operands))
+		o.value, o.out = wrap(memory[x], o.shape), o.parts(memory[x])
+		o.in = make([][]float64, len(o.operands))
 		l.ops, l.calls = append(l.ops, o), append(l.calls, call{o.Run, o.out, o.in})
+
 		for i, operand := range o.operands {
 			o.in[i] = o.reads[i].of(memory[operand])
-			if readers[operand]--; readers[operand] == 0 && ours(operand) != nil {
+			readers[operand]--
+			if readers[operand] == 0 && ours(operand) != nil {
 				spent := memory[operand]
 				free[len(spent)] = append(free[len(spent)], spent)
 			}
 		}
 	}
+
 	for _, s := range outputs {
 		l.Outputs = append(l.Outputs, s.of(memory[s.node]))
 	}

@@ -81,9 +81,13 @@ func Apply(def Def, operands ...*G.Node) []*G.Node {
 // with a root that is not a scalar, so they get a scalar reader that passes no gradient back.
 func MayBeUnused(nodes ...*G.Node) {
 	// An unread scalar must stay a root, since that is how the machine knows the cost.
-	if nodes = slices.DeleteFunc(slices.Clone(nodes), (*G.Node).IsScalar); len(nodes) > 0 {
-		Apply(Def{Name: "unused", Results: []Result{{}}, Constant: true, Run: func(_, _ [][]float64) error { return nil }}, nodes...)
+	nodes = slices.DeleteFunc(slices.Clone(nodes), (*G.Node).IsScalar)
+	if len(nodes) == 0 {
+		return
 	}
+
+	nothing := func(_, _ [][]float64) error { return nil }
+	Apply(Def{Name: "unused", Results: []Result{{}}, Constant: true, Run: nothing}, nodes...)
 }
 
 // reapply adds the op of x again, on other operands of the same shapes. The new node is for running
@@ -212,6 +216,7 @@ func (o *instance) apply(operands []*G.Node) *G.Node {
 			o.reads = append(o.reads, span{0, num.Count(x.Shape())})
 		}
 	}
+
 	total := 0
 	for _, r := range o.Results {
 		o.results = append(o.results, span{total, num.Count(r.Shape)})

@@ -15,9 +15,13 @@ func wrap(data []float64, shape []int) G.Value {
 	if len(shape) == 0 {
 		return (*G.F64)(&data[0])
 	}
+
 	// Not tensor.New, which draws on a pool. Unbinding a graph can put one tensor there twice.
 	t := new(tensor.Dense)
-	for _, set := range []tensor.ConsOpt{tensor.WithEngine(tensor.StdEng{}), tensor.WithBacking(data), tensor.WithShape(shape...)} {
+	options := []tensor.ConsOpt{
+		tensor.WithEngine(tensor.StdEng{}), tensor.WithBacking(data), tensor.WithShape(shape...),
+	}
+	for _, set := range options {
 		set(t)
 	}
 	return t
@@ -33,6 +37,7 @@ func floats(v G.Value) []float64 {
 		if !v.IsMaterializable() && !v.DataOrder().IsColMajor() {
 			return v.Float64s()
 		}
+
 		data, all := make([]float64, 0, v.Size()), v.Float64s()
 		it := v.Iterator()
 		for i, err := it.Start(); err == nil; i, err = it.Next() {
@@ -50,6 +55,7 @@ func Input(g *G.ExprGraph, data []float64, shape ...int) *G.Node {
 	if len(data) == 0 || len(data) != num.Count(shape) {
 		panic(fmt.Errorf("an input of shape %v was given %d numbers", shape, len(data)))
 	}
+
 	name := G.WithName(fmt.Sprint("input ", serials.Add(1)))
 	value := G.WithValue(wrap(data, shape))
 	if len(shape) == 0 {

@@ -44,9 +44,13 @@ func view(x *G.Node, offset int, r Result, constant bool) *G.Node {
 	if offset < 0 || offset+part.size > num.Count(x.Shape()) {
 		panic(fmt.Errorf("view: shape %v at offset %d does not fit in %v", r.Shape, offset, x.Shape()))
 	}
+
 	return structural(views, part, Def{
 		Name: "view", Results: []Result{r}, Constant: constant,
-		Run:  func(out, in [][]float64) error { copy(out[0], part.of(in[0])); return nil },
+		Run: func(out, in [][]float64) error {
+			copy(out[0], part.of(in[0]))
+			return nil
+		},
 		Back: func(_, grad []*G.Node) []*G.Node { return []*G.Node{pad(grad[0], part, x.Shape())} },
 	}, x)
 }
@@ -59,13 +63,20 @@ func pad(x *G.Node, part span, shape []int) *G.Node {
 		}
 		return View(x, 0, Result{Shape: shape})
 	}
+
 	return structural(pads, part, Def{
 		Name: "pad", Results: []Result{{Shape: shape}},
-		Run: func(out, in [][]float64) error { clear(out[0]); copy(part.of(out[0]), in[0]); return nil },
+		Run: func(out, in [][]float64) error {
+			clear(out[0])
+			copy(part.of(out[0]), in[0])
+			return nil
+		},
 		Emit: func(in []emit.Matrix) []emit.Matrix {
 			zero := in[0].Builder().Number(0)
-			parts := []emit.Matrix{zero.Repeat(1, part.from), in[0].Flat(), zero.Repeat(1, num.Count(shape)-part.from-part.size)}
-			return []emit.Matrix{emit.Beside(slices.DeleteFunc(parts, func(m emit.Matrix) bool { return m.Cols == 0 })...)}
+			after := num.Count(shape) - part.from - part.size
+			parts := []emit.Matrix{zero.Repeat(1, part.from), in[0].Flat(), zero.Repeat(1, after)}
+			parts = slices.DeleteFunc(parts, func(m emit.Matrix) bool { return m.Cols == 0 })
+			return []emit.Matrix{emit.Beside(parts...)}
 		},
 		Back: func(_, grad []*G.Node) []*G.Node {
 			return []*G.Node{View(grad[0], part.from, Result{Shape: x.Shape()})}
@@ -79,6 +90,7 @@ func Fill(x *G.Node, v float64) *G.Node {
 	if v == 0 {
 		r = isZero
 	}
+
 	return structural(r, span{}, Def{
 		Name: "fill", Results: []Result{Like(x)}, Constant: true,
 		Run: func(out, _ [][]float64) error {
@@ -108,12 +120,14 @@ func Add(first *G.Node, rest ...*G.Node) *G.Node {
 	if len(rest) == 0 {
 		return first
 	}
+
 	terms := append([]*G.Node{first}, rest...)
 	for _, x := range rest {
 		if num.Count(x.Shape()) != num.Count(first.Shape()) {
 			panic(fmt.Errorf("add: shapes %v and %v differ", first.Shape(), x.Shape()))
 		}
 	}
+
 	return structural(adds, span{}, Def{
 		Name: "add", Results: []Result{Like(first, rest...)},
 		Run: func(out, in [][]float64) error {
@@ -144,10 +158,12 @@ func (o *instance) split(grad *G.Node) []*G.Node {
 	if len(o.Results) == 1 {
 		return []*G.Node{grad}
 	}
+
 	terms := []*G.Node{grad}
 	if roleOf(grad) == adds {
 		terms = Operands(grad)
 	}
+
 	parts := make([]*G.Node, len(o.Results))
 	for i, r := range o.Results {
 		var shares []*G.Node

@@ -12,7 +12,8 @@ import (
 )
 
 func ExampleNearestCorrelation() {
-	r, err := NearestCorrelation(context.Background(), mat.NewDense(3, 3, []float64{1, 1, 0, 1, 1, 1, 0, 1, 1}), NearestOptions{})
+	r, err := NearestCorrelation(context.Background(), mat.NewDense(3, 3, []float64{1, 1, 0, 1, 1, 1, 0, 1, 1}),
+		NearestOptions{})
 	fmt.Printf("%.4f, moved by %.7f %v\n", mat.Row(nil, 0, r.Matrix), r.Distance, err)
 	// Output: [1.0000 0.7607 0.1573], moved by 0.5277905 <nil>
 }
@@ -66,14 +67,17 @@ func TestTheNearestCorrelationTakesFewDecompositions(t *testing.T) {
 }
 
 func TestRepairKeepsWhatIsRight(t *testing.T) {
-	for covariance, a := range map[bool]*mat.SymDense{false: sym(1, 1, 0.3, 1, 1, 0.3, 0.3, 0.3, 1), true: sym(7, 0.1, 0, 0.1, 0.3, 0, 0, 0, 0)} {
+	for covariance, a := range map[bool]*mat.SymDense{
+		false: sym(1, 1, 0.3, 1, 1, 0.3, 0.3, 0.3, 1), true: sym(7, 0.1, 0, 0.1, 0.3, 0, 0, 0, 0),
+	} {
 		r := must(NearestCorrelation(t.Context(), a, NearestOptions{Covariance: covariance}))
 		assert.True(t, mat.Equal(a, r.Matrix))
 		assert.Empty(t, r.Notes)
 	}
 	units, a := diag(1e-6, 3, 1e5), sym(1, 1, 0, 1, 1, 1, 0, 1, 1)
 	r := must(NearestCorrelation(t.Context(), moved(units, a), NearestOptions{Covariance: true}))
-	near(t, must(NearestCorrelation(t.Context(), a, NearestOptions{})).Matrix, moved(diag(1e6, 1.0/3, 1e-5), r.Matrix), 1e-12)
+	near(t, must(NearestCorrelation(t.Context(), a, NearestOptions{})).Matrix, moved(diag(1e6, 1.0/3, 1e-5), r.Matrix),
+		1e-12)
 	assert.Equal(t, 9.0, r.Matrix.At(1, 1))
 }
 
@@ -81,7 +85,12 @@ func TestWhatRepairDoubts(t *testing.T) {
 	r := must(NearestCorrelation(t.Context(), mat.NewDense(2, 2, []float64{4, 0.2, 0.4, 1}), NearestOptions{}))
 	near(t, sym(1, 0.3, 0.3, 1), r.Matrix, 1e-14)
 	assert.Len(t, r.Notes, 2)
-	for want, o := range map[string]NearestOptions{"below 1": {MinEigenvalue: 1}, "one for each": {Weights: []float64{1}}, "positive": {Weights: []float64{1, 0}}, "negative variance": {Covariance: true}} {
+	for want, o := range map[string]NearestOptions{
+		"below 1":           {MinEigenvalue: 1},
+		"one for each":      {Weights: []float64{1}},
+		"positive":          {Weights: []float64{1, 0}},
+		"negative variance": {Covariance: true},
+	} {
 		_, err := NearestCorrelation(t.Context(), sym(-1, 0, 0, 1), o)
 		refused(t, err, want)
 	}

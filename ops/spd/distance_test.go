@@ -57,7 +57,11 @@ func invariances(s source) []invariance {
 	q, g := s.rotation(), s.mixing()
 	return []invariance{
 		{"rotation", func(x *mat.SymDense) *mat.SymDense { return moved(q, x) }, metrics},
-		{"inversion", func(x *mat.SymDense) *mat.SymDense { return power(x, -1) }, []Metric{AffineInvariant, LogEuclidean, Stein}},
+		{
+			"inversion",
+			func(x *mat.SymDense) *mat.SymDense { return power(x, -1) },
+			[]Metric{AffineInvariant, LogEuclidean, Stein},
+		},
 		{"congruence", func(x *mat.SymDense) *mat.SymDense { return moved(g, x) }, []Metric{AffineInvariant, Stein}},
 	}
 }
@@ -67,14 +71,16 @@ func TestDistancesHaveTheirInvariances(t *testing.T) {
 		a, b := s.point(), s.point()
 		for _, law := range invariances(s) {
 			for _, metric := range law.metrics {
-				assert.InEpsilon(t, must(Distance(metric, a, b)), must(Distance(metric, law.image(a), law.image(b))), 1e-10, "%v under %s", metric, law.name)
+				assert.InEpsilon(t, must(Distance(metric, a, b)), must(Distance(metric, law.image(a), law.image(b))),
+					1e-10, "%v under %s", metric, law.name)
 			}
 		}
 	})
 }
 
 func TestDistanceAtTinyAndHugeScales(t *testing.T) {
-	assert.InDelta(t, 1.1248166223, must(Distance(AffineInvariant, scaled(1e-26, matrixA), scaled(1e-26, matrixB))), 1e-10)
+	assert.InDelta(t, 1.1248166223, must(Distance(AffineInvariant, scaled(1e-26, matrixA), scaled(1e-26, matrixB))),
+		1e-10)
 	degree := map[Metric]float64{BuresWasserstein: 0.5, Euclidean: 1}
 	for _, metric := range metrics {
 		for _, c := range []float64{1e-300, 1e-160, 1e-26, 1e26, 1e160, 1e300} {
@@ -82,7 +88,8 @@ func TestDistanceAtTinyAndHugeScales(t *testing.T) {
 			want := must(Distance(metric, matrixA, matrixB)) * math.Pow(c, degree[metric])
 			assert.InEpsilon(t, want, must(Distance(metric, a, b)), 1e-11, "%v at %g", metric, c)
 			mean := converged(t, []mat.Matrix{matrixA, matrixB}, MeanOptions{Metric: metric}).Matrix
-			near(t, mean, scaled(1/c, converged(t, []mat.Matrix{a, b}, MeanOptions{Metric: metric}).Matrix), 1e-9, "%v at %g", metric, c)
+			near(t, mean, scaled(1/c, converged(t, []mat.Matrix{a, b}, MeanOptions{Metric: metric}).Matrix), 1e-9,
+				"%v at %g", metric, c)
 		}
 	}
 }
@@ -98,7 +105,9 @@ func TestTinyEigenvaluesCount(t *testing.T) {
 
 func TestCloseMatricesAreApart(t *testing.T) {
 	const gap = 0x1p-30
-	for metric, slope := range map[Metric]float64{AffineInvariant: 1, LogEuclidean: 1, Stein: math.Sqrt(0.125), BuresWasserstein: 0.5, Euclidean: 1} {
+	for metric, slope := range map[Metric]float64{
+		AffineInvariant: 1, LogEuclidean: 1, Stein: math.Sqrt(0.125), BuresWasserstein: 0.5, Euclidean: 1,
+	} {
 		assert.InEpsilon(t, slope*gap, must(Distance(metric, diag(1, 2), diag(1+gap, 2))), 1e-5, metric)
 	}
 }
@@ -113,7 +122,8 @@ func TestChannelsInDifferentUnits(t *testing.T) {
 		mixed := each(points, func(x *mat.SymDense) *mat.SymDense { return moved(units, x) })
 		for _, metric := range []Metric{AffineInvariant, Stein} {
 			x, y := stack(points...), stack(mixed...)
-			near(t, must(Distances(t.Context(), metric, x, x)), must(Distances(t.Context(), metric, y, y)), 1e-11, metric)
+			near(t, must(Distances(t.Context(), metric, x, x)), must(Distances(t.Context(), metric, y, y)), 1e-11,
+				metric)
 			o := MeanOptions{Metric: metric}
 			near(t, converged(t, points, o).Matrix, moved(inverse, converged(t, mixed, o).Matrix), 1e-9, metric)
 		}
@@ -171,7 +181,9 @@ func TestAnErrorNamesTheStackAtFault(t *testing.T) {
 	stack := func(last ...float64) Matrices {
 		return Of(batch.Of(append([]float64{1, 0, 0, 1}, last...), 2, 2, 2), false)
 	}
-	sound, indefinite, negative := stack(2, 1, 1, 2), stack(1, 2, 2, 1), stack(-1, 0, 0, 1)
+	sound := stack(2, 1, 1, 2)
+	indefinite := stack(1, 2, 2, 1)
+	negative := stack(-1, 0, 0, 1)
 	for _, metric := range []Metric{AffineInvariant, BuresWasserstein} {
 		for _, faulty := range []Matrices{indefinite, negative} {
 			_, _, err := sound.Distances(t.Context(), metric, faulty)

@@ -16,7 +16,8 @@ func TestGeodesicMatchesItsDefinitionAndHasConstantSpeed(t *testing.T) {
 			near(t, moved(power(x, 0.5), power(moved(power(x, -0.5), y), at)), z, 1e-11)
 			near(t, z, must(Geodesic(y, x, 1-at)), 1e-11)
 			near(t, z, must(Exp(x, scaled(at, must(Log(x, y))))), 1e-11)
-			assert.InDelta(t, math.Abs(at)*must(Distance(AffineInvariant, x, y)), must(Distance(AffineInvariant, x, z)), 1e-9)
+			assert.InDelta(t, math.Abs(at)*must(Distance(AffineInvariant, x, y)), must(Distance(AffineInvariant, x, z)),
+				1e-9)
 		}
 	})
 }
@@ -32,7 +33,10 @@ func TestLogInvertsExp(t *testing.T) {
 
 func TestTransportIsParallel(t *testing.T) {
 	forAll(func(s source) {
-		x, y, u, v := s.point(), s.point(), s.tangent(), s.tangent()
+		x := s.point()
+		y := s.point()
+		u := s.tangent()
+		v := s.tangent()
 		tu, tv := must(Transport(x, y, u)), must(Transport(x, y, v))
 		near(t, moved(times(power(x, 0.5), power(moved(power(x, -0.5), y), 0.5), power(x, -0.5)), u), tu, 1e-10)
 		assert.InDelta(t, must(Inner(x, u, v)), must(Inner(y, tu, tv)), 1e-10)
@@ -58,7 +62,10 @@ func permanent(m mat.Matrix, row int, used uint) (sum float64) {
 // The examples are those of Sra's "Geometric Optimization" (NIPS 2016 workshop).
 func TestExamplesAreGeodesicallyConvex(t *testing.T) {
 	forAll(func(s source) {
-		a1, a2, b, c := s.gaussian(), s.gaussian(), s.point(), s.point()
+		a1 := s.gaussian()
+		a2 := s.gaussian()
+		b := s.point()
+		c := s.point()
 		affine := func(x *mat.SymDense) *mat.SymDense { return blend(1, b, 1, blend(1, moved(a1, x), 1, moved(a2, x))) }
 		examples := map[string]func(x *mat.SymDense) float64{
 			"log det":          func(x *mat.SymDense) float64 { return logDet(x) },
@@ -67,13 +74,17 @@ func TestExamplesAreGeodesicallyConvex(t *testing.T) {
 			"tr of a root":     func(x *mat.SymDense) float64 { return mat.Trace(power(x, 0.3)) },
 			"norm of a power":  func(x *mat.SymDense) float64 { return mat.Norm(power(x, 1.7), 2) },
 			"log det of a sum": func(x *mat.SymDense) float64 { return logDet(affine(x)) },
-			"GMML":             func(x *mat.SymDense) float64 { return mat.Trace(times(x, b)) + mat.Trace(times(power(x, -1), c)) },
-			"Gaussian":         func(x *mat.SymDense) float64 { return logDet(x) + mat.Trace(times(power(x, -1), c)) },
+			"GMML": func(x *mat.SymDense) float64 {
+				return mat.Trace(times(x, b)) + mat.Trace(times(power(x, -1), c))
+			},
+			"Gaussian": func(x *mat.SymDense) float64 { return logDet(x) + mat.Trace(times(power(x, -1), c)) },
 		}
 		if s.d <= 5 {
 			examples["log per of a sum"] = func(x *mat.SymDense) float64 { return math.Log(permanent(affine(x), 0, 0)) }
 		}
-		x, y, at := s.point(), s.point(), s.Float64()
+		x := s.point()
+		y := s.point()
+		at := s.Float64()
 		z := must(Geodesic(x, y, at))
 		for name, f := range examples {
 			assert.LessOrEqual(t, f(z), (1-at)*f(x)+at*f(y)+1e-11, name)

@@ -35,12 +35,16 @@ func BenchmarkLarge(b *testing.B) {
 		b.Skip("set SPDOPT_PYTHON to an interpreter that has PyTorch")
 	}
 	for _, d := range []int{512, 1024, 2048} {
-		rows, a, dst, values := batch.New(1, d, 2*d), batch.New(1, d, d), batch.New(1, d, d), make([]float64, d)
+		rows := batch.New(1, d, 2*d)
+		a := batch.New(1, d, d)
+		dst := batch.New(1, d, d)
+		values := make([]float64, d)
 		for i := range rows.Data {
 			rows.Data[i] = rand.NormFloat64()
 		}
 		batch.MulSym(a, rows, rows.T())
-		output, err := exec.CommandContext(b.Context(), python, "-c", torchTimes, fmt.Sprint(d), fmt.Sprint(runtime.GOMAXPROCS(0))).Output()
+		output, err := exec.CommandContext(b.Context(), python, "-c", torchTimes, fmt.Sprint(d),
+			fmt.Sprint(runtime.GOMAXPROCS(0))).Output()
 		require.NoError(b, err)
 		peers := bytes.NewReader(output)
 		measure := func(job string, run func() error) {

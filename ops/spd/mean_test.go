@@ -37,7 +37,8 @@ func TestMeansHaveTheirInvariances(t *testing.T) {
 		for _, law := range invariances(s) {
 			for _, metric := range law.metrics {
 				o := MeanOptions{Metric: metric}
-				near(t, law.image(converged(t, points, o).Matrix), converged(t, each(points, law.image), o).Matrix, 1e-8, "%v under %s", metric, law.name)
+				near(t, law.image(converged(t, points, o).Matrix), converged(t, each(points, law.image), o).Matrix,
+					1e-8, "%v under %s", metric, law.name)
 			}
 		}
 	})
@@ -65,7 +66,8 @@ func TestMeanStartsOnItsData(t *testing.T) {
 func star(width float64) (points []mat.Matrix) {
 	for _, angle := range []float64{0, math.Pi / 3, 2 * math.Pi / 3} {
 		sin, cos := math.Sincos(angle)
-		points = append(points, moved(mat.NewDense(2, 2, []float64{cos, -sin, sin, cos}), diag(math.Exp(width), math.Exp(-width))))
+		points = append(points,
+			moved(mat.NewDense(2, 2, []float64{cos, -sin, sin, cos}), diag(math.Exp(width), math.Exp(-width))))
 	}
 	return points
 }
@@ -96,17 +98,22 @@ func TestConvergenceIsReportedTruthfully(t *testing.T) {
 }
 
 func TestMeanIsGeometric(t *testing.T) {
-	near(t, sym(2.31455025, 0.46291005, 0.46291005, 1.38873015), converged(t, []mat.Matrix{matrixA, matrixB}, MeanOptions{}).Matrix, 1e-8)
+	near(t, sym(2.31455025, 0.46291005, 0.46291005, 1.38873015),
+		converged(t, []mat.Matrix{matrixA, matrixB}, MeanOptions{}).Matrix, 1e-8)
 	forAll(func(s source) {
 		x, y := s.point(), s.point()
-		near(t, must(Geodesic(x, y, 0.25)), converged(t, []mat.Matrix{x, y}, MeanOptions{Weights: []float64{3, 1}}).Matrix, 1e-9)
+		near(t, must(Geodesic(x, y, 0.25)),
+			converged(t, []mat.Matrix{x, y}, MeanOptions{Weights: []float64{3, 1}}).Matrix, 1e-9)
 		near(t, must(Geodesic(x, y, 0.5)), converged(t, []mat.Matrix{x, y}, MeanOptions{Metric: Stein}).Matrix, 1e-9)
 	})
 }
 
 func TestOneByOneMatrices(t *testing.T) {
-	for metric, want := range map[Metric]float64{AffineInvariant: 6, LogEuclidean: 6, Stein: 6, BuresWasserstein: 6.25, Euclidean: 6.5} {
-		near(t, sym(want), converged(t, []mat.Matrix{sym(4), sym(9)}, MeanOptions{Metric: metric}).Matrix, 1e-12, metric)
+	for metric, want := range map[Metric]float64{
+		AffineInvariant: 6, LogEuclidean: 6, Stein: 6, BuresWasserstein: 6.25, Euclidean: 6.5,
+	} {
+		near(t, sym(want), converged(t, []mat.Matrix{sym(4), sym(9)}, MeanOptions{Metric: metric}).Matrix, 1e-12,
+			metric)
 		near(t, sym(4), converged(t, []mat.Matrix{sym(4)}, MeanOptions{Metric: metric}).Matrix, 0, metric)
 	}
 	assert.InDelta(t, 0.810930, must(Distance(AffineInvariant, sym(4), sym(9))), 1e-6)

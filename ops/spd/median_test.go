@@ -92,7 +92,8 @@ func TestTheSteinMedianIsNoWorseThanAnyOfItsMatrices(t *testing.T) {
 		}
 		x := stack(points...)
 		median := must(Median(t.Context(), x, MeanOptions{Metric: Stein}))
-		cost, all := mat.Sum(must(Distances(t.Context(), Stein, x, stack(median.Matrix)))), must(Distances(t.Context(), Stein, x, x))
+		cost, all := mat.Sum(must(Distances(t.Context(), Stein, x, stack(median.Matrix)))), must(Distances(t.Context(),
+			Stein, x, x))
 		for i := range sizes {
 			assert.LessOrEqual(t, cost, mat.Sum(all.RowView(i))+1e-12, sizes)
 		}

@@ -13,12 +13,14 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// repeating returns a stack that lies nowhere, and is too large to hold. It has 40 different matrices, each in a run of a different length.
+// repeating returns a stack that lies nowhere, and is too large to hold. It has 40 different matrices, each in a run of
+// a different length.
 func repeating(referenced bool) (large Matrices, distinct batch.Matrices, counts []float64, member func(int) int) {
 	const n, d, kinds = 300, 48, 40
 	roots, random := batch.New(kinds, d, 2*d), rand.New(rand.NewPCG(1, 1))
 	for k := range roots.Data {
-		if roots.Data[k] = random.NormFloat64() * float64(1+k/(2*d)%7); referenced && k/(2*d)%d == 1 {
+		roots.Data[k] = random.NormFloat64() * float64(1+k/(2*d)%7)
+		if referenced && k/(2*d)%d == 1 {
 			roots.Data[k] = -roots.Data[k-2*d]
 		}
 	}
@@ -48,7 +50,9 @@ func TestTheMeanOfALargeStackIsThatOfItsDistinctMatrices(t *testing.T) {
 				counts[i] *= 2
 			}
 		}
-		got, want := must(large.Centres(memory.WithLimit(t.Context(), 20<<20), CentreOptions{MeanOptions: o})).Results[0], must(Mean(t.Context(), distinct, MeanOptions{Metric: metric, Weights: counts}))
+		limited := memory.WithLimit(t.Context(), 20<<20)
+		got := must(large.Centres(limited, CentreOptions{MeanOptions: o})).Results[0]
+		want := must(Mean(t.Context(), distinct, MeanOptions{Metric: metric, Weights: counts}))
 		require.True(t, large.isLarge() && got.Converged, metric)
 		near(t, want.Matrix, got.Matrix, 1e-9, metric)
 		assert.InEpsilon(t, want.Variance, got.Variance, 1e-9, metric)
@@ -72,7 +76,8 @@ func TestTheFaultsOfALargeStack(t *testing.T) {
 	refused(t, err, "matrix 235 is all zeros")
 	_, _, err = spoilt.Distances(t.Context(), Stein, Of(distinct.Slice(0, 1), false))
 	refused(t, err, "matrix 235 is all zeros")
-	assert.True(t, must(spoilt.Centres(t.Context(), CentreOptions{MeanOptions: MeanOptions{Metric: Euclidean}})).Results[0].Converged)
+	assert.True(t, must(spoilt.Centres(t.Context(),
+		CentreOptions{MeanOptions: MeanOptions{Metric: Euclidean}})).Results[0].Converged)
 
 	gone := errors.New("gone")
 	_, err = Outside(300, 48, func(batch.Matrices, []int) error { return gone }).Centres(t.Context(), CentreOptions{})

@@ -42,7 +42,9 @@ func TestSqrtIsAccurateInEveryChannel(t *testing.T) {
 func TestFixedPointBeatsGradientDescentAndBothReportTruthfully(t *testing.T) {
 	a := diag(1, 8, 64)
 	seen := 0
-	fixed := must(Sqrt(t.Context(), a, SqrtOptions{Method: SqrtFixedPoint, Observe: func(int, *mat.SymDense) { seen++ }}))
+	fixed := must(Sqrt(t.Context(), a, SqrtOptions{
+		Method: SqrtFixedPoint, Observe: func(int, *mat.SymDense) { seen++ },
+	}))
 	assert.Equal(t, fixed.Steps+1, seen)
 	short := must(Sqrt(t.Context(), a, SqrtOptions{Method: SqrtGradient, MaxSteps: 10 * fixed.Steps}))
 	assert.False(t, short.Converged)

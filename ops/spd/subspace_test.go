@@ -116,5 +116,6 @@ func TestSqrtOfASingularMatrix(t *testing.T) {
 func TestMatricesOfNoWeightAreNotLookedAt(t *testing.T) {
 	points := []mat.Matrix{diag(0, 0, 0), diag(1, 4, 9), diag(math.NaN(), 1, 1), diag(4, 1, 1)}
 	near(t, diag(2, 2, 3), converged(t, points, MeanOptions{Weights: []float64{0, 1, 0, 1}}).Matrix, 1e-10)
-	refused(t, errOf(Mean(t.Context(), stack(points...), MeanOptions{Weights: []float64{0, 1, 1, 1}})), "matrix 3 has NaN")
+	refused(t, errOf(Mean(t.Context(), stack(points...), MeanOptions{Weights: []float64{0, 1, 1, 1}})),
+		"matrix 3 has NaN")
 }

@@ -20,7 +20,8 @@ func refusedEverywhere(t *testing.T, bad *mat.SymDense, words ...string) {
 	t.Helper()
 	good := batch.Identity(1, bad.SymmetricDim()).Sym(0)
 	for _, err := range []error{
-		errOf(Geodesic(good, bad, 0.5)), errOf(Exp(bad, good)), errOf(Log(bad, good)), errOf(Transport(good, bad, good)),
+		errOf(Geodesic(good, bad, 0.5)), errOf(Exp(bad, good)), errOf(Log(bad, good)), errOf(Transport(good, bad,
+			good)),
 		errOf(Inner(bad, good, good)),
 		errOf(Recenter(t.Context(), stack(good), bad)), errOf(TangentFeatures(t.Context(), stack(bad), good)),
 	} {
@@ -32,7 +33,8 @@ func refusedEverywhere(t *testing.T, bad *mat.SymDense, words ...string) {
 			continue
 		}
 		refused(t, errOf(Distance(metric, good, bad)), append(words, "matrix 2")...)
-		refused(t, errOf(Mean(t.Context(), stack(good, good, bad), MeanOptions{Metric: metric})), append(words, "matrix 3")...)
+		refused(t, errOf(Mean(t.Context(), stack(good, good, bad), MeanOptions{Metric: metric})),
+			append(words, "matrix 3")...)
 	}
 }
 
@@ -69,7 +71,9 @@ func TestRemovedComponentsInAnyUnitsAndPrecision(t *testing.T) {
 				kept.SetSym(j, j, 0)
 			}
 			x := moved(s.rotation(), kept)
-			for _, bad := range []*mat.SymDense{x, scaled(1e-26, x), moved(s.units(20), x), single(x), single(scaled(1e-12, x))} {
+			for _, bad := range []*mat.SymDense{
+				x, scaled(1e-26, x), moved(s.units(20), x), single(x), single(scaled(1e-12, x)),
+			} {
 				refused(t, Validate(stack(bad)), fmt.Sprintf("rank %d of %d", rank, d))
 			}
 			assert.NoError(t, Validate(stack(s.spread(12), single(s.spread(5)))))
@@ -96,18 +100,23 @@ func TestOnlyRoundingAsymmetryIsAccepted(t *testing.T) {
 		refused(t, Validate(stack(matrixB, dense(-7))), "matrix 2 is not symmetric")
 		refused(t, Validate(stack(dense(1.01))), "not symmetric")
 		for _, metric := range metrics {
-			r := converged(t, []mat.Matrix{dense(float64(float32(1.0000001))), scaled(c, matrixB)}, MeanOptions{Metric: metric})
+			r := converged(t, []mat.Matrix{dense(float64(float32(1.0000001))), scaled(c, matrixB)},
+				MeanOptions{Metric: metric})
 			data := r.Matrix.RawSymmetric().Data
 			assert.Equal(t, data[1], data[2], metric)
-			near(t, converged(t, []mat.Matrix{dense(1), scaled(c, matrixB)}, MeanOptions{Metric: metric}).Matrix, r.Matrix, 1e-7)
+			near(t, converged(t, []mat.Matrix{dense(1), scaled(c, matrixB)}, MeanOptions{Metric: metric}).Matrix,
+				r.Matrix, 1e-7)
 		}
 	}
 }
 
 func TestResultsAreExactlySymmetric(t *testing.T) {
 	forAll(func(s source) {
-		x, y, v := s.point(), s.point(), s.tangent()
-		results := []*mat.SymDense{must(Geodesic(x, y, 0.3)), must(Exp(x, v)), must(Log(x, y)), must(Transport(x, y, v)), must(Recenter(t.Context(), stack(x), y)).Sym(0)}
+		x := s.point()
+		y := s.point()
+		v := s.tangent()
+		results := []*mat.SymDense{must(Geodesic(x, y, 0.3)), must(Exp(x, v)), must(Log(x, y)),
+			must(Transport(x, y, v)), must(Recenter(t.Context(), stack(x), y)).Sym(0)}
 		for _, method := range sqrtMethods {
 			results = append(results, must(Sqrt(t.Context(), x, SqrtOptions{Method: method, MaxSteps: 9})).Matrix)
 		}
