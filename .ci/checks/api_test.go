@@ -39,11 +39,14 @@ func TestAPIListing(t *testing.T) {
 
 func libraryAPI(t *testing.T) (lines []string) {
 	exports := map[string]string{}
-	for line := range strings.Lines(run(t, root, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./...")) {
+	listing := run(t, root, "go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./...")
+	for line := range strings.Lines(listing) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		exports[path] = file
 	}
-	imports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	imports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(exports[path])
+	})
 	for path := range exports {
 		short, ours := strings.CutPrefix(path, module+"/")
 		if !ours || strings.HasPrefix(short, "cmd/") || strings.Contains(path, "/internal/") {
@@ -81,7 +84,8 @@ func describe(object types.Object) []string {
 		lines[0] = "type " + object.Name() + " struct"
 		for i := range fields.NumFields() {
 			if f := fields.Field(i); f.Exported() {
-				lines = append(lines, strings.TrimSpace(fmt.Sprintf("field %s.%s %s %s", object.Name(), f.Name(), types.TypeString(f.Type(), qualify), fields.Tag(i))))
+				lines = append(lines, strings.TrimSpace(fmt.Sprintf("field %s.%s %s %s", object.Name(), f.Name(),
+					types.TypeString(f.Type(), qualify), fields.Tag(i))))
 			}
 		}
 	}
@@ -117,5 +121,7 @@ func pythonAPI(t *testing.T, listed []string) []string {
 		return strings.Split(strings.TrimSpace(run(t, ".", python, "python_api.py")), "\n")
 	}
 	t.Log("set SPDOPT_PYTHON to a Python that has spdopt, to check its names too")
-	return slices.DeleteFunc(slices.Clone(listed), func(line string) bool { return !strings.HasPrefix(line, "python: ") })
+	return slices.DeleteFunc(slices.Clone(listed), func(line string) bool {
+		return !strings.HasPrefix(line, "python: ")
+	})
 }

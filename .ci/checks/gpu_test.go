@@ -51,7 +51,8 @@ func TestMetatrainOnAFaultyGPU(t *testing.T) {
 	})
 
 	t.Run("the plain kernel serves where the others are wrong", func(t *testing.T) {
-		output, err := onGPU(t, t.TempDir(), "STANDIN_WRONG_FROM=80 STANDIN_DEVICES=2", "--iters 2 --device cuda:1").Output()
+		output, err := onGPU(t, t.TempDir(), "STANDIN_WRONG_FROM=80 STANDIN_DEVICES=2",
+			"--iters 2 --device cuda:1").Output()
 		require.NoError(t, err)
 		assert.Contains(t, string(output), `"stand-in 1"`)
 	})

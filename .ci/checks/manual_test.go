@@ -98,7 +98,7 @@ func TestBlocksInTheDocs(t *testing.T) {
 	}
 
 	t.Run("the main job", func(t *testing.T) {
-		require.Contains(t, run(t, t.TempDir(), "metatrain"), "comparison.svg")
+		run(t, root, "go", "test", "-count=1", "./cmd/metatrain", "-run", "BeatsGeneral", "-full")
 	})
 }
 

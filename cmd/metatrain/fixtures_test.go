@@ -44,7 +44,9 @@ func TestSavedOptimizersOfFormat1TakeTheStepsThatTheyTook(t *testing.T) {
 		}
 		return mat.Norm(&miss, 2) * mat.Norm(&miss, 2)
 	})
-	for arch, want := range map[string]float64{model.Paper: 0.1906323683, model.Frame: 0.01488720227, model.General: 0.000485415955} {
+	for arch, want := range map[string]float64{
+		model.Paper: 0.1906323683, model.Frame: 0.01488720227, model.General: 0.000485415955,
+	} {
 		optimizer, err := model.Load(fixture("optimizer", arch))
 		require.NoError(t, err)
 		for steps, check := range map[int]func(float64){

@@ -11,6 +11,7 @@ import (
 	"github.com/spdopt/spdopt/graph"
 	"github.com/spdopt/spdopt/internal/device"
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/rules"
 	"github.com/spdopt/spdopt/model"
 	"github.com/spdopt/spdopt/train"
@@ -50,19 +51,24 @@ type command struct {
 }
 
 func (*command) Help() string {
-	return `Learn an optimizer for a task on SPD matrices, and set it beside the built-in one, general, and the best tuned classical solver, on held-out data. The folder gets optimizer.safetensors, a checkpoint, report.json and a plot. Run again, the command resumes, and a flag that is left out keeps its value; a larger --iters continues.
+	return `Learn an optimizer for a task on SPD matrices, and set it beside the built-in one, general, and the best
+tuned classical solver, on held-out data. The folder gets optimizer.safetensors, a checkpoint, report.json and a plot.
+Run again, the command resumes, and a flag that is left out keeps its value; a larger --iters continues.
 
-With --arch general and no task flag, it pretrains the general optimizer on synthetic problems. With a task, it fine-tunes the shipped one.
+With --arch general and no task flag, it pretrains the general optimizer on synthetic problems. With a task, it
+fine-tunes the shipped one.
 
 Example:
 
 	metatrain --task clustering --data covariances.npy --labels labels.csv --out runs/eeg
-	spdopt solve --task clustering --data new.npy --labels new.csv --solver runs/eeg/optimizer.safetensors --out centres.npy`
+	spdopt solve --task clustering --data new.npy --labels new.csv \
+	    --solver runs/eeg/optimizer.safetensors --out centres.npy`
 }
 
 // AfterApply is called by kong.
 func (c *command) AfterApply(parsed *kong.Context) error { //nolint:unparam // kong fixes the signature
-	c.flags, c.hasTask = parsed, slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return isTaskFlag(p.Flag) })
+	c.flags = parsed
+	c.hasTask = slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return isTaskFlag(p.Flag) })
 	return nil
 }
 
@@ -76,16 +82,20 @@ func (c *command) given(flag string) bool {
 
 // openFrom reads --from, which implies --arch and the ablations.
 func (c *command) openFrom() (err error) {
-	if c.From != "" {
-		if c.from, err = model.Load(c.From); err != nil {
-			return err
-		}
-		a := c.from.Architecture()
-		if cmp.Or(c.Arch, a.Name) != a.Name || c.ConventionalLSTM && !a.Conventional || c.NoSkip && !a.NoSkip {
-			return fault.Inputf("%s holds another kind of optimizer, a %s; leave out --arch and the ablation flags", c.From, a.Name)
-		}
-		c.Arch, c.ConventionalLSTM, c.NoSkip = a.Name, a.Conventional, a.NoSkip
+	if c.From == "" {
+		return nil
 	}
+	if c.from, err = model.Load(c.From); err != nil {
+		return err
+	}
+
+	a := c.from.Architecture()
+	if cmp.Or(c.Arch, a.Name) != a.Name || c.ConventionalLSTM && !a.Conventional || c.NoSkip && !a.NoSkip {
+		return fault.Inputf("%s holds another kind of optimizer, a %s; leave out --arch and the ablation flags",
+			c.From, a.Name)
+	}
+	c.Arch = a.Name
+	c.ConventionalLSTM, c.NoSkip = a.Conventional, a.NoSkip
 	return nil
 }
 
@@ -102,64 +112,89 @@ func (c *command) pretrains() bool {
 }
 
 func (c *command) architecture() model.Architecture {
-	return train.Suited(c.Task.Name, model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip})
+	asked := model.Architecture{Name: c.Arch, Conventional: c.ConventionalLSTM, NoSkip: c.NoSkip}
+	return train.Suited(c.Task.Name, asked)
 }
 
 // options lays the flags over the recipe.
 func (c *command) options() (train.MetaOptions, error) {
-	o := train.Recipe(c.Task.Name, c.Arch)
+	o := c.recipe()
+	if err := cmp.Or(c.checkFlags(), c.overrideCounts(&o)); err != nil {
+		return o, err
+	}
+	if c.LR != nil {
+		o.Rate = *c.LR
+	}
+	if c.SecondOrder != nil {
+		o.SecondOrder = *c.SecondOrder
+	}
+
+	if c.saved == nil {
+		c.Retraction = cmp.Or(c.Retraction, rules.Of(c.Arch).Retraction)
+	}
+	c.Retraction = cmp.Or(c.Retraction, "frame")
+	o.Retraction = graph.Retraction(c.Retraction)
+
+	o.Seed = c.Seed
+	o.NoPool, o.NoValidation = c.NoPool, c.NoEval
+	o.Device, o.Cluster = c.Device, c.cluster
+
+	note, err := c.note()
+	o.Checkpoint, o.Note = c.checkpoint, note
+	return o, err
+}
+
+// recipe has the options of a run with no flags: those of its checkpoint, or else the defaults.
+func (c *command) recipe() train.MetaOptions {
+	defaults := train.Recipe(c.Task.Name, c.Arch)
 	if c.pretrains() {
-		o = train.PretrainingRecipe()
+		defaults = train.PretrainingRecipe()
 	}
-	if c.saved != nil && c.saved.Architecture.Name == c.Arch {
-		iters := o.Iters
-		o = c.saved.Options
-		o.Iters = cmp.Or(o.Iters, iters)
+	if c.saved == nil || c.saved.Architecture.Name != c.Arch {
+		return defaults
 	}
+
+	saved := c.saved.Options
+	saved.Iters = cmp.Or(saved.Iters, defaults.Iters)
+	return saved
+}
+
+// checkFlags refuses a wrong rate, and the flags that the architecture has no use for.
+func (c *command) checkFlags() error {
+	traits := rules.Of(c.Arch)
+	switch {
+	case c.LR != nil && !(*c.LR > 0 && num.Finite(*c.LR)):
+		return fault.Inputf("--lr is %g; it must be positive and finite", *c.LR)
+	case traits.Adaptive && (c.ConventionalLSTM || c.NoSkip):
+		return fault.Inputf(
+			"--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
+	case c.SecondOrder != nil && !traits.EitherOrder:
+		return fault.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
+	case c.Precision == "float32" && (!traits.Cells || c.ConventionalLSTM):
+		return fault.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
+	}
+	return nil
+}
+
+// overrideCounts sets the whole numbers. Of the unroll and the horizon, one that is left out makes way for the other.
+func (c *command) overrideCounts(o *train.MetaOptions) error {
 	if c.Unroll == nil && c.Horizon != nil {
 		o.Unroll = min(o.Unroll, max(*c.Horizon, 1))
 	}
 	if c.Horizon == nil && c.Unroll != nil {
 		o.Horizon = max(o.Horizon, *c.Unroll)
 	}
-	if c.LR != nil {
-		if o.Rate = *c.LR; !(o.Rate > 0) || math.IsInf(o.Rate, 0) {
-			return o, fault.Inputf("--lr is %g; it must be positive and finite", o.Rate)
-		}
-	}
-	traits := rules.Of(c.Arch)
-	if traits.Adaptive && (c.ConventionalLSTM || c.NoSkip) {
-		return o, fault.Inputf("--conventional-lstm and --no-skip are ablations, and %s has none; use --arch frame or paper", c.Arch)
-	}
-	if c.SecondOrder != nil {
-		if o.SecondOrder = *c.SecondOrder; !traits.EitherOrder {
-			return o, fault.Inputf("--second-order is a choice for frame alone: paper never is, and the others always")
-		}
-	}
-	if c.Precision == "float32" && (!traits.Cells || c.ConventionalLSTM) {
-		return o, fault.Inputf("--precision float32 is for the matrix LSTMs, and this optimizer has none; leave it out")
-	}
-	if c.saved == nil {
-		c.Retraction = cmp.Or(c.Retraction, traits.Retraction)
-	}
-	c.Retraction = cmp.Or(c.Retraction, "frame")
-	o.Retraction = graph.Retraction(c.Retraction)
-	o.Seed, o.NoPool = c.Seed, c.NoPool
-	o.NoValidation = c.NoEval
-	o.Device, o.Cluster = c.Device, c.cluster
 
-	note, err := c.note()
-	o.Checkpoint, o.Note = c.checkpoint, note
-	err = cmp.Or(err,
+	err := cmp.Or(
 		override(&o.Iters, c.Iters, "--iters", 0, math.MaxInt32),
 		override(&o.Unroll, c.Unroll, "--unroll", 1, 200),
 		override(&o.Horizon, c.Horizon, "--horizon", 1, 100_000),
 		override(&o.Problems, c.Problems, "--problems", 1, 1_000_000),
 		override(&o.CheckpointEvery, &c.CheckpointEvery, "--checkpoint-every", 0, math.MaxInt32))
 	if err == nil && o.Unroll > o.Horizon {
-		err = fault.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
+		return fault.Inputf("--unroll is %d, more than the --horizon of %d", o.Unroll, o.Horizon)
 	}
-	return o, err
+	return err
 }
 
 // single reports whether an optimizer is trained in single precision.
@@ -184,8 +219,9 @@ func override(setting, flag *int, name string, least, most int) error {
 	if flag == nil {
 		return nil
 	}
-	if *setting = *flag; *flag < least || *flag > most {
+	if *flag < least || *flag > most {
 		return fault.Inputf("%s is %d; it must be from %d to %d", name, *flag, least, most)
 	}
+	*setting = *flag
 	return nil
 }

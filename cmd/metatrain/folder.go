@@ -50,6 +50,7 @@ func claim(folder string) (unlock func(), err error) {
 	if err := atomicfile.CheckWritable(filepath.Join(folder, optimizerFile)); err != nil {
 		return nil, err
 	}
+
 	lock := flock.New(filepath.Join(folder, ".lock"))
 	switch locked, err := lock.TryLock(); {
 	case locked:

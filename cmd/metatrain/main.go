@@ -36,24 +36,34 @@ func runRank(world mpi.World) int {
 	// A second signal must not kill: both Slurm and mpirun send SIGTERM to each rank.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+
 	var held strings.Builder
 	var stdout, stderr io.Writer = os.Stdout, os.Stderr
 	if world.Rank() > 0 {
 		stdout, stderr = io.Discard, &held
 	}
+
 	c := &command{cluster: world}
 	code := cli.Run(ctx, name, c, os.Args[1:], stdout, stderr)
-	if c.trained {
+
+	switch {
+	case c.trained:
 		world.Leave()
-	} else if code != cli.ExitDone && world.Rank() > 0 {
-		// If rank 0 has the same fault, it says so and its exit ends the job meanwhile.
-		quiet, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
-		select {
-		case <-quiet.Done():
-		case <-time.After(3 * time.Second):
-			fmt.Fprintf(os.Stderr, "rank %d: %s", world.Rank(), held.String())
-		}
+	case code != cli.ExitDone && world.Rank() > 0:
+		sayUnlessEnded(fmt.Sprintf("rank %d: %s", world.Rank(), held.String()))
 	}
 	return code
+}
+
+// sayUnlessEnded waits a little before it prints a rank's fault. If rank 0 has the same one, that says so, and its exit
+// ends the job meanwhile.
+func sayUnlessEnded(text string) {
+	ended, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+
+	select {
+	case <-ended.Done():
+	case <-time.After(3 * time.Second):
+		fmt.Fprint(os.Stderr, text)
+	}
 }

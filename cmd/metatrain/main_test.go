@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,7 +56,9 @@ type process struct {
 
 func launch(t *testing.T, words ...string) *process {
 	p := &process{Cmd: exec.CommandContext(t.Context(), words[0], words[1:]...)}
-	p.Env, p.Stdout, p.Stderr = append(os.Environ(), asCommand+"=1"), &p.output, &p.output
+	p.Env = append(os.Environ(), asCommand+"=1")
+	p.Stdout = &p.output
+	p.Stderr = &p.output
 	require.NoError(t, p.Start())
 	return p
 }
@@ -72,43 +75,58 @@ func awaitCheckpoint(t *testing.T, folder string) {
 	}, time.Minute, 2*time.Millisecond)
 }
 
+var full = flag.Bool("full", false, "run the main job, as .ci/checks does")
+
 // The main job. The untrained optimizer has a gap of 2e-2 at step 10.
 func TestBeatsGeneralAndTheTunedSolversOnHeldOutDigits(t *testing.T) {
-	folder := t.TempDir()
-	r := trainIn(t, folder, "")
+	if !*full {
+		t.Skip("give -full to run the main job, which is slow")
+	}
+	r := trainIn(t, t.TempDir(), "")
+	assertComplete(t, r)
+
 	shown := r.showcase().Solvers
 	gap := func(solver, step int) float64 { return shown[solver].LossAt(step) - r.Comparison.Optimum }
-	assert.Equal(t, []string{"specialist", "general"}, []string{shown[0].Name, shown[1].Name})
 	assert.Less(t, gap(0, 10), 0.5*gap(1, 10))
 	assert.Less(t, gap(0, 10), 0.75*gap(2, 10))
 	assert.Less(t, gap(0, 100), min(gap(1, 100), gap(3, 100)))
+}
+
+// assertComplete checks that a run has compared its optimizer with general, and left all its files.
+func assertComplete(t *testing.T, r report) {
+	shown := r.showcase().Solvers
+	assert.Equal(t, []string{"specialist", "general"}, []string{shown[0].Name, shown[1].Name})
 	for _, file := range []string{optimizerFile, checkpointFile, reportFile, plotFile} {
-		assert.FileExists(t, filepath.Join(folder, file))
+		assert.FileExists(t, filepath.Join(r.Folder, file))
 	}
 }
 
 func TestFlagsThatAreLeftOutFollowTheFileOrTheFolder(t *testing.T) {
-	const task = "--task nearness --dim 2 --iters 2 --no-eval "
-	for flags, want := range map[string]string{"": "specialist", "--no-pool": "specialist", "--no-second-order": "frame", "--no-skip": "frame"} {
+	const task = "--task nearness --dim 2 --iters 2 --unroll 3 --no-eval "
+	for flags, want := range map[string]string{
+		"": "specialist", "--no-pool": "specialist", "--no-second-order": "frame", "--no-skip": "frame",
+	} {
 		assert.Equal(t, want, trainIn(t, t.TempDir(), task+flags).Architecture.Name, flags)
 	}
 	for _, flags := range []string{"--arch paper --no-skip", "--retraction spectral", "--arch general"} {
 		folder, whole := t.TempDir(), t.TempDir()
-		flags += " --seed 7 --unroll 3 --horizon 9 --problems 2 --lr 0.001 --kappa 5"
+		flags += " --seed 7 --horizon 9 --problems 2 --lr 0.001 --kappa 5"
 		first := trainIn(t, folder, task+flags)
 		again := trainIn(t, folder, "--no-eval")
-		assert.Equal(t, []any{2, 2, first.Architecture, first.Description}, []any{again.ResumedFrom, again.Steps, again.Architecture, again.Description}, flags)
+		assert.Equal(t, []any{2, 2, first.Architecture, first.Description},
+			[]any{again.ResumedFrom, again.Steps, again.Architecture, again.Description}, flags)
 		trainIn(t, whole, task+flags)
 		trainIn(t, whole, task+flags+" --iters 4")
 		trainIn(t, folder, "--no-eval --iters 4")
 		assert.Equal(t, weightsIn(t, whole), weightsIn(t, folder), flags)
-		assert.Equal(t, first.Architecture, trainIn(t, t.TempDir(), task+"--from", filepath.Join(folder, optimizerFile)).Architecture, flags)
+		assert.Equal(t, first.Architecture,
+			trainIn(t, t.TempDir(), task+"--from", filepath.Join(folder, optimizerFile)).Architecture, flags)
 		assert.Contains(t, capture(t, "--retraction eigen --out", folder).Stderr, "other settings (retraction", flags)
 	}
 }
 
 func TestKilledOrInterruptedRunsResumeToTheSameBits(t *testing.T) {
-	const flags = "--task clustering --batch 30 --iters 100 --unroll 5 --horizon 20 --checkpoint-every 10 --no-eval"
+	const flags = "--task clustering --batch 30 --iters 50 --unroll 5 --horizon 20 --checkpoint-every 5 --no-eval"
 	whole := t.TempDir()
 	trainIn(t, whole, flags+" --threads 1")
 	for _, signal := range []os.Signal{os.Kill, os.Interrupt} {
@@ -127,9 +145,10 @@ func TestKilledOrInterruptedRunsResumeToTheSameBits(t *testing.T) {
 }
 
 func TestEveryArchitectureAndAblationTrains(t *testing.T) {
-	const task = "--task nearness --dim 2 --horizon 10 --problems 4 --no-eval "
+	const task = "--task nearness --dim 2 --unroll 2 --horizon 10 --problems 4 --no-eval "
 	for _, flags := range []string{
-		"--arch paper", "--arch frame", "--arch general", "--retraction spectral", "--retraction eigen", "--no-pool", "--no-skip", "--conventional-lstm",
+		"--arch paper", "--arch frame", "--arch general", "--retraction spectral", "--retraction eigen", "--no-pool",
+		"--no-skip", "--conventional-lstm",
 	} {
 		folder := t.TempDir()
 		trainIn(t, folder, task+flags+" --iters 0")
@@ -142,18 +161,21 @@ func TestEveryArchitectureAndAblationTrains(t *testing.T) {
 func TestGeneralIsPretrainedFromNothingAndFineTunedFromTheShippedWeights(t *testing.T) {
 	shipped, err := model.Pretrained()
 	require.NoError(t, err)
-	fresh, tuned, again := t.TempDir(), t.TempDir(), t.TempDir()
+	fresh := t.TempDir()
+	tuned := t.TempDir()
+	again := t.TempDir()
 	assert.Equal(t, "general", trainIn(t, fresh, "--arch general --iters 2 --unroll 2 --horizon 4 --no-eval").Task)
 	assert.NotEqual(t, shipped.Weights(), weightsIn(t, fresh))
 	trainIn(t, tuned, "--arch general --task similarity --iters 0 --no-eval")
 	assert.Equal(t, shipped.Weights(), weightsIn(t, tuned))
-	trainIn(t, again, "--arch general --task similarity --iters 0 --no-eval --from", filepath.Join(fresh, optimizerFile))
+	trainIn(t, again, "--arch general --task similarity --iters 0 --no-eval --from",
+		filepath.Join(fresh, optimizerFile))
 	assert.Equal(t, weightsIn(t, fresh), weightsIn(t, again))
 }
 
 func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 	used := t.TempDir()
-	trainIn(t, used, "--task nearness --dim 2 --iters 2 --no-eval")
+	trainIn(t, used, "--task nearness --dim 2 --iters 2 --unroll 2 --no-eval")
 	for flags, want := range map[string]string{
 		"--iters=-1":                 "--iters is -1",
 		"--unroll 0":                 "--unroll is 0",
@@ -173,9 +195,12 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 }
 
 func TestAFinishedRunKeepsItsBestWeightsAndPlotWithoutEvaluation(t *testing.T) {
-	const flags = "--task nearness --dim 2 --iters 3 --lr 1e6"
+	const flags = "--task nearness --dim 2 --iters 3 --unroll 3 --lr 1e6"
 	folder := t.TempDir()
-	require.Zero(t, trainIn(t, folder, flags).BestStep)
+	r := trainIn(t, folder, flags)
+	require.Zero(t, r.BestStep)
+	assertComplete(t, r)
+
 	best := weightsIn(t, folder)
 	trainIn(t, folder, flags+" --no-eval")
 	assert.Equal(t, best, weightsIn(t, folder))

@@ -22,7 +22,9 @@ import (
 func mpirun(t *testing.T, ranks ...[]string) *process {
 	interfaces, err := net.Interfaces()
 	require.NoError(t, err)
-	if slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp }) {
+	if slices.ContainsFunc(interfaces, func(i net.Interface) bool {
+		return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp
+	}) {
 		t.Skip("needs a network namespace with loopback only")
 	}
 	words := strings.Fields(`mpirun --allow-run-as-root --oversubscribe --bind-to none --mca plm isolated --mca pml ob1

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -45,14 +46,21 @@ type report struct {
 }
 
 func (r *report) fill(o train.MetaOptions, result train.MetaResult, elapsed time.Duration) {
-	r.Device, r.Precision = result.Device, "float64"
+	r.Architecture = result.Optimizer.Architecture()
+	r.Iters, r.Problems = o.Iters, o.Problems
+	r.Unroll, r.Horizon = o.Unroll, o.Horizon
+	r.LR, r.Seed = o.Rate, o.Seed
+
+	r.Kernel, r.Device = batch.Kernel(), result.Device
+	r.Precision = "float64"
 	if o.Float32 {
 		r.Precision = "float32"
 	}
-	r.Architecture, r.Kernel, r.Seconds = result.Optimizer.Architecture(), batch.Kernel(), elapsed.Seconds()
-	r.Iters, r.Unroll, r.Horizon, r.Problems, r.LR, r.Seed = o.Iters, o.Unroll, o.Horizon, o.Problems, o.Rate, o.Seed
-	r.ResumedFrom, r.Steps, r.BestStep = result.ResumedFrom, result.Steps, result.BestStep
-	r.Skipped, r.Validations = result.Skipped, result.Validations
+
+	r.ResumedFrom, r.Steps = result.ResumedFrom, result.Steps
+	r.BestStep, r.Validations = result.BestStep, result.Validations
+	r.Skipped = result.Skipped
+	r.Seconds = elapsed.Seconds()
 }
 
 // write saves the report and the plot. If the weights have moved on with no comparison, it removes their old plot.
@@ -61,6 +69,7 @@ func (r *report) write() error {
 	if err != nil {
 		return err
 	}
+
 	plot := filepath.Join(r.Folder, plotFile)
 	if r.Comparison != nil {
 		err = atomicfile.Write(plot, []byte(r.showcase().SVG()))
@@ -83,15 +92,24 @@ func (r *report) compare(env *cli.Env, optimizer model.Optimizer, heldOut tasks.
 	if err != nil {
 		return err
 	}
+
 	bar := env.Progress("tuning the classical solvers on the held-out data", scale)
 	r.Comparison, err = train.Compare(env.Context, heldOut.Problem(), train.CompareOptions{
-		Solvers:  []model.Optimizer{optimizer, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSubgradient{}, general},
-		Measures: measures, Seed: r.Seed, Trials: filepath.Join(r.Folder, trialsFile),
+		Solvers: []model.Optimizer{
+			optimizer, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSubgradient{}, general,
+		},
+		Measures: measures,
+		Seed:     r.Seed,
+		Trials:   filepath.Join(r.Folder, trialsFile),
 		Progress: func(done, total int) { bar.Set(scale * done / total) },
 	})
+	if errors.Is(err, context.Canceled) {
+		err = cli.ErrInterrupted
+	}
 	if err != nil {
 		return fmt.Errorf("the optimizer is saved, but its comparison was not finished: %w", err)
 	}
+
 	if optimizer.Name() == general.Name() {
 		r.Comparison.Solvers[len(r.Comparison.Solvers)-1].Name += " (built in)"
 	}
@@ -104,18 +122,21 @@ func (r *report) showcase() *train.Comparison {
 	c.Solvers = []train.Curve{all[0], all[len(all)-1]}
 	for _, m := range measures {
 		tuned := slices.DeleteFunc(slices.Clone(all), func(s train.Curve) bool { return s.TunedFor != m.String() })
-		c.Solvers = append(c.Solvers, slices.MinFunc(tuned, func(a, b train.Curve) int { return cmp.Compare(a.LossAt(m.Step), b.LossAt(m.Step)) }))
+		byLoss := func(a, b train.Curve) int { return cmp.Compare(a.LossAt(m.Step), b.LossAt(m.Step)) }
+		c.Solvers = append(c.Solvers, slices.MinFunc(tuned, byLoss))
 	}
 	return &c
 }
 
 func (r *report) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Trained %s for %s.\n%d meta-steps in %.1f s", r.Architecture.Name, r.Description, r.Steps-r.ResumedFrom, r.Seconds)
+	fmt.Fprintf(&text, "Trained %s for %s.\n", r.Architecture.Name, r.Description)
+	fmt.Fprintf(&text, "%d meta-steps in %.1f s", r.Steps-r.ResumedFrom, r.Seconds)
 	if r.ResumedFrom > 0 {
 		fmt.Fprintf(&text, ", after %d before", r.ResumedFrom)
 	}
 	fmt.Fprintf(&text, "; kept the weights of meta-step %d.\n\n", r.BestStep)
+
 	if r.Comparison != nil {
 		fmt.Fprintf(&text, "On held-out %s problems, from I:\n%s\n\nPlot:      %s\n",
 			r.Comparison.Problem, strings.TrimSpace(r.showcase().String()), filepath.Join(r.Folder, plotFile))

@@ -20,45 +20,21 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
+// The numbers of synthetic problems in each family.
+const (
+	pretrainingMembers = 1000
+	validationMembers  = 20
+)
+
 func (c *command) Run(env *cli.Env) error {
-	if err := c.openFrom(); err != nil {
-		return err
-	}
-	r := report{Folder: c.folder()}
-	if err := c.resume(env); err != nil {
-		return err
-	}
-	c.Arch = cmp.Or(c.Arch, c.defaultArch())
-	o, err := c.options()
+	j, err := c.prepare(env)
 	if err != nil {
-		return err
-	}
-	data, err := c.load(env, o)
-	if err != nil {
-		return err
-	}
-	data.WarnOfUnits(env, "standardise the columns first")
-	r.Task, r.Description = c.Task.Name, data.Description
-	families := []tasks.Family{data.Family}
-	if c.pretrains() {
-		r.Task, r.Description = model.General, "synthetic problems"
-		families = c.synthetic(1000, o.Seed)
-		for k := range uint64(2) {
-			o.Validation = append(o.Validation, c.synthetic(20, tasks.Key(o.Seed, k))...)
-		}
-	}
-	start, err := c.start(env.Context, data.Family)
-	if err != nil {
-		return err
-	}
-	o.Float32 = c.single(start.Architecture())
-	if err := train.CheckDevice(start, families, o); err != nil {
 		return err
 	}
 
 	writes := c.cluster == nil || c.cluster.Rank() == 0
 	if writes {
-		unlock, err := claim(r.Folder)
+		unlock, err := claim(j.report.Folder)
 		if err != nil {
 			return err
 		}
@@ -67,24 +43,82 @@ func (c *command) Run(env *cli.Env) error {
 
 	env.SavesWhenInterrupted()
 	began := time.Now()
-	result, err := c.train(env, start, families, o)
-	if c.trained = err == nil; err != nil || !writes {
+	result, err := c.train(env, j)
+	c.trained = err == nil
+	if err != nil || !writes {
 		return err
 	}
-	r.fill(o, result, time.Since(began))
+
+	j.report.fill(j.options, result, time.Since(began))
+	return c.finish(env, j, result)
+}
+
+// A job is a run that is ready to train.
+type job struct {
+	start    *model.Learned
+	families []tasks.Family
+	heldOut  *tasks.Family
+	options  train.MetaOptions
+	report   *report
+}
+
+// prepare settles the flags and loads the data. It writes nothing.
+func (c *command) prepare(env *cli.Env) (j job, err error) {
+	if err := c.openFrom(); err != nil {
+		return j, err
+	}
+	j.report = &report{Folder: c.folder()}
+	if err := c.resume(env); err != nil {
+		return j, err
+	}
+	c.Arch = cmp.Or(c.Arch, c.defaultArch())
+	if j.options, err = c.options(); err != nil {
+		return j, err
+	}
+
+	data, err := c.load(env, j.options)
+	if err != nil {
+		return j, err
+	}
+	data.WarnOfUnits(env, "standardise the columns first")
+	j.report.Task, j.report.Description = c.Task.Name, data.Description
+	j.families, j.heldOut = []tasks.Family{data.Family}, data.HeldOut
+
+	if c.pretrains() {
+		j.report.Task, j.report.Description = model.General, "synthetic problems"
+		j.families = c.synthetic(pretrainingMembers, j.options.Seed)
+		for k := range uint64(2) {
+			others := c.synthetic(validationMembers, tasks.Key(j.options.Seed, k))
+			j.options.Validation = append(j.options.Validation, others...)
+		}
+	}
+
+	if j.start, err = c.start(env.Context, data.Family); err != nil {
+		return j, err
+	}
+	j.options.Float32 = c.single(j.start.Architecture())
+	return j, train.CheckDevice(j.start, j.families, j.options)
+}
+
+// finish saves the optimizer, compares it with others, and prints the report.
+func (c *command) finish(env *cli.Env, j job, result train.MetaResult) error {
+	r := j.report
 	if err := cmp.Or(result.Optimizer.Save(filepath.Join(r.Folder, optimizerFile)), r.write()); err != nil {
 		return err
 	}
+
 	switch {
 	case result.Interrupted:
-		return fmt.Errorf("%w after meta-step %d of %d, which is saved; run the same command to go on", context.Canceled, result.Steps, o.Iters)
+		return fmt.Errorf("%w after meta-step %d of %d, which is saved; run the same command to go on",
+			cli.ErrInterrupted, result.Steps, j.options.Iters)
 	case result.Skipped > 0 && result.Skipped == result.Steps:
 		return fmt.Errorf("no meta-step had a finite gradient, so nothing was learned; rescale the data")
 	case result.Skipped > 0:
 		env.Warnf("%d of %d meta-steps had no finite gradient and were skipped", result.Skipped, result.Steps)
 	}
+
 	if !c.NoEval {
-		if err := r.compare(env, result.Optimizer, *data.HeldOut); err != nil {
+		if err := r.compare(env, result.Optimizer, *j.heldOut); err != nil {
 			return err
 		}
 	}
@@ -106,6 +140,7 @@ func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, er
 	fits := func(dim int) error {
 		return env.CheckMemory(train.MetaMemory(c.architecture(), dim, runtime.GOMAXPROCS(0), o))
 	}
+
 	dim := 1
 	if c.Task.Dim != nil && *c.Task.Dim <= memory.MaxDim {
 		dim = max(dim, *c.Task.Dim)
@@ -113,6 +148,7 @@ func (c *command) load(env *cli.Env, o train.MetaOptions) (data cli.TaskData, er
 	if err := fits(dim); err != nil {
 		return data, err
 	}
+
 	// Large random problems are slow to make, and differ little from each other.
 	members := min(cli.NearnessMembers, max(16, 1<<19/(dim*dim)))
 	if data, err = c.Task.Load(env, cli.TaskOptions{HoldOut: true, Members: members}); err != nil {
@@ -150,7 +186,8 @@ func (c *command) mentionGPU(env *cli.Env) {
 }
 
 // train trains under a progress bar.
-func (c *command) train(env *cli.Env, start *model.Learned, families []tasks.Family, o train.MetaOptions) (train.MetaResult, error) {
+func (c *command) train(env *cli.Env, j job) (train.MetaResult, error) {
+	o := j.options
 	bar := env.Progress("filling the pool", o.Iters)
 	defer bar.Done()
 	o.Iters = cmp.Or(o.Iters, train.NoSteps)
@@ -172,9 +209,9 @@ func (c *command) train(env *cli.Env, start *model.Learned, families []tasks.Fam
 		}
 		if time.Since(shown) > 100*time.Millisecond {
 			shown = time.Now()
-			bar.Describe(fmt.Sprintf("training %s, objective %.4g", start.Name(), smooth))
+			bar.Describe(fmt.Sprintf("training %s, objective %.4g", j.start.Name(), smooth))
 			bar.Set(step)
 		}
 	}
-	return train.Meta(env.Context, start, families, o)
+	return train.Meta(env.Context, j.start, j.families, o)
 }

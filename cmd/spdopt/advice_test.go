@@ -7,7 +7,9 @@ import (
 )
 
 func TestTheAdvisedLimitOnMemoryIsEnough(t *testing.T) {
-	model, features, out := scratchPath(t, "model"), scratchPath(t, "features.npy"), scratchPath(t, "out.npy")
+	model := scratchPath(t, "model")
+	features := scratchPath(t, "features.npy")
+	out := scratchPath(t, "out.npy")
 	rows := make([]float64, 8000*36)
 	spdoptJSON(t, new(any), "tangent", fixture("emg.npy"), "--model", model, "--out", features)
 

@@ -22,7 +22,10 @@ type scored struct {
 }
 
 func TestClassifyAndPredictAgree(t *testing.T) {
-	x, y, sessions, model := fixture("emg.npy"), fixture("emg_labels.csv"), fixture("emg_groups.csv"), scratchPath(t, "model")
+	x := fixture("emg.npy")
+	y := fixture("emg_labels.csv")
+	sessions := fixture("emg_groups.csv")
+	model := scratchPath(t, "model")
 	var plain, recentred, tested, predicted scored
 	spdoptJSON(t, &plain, "classify", x, "--labels", y, "--groups", sessions)
 	spdoptJSON(t, &recentred, "classify", x, "--labels", y, "--groups", sessions, "--recordings", sessions)
@@ -37,7 +40,8 @@ func TestClassifyAndPredictAgree(t *testing.T) {
 
 	first := scratchArray(t, savedArray(t, x, 144, 8, 8)[:64], 8, 8)
 	assertRefused(t, "--calibration", "predict", model, first)
-	assert.Equal(t, strings.Fields(spdopt(t, "predict", model, x).Stdout)[0]+"\n", spdopt(t, "predict", model, first, "--calibration", x).Stdout)
+	assert.Equal(t, strings.Fields(spdopt(t, "predict", model, x).Stdout)[0]+"\n",
+		spdopt(t, "predict", model, first, "--calibration", x).Stdout)
 }
 
 func TestClassifyRefusesWhatDoesNotFit(t *testing.T) {
@@ -45,7 +49,8 @@ func TestClassifyRefusesWhatDoesNotFit(t *testing.T) {
 	assertRefused(t, "give --labels", "classify", x)
 	assertRefused(t, "24 labels for 144", "classify", x, "--labels", fixture("epochs_labels.csv"))
 	assertRefused(t, "give --test-labels", "classify", x, "--labels", y, "--test-data", x)
-	assertRefused(t, "not among the training labels", "classify", x, "--labels", y, "--test-data", x, "--test-labels", fixture("emg_groups.csv"))
+	assertRefused(t, "not among the training labels", "classify", x, "--labels", y, "--test-data", x, "--test-labels",
+		fixture("emg_groups.csv"))
 	assertRefused(t, "for cross-validation", "classify", x, "--labels", y, "--test-data", x, "--folds", "3")
 	assertRefused(t, "200 folds of 144", "classify", x, "--labels", y, "--folds", "200")
 	assertRefused(t, "--transform does not apply", "predict", fixture("nearest-mean.safetensors"), x, "--transform")
@@ -68,7 +73,9 @@ func TestPredictGivesLabelsBackAsTheyCame(t *testing.T) {
 }
 
 func TestKMeansAndTangentModelsRepeatTheirResults(t *testing.T) {
-	model, first, second := scratchPath(t, "model"), scratchPath(t, "first.npy"), scratchPath(t, "second.csv")
+	model := scratchPath(t, "model")
+	first := scratchPath(t, "first.npy")
+	second := scratchPath(t, "second.csv")
 	x, centres := scratchArray(t, []float64{4, 1000, 9, 4000}, 4, 1, 1), scratchPath(t, "centres.npy")
 	spdoptJSON(t, new(any), "kmeans", x, "--clusters", "2", "--out", model, "--labels-out", first, "--centers", centres)
 	assert.InDeltaSlice(t, []float64{6, 2000}, savedArray(t, centres, 2, 1, 1), 1e-6)
@@ -83,7 +90,9 @@ func TestKMeansAndTangentModelsRepeatTheirResults(t *testing.T) {
 
 func TestClassifySavesThePredictionsThatItScored(t *testing.T) {
 	x, y := fixture("emg.npy"), fixture("emg_labels.csv")
-	labels, chances, plot := scratchPath(t, "labels.csv"), scratchPath(t, "chances.npy"), scratchPath(t, "confusion.svg")
+	labels := scratchPath(t, "labels.csv")
+	chances := scratchPath(t, "chances.npy")
+	plot := scratchPath(t, "confusion.svg")
 	var r struct {
 		Classes   []string
 		Confusion [][]int
@@ -91,7 +100,9 @@ func TestClassifySavesThePredictionsThatItScored(t *testing.T) {
 	}
 	spdoptJSON(t, &r, "classify", x, "--labels", y, "--groups", fixture("emg_groups.csv"), "--method", "lda",
 		"--predictions", labels, "--probabilities", chances, "--plot", plot)
-	truth, rows, want := savedLabels(t, y), savedArray(t, chances, 144, 4), [][]int{{0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}}
+	truth := savedLabels(t, y)
+	rows := savedArray(t, chances, 144, 4)
+	want := [][]int{{0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}}
 	for i, label := range savedLabels(t, labels) {
 		k := floats.MaxIdx(rows[4*i:][:4])
 		assert.Equal(t, r.Classes[k], label)
@@ -107,8 +118,10 @@ func TestClassifySavesThePredictionsThatItScored(t *testing.T) {
 
 func TestClassifyWarnsOfWhatSpoilsItsScore(t *testing.T) {
 	x, y := scratchArray(t, []float64{1, 2, 9, 8}, 4, 1, 1), scratchText(t, "1\n1\n2\n2\n")
-	assert.Contains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n3\n3\n")).Stderr, `"2" lies in one group`)
-	assert.NotContains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n1\n2\n")).Stderr, "one group")
+	assert.Contains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n3\n3\n")).Stderr,
+		`"2" lies in one group`)
+	assert.NotContains(t, spdopt(t, "classify", x, "--labels", y, "--groups", scratchText(t, "1\n2\n1\n2\n")).Stderr,
+		"one group")
 
 	samples := make([]float64, 4*2*50)
 	for i := range samples { // two channels that are nearly the same
@@ -116,12 +129,15 @@ func TestClassifyWarnsOfWhatSpoilsItsScore(t *testing.T) {
 	}
 	epochs := scratchArray(t, samples, 4, 2, 50)
 	assert.Contains(t, spdopt(t, "classify", epochs, "--labels", y, "--epochs", "plain").Stderr, "try --epochs sample")
-	assert.NotContains(t, spdoptJSON(t, new(any), "classify", epochs, "--labels", y, "--epochs", "sample").Stderr, "swamps")
+	assert.NotContains(t, spdoptJSON(t, new(any), "classify", epochs, "--labels", y, "--epochs", "sample").Stderr,
+		"swamps")
 }
 
 func TestTheConfusionMatrixAndProbabilitiesCanBeRead(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
-	out := spdopt(t, "classify", fixture("emg.npy"), "--labels", scratchText(t, lines("label", 144, func(i int) string { return []string{"=a", "b"}[i/72] })),
+	out := spdopt(t, "classify", fixture("emg.npy"), "--labels", scratchText(t, lines("label", 144, func(i int) string {
+		return []string{"=a", "b"}[i/72]
+	})),
 		"--probabilities=~/p.csv", "--class-names")
 	assert.Regexp(t, `\n +=a +\d+ +\d+\n +b +\d+ +\d+\n$`, out.Stdout)
 	text, err := os.ReadFile(filepath.Join(os.Getenv("HOME"), "p.csv"))

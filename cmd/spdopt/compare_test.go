@@ -12,7 +12,9 @@ import (
 )
 
 func TestCompareIncludesEverySolverAndResumes(t *testing.T) {
-	dir, first, second := t.TempDir(), untrainedWeights(t, 2), untrainedWeights(t, 2)
+	dir := t.TempDir()
+	first := untrainedWeights(t, 2)
+	second := untrainedWeights(t, 2)
 	args := []string{"compare", "--task", "nearness", "--dim", "2", "--batch", "16", "--steps", "20", "--seeds", "2",
 		"--optimizer", first, "--optimizer", second, "--out", dir}
 	var result struct {

@@ -19,7 +19,8 @@ func TestCovFromEpochs(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{1, -0.9, -0.9, 1}, savedArray(t, out, 1, 2, 2), 1e-14)
 	spdoptJSON(t, new(any), "cov", mirrored, "--transpose", "--method", "sample", "--out", out)
 	assert.InDeltaSlice(t, []float64{1, -1, -1, 1}, savedArray(t, out, 1, 2, 2), 1e-14)
-	assertRefused(t, "matrix 2 has rank 1 of 2", "cov", scratchArray(t, []float64{1, 2, 4, 3, 1, 2, 1, 2, 4, 2, 4, 8}, 2, 2, 3), "--method", "sample", "--out", out)
+	assertRefused(t, "matrix 2 has rank 1 of 2", "cov",
+		scratchArray(t, []float64{1, 2, 4, 3, 1, 2, 1, 2, 4, 2, 4, 8}, 2, 2, 3), "--method", "sample", "--out", out)
 	assertRefused(t, "needs --shrinkage", "cov", mirrored, "--method", "fixed", "--out", out)
 	assert.Contains(t, spdoptJSON(t, new(any), "cov", mirrored, "--out", out).Stderr, "--transpose")
 

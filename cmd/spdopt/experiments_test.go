@@ -25,7 +25,9 @@ func standInData(t *testing.T) string {
 		require.NoError(t, saveStack(filepath.Join(dir, "kylberg20", name+"_x.npy"), spd.Of(s.Matrices, false), false))
 		require.NoError(t, dataset.WriteLabels(filepath.Join(dir, "kylberg20", name+"_y.npy"), s.Labels))
 	}
-	random, x, labels := rand.New(rand.NewPCG(1, 2)), dataset.Array{Shape: []int{40, 10}}, []string{}
+	random := rand.New(rand.NewPCG(1, 2))
+	x := dataset.Array{Shape: []int{40, 10}}
+	labels := []string{}
 	for i := range 40 {
 		labels = append(labels, []string{"0", "1"}[i/20])
 		for range 10 {
@@ -33,7 +35,8 @@ func standInData(t *testing.T) string {
 		}
 	}
 	for data, classes := range map[string]string{
-		"cub10/x.npy": "cub10/y.npy", "train-images-idx3-ubyte.gz": "train-labels-idx1-ubyte.gz", "t10k-images-idx3-ubyte.gz": "t10k-labels-idx1-ubyte.gz",
+		"cub10/x.npy": "cub10/y.npy", "train-images-idx3-ubyte.gz": "train-labels-idx1-ubyte.gz",
+		"t10k-images-idx3-ubyte.gz": "t10k-labels-idx1-ubyte.gz",
 	} {
 		require.NoError(t, dataset.WriteArray(filepath.Join(dir, data), x))
 		require.NoError(t, saveLabels(filepath.Join(dir, classes), labels))
@@ -41,16 +44,21 @@ func standInData(t *testing.T) string {
 	return dir
 }
 
+// Each thread compiles graphs of its own, which is most of the work of a quick run.
+var quickExperiments = []string{"experiments", "--quick", "--threads", "1"}
+
 func TestExperimentsMakeEveryFigureAndTable(t *testing.T) {
 	data, out := standInData(t), t.TempDir()
 	var r experiments.Report
-	spdoptJSON(t, &r, "experiments", "--quick", "--data", data, "--mnist", data, "--out", out)
+	spdoptJSON(t, &r, append(quickExperiments, "--data", data, "--mnist", data, "--out", out)...)
 	panels := map[int]int{}
 	for _, c := range r.Comparisons {
 		panels[c.Figure]++
 	}
 	assert.Equal(t, map[int]int{5: 2, 6: 2, 7: 2, 8: 4, 9: 4}, panels)
-	for _, name := range []string{"figure5.svg", "figure6.svg", "figure7.svg", "figure8.svg", "figure9.svg", "figure8d.svg", "report.json"} {
+	for _, name := range []string{
+		"figure5.svg", "figure6.svg", "figure7.svg", "figure8.svg", "figure9.svg", "figure8d.svg", "report.json",
+	} {
 		assert.FileExists(t, filepath.Join(out, name))
 	}
 	exact := map[string]int{}
@@ -66,7 +74,7 @@ func TestExperimentsMakeEveryFigureAndTable(t *testing.T) {
 }
 
 func TestExperimentsSkipMissingDataAndResume(t *testing.T) {
-	args := []string{"experiments", "--quick", "--data", t.TempDir(), "--out", t.TempDir()}
+	args := append(quickExperiments, "--figures", "5,6,7,8,9", "--data", t.TempDir(), "--out", t.TempDir())
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.Equal(t, cli.ExitFailed, cli.Capture(ctx, "spdopt", &commands{}, args).Code)
@@ -86,7 +94,11 @@ func TestExperimentsSkipMissingDataAndResume(t *testing.T) {
 	assert.Equal(t, baseline(first), baseline(second))
 	assert.Equal(t, first.Comparisons[1].Solvers[0].Loss, second.Comparisons[1].Solvers[0].Loss)
 
-	for want, flags := range map[string][]string{"no Figure 4": {"--figures", "5,4"}, "--effort is 0": {"--effort", "0"}, "not a folder": {"--mnist", "nowhere"}} {
+	for want, flags := range map[string][]string{
+		"no Figure 4":   {"--figures", "5,4"},
+		"--effort is 0": {"--effort", "0"},
+		"not a folder":  {"--mnist", "nowhere"},
+	} {
 		out := spdopt(t, append(args, flags...)...)
 		assert.Equal(t, cli.ExitInput, out.Code, want)
 		assert.Contains(t, out.Stderr, want)

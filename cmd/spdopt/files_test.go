@@ -51,7 +51,9 @@ func assertRefused(t *testing.T, words string, args ...string) {
 }
 
 func TestEveryCommandRefusesSingularAsymmetricAndNonFiniteMatrices(t *testing.T) {
-	labels, out, model := scratchText(t, "a\nb\n"), scratchPath(t, "out.npy"), scratchPath(t, "model")
+	labels := scratchText(t, "a\nb\n")
+	out := scratchPath(t, "out.npy")
+	model := scratchPath(t, "model")
 	good := scratchArray(t, []float64{2, 1, 1, 2, 3, 0, 0, 1}, 2, 2, 2)
 	spdoptJSON(t, new(any), "classify", good, "--labels", labels, "--no-eval", "--out", model)
 	for words, second := range map[string][]float64{
@@ -61,8 +63,10 @@ func TestEveryCommandRefusesSingularAsymmetricAndNonFiniteMatrices(t *testing.T)
 	} {
 		bad := scratchArray(t, append([]float64{2, 1, 1, 2}, second...), 2, 2, 2)
 		for _, args := range [][]string{
-			{"mean", bad, "--labels", labels}, {"sqrt", bad}, {"classify", bad, "--labels", labels}, {"kmeans", bad, "-k", "2"}, {"tangent", bad},
-			{"predict", model, bad}, {"classify", good, "--labels", labels, "--test-data", bad, "--test-labels", labels},
+			{"mean", bad, "--labels", labels}, {"sqrt", bad}, {"classify", bad, "--labels", labels}, {"kmeans", bad,
+				"-k", "2"}, {"tangent", bad},
+			{"predict", model, bad}, {"classify", good, "--labels", labels, "--test-data", bad, "--test-labels",
+				labels},
 		} {
 			if args[0] == "sqrt" && second[0] == 0.5 { // a singular matrix has a root
 				continue

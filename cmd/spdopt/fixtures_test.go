@@ -22,7 +22,8 @@ func TestOptimizersOfFormat1GiveTheirOldIterates(t *testing.T) {
 	} {
 		_, arch, _ := strings.Cut(name, "-")
 		out := filepath.Join(t.TempDir(), "M.npy")
-		spdoptJSON(t, new(any), append(strings.Fields("solve "+flags), "--solver", "../../testdata/optimizer-"+arch+".safetensors", "--out", out)...)
+		spdoptJSON(t, new(any), append(strings.Fields("solve "+flags), "--solver",
+			"../../testdata/optimizer-"+arch+".safetensors", "--out", out)...)
 		want, err := dataset.ReadMatrices("../../testdata/iterates/" + name + ".npy")
 		require.NoError(t, err)
 		got, err := dataset.ReadMatrices(out)
@@ -33,7 +34,8 @@ func TestOptimizersOfFormat1GiveTheirOldIterates(t *testing.T) {
 
 // The two models were fitted to the average-referenced EMG matrices, and the mixture to a column of 7s and another.
 func TestModelsOfFormat2KeepWhatItAdded(t *testing.T) {
-	r, _ := accuracyOf(t, "predict", fixture("nearest-mean-v2.safetensors"), fixture("emg.npy"), "--labels", fixture("emg_labels.csv"))
+	r, _ := accuracyOf(t, "predict", fixture("nearest-mean-v2.safetensors"), fixture("emg.npy"), "--labels",
+		fixture("emg_labels.csv"))
 	assert.Equal(t, 127, r.Correct)
 
 	out := scratchPath(t, "features.npy")
@@ -44,7 +46,8 @@ func TestModelsOfFormat2KeepWhatItAdded(t *testing.T) {
 	}
 	assert.InDelta(t, 0, floats.Norm(sum, 2), 1e-6, "the reference is the mean")
 
-	notes := spdoptJSON(t, new(any), "predict", fixture("mixture-v2.safetensors"), scratchArray(t, []float64{8, 0}, 1, 2)).Stderr
+	notes := spdoptJSON(t, new(any), "predict", fixture("mixture-v2.safetensors"),
+		scratchArray(t, []float64{8, 0}, 1, 2)).Stderr
 	assert.Contains(t, notes, "row 1 has 8 in column 1")
 }
 
@@ -74,6 +77,7 @@ func TestSavedClassifiersAndMapsKeepTheirProbabilities(t *testing.T) {
 	var r scored
 	spdoptJSON(t, &r, "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"))
 	assert.Equal(t, 177, r.Correct)
-	spdoptJSON(t, new(any), "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"), "--transform", "--out", out)
+	spdoptJSON(t, new(any), "predict", fixture("metric-v2.safetensors"), fixture("wine.csv"), "--transform", "--out",
+		out)
 	savedArray(t, out, 178, 2)
 }

@@ -27,7 +27,8 @@ func TestGmmSavesWhatPredictScores(t *testing.T) {
 	var scored densityResult
 	spdoptJSON(t, &scored, "predict", model, iris)
 	assert.InDelta(t, float64(fit.LogLikelihood), float64(scored.LogLikelihood), 1e-12)
-	assert.InDeltaSlice(t, []float64{5.006, 3.428, 1.462, 0.246}, fit.Means[scored.Components[0]], 1e-4, "the mean of setosa")
+	assert.InDeltaSlice(t, []float64{5.006, 3.428, 1.462, 0.246}, fit.Means[scored.Components[0]], 1e-4,
+		"the mean of setosa")
 	assert.True(t, strings.HasPrefix(spdopt(t, "predict", model, iris).Stdout, "component,log_density\n1,1.57"))
 	for _, name := range []string{"scores.npy", "scores.csv"} {
 		require.Equal(t, cli.ExitDone, spdopt(t, "predict", model, iris, "--out", filepath.Join(dir, name)).Code)

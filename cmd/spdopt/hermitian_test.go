@@ -30,7 +30,9 @@ func TestComplexMatricesGivePyRiemannsValues(t *testing.T) {
 	text, err := os.ReadFile(fixture("golden/estimators.json"))
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(text, &golden))
-	x, out, model := fixture("hermitian.npy"), scratchPath(t, "out.npy"), scratchPath(t, "model")
+	x := fixture("hermitian.npy")
+	out := scratchPath(t, "out.npy")
+	model := scratchPath(t, "model")
 	check := func(name string, args ...string) {
 		spdoptJSON(t, new(any), append(args, "--out", out)...)
 		assert.InDeltaSlice(t, golden.Hermitian[name], savedParts(t, out), 1e-6, name)

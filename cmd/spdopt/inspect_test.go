@@ -15,7 +15,8 @@ import (
 
 func TestInspectShowsWhatAFileHolds(t *testing.T) {
 	singular := filepath.Join(t.TempDir(), "singular.npy")
-	require.NoError(t, dataset.WriteArray(singular, dataset.Array{Shape: []int{2, 2, 2}, Data: []float64{2, 1, 1, 2, 1, 1, 1, 1}}))
+	require.NoError(t,
+		dataset.WriteArray(singular, dataset.Array{Shape: []int{2, 2, 2}, Data: []float64{2, 1, 1, 2, 1, 1, 1, 1}}))
 	gaps := filepath.Join(t.TempDir(), "gaps.npy")
 	require.NoError(t, dataset.WriteArray(gaps, dataset.Array{Shape: []int{3}, Data: []float64{2, math.NaN(), -1}}))
 	for path, says := range map[string][]string{

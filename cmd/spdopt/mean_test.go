@@ -28,7 +28,9 @@ func TestMeanOfAllByClassAndWeighted(t *testing.T) {
 }
 
 func TestAnIterationThatRunsOutOfStepsFails(t *testing.T) {
-	for _, args := range [][]string{{"mean"}, {"sqrt", "--method", "gradient"}, {"kmeans", "-k", "9", "--restarts", "1"}} {
+	for _, args := range [][]string{
+		{"mean"}, {"sqrt", "--method", "gradient"}, {"kmeans", "-k", "9", "--restarts", "1"},
+	} {
 		out := spdopt(t, append(args, fixture("emg.npy"), "--steps", "1", "--json")...)
 		assert.Equal(t, cli.ExitFailed, out.Code, args)
 		assert.Contains(t, out.Stdout, `"converged": false`)
@@ -37,7 +39,9 @@ func TestAnIterationThatRunsOutOfStepsFails(t *testing.T) {
 }
 
 func TestSqrtByEachMethod(t *testing.T) {
-	a, out, plot := scratchText(t, "5;4\n4;5\n"), scratchPath(t, "root.csv"), scratchPath(t, "plot.svg")
+	a := scratchText(t, "5;4\n4;5\n")
+	out := scratchPath(t, "root.csv")
+	plot := scratchPath(t, "plot.svg")
 	for _, method := range []string{"eigen", "fixed-point", "gradient"} {
 		spdoptJSON(t, new(any), "sqrt", a, "--method", method, "--out", out)
 		assert.InDeltaSlice(t, []float64{2, 1, 1, 2}, savedArray(t, out, 2, 2), 1e-10, method)

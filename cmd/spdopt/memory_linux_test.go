@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,6 +45,7 @@ func peakOf(t *testing.T, args ...string) (peak float64, stderr string) {
 			break
 		}
 		peak, _ = strconv.ParseFloat(string(match[1]), 64)
+		time.Sleep(time.Millisecond) // the mark only rises, and a busy loop would take a core from the command
 	}
 	_ = command.Wait() // a refusal is an answer too
 	return peak / 1024, output.String()
@@ -60,14 +62,16 @@ func TestACommandStaysWithinMaxMemoryOrIsRefused(t *testing.T) {
 		return scratchStack(t, x)
 	}
 	model, out := scratchPath(t, "model"), scratchPath(t, "out.npy")
-	spdoptJSON(t, new(any), "classify", stack(2000, 2), "--labels", scratchText(t, lines("label", 2000, strconv.Itoa)), "--metric", "euclidean", "--no-eval", "--out", model)
+	spdoptJSON(t, new(any), "classify", stack(2000, 2), "--labels", scratchText(t, lines("label", 2000, strconv.Itoa)),
+		"--metric", "euclidean", "--no-eval", "--out", model)
 	var picture bytes.Buffer
 	require.NoError(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 6000, 6000))))
 	header := fmt.Sprintf("%-117s\n", "{'descr': '|u1', 'fortran_order': False, 'shape': (400000000,), }")
 	labels := scratchText(t, "\x93NUMPY\x01\x00\x76\x00"+header)
 	require.NoError(t, os.Truncate(labels, 400_000_128))
 
-	thousand, long := scratchText(t, lines("label", 10_000, func(i int) string { return strconv.Itoa(i % 1000) })), batch.New(1, 8, 200_000)
+	thousand := scratchText(t, lines("label", 10_000, func(i int) string { return strconv.Itoa(i % 1000) }))
+	long := batch.New(1, 8, 200_000)
 	for i := range long.Data {
 		long.Data[i] = random.NormFloat64()
 	}

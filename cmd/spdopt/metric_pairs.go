@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/spdopt/spdopt/cmd/internal/cli"
 	"github.com/spdopt/spdopt/internal/fault"
@@ -70,12 +69,20 @@ type pairFile struct {
 	doubtful bool // it begins with 0, 1, as the header that pandas writes for unnamed columns does
 }
 
+// editsForFlags has what to do to a file of pairs in place of each table flag, since those are for the table.
+var editsForFlags = map[string]string{
+	"separator":    "use commas",
+	"header":       "name the columns in words",
+	"no-header":    "put a line of names above it",
+	"drop":         "delete it from the file",
+	"label-column": "delete it too",
+}
+
 func readPairs(env *cli.Env, path string) (pairFile, error) {
-	// The table flags are for the table, so any advice to use one is cut off.
 	t, err := dataset.Reader{Admit: env.Reader().Admit}.Table(path)
 	if _, advised := errors.AsType[fault.Remedy](err); advised {
-		cause, _, _ := strings.Cut(err.Error(), "; ")
-		err = fault.Inputf("%s; pairs need two columns of row numbers between commas", cause)
+		cause := fault.Explain(err, func(r fault.Remedy) string { return editsForFlags[r.Setting] })
+		err = fault.Inputf("%s; pairs need two columns of row numbers", cause)
 	}
 	if err != nil {
 		return pairFile{}, err

@@ -8,7 +8,10 @@ import (
 )
 
 func TestMetricOnRawWineWritesAllItsParts(t *testing.T) {
-	wine, model, m, l := fixture("wine.csv"), scratchPath(t, "model"), scratchPath(t, "M.npy"), scratchPath(t, "L.csv")
+	wine := fixture("wine.csv")
+	model := scratchPath(t, "model")
+	m := scratchPath(t, "M.npy")
+	l := scratchPath(t, "L.csv")
 	rows, again := scratchPath(t, "rows.npy"), scratchPath(t, "again.npy")
 	var r, tested, predicted scored
 	spdoptJSON(t, &r, "metric", wine, "--out", model, "--matrix", m, "--factor", l, "--transformed", rows)
@@ -30,7 +33,8 @@ func TestMetricCommandNamesAConstantFeature(t *testing.T) {
 	table, m := scratchText(t, "width,depth\n0,7\n2,7\n4,7\n"), scratchPath(t, "M.npy")
 	for _, pairs := range [][2]string{{"0,1\n", "0,2\n"}, {"a,b\n1,2\n", "a,b\n1,3\n"}} {
 		var r scored
-		out := spdoptJSON(t, &r, "metric", table, "--similar", scratchText(t, pairs[0]), "--dissimilar", scratchText(t, pairs[1]),
+		out := spdoptJSON(t, &r, "metric", table, "--similar", scratchText(t, pairs[0]), "--dissimilar",
+			scratchText(t, pairs[1]),
 			"--t", "0.5", "--shrinkage", "0", "--unscaled", "--no-eval", "--matrix", m)
 		assert.InDeltaSlice(t, []float64{2, 0, 0, 1}, savedArray(t, m, 2, 2), 1e-12)
 		assert.Equal(t, []string{"depth"}, r.Constant)
@@ -38,7 +42,10 @@ func TestMetricCommandNamesAConstantFeature(t *testing.T) {
 	}
 	inner := scratchText(t, "1,2\n")
 	assertRefused(t, "--first-row", "metric", table, "--similar", inner, "--dissimilar", inner)
-	assertRefused(t, "pair 2 names row 3", "metric", table, "--similar", inner, "--dissimilar", scratchText(t, "0,1\n1,3\n"))
+	assertRefused(t, "pair 2 names row 3", "metric", table, "--similar", inner, "--dissimilar",
+		scratchText(t, "0,1\n1,3\n"))
+	assertRefused(t, `"|" parts the cells, use commas; pairs need`,
+		"metric", table, "--similar", inner, "--dissimilar", scratchText(t, "0|1\n1|2\n"))
 	assertRefused(t, "both --similar and --dissimilar", "metric", table, "--similar", inner)
 	assertRefused(t, "no labels", "metric", table)
 }
@@ -52,7 +59,8 @@ func TestPredictMatchesColumnsByName(t *testing.T) {
 
 func TestContrastiveMetricTakesAnySolver(t *testing.T) {
 	var r scored
-	spdoptJSON(t, &r, "metric", fixture("wine.csv"), "--method", "contrastive", "--solver", "rsgd", "--steps", "30", "--folds", "2")
+	spdoptJSON(t, &r, "metric", fixture("wine.csv"), "--method", "contrastive", "--solver", "rsgd", "--steps", "30",
+		"--folds", "2")
 	assert.Greater(t, r.Accuracy, 0.94)
 	assertRefused(t, "closed form", "metric", fixture("wine.csv"), "--solver", "rsgd")
 }

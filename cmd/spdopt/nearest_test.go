@@ -30,7 +30,8 @@ func TestNearestGivesTheNamesBack(t *testing.T) {
 func TestSparseFromRowsAndFromACovariance(t *testing.T) {
 	var r sparseResult
 	out := scratchPath(t, "P.npy")
-	spdoptJSON(t, &r, "sparse", scratchText(t, ",a,b\na,1,.5\nb,.5,1\n"), "--covariance", "--alpha", "0.25", "--out", out)
+	spdoptJSON(t, &r, "sparse", scratchText(t, ",a,b\na,1,.5\nb,.5,1\n"), "--covariance", "--alpha", "0.25", "--out",
+		out)
 	assert.InDeltaSlice(t, []float64{16.0 / 15, -4.0 / 15, -4.0 / 15, 16.0 / 15}, savedArray(t, out, 2, 2), 1e-12)
 	spdoptJSON(t, &r, "sparse", fixture("wine.csv"))
 	assert.Positive(t, r.Alpha)

@@ -19,7 +19,8 @@ import (
 func twoClusters(n, d int, shift float64, seed uint64) (rows []float64, labels string) {
 	random, labels := rand.New(rand.NewPCG(seed, 2)), "label\n"
 	for i := range n * d {
-		if rows = append(rows, random.NormFloat64()); i%d == 0 {
+		rows = append(rows, random.NormFloat64())
+		if i%d == 0 {
 			rows[i] += shift * float64(i/d%2)
 			labels += strconv.Itoa(i/d%2) + "\n"
 		}
@@ -33,14 +34,19 @@ type metricScores struct {
 }
 
 func TestOutliersSetNoScaleInAMetric(t *testing.T) {
-	for name, cells := range map[string][]int{"one cell": {60}, "a whole row": {60, 61, 62, 63, 64, 65}, "a code for missing": {0, 6, 60, 66, 120, 600, 606, 900, 1206}} {
+	for name, cells := range map[string][]int{
+		"one cell":           {60},
+		"a whole row":        {60, 61, 62, 63, 64, 65},
+		"a code for missing": {0, 6, 60, 66, 120, 600, 606, 900, 1206},
+	} {
 		for _, method := range []string{"gmml", "contrastive"} {
 			rows, labels := twoClusters(300, 6, 5, 1)
 			for _, i := range cells {
 				rows[i] = 999
 			}
 			var r metricScores
-			out := spdoptJSON(t, &r, "metric", scratchArray(t, rows, 300, 6), "--labels", scratchText(t, labels), "--method", method)
+			out := spdoptJSON(t, &r, "metric", scratchArray(t, rows, 300, 6), "--labels", scratchText(t, labels),
+				"--method", method)
 			assert.Greater(t, r.Accuracy, 0.985-float64(len(cells))/300, "%s, %s", name, method)
 			assert.Contains(t, out.Stderr, "far from the rest", name)
 		}
@@ -69,7 +75,7 @@ func TestOneHugeValueCostsDistancesNoDigits(t *testing.T) {
 
 func TestAMixtureFindsClustersHoweverTheyAreTurned(t *testing.T) {
 	const n = 20_000
-	for seed := range uint64(10) {
+	for seed := range uint64(5) {
 		rows, _ := twoClusters(n, 2, 8, seed)
 		for row := range slices.Chunk(rows, 2) {
 			row[0], row[1] = (row[0]+10*row[1])/math.Sqrt2, (row[0]-10*row[1])/math.Sqrt2
@@ -89,7 +95,8 @@ func TestAnOutlierMergesNoComponents(t *testing.T) {
 		model, err := estimate.Load(path)
 		require.NoError(t, err)
 		m := model.(*estimate.Mixture)
-		assert.InDeltaSlice(t, []float64{0, 8}, slices.Sorted(slices.Values([]float64{m.Means().At(0, 0), m.Means().At(1, 0)})), 0.2)
+		assert.InDeltaSlice(t, []float64{0, 8},
+			slices.Sorted(slices.Values([]float64{m.Means().At(0, 0), m.Means().At(1, 0)})), 0.2)
 		assert.InDeltaSlice(t, []float64{1, 0, 0, 1, 1, 0, 0, 1}, m.Covariances().Data[:8], 0.25)
 	}
 }

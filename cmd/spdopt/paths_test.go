@@ -17,10 +17,14 @@ func TestNoOutputReplacesAnotherFileOfTheRun(t *testing.T) {
 	require.NoError(t, os.Symlink(dir, filepath.Join(dir, "link")))
 	require.NoError(t, os.Symlink(file, filepath.Join(dir, "trials.jsonl")))
 	for _, line := range []string{
-		"mean F:cov --out F", "mean x --weights F --out D/link/input.csv", "predict m x --labels F:gesture --out F", "predict F x --out F",
-		"cov a F --out c --labels-out F", "classify x --groups F:session --out F", "tangent F --out f --model F", "sqrt F --plot F",
-		"kmeans x -k 2 --centers D/new --labels-out D/link/new", "gmm x -k 2 --test-data F --out F", "metric x --similar F --factor F",
-		"metric x --solver F --out F", "solve --data x --labels F:y --out F", "compare --optimizer w --optimizer F --out D",
+		"mean F:cov --out F", "mean x --weights F --out D/link/input.csv", "predict m x --labels F:gesture --out F",
+		"predict F x --out F",
+		"cov a F --out c --labels-out F", "classify x --groups F:session --out F", "tangent F --out f --model F",
+		"sqrt F --plot F",
+		"kmeans x -k 2 --centers D/new --labels-out D/link/new", "gmm x -k 2 --test-data F --out F",
+		"metric x --similar F --factor F",
+		"metric x --solver F --out F", "solve --data x --labels F:y --out F",
+		"compare --optimizer w --optimizer F --out D",
 	} {
 		assertRefused(t, "would overwrite", strings.Fields(strings.NewReplacer("F", file, "D", dir).Replace(line))...)
 	}

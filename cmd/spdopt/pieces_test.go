@@ -19,7 +19,9 @@ import (
 // The stack takes 35 MB in memory, and the commands may have 24.
 func TestALargeFileIsReadInPieces(t *testing.T) {
 	const n, d = 1900, 48
-	roots, x, random := batch.New(n, d, d+20), batch.New(n, d, d), rand.New(rand.NewPCG(1, 1))
+	roots := batch.New(n, d, d+20)
+	x := batch.New(n, d, d)
+	random := rand.New(rand.NewPCG(1, 1))
 	for k := range roots.Data {
 		roots.Data[k] = random.NormFloat64() * float64(1+k/(d*(d+20))%2*3)
 	}
@@ -32,7 +34,9 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 	file := bytes.NewBufferString(fmt.Sprintf("\x93NUMPY\x01\x00v\x00%-117s\n",
 		fmt.Sprintf("{'descr': '<f4', 'fortran_order': False, 'shape': (%d, %d, %[2]d), }", n, d)))
 	require.NoError(t, binary.Write(file, binary.LittleEndian, singles))
-	path, out, model := scratchText(t, file.String()), scratchPath(t, "out.npy"), scratchPath(t, "model")
+	path := scratchText(t, file.String())
+	out := scratchPath(t, "out.npy")
+	model := scratchPath(t, "model")
 	labels := scratchText(t, lines("label", n, func(i int) string { return fmt.Sprint(i % 2) }))
 	run := func(result any, args ...string) { spdoptJSON(t, result, append(args, "--max-memory", "24MiB")...) }
 
@@ -44,7 +48,8 @@ func TestALargeFileIsReadInPieces(t *testing.T) {
 	assert.Equal(t, last.RawRowView(0), savedArray(t, out, n, d*(d+1)/2)[(n-1)*d*(d+1)/2:])
 
 	var r scored
-	run(new(any), "classify", path, "--labels", labels, "--no-eval", "--metric", "log-euclidean", "--shrinkage", "0.1", "--out", model)
+	run(new(any), "classify", path, "--labels", labels, "--no-eval", "--metric", "log-euclidean", "--shrinkage", "0.1",
+		"--out", model)
 	run(&r, "predict", model, path, "--labels", labels)
 	assert.Equal(t, n, r.Correct)
 	var clusters kmeansResult

@@ -56,9 +56,11 @@ func accuracyOf(t *testing.T, args ...string) (scoreResult, string) {
 
 func TestAnAverageReferenceCostsNoAccuracyOnEEG(t *testing.T) {
 	in := func(name string) string { return restricted(t, "bci4_2a_s09/"+name+".npy") }
-	train, test := scratchStack(t, referenced(stackIn(t, in("train_x")), 22)), scratchStack(t, referenced(stackIn(t, in("test_x")), 22))
+	train, test := scratchStack(t, referenced(stackIn(t, in("train_x")), 22)), scratchStack(t,
+		referenced(stackIn(t, in("test_x")), 22))
 	model := scratchPath(t, "model")
-	r, notes := accuracyOf(t, "classify", train, "--labels", in("train_y"), "--test-data", test, "--test-labels", in("test_y"), "--out", model)
+	r, notes := accuracyOf(t, "classify", train, "--labels", in("train_y"), "--test-data", test, "--test-labels",
+		in("test_y"), "--out", model)
 	assert.Equal(t, 214, r.Correct)
 	assert.Contains(t, notes, "null space of 1 dimension")
 	r, _ = accuracyOf(t, "predict", model, test, "--labels", in("test_y"))
@@ -67,7 +69,9 @@ func TestAnAverageReferenceCostsNoAccuracyOnEEG(t *testing.T) {
 
 func TestEveryCommandProjectsOutASharedNullSpace(t *testing.T) {
 	x := referenced(stackIn(t, fixture("emg.npy")).Slice(0, 120), 8)
-	path, out, model := scratchStack(t, x), scratchPath(t, "out.npy"), scratchPath(t, "model")
+	path := scratchStack(t, x)
+	out := scratchPath(t, "out.npy")
+	model := scratchPath(t, "model")
 	for _, c := range []struct {
 		flags string
 		shape []int
@@ -129,9 +133,11 @@ func TestCovAdvisesNoShrinkageWhereItSwampsEigenvalues(t *testing.T) {
 		for _, part := range []string{"train", "test"} {
 			paths = append(paths, scratchPath(t, "c.npy"), restricted(t, "bci4_2a_s09/"+part+"_y.npy"))
 			epochs := scratchStack(t, epochsWith(t, stackIn(t, restricted(t, "bci4_2a_s09/"+part+"_x.npy")), 500))
-			notes = spdoptJSON(t, new(any), append([]string{"cov", epochs, "--out", paths[len(paths)-2]}, flags...)...).Stderr
+			notes = spdoptJSON(t, new(any),
+				append([]string{"cov", epochs, "--out", paths[len(paths)-2]}, flags...)...).Stderr
 		}
-		r, _ := accuracyOf(t, "classify", paths[0], "--labels", paths[1], "--test-data", paths[2], "--test-labels", paths[3])
+		r, _ := accuracyOf(t, "classify", paths[0], "--labels", paths[1], "--test-data", paths[2], "--test-labels",
+			paths[3])
 		return r.Accuracy, notes
 	}
 	shrunk, notes := accuracy()
@@ -149,7 +155,8 @@ func TestSingularRootsAndMatricesOfWeightZero(t *testing.T) {
 	spdoptJSON(t, new(any), "sqrt", scratchArray(t, square, 3, 3), "--out", out)
 	assert.InDeltaSlice(t, floats.ScaleTo(make([]float64, 9), 1.0/3, square), savedArray(t, out, 3, 3), 1e-14)
 
-	x := scratchArray(t, []float64{0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 4, 0, 0, 0, 9, 4, 0, 0, 0, 1, 0, 0, 0, 1}, 3, 3, 3)
+	x := scratchArray(t, []float64{0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 4, 0, 0, 0, 9, 4, 0, 0, 0, 1, 0, 0, 0, 1}, 3,
+		3, 3)
 	spdoptJSON(t, new(any), "mean", x, "--weights", scratchArray(t, []float64{0, 1, 1}, 3), "--out", out)
 	assert.InDeltaSlice(t, []float64{2, 0, 0, 0, 2, 0, 0, 0, 3}, savedArray(t, out, 3, 3), 1e-12)
 }
@@ -169,7 +176,8 @@ func TestResultsWithoutInformationDrawAWarning(t *testing.T) {
 	args := []string{"classify", fixture("emg.npy"), "--labels", fixture("emg_labels.csv"), "--recenter"}
 	_, notes := accuracyOf(t, args...)
 	assert.Empty(t, notes)
-	_, notes = accuracyOf(t, append(args, "--test-data", scratchStack(t, x.Take(lopsided)), "--test-labels", scratchText(t, text))...)
+	_, notes = accuracyOf(t,
+		append(args, "--test-data", scratchStack(t, x.Take(lopsided)), "--test-labels", scratchText(t, text))...)
 	assert.Contains(t, notes, "very different shares")
 
 	rows, model := make([]float64, 200), scratchPath(t, "model")

@@ -14,7 +14,9 @@ import (
 
 func TestFeaturesGoBackToMatrices(t *testing.T) {
 	for _, name := range []string{"emg.npy", "hermitian.npy"} {
-		features, model, back := scratchPath(t, "f.npy"), scratchPath(t, "model"), scratchPath(t, "x.npy")
+		features := scratchPath(t, "f.npy")
+		model := scratchPath(t, "model")
+		back := scratchPath(t, "x.npy")
 		spdoptJSON(t, new(any), "tangent", fixture(name), "--out", features, "--model", model)
 		spdoptJSON(t, new(any), "predict", model, features, "--inverse", "--out", back)
 		want, _ := dataset.Reader{}.Stack(fixture(name))

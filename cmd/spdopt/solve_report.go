@@ -42,7 +42,7 @@ func (c solveCmd) report(env *cli.Env, data cli.TaskData, start startFlag, r tra
 	case model.Diverged:
 		return fmt.Errorf("the run diverged: %w", r.Notes[0])
 	case model.Cancelled:
-		return fmt.Errorf("the result is the point reached so far: %w", env.Context.Err())
+		return fmt.Errorf("%w; the result is the point reached so far", cli.ErrInterrupted)
 	}
 	return nil
 }

@@ -30,12 +30,16 @@ func untrainedWeights(t *testing.T, dim int) string {
 
 func TestSolveWritesTheCentresInLabelOrder(t *testing.T) {
 	dir := t.TempDir()
-	data, labels, out := filepath.Join(dir, "x.npy"), filepath.Join(dir, "y.csv"), filepath.Join(dir, "new", "M.npy")
-	require.NoError(t, dataset.WriteArray(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
+	data := filepath.Join(dir, "x.npy")
+	labels := filepath.Join(dir, "y.csv")
+	out := filepath.Join(dir, "new", "M.npy")
+	require.NoError(t,
+		dataset.WriteArray(data, dataset.Array{Shape: []int{4, 1, 1}, Data: []float64{4e-26, 1e-26, 9e-26, 4e-26}}))
 	require.NoError(t, os.WriteFile(labels, []byte("label\nright\nleft\nright\nleft\n"), 0o600))
 	for _, start := range []string{"identity", "data"} {
 		var r solveResult
-		spdoptJSON(t, &r, "solve", "--task", "clustering", "--data", data, "--labels", labels, "--test-data", data, "--test-labels", labels,
+		spdoptJSON(t, &r, "solve", "--task", "clustering", "--data", data, "--labels", labels, "--test-data", data,
+			"--test-labels", labels,
 			"--solver", "rlbfgs", "--start", start, "--out", out)
 		assert.Equal(t, model.Converged, r.Stop)
 		assert.Equal(t, []string{"left", "right"}, r.Classes)
@@ -58,7 +62,8 @@ func TestSolveWithEverySolver(t *testing.T) {
 
 func TestSolveThatDivergesExitsWith1AndKeepsTheLastFinitePoint(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "M.npy")
-	out := spdopt(t, "solve", "--task", "nearness", "--dim", "3", "--solver", "rsgd", "--lr", "1e4", "--bound", "inf", "--out", path, "--json")
+	out := spdopt(t, "solve", "--task", "nearness", "--dim", "3", "--solver", "rsgd", "--lr", "1e4", "--bound", "inf",
+		"--out", path, "--json")
 	assert.Equal(t, cli.ExitFailed, out.Code)
 	var r solveResult
 	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &r))
@@ -73,7 +78,8 @@ func TestSolveAndCompareSayThatTheyWereInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, command := range []string{"solve", "compare"} {
-		out := cli.Capture(ctx, "spdopt", &commands{}, []string{command, "--task", "nearness", "--out", filepath.Join(t.TempDir(), "out")})
+		out := cli.Capture(ctx, "spdopt", &commands{},
+			[]string{command, "--task", "nearness", "--out", filepath.Join(t.TempDir(), "out")})
 		assert.Equal(t, cli.ExitFailed, out.Code)
 		assert.Contains(t, out.Stderr, "interrupted")
 	}
@@ -113,7 +119,9 @@ func TestSolveFindsTheOptimumInAnyUnitsAndSaysWhenItHasNot(t *testing.T) {
 		out := spdoptJSON(t, &r, append([]string{"solve", "--data", "../../testdata/breast_cancer.csv"}, flags...)...)
 		return r, out.Stderr
 	}
-	for _, flags := range [][]string{nil, {"--start", "identity"}, {"--solver", "rlbfgs", "--geometry", "bures-wasserstein"}} {
+	for _, flags := range [][]string{
+		nil, {"--start", "identity"}, {"--solver", "rlbfgs", "--geometry", "bures-wasserstein"},
+	} {
 		r, stderr := solve(flags...)
 		assert.Equal(t, model.Converged, r.Stop, flags)
 		assert.InDelta(t, least, float64(r.Loss), 1e-6, flags)
@@ -132,7 +140,9 @@ func TestSolveFindsTheOptimumInAnyUnitsAndSaysWhenItHasNot(t *testing.T) {
 		assert.NotContains(t, stderr, "singular", flags)
 		assert.InEpsilon(t, float64(r.Loss-least), float64(r.Remaining), 0.5, flags)
 	}
-	for advice, flags := range map[string][]string{"try --steps 1000": {"--steps", "5"}, "try --max-calls 1000": {"--max-calls", "9"}} {
+	for advice, flags := range map[string][]string{
+		"try --steps 1000": {"--steps", "5"}, "try --max-calls 1000": {"--max-calls", "9"},
+	} {
 		r, stderr := solve(flags...)
 		assert.Contains(t, stderr, "warning: the result is not known to be a minimum; "+advice)
 		assert.Less(t, r.Calls, 15)
@@ -153,7 +163,8 @@ func TestSolveAtALowerRank(t *testing.T) {
 
 func TestAveragingTakesOutTheNoise(t *testing.T) {
 	var exact, last, mean solveResult
-	args := []string{"solve", "--task", "clustering", "--solver", "rsgd", "--lr", "0.25", "--steps", "200", "--batch", "12"}
+	args := []string{"solve", "--task", "clustering", "--solver", "rsgd", "--lr", "0.25", "--steps", "200", "--batch",
+		"12"}
 	spdoptJSON(t, &exact, "solve", "--task", "clustering")
 	spdoptJSON(t, &last, args...)
 	spdoptJSON(t, &mean, append(args, "--average")...)

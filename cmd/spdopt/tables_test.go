@@ -39,7 +39,8 @@ func TestRowNumbersAreNamedAndCanBeLeftOut(t *testing.T) {
 	order := random.Perm(150)
 	for _, name := range []string{"index", "sample_id", "X"} {
 		path := scratchText(t, lines(name+",a,b,c,label", 150, func(i int) string {
-			return fmt.Sprintf("%d,%.4f,%.4f,%.4f,%d", order[i]+1, random.NormFloat64(), random.NormFloat64(), random.NormFloat64(), order[i]/50)
+			return fmt.Sprintf("%d,%.4f,%.4f,%.4f,%d", order[i]+1, random.NormFloat64(), random.NormFloat64(),
+				random.NormFloat64(), order[i]/50)
 		}))
 		_, notes := accuracyOf(t, "metric", path)
 		assert.Contains(t, notes, fmt.Sprintf("(%q) may only number the rows", name))
@@ -52,8 +53,10 @@ func TestRowNumbersAreNamedAndCanBeLeftOut(t *testing.T) {
 func TestANumericHeaderIsNamedAndCanBeDeclared(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for header, row := range map[string]func(int) string{
-		"0":           func(int) string { return fmt.Sprint(50 + random.Float64()) },
-		"400,450,500": func(int) string { return fmt.Sprint(50+random.Float64(), ",", random.Float64(), ",", random.Float64()) },
+		"0": func(int) string { return fmt.Sprint(50 + random.Float64()) },
+		"400,450,500": func(int) string {
+			return fmt.Sprint(50+random.Float64(), ",", random.Float64(), ",", random.Float64())
+		},
 	} {
 		args := []string{"gmm", scratchText(t, lines(header, 60, row)), "-k", "1"}
 		var r gmmResult
@@ -66,14 +69,16 @@ func TestANumericHeaderIsNamedAndCanBeDeclared(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{3, 3}, r.Means[0], 1e-12)
 
 	pairs := func(rows string) string { return scratchText(t, "0,1\n"+rows) }
-	out := spdoptJSON(t, new(any), "metric", fixture("iris.csv"), "--similar", pairs("2,3\n60,61\n"), "--dissimilar", pairs("0,100\n4,120\n"), "--no-eval")
+	out := spdoptJSON(t, new(any), "metric", fixture("iris.csv"), "--similar", pairs("2,3\n60,61\n"), "--dissimilar",
+		pairs("0,100\n4,120\n"), "--no-eval")
 	assert.Contains(t, out.Stderr, "for a header")
 }
 
 func TestAnEmptyRowIsNamed(t *testing.T) {
 	model := scratchPath(t, "model")
 	spdoptJSON(t, new(any), "gmm", scratchText(t, "a,b\n1,2\n2,5\n3,4\n6,1\n"), "-k", "1", "--out", model)
-	assert.Contains(t, spdoptJSON(t, new(any), "predict", model, scratchText(t, "a,b\n1,2\n,\n3,4\n")).Stderr, "left out row 2")
+	assert.Contains(t, spdoptJSON(t, new(any), "predict", model, scratchText(t, "a,b\n1,2\n,\n3,4\n")).Stderr,
+		"left out row 2")
 }
 
 func TestAdvisedRemediesWork(t *testing.T) {
@@ -104,7 +109,8 @@ func TestAdvisedRemediesWork(t *testing.T) {
 	assert.InDelta(t, clean.Accuracy, r.Accuracy, 0.03)
 
 	var mixture gmmResult
-	follow(&mixture, "gmm", scratchArray(t, slices.Concat(slices.Repeat([]float64{0.1}, 20), slices.Repeat([]float64{0.7}, 20)), 40, 1), "-k", "2")
+	follow(&mixture, "gmm", scratchArray(t,
+		slices.Concat(slices.Repeat([]float64{0.1}, 20), slices.Repeat([]float64{0.7}, 20)), 40, 1), "-k", "2")
 	assert.InDelta(t, 0.6, max(mixture.Means[0][0]-mixture.Means[1][0], mixture.Means[1][0]-mixture.Means[0][0]), 1e-3)
 
 	model, one := scratchPath(t, "model"), scratchStack(t, stackIn(t, fixture("emg.npy")).Slice(0, 1))
@@ -128,7 +134,8 @@ func TestFilesOfOtherKindsAreRefusedWithTheCause(t *testing.T) {
 	}
 	require.NoError(t, w.Close())
 	assertRefused(t, "sparse matrix", "gmm", scratchText(t, sparse.String()), "-k", "1")
-	assertRefused(t, "list in brackets", "metric", fixture("iris.csv"), "--labels", scratchText(t, "["+strings.Repeat("0, 1, ", 74)+"0, 1]"))
+	assertRefused(t, "list in brackets", "metric", fixture("iris.csv"), "--labels",
+		scratchText(t, "["+strings.Repeat("0, 1, ", 74)+"0, 1]"))
 	assertRefused(t, `line 1: extraneous or missing "`, "gmm", scratchText(t, "a,\"b\n1,2\n3,4\n"), "-k", "1")
 
 	var r kmeansResult
@@ -151,7 +158,8 @@ func TestOutputsHoldWhatTheirNamesPromise(t *testing.T) {
 	text, err := io.ReadAll(unzipped)
 	require.NoError(t, err)
 	assert.Equal(t, "2,0\n0,3\n", string(text))
-	assert.Zero(t, (bytes.IndexByte(written("labels.npy", "kmeans", fixture("emg.npy"), "-k", "2", "--labels-out"), '\n')+1)%64)
+	assert.Zero(t,
+		(bytes.IndexByte(written("labels.npy", "kmeans", fixture("emg.npy"), "-k", "2", "--labels-out"), '\n')+1)%64)
 
 	png, err := os.ReadFile(fixture("brick.png"))
 	require.NoError(t, err)
@@ -161,7 +169,9 @@ func TestOutputsHoldWhatTheirNamesPromise(t *testing.T) {
 }
 
 func TestFilesThatNeedConvertingSayHow(t *testing.T) {
-	assertRefused(t, "loadarff", "gmm", scratchText(t, "% iris\n\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1\n2\n"), "-k", "1")
+	assertRefused(t, "loadarff", "gmm", scratchText(t, "% iris\n\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1\n2\n"),
+		"-k", "1")
 	header := fmt.Sprintf("%-117s\n", "{'descr': '<c32', 'fortran_order': False, 'shape': (1, 1), }")
-	assertRefused(t, ".astype(complex)", "mean", scratchText(t, "\x93NUMPY\x01\x00\x76\x00"+header+strings.Repeat("\x00", 32)))
+	assertRefused(t, ".astype(complex)", "mean",
+		scratchText(t, "\x93NUMPY\x01\x00\x76\x00"+header+strings.Repeat("\x00", 32)))
 }

@@ -37,7 +37,17 @@ const (
 	ExitInput  = 2 // bad flags or input
 )
 
-const maxThreads = 4096
+// ErrInterrupted is for a command to wrap in a message that says what it has saved. Of an error that only wraps the
+// context's, nothing more than this is printed.
+var ErrInterrupted = errors.New("interrupted")
+
+const (
+	maxThreads = 4096
+
+	// gracePeriod is how long a command with nothing to save has to stop by itself. One factorisation of a large matrix
+	// takes seconds, and cannot be cancelled.
+	gracePeriod = 300 * time.Millisecond
+)
 
 // Common holds the flags of every command.
 type Common struct {
@@ -63,9 +73,9 @@ func Main(name string, grammar Grammar, options ...kong.Option) {
 	context.AfterFunc(signalled, func() {
 		stop()
 		cancel()
-		time.Sleep(300 * time.Millisecond) // one factorisation of a large matrix takes seconds, and cannot be cancelled
+		time.Sleep(gracePeriod)
 		if !env.saves.Load() {
-			env.logf("interrupted")
+			env.logf("%v", ErrInterrupted)
 			os.Exit(ExitFailed)
 		}
 		env.Notef("stopping after this step, to save it; a second signal stops at once")
@@ -138,8 +148,10 @@ func (e *Env) exitCode(err error) int {
 	case errors.Is(err, fault.ErrInput):
 		e.logf("error: %v", err)
 		return ExitInput
+	case errors.Is(err, ErrInterrupted):
+		e.logf("%v", err)
 	case errors.Is(err, context.Canceled):
-		e.logf("%s", strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
+		e.logf("%v", ErrInterrupted)
 	default:
 		e.logf("error: %v", err)
 	}

@@ -38,20 +38,26 @@ func tool(t *testing.T, run func(*Env) error, args ...string) Output {
 }
 
 func TestExitCodes(t *testing.T) {
-	for err, want := range map[error]Output{
-		nil:                                      {},
-		errors.New("diverged"):                   {Stderr: "tool: error: diverged\n", Code: ExitFailed},
-		fmt.Errorf("f: %w", fault.Inputf("bad")): {Stderr: "tool: error: f: bad\n", Code: ExitInput},
-		fmt.Errorf("fit: %w", context.Canceled):  {Stderr: "tool: fit: interrupted\n", Code: ExitFailed},
+	for _, c := range []struct {
+		err  error
+		want Output
+	}{
+		{nil, Output{}},
+		{errors.New("diverged"), Output{Stderr: "tool: error: diverged\n", Code: ExitFailed}},
+		{fmt.Errorf("f: %w", fault.Inputf("bad")), Output{Stderr: "tool: error: f: bad\n", Code: ExitInput}},
+		{fmt.Errorf("fit: %w", context.Canceled), Output{Stderr: "tool: interrupted\n", Code: ExitFailed}},
+		{fmt.Errorf("%w, and saved", ErrInterrupted),
+			Output{Stderr: "tool: interrupted, and saved\n", Code: ExitFailed}},
 	} {
-		assert.Equal(t, want, tool(t, func(*Env) error { return err }, "average"))
+		assert.Equal(t, c.want, tool(t, func(*Env) error { return c.err }, "average"))
 	}
 	assert.Equal(t, ExitFailed, tool(t, func(*Env) error { panic("bug") }, "average").Code)
 }
 
 func TestARemedyBecomesAFlagOnlyIfTheCommandHasIt(t *testing.T) {
 	err := fault.Inputf("too far; %w, or %w",
-		fault.Remedy{Text: "take another metric", Setting: "metric", Value: "log euclidean"}, fault.Remedy{Text: "shrink it", Setting: "shrinkage"})
+		fault.Remedy{Text: "take another metric", Setting: "metric",
+			Value: "log euclidean"}, fault.Remedy{Text: "shrink it", Setting: "shrinkage"})
 	out := tool(t, func(env *Env) error {
 		env.Warnf("%v", err)
 		return About("f", err)
@@ -76,7 +82,9 @@ func TestBadFlagsGetASuggestion(t *testing.T) {
 }
 
 func TestHelpAndVersion(t *testing.T) {
-	for says, args := range map[string][]string{"Example:": {"--help"}, "--metric": {"help", "average"}, runtime.Version(): {"--version"}} {
+	for says, args := range map[string][]string{
+		"Example:": {"--help"}, "--metric": {"help", "average"}, runtime.Version(): {"--version"},
+	} {
 		out := tool(t, nil, args...)
 		assert.Equal(t, Output{Stdout: out.Stdout}, out)
 		assert.Contains(t, out.Stdout, says)
@@ -105,7 +113,9 @@ func TestNumbersThatAreNotFiniteBecomeNull(t *testing.T) {
 
 func TestMemoryLimit(t *testing.T) {
 	needs := func(env *Env) error { return env.CheckMemory(1 << 30) }
-	for limit, code := range map[string]int{"1GiB": ExitDone, "1g": ExitDone, "1.1 GB": ExitDone, "1073741824": ExitDone, "1GB": ExitInput, "0": ExitInput} {
+	for limit, code := range map[string]int{
+		"1GiB": ExitDone, "1g": ExitDone, "1.1 GB": ExitDone, "1073741824": ExitDone, "1GB": ExitInput, "0": ExitInput,
+	} {
 		assert.Equal(t, code, tool(t, needs, "average", "--max-memory", limit).Code, limit)
 	}
 	assert.Regexp(t, `about 1 GiB of memory, and the limit is 512 MiB; .* try --max-memory \d+MiB`,

@@ -31,7 +31,8 @@ func (p *taskProgram) Run(env *Env) (err error) {
 // loadTask parses flags, in which @ stands for the folder of fixtures.
 func loadTask(t *testing.T, o TaskOptions, flags string, more ...string) (TaskData, Output) {
 	p := &taskProgram{options: o}
-	out := Capture(t.Context(), "task", p, append(strings.Fields(strings.ReplaceAll(flags, "@", "../../../testdata/")), more...))
+	out := Capture(t.Context(), "task", p,
+		append(strings.Fields(strings.ReplaceAll(flags, "@", "../../../testdata/")), more...))
 	return p.data, out
 }
 
@@ -42,15 +43,21 @@ func TestTasksLoad(t *testing.T) {
 		flags, description string
 	}{
 		{holdOut, "", "similarity on digits: 1198 rows of 24 principal components, 10 classes, batch 160"},
-		{TaskOptions{}, "--dim 5 --batch 20", "similarity on digits: 1797 rows of 5 principal components, 10 classes, batch 20"},
+		{TaskOptions{}, "--dim 5 --batch 20",
+			"similarity on digits: 1797 rows of 5 principal components, 10 classes, batch 20"},
 		{TaskOptions{}, "--data @wine.csv", "similarity on wine.csv: 178 rows of 13 features, 3 classes, batch 160"},
-		{holdOut, "--data @iris.csv --dim 2", "similarity on iris.csv: 100 rows of 2 principal components, 3 classes, batch 160"},
-		{holdOut, "--data @iris.csv --test-data @iris.csv", "similarity on iris.csv: 150 rows of 4 features, 3 classes, batch 160"},
+		{holdOut, "--data @iris.csv --dim 2",
+			"similarity on iris.csv: 100 rows of 2 principal components, 3 classes, batch 160"},
+		{holdOut, "--data @iris.csv --test-data @iris.csv",
+			"similarity on iris.csv: 150 rows of 4 features, 3 classes, batch 160"},
 		{TaskOptions{}, "--task nearness", "nearness: 1 problem of size 8, condition up to 10, batch 256"},
-		{holdOut, "--task nearness --dim 3 --kappa 100", "nearness: 6 problems of size 3, condition up to 100, batch 256"},
+		{holdOut, "--task nearness --dim 3 --kappa 100",
+			"nearness: 6 problems of size 3, condition up to 100, batch 256"},
 		{holdOut, "--task clustering", "clustering on textures: 360 matrices of size 5, 3 classes, batch 510"},
-		{holdOut, "--task clustering --data @emg.npy --labels @emg_labels.csv", "clustering on emg.npy: 96 matrices of size 8, 4 classes, batch 512"},
-		{TaskOptions{}, "--task clustering --data @emg.npy", "clustering on emg.npy: 144 matrices of size 8, 1 class, batch 512"},
+		{holdOut, "--task clustering --data @emg.npy --labels @emg_labels.csv",
+			"clustering on emg.npy: 96 matrices of size 8, 4 classes, batch 512"},
+		{TaskOptions{}, "--task clustering --data @emg.npy",
+			"clustering on emg.npy: 144 matrices of size 8, 1 class, batch 512"},
 	} {
 		data, out := loadTask(t, c.options, c.flags)
 		require.Equal(t, ExitDone, out.Code, out.Stderr)
@@ -59,7 +66,8 @@ func TestTasksLoad(t *testing.T) {
 		require.Equal(t, c.options.HoldOut, data.HeldOut != nil, c.flags)
 		if c.options.HoldOut {
 			assert.Equal(t, data.Family.Dim, data.HeldOut.Dim)
-			assert.Equal(t, strings.Contains(c.flags, "--test-data"), data.Family.Fingerprint == data.HeldOut.Fingerprint, c.flags)
+			assert.Equal(t, strings.Contains(c.flags, "--test-data"),
+				data.Family.Fingerprint == data.HeldOut.Fingerprint, c.flags)
 		}
 	}
 }
@@ -76,11 +84,13 @@ func TestTaskRefusesBadFlagsAndData(t *testing.T) {
 		"--task nearness --kappa 0": "--kappa is 0",
 		"--dim 65":                  "ask for 1 to 64",
 		"--data @emg.npy":           "emg.npy has no labels",
-		"--data @wine.csv --labels @emg_labels.csv":                                       "emg_labels.csv: there are 144 labels for 178 samples",
-		"--data @wine.csv --test-data @iris.csv":                                          "iris.csv: the table has 4 features",
-		"--task nearness --dim 4096 --max-memory 1GiB":                                    "--max-memory",
-		"--task clustering --data @emg.npy --max-memory 100KiB":                           "--max-memory",
-		"--task clustering --data @emg.npy --labels @emg_labels.csv --test-data @emg.npy": "each centre needs matrices in both",
+
+		"--data @wine.csv --labels @emg_labels.csv":             "emg_labels.csv: there are 144 labels for 178 samples",
+		"--data @wine.csv --test-data @iris.csv":                "iris.csv: the table has 4 features",
+		"--task nearness --dim 4096 --max-memory 1GiB":          "--max-memory",
+		"--task clustering --data @emg.npy --max-memory 100KiB": "--max-memory",
+
+		"--task clustering --data @emg.npy --labels @emg_labels.csv --test-data @emg.npy": "needs matrices in both",
 	} {
 		_, out := loadTask(t, TaskOptions{}, flags)
 		assert.Equal(t, ExitInput, out.Code, flags)

@@ -28,26 +28,37 @@ type Eigenvector struct {
 
 // eigenvector makes Figure 11: RSGD and RSVRG on the sphere, for the digits' first principal component.
 func (l *lab) eigenvector() error {
-	p, passes := leadingEigenvector(dataset.Digits().Rows, 16), quickOr(l, 3, 30)
+	p := leadingEigenvector(dataset.Digits().Rows, 16)
 	_, d := dataset.Digits().Rows.Dims()
-	figure := chart.Chart{Title: "leading eigenvector of the digits", XLabel: "passes over the rows", YLabel: "relative gap", LogY: true}
+	passes := quickOr(l, 3, 30)
+
+	figure := chart.Chart{
+		Title: "leading eigenvector of the digits", XLabel: "passes over the rows", YLabel: "relative gap", LogY: true,
+	}
 	for _, solver := range []struct {
 		model.Optimizer
 		batches int // the cost of a step, with its share of the full gradients
 	}{{model.RSGD{}, 1}, {model.RSVRG{}, 3}} {
 		c, err := train.Compare(l.env.Context, p, train.CompareOptions{
-			Solvers: []model.Optimizer{solver.Optimizer}, Measures: []train.Measure{{MeanLogGap: true}}, RateOnly: l.Quick,
-			Steps: passes * p.Samples / p.Batch / solver.batches, EveryStep: true, Seeds: quickOr(l, 1, 5), Seed: l.env.Seed,
-			Start:  tasks.Point{Matrices: batch.Of(slices.Repeat([]float64{1}, d), 1, d, 1)},
-			Trials: filepath.Join(l.Out, "trials.jsonl"), Progress: l.env.Reporter(solver.Name() + " for an eigenvector"),
+			Solvers:   []model.Optimizer{solver.Optimizer},
+			Measures:  []train.Measure{{MeanLogGap: true}},
+			RateOnly:  l.Quick,
+			Steps:     passes * p.Samples / p.Batch / solver.batches,
+			EveryStep: true,
+			Seeds:     quickOr(l, 1, 5),
+			Seed:      l.env.Seed,
+			Start:     tasks.Point{Matrices: batch.Of(slices.Repeat([]float64{1}, d), 1, d, 1)},
+			Trials:    filepath.Join(l.Out, "trials.jsonl"),
+			Progress:  l.env.Reporter(solver.Name() + " for an eigenvector"),
 		})
 		if err != nil {
 			return err
 		}
+
 		curve, line := c.Solvers[0], chart.Line{Name: solver.Name()}
 		for pass := range passes + 1 {
 			last := sort.SearchInts(curve.Evaluations, pass*p.Samples+1) - 1
-			gap := max(1e-14, 1-curve.Loss[last]/c.Optimum)
+			gap := max(leastGap, 1-curve.Loss[last]/c.Optimum)
 			line.X, line.Y = append(line.X, float64(pass)), append(line.Y, gap)
 			if pass > 0 && pass%(passes/3) == 0 {
 				l.report.Eigenvector = append(l.report.Eigenvector, Eigenvector{solver.Name(), pass, gap})
@@ -67,8 +78,10 @@ func leadingEigenvector(rows *mat.Dense, batchSize int) tasks.Problem {
 		floats.AddConst(-stat.Mean(column, nil), column)
 		z.SetCol(j, column)
 	}
+
 	var covariance mat.SymDense
 	covariance.SymOuterK(1/float64(n), z.T())
+
 	return tasks.Problem{
 		Name: "eigenvector", Geometry: geometry.Sphere(d), Samples: n, Batch: batchSize,
 		Full: func(x, grad tasks.Point) float64 {
@@ -86,7 +99,8 @@ func leadingEigenvector(rows *mat.Dense, batchSize int) tasks.Problem {
 				for range batchSize {
 					row := z.RawRowView(random.IntN(n))
 					along := floats.Dot(row, x.Matrices.Data)
-					if loss -= along * along / float64(batchSize); !grad.IsZero() {
+					loss -= along * along / float64(batchSize)
+					if !grad.IsZero() {
 						floats.AddScaled(grad.Matrices.Data, -2*along/float64(batchSize), row)
 					}
 				}

@@ -67,10 +67,17 @@ type lab struct {
 func Run(env *cli.Env, o Options) (*Report, error) {
 	l := &lab{Options: o, env: env}
 	l.Out = cmp.Or(o.Out, filepath.Join("runs", quickOr(l, "experiments-quick", "experiments")))
-	l.report = Report{Folder: l.Out, Steps: quickOr(l, 20, 100), Comparisons: []Comparison{}, Solutions: []Solution{}, Skipped: []int{}}
+	l.report = Report{
+		Folder:      l.Out,
+		Steps:       quickOr(l, 20, 100),
+		Comparisons: []Comparison{}, // which JSON shows as [], and not as null
+		Solutions:   []Solution{},
+		Skipped:     []int{},
+	}
 	if err := l.check(); err != nil {
 		return nil, err
 	}
+
 	for _, f := range l.figures() {
 		if len(o.Figures) > 0 && !slices.Contains(o.Figures, f.number) {
 			continue
@@ -87,11 +94,13 @@ func Run(env *cli.Env, o Options) (*Report, error) {
 			return nil, fmt.Errorf("figure %d: %w", f.number, err)
 		}
 	}
+
 	encoded, err := cli.MarshalJSON(l.report)
 	if err != nil {
 		return nil, err
 	}
-	return &l.report, cmp.Or(l.write("report.json", string(encoded)), l.write("report.md", l.report.String()+l.report.details()))
+	page := l.report.String() + l.report.details()
+	return &l.report, cmp.Or(l.write("report.json", string(encoded)), l.write("report.md", page))
 }
 
 func quickOr[T any](l *lab, quick, full T) T {
@@ -126,6 +135,7 @@ func (l *lab) draw(f figure) error {
 	if err := f.run(); err != nil || len(l.report.Comparisons) == first { // the talk's figures draw themselves
 		return err
 	}
+
 	var panels chart.Row
 	for i := range l.report.Comparisons[first:] {
 		c := &l.report.Comparisons[first+i]

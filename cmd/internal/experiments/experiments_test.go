@@ -14,9 +14,10 @@ import (
 
 func TestLearnedCentresClassifyKylbergAsTheExactMeansDo(t *testing.T) {
 	l := &lab{
-		Options: Options{Data: filepath.Join("..", "..", "..", "..", "shared", "data", "restricted"), Effort: 1, Out: t.TempDir()},
-		env:     &cli.Env{Common: cli.Common{Seed: 1}, Context: t.Context(), Stderr: io.Discard},
-		report:  Report{Steps: 100},
+		Options: Options{Data: filepath.Join("..", "..", "..", "..", "shared", "data", "restricted"), Effort: 1,
+			Out: t.TempDir()},
+		env:    &cli.Env{Common: cli.Common{Seed: 1}, Context: t.Context(), Stderr: io.Discard},
+		report: Report{Steps: 100},
 	}
 	if lack := l.kylberg().lack(); lack != "" {
 		t.Skip(lack)

@@ -53,7 +53,8 @@ func (l *lab) clustering() error {
 }
 
 func (l *lab) similarityOnMNIST() error {
-	p, err := mnist(l.env.Context, l.mnist(), quickOr(l, 8, 128), quickOr(l, 16, 160), quickOr(l, 300, math.MaxInt))
+	dim, batchSize := quickOr(l, 8, 128), quickOr(l, 16, 160)
+	p, err := mnist(l.env.Context, l.mnist(), dim, batchSize, quickOr(l, 300, math.MaxInt))
 	if err == nil {
 		_, err = l.run(study{name: "MNIST", problems: p, iters: 600})
 	}
@@ -67,7 +68,8 @@ func (l *lab) similarityOnCUB() error {
 		if err != nil {
 			return err
 		}
-		if tuned, err = l.run(study{name: "CUB", problems: p, iters: []int{150, 50}[i], seeds: 3, near: tuned}); err != nil {
+		s := study{name: "CUB", problems: p, iters: []int{150, 50}[i], seeds: 3, near: tuned}
+		if tuned, err = l.run(s); err != nil {
 			return err
 		}
 	}
@@ -80,6 +82,7 @@ func (l *lab) ablations() error {
 	if err != nil {
 		return err
 	}
+
 	for _, arch := range []string{model.Paper, model.Frame} {
 		variants := []variant{
 			{label: "whole", Architecture: model.Architecture{Name: arch}},
@@ -91,6 +94,7 @@ func (l *lab) ablations() error {
 		if err != nil {
 			return err
 		}
+
 		for _, part := range s.parts() {
 			c, err := l.compare(s, fmt.Sprintf("%s, %s", arch, part.name), part.family, rivals(solvers...))
 			if err != nil {

@@ -20,6 +20,7 @@ func NoiseFloor(ctx context.Context, p tasks.Problem, optimum float64, steps int
 	if optimum == 0 { // every mini-batch has the same optimum
 		return 0, nil
 	}
+
 	gaps := make([]float64, 5)
 	if p.Dim > 32 {
 		gaps = gaps[:1]
@@ -38,6 +39,7 @@ func lossOfExactFit(ctx context.Context, p tasks.Problem, steps int, seed uint64
 	for t := range batches {
 		batches[t] = p.Draw(tasks.Key(seed, uint64(t)))
 	}
+
 	fit := p
 	fit.Draw, fit.Full = nil, func(x, grad tasks.Point) (loss float64) {
 		part := grad.Clone()
@@ -48,6 +50,7 @@ func lossOfExactFit(ctx context.Context, p tasks.Problem, steps int, seed uint64
 		}
 		return loss
 	}
+
 	o := train.Options{Optimizer: model.RLBFGS{}, Steps: 100, NoRemaining: true}
 	if p.Start != nil {
 		o.Start = p.Start()
@@ -55,6 +58,7 @@ func lossOfExactFit(ctx context.Context, p tasks.Problem, steps int, seed uint64
 	if p.Name == "similarity" {
 		fit = fit.BuresWasserstein(0)
 	}
+
 	r, err := train.Minimize(ctx, fit, o)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return 0, err

@@ -29,65 +29,115 @@ type Rate struct {
 
 const (
 	rateDim    = 5
+	ratePoints = 40
 	rateRadius = 3 // the distance of every point, and of the start, from I
+
+	rateSpacing  = 1.05  // between the steps that are plotted, which are then even on a logarithmic axis
+	rateLeastGap = 1e-12 // a smaller gap is rounding, and would bend the fit
 )
 
-// rates makes Figure 10. Its points lie in opposite pairs around I, which is therefore the optimum of each loss.
+// rates makes Figure 10.
 func (l *lab) rates() error {
-	random := rand.New(rand.NewPCG(l.env.Seed, 10))
-	points := batch.New(41, rateDim, rateDim)
-	for k := range points.N {
-		log := points.Slice(k, k+1)
+	points, start := oppositePairs(l.env.Seed)
+	cases, err := rateCases(points)
+	if err != nil {
+		return err
+	}
+
+	figure := chart.Chart{
+		Title: "geodesically convex losses", XLabel: "steps", YLabel: "gap to the optimum", LogX: true, LogY: true,
+	}
+	for _, c := range cases {
+		line, err := l.gaps(c, start)
+		if err != nil {
+			return err
+		}
+		c.Measured = fitRate(line, c.Linear)
+		l.report.Rates = append(l.report.Rates, c.Rate)
+		figure.Lines = append(figure.Lines, line)
+	}
+	return l.write("figure10.svg", figure.SVG())
+}
+
+// oppositePairs draws points in opposite pairs around I, which is therefore the optimum of each loss, and a start.
+func oppositePairs(seed uint64) (points batch.Matrices, start tasks.Point) {
+	random := rand.New(rand.NewPCG(seed, 10))
+	all := batch.New(ratePoints+1, rateDim, rateDim)
+	for k := range all.N {
+		log := all.Slice(k, k+1)
 		for i := range log.Data {
 			log.Data[i] = random.NormFloat64()
 		}
 		batch.Symmetrize(log, log)
-		if floats.Scale(rateRadius/floats.Norm(log.Data, 2), log.Data); k%2 == 1 {
-			floats.ScaleTo(log.Data, -1, points.At(k-1))
+		floats.Scale(rateRadius/floats.Norm(log.Data, 2), log.Data)
+		if k%2 == 1 {
+			floats.ScaleTo(log.Data, -1, all.At(k-1))
 		}
 	}
-	batch.Expm(points, points.Clone())
-	points, start := points.Slice(0, 40), tasks.Point{Matrices: points.Slice(40, 41)}
+
+	batch.Expm(all, all.Clone())
+	return all.Slice(0, ratePoints), tasks.Point{Matrices: all.Slice(ratePoints, all.N)}
+}
+
+// A rateCase is a kind of loss, with the method for which its bound is proved.
+type rateCase struct {
+	Rate
+	loss    tasks.Loss
+	optimum float64
+	solver  model.Optimizer
+}
+
+func rateCases(points batch.Matrices) ([]rateCase, error) {
 	to, err := squaredDistances(points)
 	toCentre, errCentre := squaredDistances(batch.Identity(1, rateDim))
 	all, errAll := tasks.Clustering(points, make([]int, points.N), points.N)
 	if err := cmp.Or(err, errCentre, errAll); err != nil {
-		return err
+		return nil, err
 	}
 
 	// The sectional curvature is −1/2 or more, and a squared distance has μ = 2 and L = 2ζ.
 	reach := 2 * rateRadius / math.Sqrt2
 	zeta := reach / math.Tanh(reach)
-	figure := chart.Chart{Title: "geodesically convex losses", XLabel: "steps", YLabel: "gap to the optimum", LogX: true, LogY: true}
-	for _, c := range []struct {
-		Rate
-		loss   tasks.Loss
-		least  float64
-		solver model.Optimizer
-	}{
-		{Rate{"Lipschitz", "subgradient", false, -0.5, 0}, power(largest(to), 0.5), rateRadius, model.RSubgradient{Rate: 1}},
-		{Rate{"strongly convex", "subgradient", false, -1, 0}, largest(to), rateRadius * rateRadius, model.Averaged(model.RSGD{Rate: 0.5, Decay: 0.5})},
-		{Rate{"smooth", "gradient", false, -1, 0}, power(toCentre[0], 4), 0, model.RSGD{Rate: 1 / (56 * math.Pow(rateRadius, 6))}},
-		{Rate{"strongly convex and smooth", "gradient", true, 1 - 1/zeta, 0}, all.Problem().Full, rateRadius * rateRadius, model.RSGD{Rate: 1 / (2 * zeta), Bound: math.Inf(1)}},
-	} {
-		line := chart.Line{Name: c.Loss}
-		_, err := train.Minimize(l.env.Context, tasks.Problem{Dim: rateDim, Full: c.loss}, train.Options{
-			Optimizer: c.solver, Steps: quickOr(l, 400, 10_000), Start: start, NoRemaining: true,
-			OnStep: func(it *model.Iterate) {
-				if t := float64(it.Steps()); len(line.X) == 0 || t >= 1.05*slices.Max(line.X) {
-					if gap := it.Loss() - c.least; gap > 1e-12 {
-						line.X, line.Y = append(line.X, t), append(line.Y, gap)
-					}
-				}
-			},
-		})
-		if err := cmp.Or(err, l.env.Context.Err()); err != nil {
-			return err
+
+	return []rateCase{{
+		Rate:    Rate{Loss: "Lipschitz", Method: "subgradient", Bound: -0.5},
+		loss:    power(largest(to), 0.5),
+		optimum: rateRadius,
+		solver:  model.RSubgradient{Rate: 1},
+	}, {
+		Rate:    Rate{Loss: "strongly convex", Method: "subgradient", Bound: -1},
+		loss:    largest(to),
+		optimum: rateRadius * rateRadius,
+		solver:  model.Averaged(model.RSGD{Rate: 0.5, Decay: 0.5}),
+	}, {
+		Rate:   Rate{Loss: "smooth", Method: "gradient", Bound: -1},
+		loss:   power(toCentre[0], 4),
+		solver: model.RSGD{Rate: 1 / (56 * math.Pow(rateRadius, 6))}, // 1/L, where L is the second derivative of r⁸
+	}, {
+		Rate:    Rate{Loss: "strongly convex and smooth", Method: "gradient", Linear: true, Bound: 1 - 1/zeta},
+		loss:    all.Problem().Full,
+		optimum: rateRadius * rateRadius,
+		solver:  model.RSGD{Rate: 1 / (2 * zeta), Bound: math.Inf(1)},
+	}}, nil
+}
+
+// gaps runs a case, and returns its gap to the optimum against the steps.
+func (l *lab) gaps(c rateCase, start tasks.Point) (chart.Line, error) {
+	line := chart.Line{Name: c.Loss}
+	record := func(it *model.Iterate) {
+		t := float64(it.Steps())
+		if len(line.X) > 0 && t < rateSpacing*slices.Max(line.X) {
+			return
 		}
-		c.Measured = fitRate(line, c.Linear)
-		l.report.Rates, figure.Lines = append(l.report.Rates, c.Rate), append(figure.Lines, line)
+		if gap := it.Loss() - c.optimum; gap > rateLeastGap {
+			line.X, line.Y = append(line.X, t), append(line.Y, gap)
+		}
 	}
-	return l.write("figure10.svg", figure.SVG())
+
+	_, err := train.Minimize(l.env.Context, tasks.Problem{Dim: rateDim, Full: c.loss}, train.Options{
+		Optimizer: c.solver, Steps: quickOr(l, 400, 10_000), Start: start, NoRemaining: true, OnStep: record,
+	})
+	return line, cmp.Or(err, l.env.Context.Err())
 }
 
 // fitRate fits a power of t, or a factor for each step, to the later half of the points.
@@ -99,6 +149,7 @@ func fitRate(line chart.Line, linear bool) float64 {
 			x[len(x)-1] = math.Log(line.X[i])
 		}
 	}
+
 	_, slope := stat.LinearRegression(x, y, nil, false)
 	if linear {
 		return math.Exp(slope)

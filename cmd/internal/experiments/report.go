@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// leastGap is shown for any smaller gap, which would be rounding.
+const leastGap = 1e-14
+
 // String returns the tables.
 func (r *Report) String() string {
 	var gaps, ends, ablations, seconds, accuracy, rates, eigenvector table
@@ -18,16 +21,20 @@ func (r *Report) String() string {
 			t.set(c.Title, s.Name, fmt.Sprintf("%.2f", s.MeanLogGap))
 			if c.Figure != 9 {
 				ends.set(c.Title, "floor", fmt.Sprintf("%.1e", c.Floor))
-				ends.set(c.Title, s.Name, fmt.Sprintf("%.1e", max(s.LossAt(r.Steps)-c.Optimum, 1e-14)))
+				ends.set(c.Title, s.Name, fmt.Sprintf("%.1e", max(s.LossAt(r.Steps)-c.Optimum, leastGap)))
 			}
 		}
 	}
+
 	for _, s := range r.Solutions {
 		seconds.set(s.Data, s.Solver, fmt.Sprintf("%.3g", s.Seconds))
 		if s.Total > 0 {
-			accuracy.set(fmt.Sprintf("%s, of %d", s.Data, s.Total), s.Solver, fmt.Sprintf("%d (%.1f%%)", s.Correct, 100*float64(s.Correct)/float64(s.Total)))
+			percent := 100 * float64(s.Correct) / float64(s.Total)
+			accuracy.set(fmt.Sprintf("%s, of %d", s.Data, s.Total), s.Solver,
+				fmt.Sprintf("%d (%.1f%%)", s.Correct, percent))
 		}
 	}
+
 	for _, rate := range r.Rates {
 		row := rate.Loss + ", by " + rate.Method
 		rates.set(row, "bound", rate.format(rate.Bound))
@@ -36,6 +43,7 @@ func (r *Report) String() string {
 	for _, e := range r.Eigenvector {
 		eigenvector.set(e.Solver, fmt.Sprint(e.Passes), fmt.Sprintf("%.1e", e.Gap))
 	}
+
 	return gaps.markdown(fmt.Sprintf("Figures 5 to 8: mean log₁₀ gap over %d steps; lower is better", r.Steps)) +
 		ends.markdown("The gap at the last step, beside the floor that the mini-batches allow") +
 		ablations.markdown("Figure 9: the same for the ablations on Kylberg") +
@@ -78,6 +86,7 @@ func (t *table) markdown(heading string) string {
 	if t.cells == nil {
 		return ""
 	}
+
 	lines := make([]string, len(t.rows)+2)
 	for _, column := range append([]string{""}, t.columns...) {
 		texts := []string{column, "---"}
@@ -87,6 +96,7 @@ func (t *table) markdown(heading string) string {
 			}
 			texts = append(texts, row)
 		}
+
 		width := len(slices.MaxFunc(texts, func(a, b string) int { return len(a) - len(b) }))
 		for i, text := range texts {
 			lines[i] += fmt.Sprintf("| %-*s ", width, text)

@@ -31,7 +31,10 @@ type part struct {
 }
 
 func (s study) parts() []part {
-	return slices.DeleteFunc([]part{{"unseen", s.unseen}, {"seen", s.seen}}, func(p part) bool { return p.family == nil })
+	if s.seen == nil {
+		return []part{{"unseen", s.unseen}}
+	}
+	return []part{{"unseen", s.unseen}, {"seen", s.seen}}
 }
 
 // A variant is an optimizer to train.
@@ -75,8 +78,10 @@ func (l *lab) run(s study) ([]rival, error) {
 		return nil, err
 	}
 	learned = slices.Insert(learned, 1, model.Optimizer(general))
-	solvers := rivals(append(learned, model.RLBFGS{}, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSVRG{}, model.RSRG{})...)
-	baselines := len(learned) + 1
+
+	untuned := append(learned, model.RLBFGS{})
+	baselines := len(untuned) // the place of the first
+	solvers := rivals(append(untuned, model.RSGD{}, model.RSGDM{}, model.RAdam{}, model.RSVRG{}, model.RSRG{})...)
 	for i, r := range s.near {
 		settings := r.Optimizer.(model.Tunable).Settings()
 		settings["rate"] = 0
@@ -94,8 +99,10 @@ func (l *lab) run(s study) ([]rival, error) {
 			return nil, err
 		}
 		l.report.Comparisons[len(l.report.Comparisons)-1].Floor = floor
+
 		for i, curve := range c.Solvers {
-			if tuned[i].geometry = curve.Geometry; i >= baselines {
+			tuned[i].geometry = curve.Geometry
+			if i >= baselines {
 				tuned[i].Optimizer = model.Averaged(tuned[i].Optimizer).(model.Tunable).With(curve.Settings)
 			}
 		}
@@ -103,6 +110,7 @@ func (l *lab) run(s study) ([]rival, error) {
 			copy(solvers[baselines:], tuned[baselines:])
 		}
 	}
+
 	if s.seen == nil {
 		return tuned[baselines:], nil
 	}
@@ -111,26 +119,15 @@ func (l *lab) run(s study) ([]rival, error) {
 
 // learn meta-trains each variant by the recipe that metatrain follows.
 func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, err error) {
-	task := s.training.Name
 	for _, v := range variants {
-		o := train.Recipe(task, v.Name)
-		if s.iters > 0 {
-			o.Iters, o.Problems = s.iters, 2
-		}
-		if l.Quick {
-			o.Iters, o.Problems, o.Horizon, o.Unroll = 20, 4, l.report.Steps, min(o.Unroll, 10)
-		}
-		o.Iters, o.Seed, o.NoPool = o.Iters*l.Effort, l.env.Seed, v.noPool
-		name := fmt.Sprintf("%s-%d-%s", s.name, s.training.Dim, v.Name)
-		if v.Conventional || v.NoSkip || v.noPool {
-			name += "-" + strings.ReplaceAll(v.label, " ", "-")
-		}
-		name = strings.ToLower(name)
+		name := s.fileName(v)
+		o := l.recipe(s, v)
 		o.Checkpoint = filepath.Join(l.Out, "checkpoints", name+".safetensors")
 		bar := l.env.Progress("training "+name, o.Iters)
 		o.OnStep = func(step int, _ float64) { bar.Set(step) }
 
-		start, err := train.Untrained(l.env.Context, train.Suited(task, v.Architecture), s.training, o.Seed)
+		architecture := train.Suited(s.training.Name, v.Architecture)
+		start, err := train.Untrained(l.env.Context, architecture, s.training, o.Seed)
 		if err != nil {
 			return nil, err
 		}
@@ -138,12 +135,37 @@ func (l *lab) learn(s study, variants ...variant) (learned []model.Optimizer, er
 		if err := cmp.Or(err, l.env.Context.Err()); err != nil {
 			return nil, err
 		}
+
 		if err := result.Optimizer.Save(filepath.Join(l.Out, "optimizers", name+".safetensors")); err != nil {
 			return nil, err
 		}
 		learned = append(learned, result.Optimizer)
 	}
 	return learned, nil
+}
+
+func (l *lab) recipe(s study, v variant) train.MetaOptions {
+	o := train.Recipe(s.training.Name, v.Name)
+	if s.iters > 0 {
+		o.Iters, o.Problems = s.iters, 2
+	}
+	if l.Quick {
+		o.Iters, o.Problems = 20, 4
+		o.Horizon, o.Unroll = l.report.Steps, min(o.Unroll, 10)
+	}
+
+	o.Iters *= l.Effort
+	o.Seed, o.NoPool = l.env.Seed, v.noPool
+	return o
+}
+
+// fileName names a variant's checkpoint and weights.
+func (s study) fileName(v variant) string {
+	name := fmt.Sprintf("%s-%d-%s", s.name, s.training.Dim, v.Name)
+	if v.Conventional || v.NoSkip || v.noPool {
+		name += "-" + strings.ReplaceAll(v.label, " ", "-")
+	}
+	return strings.ToLower(name)
 }
 
 // compare adds a panel to the report. The rivals that already have a geometry are compared apart.
@@ -161,24 +183,32 @@ func (l *lab) compare(s study, title string, f *tasks.Family, all []rival) (*tra
 		if solvers == nil {
 			continue
 		}
+
 		p := posed(f, geometry)
 		if result != nil {
 			p.Optimum = func() float64 { return result.Optimum }
 		}
 		c, err := train.Compare(l.env.Context, p, train.CompareOptions{
-			Solvers: solvers, Measures: []train.Measure{{MeanLogGap: true}}, RateOnly: s.near != nil || l.Quick,
-			Steps: l.report.Steps, Seeds: quickOr(l, 1, s.seeds), Seed: l.env.Seed,
-			Trials: filepath.Join(l.Out, "trials.jsonl"), Progress: l.env.Reporter(title),
+			Solvers:  solvers,
+			Measures: []train.Measure{{MeanLogGap: true}},
+			RateOnly: s.near != nil || l.Quick,
+			Steps:    l.report.Steps,
+			Seeds:    quickOr(l, 1, s.seeds),
+			Seed:     l.env.Seed,
+			Trials:   filepath.Join(l.Out, "trials.jsonl"),
+			Progress: l.env.Reporter(title),
 		})
 		if err != nil {
 			return nil, err
 		}
+
 		for i, curve := range c.Solvers {
 			curve.Geometry = cmp.Or(curve.Geometry, geometry)
 			curves[places[i]] = curve
 		}
 		result = cmp.Or(result, c)
 	}
+
 	result.Solvers = curves
 	l.report.Comparisons = append(l.report.Comparisons, Comparison{Title: title, Comparison: result})
 	return result, nil
@@ -195,6 +225,7 @@ func (l *lab) solve(s study, solvers []rival) error {
 		if err := cmp.Or(err, l.env.Context.Err()); err != nil {
 			return err
 		}
+
 		solution := Solution{Data: s.title(), Solver: solver.Name(), Seconds: r.Elapsed.Seconds()}
 		if s.correct != nil {
 			if solution.Correct, err = s.correct(r.Point.Matrices); err != nil {

@@ -90,7 +90,7 @@ class Space:
             gradients = gradients.toarray()
 
         in_one_array = isinstance(gradients, np.ndarray) and gradients.size == n * self.start.size
-        groups = [[gradients]] if in_one_array else self._groups(gradients, what)
+        groups: list[Sequence[Any]] = [[gradients]] if in_one_array else self._groups(gradients, what)
         if not in_one_array:
             self._check_rows(groups, what)
 
