@@ -18,7 +18,7 @@ import (
 
 // The stack takes 35 MB in memory, and the commands may have 24.
 func TestALargeFileIsReadInPieces(t *testing.T) {
-	const n, d = 1900, 48
+	const n, d = 30_400, 12
 	roots := batch.New(n, d, d+20)
 	x := batch.New(n, d, d)
 	random := rand.New(rand.NewPCG(1, 1))
