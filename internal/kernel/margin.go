@@ -2,16 +2,18 @@ package kernel
 
 import "math"
 
-// Margin is the inner loop of the contrastive loss, on a tile of pairs (j, i) with the squared distances s = n_j + n_i
-// − 2p.
+// Margin is the inner loop of the contrastive loss, on a tile of pairs (j, i) with the squared distances
+//
+//	s = n_j + n_i − 2p.
 //
 // The tile has two planes: the products p, and the same along a direction. So has across, for the columns' n; down has
 // each row's two side by side. Margin replaces p by the slope of weight·max(0, 1 − √s)² in s or, if along is set, by
 // that slope's change.
 //
-// It sets three of the four planes of sums, for each column: to the sum of those slopes; to that of max(0, 1 − √s)², or
-// along a direction to a number that is zero just if no pair is inside the margin; and to the least of s − 1e-6·n_j.
-// Where that is not positive, s has cancelled, and the rest means nothing.
+// It sets three of the four planes of sums, for each column:
+//   - the sum of those slopes;
+//   - that of max(0, 1 − √s)², or along a direction a number that is zero just if no pair is inside the margin;
+//   - the least of s − 1e-6·n_j. Where that is not positive, s has cancelled, and the rest means nothing.
 func Margin(tile, sums, across, down []float64, weight float64, along bool) {
 	rows, cols := len(down)/2, len(across)/2
 	need(2*rows*cols, tile)

@@ -90,7 +90,8 @@ func TestTaskRefusesBadFlagsAndData(t *testing.T) {
 		"--task nearness --dim 4096 --max-memory 1GiB":          "--max-memory",
 		"--task clustering --data @emg.npy --max-memory 100KiB": "--max-memory",
 
-		"--task clustering --data @emg.npy --labels @emg_labels.csv --test-data @emg.npy": "needs matrices in both",
+		"--task clustering --data @emg.npy --labels @emg_labels.csv " +
+			"--test-data @emg.npy": "each centre needs matrices in both",
 	} {
 		_, out := loadTask(t, TaskOptions{}, flags)
 		assert.Equal(t, ExitInput, out.Code, flags)
