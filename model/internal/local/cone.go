@@ -11,10 +11,17 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
+// The squared pivots of Cholesky's method, at which a direction may have collapsed.
 const (
-	small        = 1e-6  // a pivot, beside the largest or its own entry, that may have collapsed if the loss ignores it
-	roundedPivot = 1e-12 // one, for each row, that is little more than its entry's rounding error
-	vanished     = 1e-60 // one beyond any problem's scales, as where the loss falls to zero with it
+	// smallPivot is a share of the largest pivot, or of its own entry. It counts only if the loss ignores the direction
+	// too. Without it, a solver would have to shrink a direction long after the loss has stopped showing that.
+	smallPivot = 1e-6
+	// roundedPivot, for each row, is the share of its own entry that is little more than that entry's rounding error.
+	// No difference can be taken in such a direction, however much the loss depends on it.
+	roundedPivot = 1e-12
+	// vanishedPivot is beyond any problem's scales. It is for a loss that falls to zero with the matrix, and so never
+	// comes to ignore it.
+	vanishedPivot = 1e-60
 )
 
 // A cone is the patch of one positive definite matrix, written as M = Σ b_i b_i' with the b_i from large to
@@ -40,14 +47,18 @@ func newCone(values span, origin, reference []float64, d int) *cone {
 	for i := range d {
 		c.units = append(c.units, math.Sqrt(values.of(reference)[i*d+i]))
 	}
+
 	for k, i := range batch.PivotedCholesky(c.vectors, c.matrix(origin), c.units) {
 		root := c.vector(k)[i]
-		c.share, c.own = append(c.share, root/c.units[i]*root/c.units[i]), append(c.own, root/values.of(origin)[i*d+i]*root)
+		c.share = append(c.share, root/c.units[i]*root/c.units[i])
+		c.own = append(c.own, root/values.of(origin)[i*d+i]*root)
 	}
 	return c
 }
 
 func (c *cone) vector(i int) []float64 { return row(c.vectors, i) }
+
+func (c *cone) hasCollapsed() bool { return c.rank < c.vectors.Rows }
 
 func row(m batch.Matrices, i int) []float64 { return m.Data[i*m.Cols:][:m.Cols] }
 
@@ -71,10 +82,15 @@ func (c *cone) slopes(euclidean []float64) []float64 {
 
 // negligible marks the b_i that are small, and matter neither to the loss nor beside rounding.
 func (c *cone) negligible(slopes []float64, loss float64) []bool {
-	marks, largest, unit := make([]bool, len(slopes)), max(1, slices.Max(c.share)), slices.Min(c.units)
+	largestShare, leastUnit := max(1, slices.Max(c.share)), slices.Min(c.units)
+
+	marks := make([]bool, len(slopes))
 	for i, slope := range slopes {
-		marks[i] = min(c.share[i]/largest, c.own[i]) <= small && math.Abs(slope) <= 10*lossNoise*math.Abs(loss) ||
-			c.own[i] <= roundedPivot*float64(len(slopes)) || c.share[i]*max(1, unit*unit) <= vanished
+		small := min(c.share[i]/largestShare, c.own[i]) <= smallPivot
+		ignored := math.Abs(slope) <= 10*LossNoise*math.Abs(loss)
+		rounded := c.own[i] <= roundedPivot*float64(len(slopes))
+		vanished := c.share[i]*max(1, leastUnit*leastUnit) <= vanishedPivot
+		marks[i] = small && ignored || rounded || vanished
 	}
 	return marks
 }
@@ -87,6 +103,7 @@ func (c *cone) resize(value []float64, marked func(i int) bool, times float64) {
 			weights[i] = times
 		}
 	}
+
 	batch.Spectral(c.matrix(value), c.vectors, weights)
 	geometry.Lift(c.matrix(value))
 }
@@ -94,26 +111,31 @@ func (c *cone) resize(value []float64, marked func(i int) bool, times float64) {
 // collapse puts the marked b_i last. A turn towards one has the unit that changes the loss by about its own
 // size, or that is about a radian if that is less.
 func (c *cone) collapse(marks []bool, slopes []float64, loss float64) {
-	sorted, largest, next := c.vectors.Clone(), 0.0, 0
-	c.towards = c.vectors.Clone()
-	for _, collapsed := range []bool{false, true} {
-		c.rank = next
-		for i, marked := range marks {
-			if marked != collapsed {
-				continue
-			}
-			length := 1.0
-			if !collapsed {
-				largest = max(largest, c.share[i])
-			} else {
-				length = math.Sqrt(max(1, min(largest/c.share[i], math.Abs(loss/cmp.Or(slopes[i], underflowing)))))
-			}
-			copy(row(sorted, next), c.vector(i))
-			floats.ScaleTo(row(c.towards, next), length, c.vector(i))
-			next++
+	var kept, collapsed []int
+	var largestShare float64
+	for i, marked := range marks {
+		if marked {
+			collapsed = append(collapsed, i)
+		} else {
+			kept = append(kept, i)
+			largestShare = max(largestShare, c.share[i])
 		}
 	}
-	c.vectors, c.moved = sorted, batch.New(1, c.rank, sorted.Cols)
+
+	sorted := c.vectors.Clone()
+	for to, from := range slices.Concat(kept, collapsed) {
+		copy(row(sorted, to), c.vector(from))
+	}
+	c.vectors = sorted
+	c.rank = len(kept)
+
+	c.towards = sorted.Clone()
+	for k, i := range collapsed {
+		radian, wholeLoss := largestShare/c.share[i], math.Abs(loss/cmp.Or(slopes[i], underflowing))
+		floats.Scale(math.Sqrt(max(1, min(radian, wholeLoss))), row(c.towards, c.rank+k))
+	}
+
+	c.moved = batch.New(1, c.rank, sorted.Cols)
 	c.align()
 }
 
@@ -123,12 +145,14 @@ func (c *cone) align() {
 	if c.rank == 0 {
 		return
 	}
+
 	kept, turn := rows(c.vectors, 0, c.rank), batch.New(1, c.rank, c.rank)
 	for i := range c.rank {
 		floats.DivTo(row(c.moved, i), c.vector(i), c.units)
 	}
 	batch.MulSym(turn, c.moved, c.moved.T())
 	floats.Scale(-1, turn.Data) // the largest first
+
 	if batch.SymEig(make([]float64, c.rank), turn, turn) == nil {
 		batch.Mul(c.moved, turn, kept)
 		copy(kept.Data, c.moved.Data)
@@ -141,37 +165,46 @@ func (c *cone) size() int { return c.rank*c.vectors.Rows - c.rank*(c.rank-1)/2 }
 // growth is the most by which v lengthens a b_i.
 func (c *cone) growth(v []float64) (most float64) {
 	for j := range c.rank {
-		most, v = max(most, v[0]), v[c.vectors.Rows-j:]
+		most = max(most, v[0])
+		v = v[c.vectors.Rows-j:]
 	}
 	return most
 }
 
-// move adds the change to M, as building M anew would cost its last digits.
+// move takes the rows B to B + S, where the coordinates mix S from towards. It adds the change sym((2B + S)'S) to M, as
+// building M anew would cost its last digits.
 func (c *cone) move(value, v []float64) bool {
 	if c.rank == 0 {
 		return true
 	}
+
 	d, kept := c.vectors.Rows, rows(c.vectors, 0, c.rank)
-	mix, step, change := batch.New(1, c.rank, d), batch.New(1, c.rank, d), batch.New(1, d, d)
+	mix, step := batch.New(1, c.rank, d), batch.New(1, c.rank, d)
 	for j := range c.rank {
 		v = v[copy(row(mix, j)[j:], v):]
 	}
 	batch.Mul(step, mix, c.towards)
 	floats.AddTo(c.moved.Data, kept.Data, step.Data)
-	floats.AddTo(mix.Data, kept.Data, c.moved.Data)
-	batch.Mul(change, mix.T(), step)
+
+	sum, change := kept.Clone(), batch.New(1, d, d)
+	floats.Add(sum.Data, c.moved.Data)
+	batch.Mul(change, sum.T(), step)
 	batch.Symmetrize(change, change)
 	floats.Add(value, change.Data)
 	return true
 }
 
+// pull takes the upper triangle of 2(B + S)G·towards'.
 func (c *cone) pull(gradient, euclidean []float64) {
 	if c.rank == 0 {
 		return
 	}
+
 	d := c.vectors.Rows
-	symmetric, image, all := batch.New(1, d, d), c.moved.Clone(), c.moved.Clone()
+	symmetric := batch.New(1, d, d)
 	batch.Symmetrize(symmetric, batch.Of(euclidean, 1, d, d))
+
+	image, all := c.moved.Clone(), c.moved.Clone()
 	batch.Mul(image, c.moved, symmetric)
 	batch.Mul(all, image, c.towards.T())
 	floats.Scale(2, all.Data)
@@ -183,23 +216,29 @@ func (c *cone) pull(gradient, euclidean []float64) {
 // falling returns, as rows, the vectors w in the span of the collapsed b_i for which adding ww' lowers the loss.
 // There are none just if G is semidefinite on that span.
 func (c *cone) falling(euclidean []float64) batch.Matrices {
+	const rounding = 1e-6 // of an eigenvalue, once the diagonal is ±1
+
 	d := c.vectors.Rows
 	n := d - c.rank
 	if n == 0 {
 		return batch.New(1, 0, d)
 	}
-	collapsed, inner, values := rows(c.vectors, c.rank, d).Clone(), batch.New(1, n, n), make([]float64, n)
+
+	collapsed := rows(c.vectors, c.rank, d).Clone()
 	for i, slope := range c.slopes(euclidean)[c.rank:] {
 		if slope != 0 { // so that a large entry of G does not hide a small one
 			floats.Scale(1/math.Sqrt(math.Abs(slope)), row(collapsed, i))
 		}
 	}
+
+	inner, values := batch.New(1, n, n), make([]float64, n)
 	batch.Congruence(inner, c.matrix(euclidean), collapsed.T())
 	if batch.SymEig(values, inner, inner) != nil {
 		return batch.New(1, 0, d)
 	}
+
 	falling := collapsed.Clone()
 	batch.Mul(falling, inner, collapsed)
-	negative, _ := slices.BinarySearch(values, -small)
+	negative, _ := slices.BinarySearch(values, -rounding)
 	return rows(falling, 0, negative)
 }

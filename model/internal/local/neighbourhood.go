@@ -5,8 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
+	"github.com/spdopt/spdopt/model/internal/spaces"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -30,6 +29,7 @@ type patch interface {
 	pull(gradient, euclidean []float64)
 }
 
+// placed is a patch with its place in a point, and among the coordinates.
 type placed struct {
 	patch
 	values, coordinates span
@@ -41,39 +41,49 @@ func (s span) of(x []float64) []float64 { return x[s.from:s.to:s.to] }
 
 // newNeighbourhood splits x into patches. The reference has the usual size of each entry of a definite matrix.
 func newNeighbourhood(g geometry.Geometry, x geometry.Point, reference []float64) *neighbourhood {
-	c, from := &neighbourhood{origin: x.Clone()}, 0
+	c := &neighbourhood{origin: x.Clone()}
+	add := func(p patch, values span) { c.patches = append(c.patches, placed{patch: p, values: values}) }
+	used := 0
 	next := func(n int) span {
-		from += n
-		return span{from - n, from}
+		used += n
+		return span{used - n, used}
 	}
+
 	for _, f := range geometry.Factors(g) {
-		at := f.Point(x)
-		if slices.ContainsFunc(f.Parts(), func(p geometry.Part) bool { return p.Kind == geometry.Constrained }) {
-			c.curved, c.patches = true, append(c.patches, placed{patch: newSurface(f, at), values: next(len(at.Value))})
+		if spaces.IsConstrained(f) {
+			at := f.Point(x)
+			add(newSurface(f, at), next(len(at.Value)))
+			c.curved = true
 			continue
 		}
+
 		for _, part := range f.Parts() {
 			if part.Kind == geometry.Free {
 				values := next(part.Size())
-				c.patches = append(c.patches, placed{patch: newPlain(f.Geometry, values.of(x.Value)), values: values})
+				add(newPlain(f.Geometry, values.of(x.Value)), values)
+				continue
 			}
-			for k := 0; k < part.N && part.Kind == geometry.Definite; k++ {
+			for range part.N {
 				m := newCone(next(part.Rows*part.Rows), c.origin.Value, reference, part.Rows)
-				c.cones, c.patches = append(c.cones, m), append(c.patches, placed{patch: m, values: m.values})
+				add(m, m.values)
+				c.cones = append(c.cones, m)
 			}
 		}
 	}
 	return c
 }
 
-// number lays out the coordinates, once the cones know which of their directions have collapsed.
-func (c *neighbourhood) number() {
+// layOut numbers the coordinates, once the cones know which of their directions have collapsed.
+func (c *neighbourhood) layOut() {
 	for i, p := range c.patches {
 		_, free := p.patch.(*plain)
 		c.patches[i].coordinates = span{len(c.free), len(c.free) + p.size()}
 		c.free = append(c.free, slices.Repeat([]bool{free}, p.size())...)
 	}
 }
+
+// zero returns a new vector of coordinates.
+func (c *neighbourhood) zero() []float64 { return make([]float64, len(c.free)) }
 
 func (c *neighbourhood) move(value, v []float64) bool {
 	copy(value, c.origin.Value)
@@ -114,52 +124,14 @@ func (c *neighbourhood) along(v []float64) []float64 {
 }
 
 // length is the largest change that v makes to a coordinate.
-func (c *neighbourhood) length(v []float64) float64 { return floats.Norm(c.along(v), math.Inf(1)) }
+func (c *neighbourhood) length(v []float64) float64 { return largest(c.along(v)) }
 
-func signs(n int, random *rand.Rand) []float64 {
+// randomSigns returns entries of about ±1. None is near zero, so no coordinate is left out, and their sizes differ, so
+// that no symmetry of the loss cancels them.
+func randomSigns(n int, random *rand.Rand) []float64 {
 	v := make([]float64, n)
 	for i := range v {
 		v[i] = math.Copysign(0.75+random.Float64()/2, random.Float64()-0.5)
 	}
 	return v
-}
-
-// surface is the patch of any other geometry, whose own steps are the coordinates.
-type surface struct {
-	geometry.Factor
-	origin, there geometry.Point
-	step          []float64
-	flat          bool // the metric is the dot product
-}
-
-func newSurface(g geometry.Factor, x geometry.Point) *surface {
-	_, _, n := geometry.Sizes(g)
-	s := &surface{Factor: g, origin: x.Clone(), there: x.Clone(), step: signs(n, rand.New(rand.NewPCG(1, 1)))}
-	g.Project(s.step, x)
-	s.flat = math.Abs(g.Inner(x, s.step, s.step)/floats.Dot(s.step, s.step)-1) < 1e-12
-	return s
-}
-
-func (s *surface) size() int { return len(s.step) }
-
-func (s *surface) move(value, v []float64) bool {
-	copy(s.step, v)
-	s.Project(s.step, s.origin)
-	ok := s.Retract(s.there, s.origin, s.step)
-	copy(value, s.there.Value)
-	return ok
-}
-
-func (s *surface) pull(gradient, euclidean []float64) {
-	s.Gradient(gradient, s.there, slices.Clone(euclidean))
-	if s.Transport(gradient, s.there, s.origin); s.flat {
-		return
-	}
-	riemannian := slices.Clone(gradient)
-	for i := range gradient {
-		clear(s.step)
-		s.step[i] = 1
-		s.Project(s.step, s.origin)
-		gradient[i] = s.Inner(s.origin, riemannian, s.step)
-	}
 }

@@ -7,10 +7,11 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// plain is the patch of plain numbers.
+// plain is the patch of plain numbers. Each one's unit is its own size, or the geometry's scale if that is more.
 type plain struct{ units []float64 }
 
 func newPlain(g geometry.Geometry, value []float64) *plain {
@@ -25,7 +26,7 @@ func newPlain(g geometry.Geometry, value []float64) *plain {
 func (p *plain) size() int { return len(p.units) }
 
 func (p *plain) move(value, v []float64) bool {
-	floats.Add(value, floats.MulTo(slices.Clone(v), v, p.units))
+	floats.Add(value, entrywise(v, p.units))
 	return true
 }
 
@@ -34,23 +35,31 @@ func (p *plain) pull(gradient, euclidean []float64) { floats.MulTo(gradient, p.u
 // Even returns g, a geometry of the survey's space, with its Euclidean parts in coordinates whose curvatures are
 // alike, and like those of the other parts.
 func (s *Survey) Even(g geometry.Geometry) geometry.Geometry {
+	plains := slices.DeleteFunc(slices.Clone(s.patches), func(p placed) bool {
+		_, ok := p.patch.(*plain)
+		return !ok
+	})
+
 	var factors []geometry.Geometry
-	patches := slices.DeleteFunc(slices.Clone(s.patches), func(p placed) bool { _, ok := p.patch.(*plain); return !ok })
 	for _, f := range geometry.Factors(g) {
-		free := f.Parts()[0].Kind == geometry.Free
-		if free && len(f.Parts()) == 1 && s.typical > 0 {
-			lengths := slices.Clone(patches[0].coordinates.of(s.scale))
-			for i, scale := range lengths {
-				lengths[i] = cmp.Or(scale/s.typical, 1)
+		if f.Parts()[0].Kind == geometry.Free && len(plains) > 0 {
+			if len(f.Parts()) == 1 && s.typical > 0 { // a Gaussian's mean has its covariance for a unit
+				f.Geometry = evened{f.Geometry, plains[0].patch, s.relativeScales(plains[0])}
 			}
-			f.Geometry = evened{f.Geometry, patches[0].patch, lengths}
-		}
-		if free && len(patches) > 0 {
-			patches = patches[1:]
+			plains = plains[1:]
 		}
 		factors = append(factors, f.Geometry)
 	}
 	return geometry.Product(factors...)
+}
+
+// relativeScales returns those of a patch's coordinates over the typical one.
+func (s *Survey) relativeScales(p placed) []float64 {
+	scales := slices.Clone(p.coordinates.of(s.scale))
+	for i, scale := range scales {
+		scales[i] = cmp.Or(scale/s.typical, 1)
+	}
+	return scales
 }
 
 // evened is a Euclidean geometry whose steps are a patch's coordinates, each with a length of its own.
@@ -69,6 +78,6 @@ func (g evened) Gradient(dst []float64, _ geometry.Point, euclidean []float64) {
 
 func (g evened) Retract(dst, x geometry.Point, v []float64) bool {
 	copy(dst.Value, x.Value)
-	g.patch.move(dst.Value, floats.MulTo(slices.Clone(v), v, g.lengths))
-	return finite(floats.Sum(dst.Value))
+	g.patch.move(dst.Value, entrywise(v, g.lengths))
+	return num.AllFinite(dst.Value)
 }

@@ -1,153 +1,166 @@
 package local
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 )
 
-// A probe is what the solver made of a random displacement.
-type probe struct {
-	unfound      []float64 // what it did not find; nil if that is next to nothing
-	least, usual float64   // of the scaled curvatures that it met
-}
-
+// Curvatures, as shares of the usual one, which is ‖He‖/‖e‖ for the probe's displacement e.
 const (
-	hiding   = 0.03 // times √Near is the share of a displacement that may stay unfound, and so the chance to miss a direction
-	flatness = 1e-5 // the share of the usual curvature below which forward differences see none
-	gentlest = 1e-7 // the share down to which a direction that seems flat must still be within Near
+	// flatness is the curvature below which forward differences see only their own error. A direction below it counts
+	// as flat. Without it, a loss that ignores a direction, as Tyler's does the scale, could never converge.
+	flatness = 1e-5
 
-	forwardNudge     = 1e-7      // about √epsilon, where a forward difference errs least
-	roughProducts    = 50        // a step that takes more is better begun anew from where it leads
-	sizeable, slight = 0.1, 0.01 // of a step, a gain or a residual: clear of rounding, and next to the whole nothing
+	// gentlest is the curvature that a direction which seems flat is taken to have, so its slope must be small enough
+	// for that. Without it, any slope would pass along a valley whose walls are stiff.
+	gentlest = 1e-7
 )
 
-// quickLook settles most points at one call for each product, as long as the curvatures are alike. It reports false
-// if it cannot, or has found a better point.
-func (s *Survey) quickLook() bool {
-	s.noise, s.scale = make([]float64, len(s.free)), slices.Repeat([]float64{1}, len(s.free))
-	s.nudge = forwardNudge / math.Sqrt(math.Sqrt(float64(len(s.free))))
-	e := s.along(signs(len(s.free), s.random))
-	b, _, _ := s.hessian(e)
-	if b == nil || floats.Norm(s.gradient, math.Inf(1)) >= s.Near*floats.Norm(b, math.Inf(1)) {
-		return false
+// sizeable is a step that is long enough for the loss to show more than rounding, and yet is near the point.
+const sizeable = 0.1
+
+// stationary reports whether Newton's step is short in all the coordinates, and no direction curves down.
+func (s *Survey) stationary() bool {
+	if len(s.free) == 0 || s.quickLook() {
+		return true
 	}
-	usual := floats.Norm(b, 2) / floats.Norm(e, 2)
-	level := func(w []float64) bool {
-		return math.Abs(floats.Dot(s.gradient, w)) <= s.Near*min(gentlest*usual, flatness*math.Abs(s.loss))*floats.Norm(w, 2)
-	}
-	p, ok := s.probe(e, b, level)
-	// A coordinate whose own curvature is tiny may hide a slope under the others' rounding.
-	tiny := false
-	for i, x := range b {
-		tiny = tiny || math.Abs(x) < flatness*usual*math.Abs(e[i])
-	}
-	if !ok || p.unfound != nil && (!level(p.unfound) || s.fallsAlong(p.unfound, sizeable) || tiny) {
-		return false
-	}
-	return s.solveWithin(p.least)
+	return s.better == nil && s.closeLook()
 }
 
-// closeLook scales the coordinates by their curvatures, and tells the gradient from its noise.
+// quickLook accepts a minimum whose curvatures are alike, at one call for each product with H. It reports false if it
+// cannot tell, or has found a better point.
+func (s *Survey) quickLook() bool {
+	// forwardNudge is about √epsilon. Over a longer step the curvature changes, and over a shorter one rounding wins.
+	const forwardNudge = 1e-7
+
+	n := len(s.free)
+	s.noise = s.zero()
+	s.scale = slices.Repeat([]float64{1}, n)
+	s.nudge = forwardNudge / math.Sqrt(math.Sqrt(float64(n)))
+
+	e := s.along(randomSigns(n, s.random))
+	change := s.hessian(e).value
+	if change == nil || largest(s.gradient) >= s.Near*largest(change) { // too far even at the usual curvature
+		return false
+	}
+
+	usual := norm(change) / norm(e)
+	level := func(w []float64) bool { return s.isLevel(w, usual) }
+	p, ok := s.probe(e, change, level)
+	if !ok {
+		return false
+	}
+
+	// What the probe has not found must be flat: with no slope, and with no lower loss further along.
+	if w := p.unfound; w != nil && (!level(w) || s.fallsAlong(w, sizeable) || hasFlatCoordinate(e, change, usual)) {
+		return false
+	}
+	return s.stepIsSurelyShort(p.least)
+}
+
+// isLevel reports whether the slope along w is so small that the minimum there is Near even at the gentlest curvature.
+// It must be negligible beside the loss too, since one stiff direction can make the usual curvature vast.
+func (s *Survey) isLevel(w []float64, usual float64) bool {
+	curvature := min(gentlest*usual, flatness*math.Abs(s.loss))
+	return math.Abs(floats.Dot(s.gradient, w)) <= s.Near*curvature*norm(w)
+}
+
+// hasFlatCoordinate reports whether an entry of the gradient hardly changes over e. That coordinate may just have
+// another unit, and hide its slope under the others' rounding, so only a close look can tell.
+func hasFlatCoordinate(e, change []float64, usual float64) bool {
+	for i := range e {
+		if math.Abs(change[i]) < flatness*usual*math.Abs(e[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// closeLook decides where the curvatures differ by many orders, or the gradient is noisy. It takes central
+// differences, scales the coordinates by their curvatures, and tells the gradient from its noise.
 func (s *Survey) closeLook() bool {
 	s.nudge = widestNudge
 	if !s.measure() {
 		s.typical = 0
 		return false
 	}
+
 	// A rough step is as good as any while it is long. Only a short one needs making sure of.
-	products, signal := 0, floats.Norm(s.signal(), 2)
-	short := s.solve(func(_, residual []float64) bool {
+	if !s.roughStepIsShort() || s.Kinked {
+		return false
+	}
+
+	e := randomSigns(len(s.free), s.random)
+	change := s.hessian(entrywise(e, s.scale)).value
+	if change == nil {
+		return false
+	}
+	p, ok := s.probe(e, entrywise(change, s.scale), nil)
+	if !ok {
+		return false
+	}
+
+	if p.unfound == nil {
+		return s.stepIsSurelyShort(p.least)
+	}
+	// The probe has given up, so the least curvature is not known, and is taken to be an order below the gentlest.
+	return s.stepIsSurelyShort(gentlest*p.usual/10) && s.restsAlong(p.unfound)
+}
+
+// roughStepIsShort finds Newton's step well enough to take it, and reports whether it is within Near.
+func (s *Survey) roughStepIsShort() bool {
+	// Without these limits, a point that is far from the minimum would cost hundreds of calls for digits of no use.
+	const (
+		mostProducts = 50
+		residualLeft = 0.01 // of the gradient
+	)
+
+	products, signal := 0, norm(s.signal())
+	return s.stepIsShort(func(_, residual []float64) bool {
 		products++
-		return products > roughProducts || floats.Norm(residual, 2) <= slight*signal
+		return products > mostProducts || norm(residual) <= residualLeft*signal
 	})
-	if !short || s.Kinked {
-		return false
-	}
-	e := signs(len(s.free), s.random)
-	b, _, _ := s.hessian(floats.MulTo(slices.Clone(e), e, s.scale))
-	if b == nil {
-		return false
-	}
-	p, ok := s.probe(e, floats.MulTo(b, b, s.scale), func([]float64) bool { return true })
-	if ok && p.unfound == nil {
-		return s.solveWithin(p.least)
-	}
-	return ok && s.solveWithin(gentlest*p.usual/10) && s.restsAlong(p.unfound)
 }
 
-// probe solves for the displacement e, given its change b of the gradient, both scaled. It may stop at a flat rest that
-// is level. It reports false if the loss is undefined nearby, or falls where it curves down.
-func (s *Survey) probe(e, b []float64, level func(w []float64) bool) (p probe, ok bool) {
-	p.usual = floats.Norm(b, 2) / floats.Norm(e, 2)
-	units := slices.Clone(s.scale)
-	for i := range units {
-		units[i] = cmp.Or(units[i], s.typical, 1)
-	}
-	found := func(solution []float64) bool {
-		rest := floats.SubTo(make([]float64, len(e)), e, solution)
-		p.unfound = s.along(floats.MulTo(rest, rest, units))
-		return floats.Norm(floats.DivTo(rest, p.unfound, units), 2) <= hiding*math.Sqrt(s.Near)*floats.Norm(e, 2)
-	}
-	flat := false // the rest changes the gradient by next to nothing
-	m := s.explore(b, func(solution, residual []float64) bool {
-		left := floats.Norm(residual, 2)
-		flat = flat || left <= flatness*p.usual
-		return found(solution) || flat && (left <= gentlest*flatness*p.usual || s.jitters == nil && level(p.unfound))
-	})
-	if m == nil {
-		return p, false
-	}
-	solution := make([]float64, len(e))
-	p.least = p.usual
-	for i, curvature := range m.Values {
-		direction := row(m.Directions, i)
-		if i == 0 && curvature < -margin*m.least[0] && s.fallsAlong(direction, 1, sizeable, slight, sizeable*slight) {
-			return p, false
-		}
-		if curvature > margin*m.least[i] && (s.jitters != nil || curvature > gentlest*p.usual) {
-			p.least = min(p.least, curvature)
-			floats.AddScaled(solution, m.Shares[i]/curvature, direction)
-		}
-	}
-	if found(floats.DivTo(solution, solution, units)) {
-		p.unfound = nil
-	}
-	return p, true
-}
-
-// solve finds Newton's step, and reports whether it is short.
-func (s *Survey) solve(enough func(solution, residual []float64) bool) bool {
-	if s.newton = s.explore(s.signal(), enough); s.newton == nil {
-		return false
-	}
-	step, gain := s.newton.step(0)
-	s.Gain = gain
-	return s.length(step) <= s.Near
-}
-
-// solveWithin is solve until the residual is noise, or cannot hide a long step at the least curvature.
-func (s *Survey) solveWithin(least float64) bool {
+// stepIsSurelyShort reports whether Newton's step is within Near, if no scaled curvature is below the least. It solves
+// until each entry of the residual is noise, or could add no more than half of Near at that curvature.
+func (s *Survey) stepIsSurelyShort(least float64) bool {
 	enough := func(_, residual []float64) bool {
-		for i, x := range residual {
-			if left := math.Abs(x); left > s.noise[i]*s.scale[i] && left*s.scale[i] > least*s.Near/2 {
+		for i, entry := range residual {
+			left := math.Abs(entry)
+			if left > s.noise[i]*s.scale[i] && left*s.scale[i] > least*s.Near/2 {
 				return false
 			}
 		}
 		return true
 	}
-	return enough(nil, s.signal()) || s.solve(enough)
+	return enough(nil, s.signal()) || s.stepIsShort(enough)
 }
 
-// restsAlong reports whether, after Newton's step, the slope along w is noise.
+// stepIsShort solves for Newton's step until enough says so, keeps it, and reports whether it is within Near.
+func (s *Survey) stepIsShort(enough stoppingRule) bool {
+	s.newton = s.explore(s.signal(), enough)
+	if s.newton == nil {
+		return false
+	}
+
+	step, gain := s.newton.step(0)
+	s.Gain = gain
+	return s.length(step) <= s.Near
+}
+
+// restsAlong reports whether the slope along the flat direction w is noise. It is taken after Newton's step, since w is
+// not exact, and so until then has a share of the slopes in the other directions.
 func (s *Survey) restsAlong(w []float64) bool {
 	step, _ := s.newton.step(0)
 	_, gradient := s.at(step)
-	slope, noise := floats.Dot(gradient, w), lossNoise*slices.Max(s.noise)*s.length(w)
+	slope := math.Abs(floats.Dot(gradient, w))
+
+	noise := LossNoise * slices.Max(s.noise) * s.length(w) // for where the samples happen to have none along w
 	for _, jitter := range s.jitters {
 		noise = max(noise, math.Abs(floats.Dot(jitter, w)))
 	}
-	return math.Abs(slope) <= margin*margin*noise+margin*math.Abs(floats.Dot(s.residue, w))
+	return slope <= margin*margin*noise+margin*math.Abs(floats.Dot(s.residue, w))
 }
