@@ -16,6 +16,7 @@ func (it *Iterate) report(value []float64) {
 	if it.answer.position == nil {
 		it.answer.position = it.positionOf(it.Here().Clone())
 	}
+
 	copy(it.answer.Value, value)
 	it.answer.reported, it.answer.placed = true, false
 }

@@ -2,12 +2,10 @@ package model
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"slices"
 
 	"github.com/spdopt/spdopt/internal/learned"
-	"github.com/spdopt/spdopt/model/internal/local"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -21,33 +19,38 @@ import (
 //     problem's start;
 //   - Newton's method, which also frees a direction that has collapsed, and says when the run is done.
 //
-// Where a pass over the data is not [Affordable] it begins on mini-batches, and with no full loss it stays on them. That
-// is by the optimizer that [Default] names or, where that cannot run, averaged [RAdam].
+// Where a pass over the data is not [Affordable] it begins on mini-batches, and with no full loss it stays on them.
+// That is by the [General] optimizer or, where that cannot run, averaged [RAdam].
 type Auto struct{}
 
 // Name returns "auto".
 func (Auto) Name() string { return "auto" }
 
+// affordableBatches is the most that an affordable pass over the data costs. The turns take tens of passes, and beyond
+// this the first few of them would do less than mini-batches do in one.
+const affordableBatches = 500
+
 // Affordable reports whether [Auto] takes the full loss of p from the start: whether it costs 500 mini-batches at most.
 func Affordable(p tasks.Problem) bool {
-	return p.Draw == nil || p.Full != nil && float64(p.Samples) <= 500*float64(max(1, p.Batch))
+	return p.Draw == nil || p.Full != nil && float64(p.Samples) <= affordableBatches*float64(max(1, p.Batch))
 }
-
-const firstTurn, longestTurn = 20, 160 // steps, which double from round to round
 
 // Start implements [Optimizer].
 func (Auto) Start(it *Iterate) (Step, error) {
 	if !it.sampled && Affordable(it.problem) {
 		return newTurns(it, firstTurn).advance, nil
 	}
+
 	step, err := OnBatches(it.space).Start(it)
 	if it.sampled {
 		return step, err
 	}
-	// A quarter of the steps is kept for the full loss, and mini-batches that have cost a pass gain less than one would.
-	last := min(cmp.Or(it.Limit, math.MaxInt/4)*3/4, it.problem.Samples/it.problem.Batch)
+
+	// A quarter of the steps is kept for the full loss, and mini-batches that have cost a pass gain less than one
+	// would.
+	onBatches := min(cmp.Or(it.Limit, math.MaxInt/4)*3/4, it.stepsPerPass())
 	return func() error {
-		if it.steps == last {
+		if it.steps == onBatches {
 			it.Settle()
 			step = newTurns(it, firstTurn).advance
 		}
@@ -57,121 +60,27 @@ func (Auto) Start(it *Iterate) (Step, error) {
 
 // OnBatches returns what [Auto] runs on mini-batches.
 func OnBatches(g geometry.Geometry) Optimizer {
-	long := func(p geometry.Part) bool { return p.Kind == geometry.Free && p.Size() > 1<<14 } // general's work grows faster than that
-	if general, err := Pretrained(); err == nil && learned.Suits(g) && !slices.ContainsFunc(g.Parts(), long) {
+	const longestVector = 1 << 14 // for the general optimizer, whose work grows faster than the length
+
+	tooLong := func(p geometry.Part) bool { return p.Kind == geometry.Free && p.Size() > longestVector }
+	if general, err := Pretrained(); err == nil && learned.Suits(g) && !slices.ContainsFunc(g.Parts(), tooLong) {
 		return general
 	}
 	return Averaged(RAdam{Rate: 0.3, Decay: 0.02})
 }
 
-// turns is the state of an [Auto] run on the full loss.
-type turns struct {
-	it      *Iterate
-	methods []func() Step // each begins a turn, whose Step returns Stalled once it is over; Newton's is the last
-
-	current int
-	step    Step // of the current turn; nil between turns
-	length  int  // of a turn
-
-	survey       *local.Survey // the last, if there has been one
-	loss         float64
-	first, began float64 // the loss when the first round began, and this one
-}
-
-func newTurns(it *Iterate, length int) *turns {
-	it.test.own = true
-	t := &turns{it: it, length: length, loss: it.full().Loss, began: it.full().Loss, first: it.full().Loss}
-	if means, some := onlyFree(it.space, true); some {
-		t.methods = append(t.methods, t.lbfgs(means, false))
+// Remaining estimates how far the loss at the current point is above the least: it is the decrease that [Auto]
+// finds from there in about that many passes over the data, and so a lower bound. It counts as no evaluation.
+func (it *Iterate) Remaining(passes int) float64 {
+	side, ok := it.fork(it.space)
+	if !ok {
+		return 0
 	}
-	t.methods = append(t.methods, t.lbfgs(it.space, true))
-	if vectors, mixed := onlyFree(it.space, false); mixed {
-		t.methods = append(t.methods, t.lbfgs(vectors, false), t.lbfgs(it.space, true))
-	}
-	if other, differs := swapped(it.space, it.reference()); differs {
-		t.methods = append(t.methods, t.lbfgs(other, true))
-	}
-	t.methods = append(t.methods, t.newton)
-	return t
-}
+	side.Interrupted = func() bool { return side.evaluations/side.problem.Samples >= passes || it.interrupted() }
 
-func (t *turns) advance() error {
-	for !t.it.interrupted() {
-		if t.step == nil {
-			t.step = t.methods[t.current]()
-		}
-		if err := t.step(); !errors.Is(err, Stalled) {
-			return err
-		}
-		if t.step, t.current = nil, (t.current+1)%len(t.methods); t.current == 0 {
-			if gain := t.began - t.loss; !(gain > lossNoise*math.Abs(t.began)) || t.survey.Kinked && gain <= lossNoise*(t.first-t.loss) {
-				break
-			}
-			t.length, t.began = min(2*t.length, longestTurn), t.loss
-		}
+	t := newTurns(side, max(2, passes/4)) // short enough for each geometry to have its turn
+	for t.advance() == nil {
+		side.steps++
 	}
-	return Stalled
-}
-
-// lbfgs is a turn of [RLBFGS] in g, as a run of its own that the main one follows. If it moves the whole point, and its
-// moves say that the minimum is near, the test comes next. Once a test has failed they are not believed again.
-func (t *turns) lbfgs(g geometry.Geometry, whole bool) func() Step {
-	return func() Step {
-		it, space := t.it, g
-		if t.survey != nil {
-			space = t.survey.Even(g)
-		}
-		side, ok := it.fork(space)
-		if !ok {
-			return func() error { return Stalled }
-		}
-		step, _ := RLBFGS{}.Start(side)          // its default settings cannot be refused
-		side.evaluations = -side.problem.Samples // the gradient here has been counted
-		before := math.Inf(1)
-		return func() error {
-			near := it.isNear(side.moved, before)
-			if near && whole && t.survey == nil {
-				t.current = len(t.methods) - 2
-				return Stalled
-			}
-			if near && (!whole || it.Tolerance > 0 || side.moved < rounded) || side.guarded || side.steps == t.length {
-				return Stalled
-			}
-			before = side.moved
-			used, err := max(side.evaluations, 0), step()
-			it.evaluations += max(side.evaluations, 0) - used
-			if err != nil {
-				return Stalled
-			}
-			if loss := side.Loss(); loss <= t.loss+lossNoise*math.Abs(t.loss) && it.jump(space, side.Here()) {
-				t.loss = loss
-			}
-			side.steps++
-			return nil
-		}
-	}
-}
-
-// newton is a turn of Newton's method, whose steps are dear. In the first round it takes one, since L-BFGS
-// may yet do the rest. At a minimum it still takes the steps that show in the loss.
-func (t *turns) newton() Step {
-	it, steps := t.it, 0
-	return func() error {
-		steps++
-		if steps > t.length || t.length == firstTurn && steps > 1 && t.survey.Gain > lossNoise*math.Abs(t.loss) {
-			return Stalled
-		}
-		t.survey = it.survey(true)
-		done := t.survey.Optimal && it.withinTolerance()
-		if !done || it.Tolerance == 0 && t.survey.Gain > epsilon*math.Abs(t.loss) && steps < t.length {
-			if x := t.survey.Better(); x != nil && it.jump(it.space, *x) {
-				t.loss = it.full().Loss
-				return nil
-			}
-		}
-		if done {
-			return Converged
-		}
-		return Stalled
-	}
+	return max(0, t.runBegan-t.loss)
 }

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
@@ -17,14 +18,11 @@ type Gradient struct {
 	Euclidean tasks.Point // G
 	Tangent   []float64   // the Riemannian gradient, in the coordinates of the run's geometry
 
-	// Frame is Tangent in the default geometry, seen as matrices A'GA and a vector. In others it is empty.
-	Frame tasks.Point
-
-	euclidean []float64
+	euclidean []float64 // the memory of G
 }
 
 // Finite reports whether the loss and every entry of the gradient are finite.
-func (g *Gradient) Finite() bool { return isFinite(g.Loss) && allFinite(g.Tangent) }
+func (g *Gradient) Finite() bool { return num.Finite(g.Loss) && num.AllFinite(g.Tangent) }
 
 // Gradient evaluates this step's mini-batch at the current point, or the full loss if the problem has no
 // mini-batches. The mini-batch depends only on the seed and the number of the step. The result may not be
@@ -52,7 +50,8 @@ func (it *Iterate) FullGradient() *Gradient {
 
 // Loss returns the full loss at [Iterate.Answer]. It is for reports, and counts as no evaluation.
 func (it *Iterate) Loss() float64 {
-	switch at := it.answered(); {
+	at := it.answered()
+	switch {
 	case at == it.here && it.knowsFull:
 		return it.onAll.Loss
 	case !at.valid:
@@ -87,63 +86,70 @@ func (it *Iterate) miniBatch() tasks.Loss {
 
 func (it *Iterate) evaluate(g *Gradient, loss tasks.Loss, at *position) {
 	if g.Tangent == nil {
-		g.Tangent, g.euclidean = it.NewTangent(), make([]float64, len(at.Value))
-		if g.Euclidean = it.problem.View(g.euclidean); it.InFrame() {
-			g.Frame = it.problem.View(g.Tangent)
-		}
+		g.Tangent = it.NewTangent()
+		g.euclidean = make([]float64, len(at.Value))
+		g.Euclidean = it.problem.View(g.euclidean)
 	}
+
 	if !at.valid {
 		g.Loss = math.NaN()
 		floats.Scale(math.NaN(), g.Tangent)
 		return
 	}
+
 	g.Loss = loss(at.view, g.Euclidean)
 	it.space.Gradient(g.Tangent, at.Point, g.euclidean)
 }
 
-// linearized returns a loss whose gradient is the given one at the current point, and changes from there as
-// the problem's Hessian says.
-func (it *Iterate) linearized(euclidean []float64) tasks.Loss {
-	p := it.problem
-	return func(x, grad tasks.Point) float64 {
-		direction := x.Flat()
-		floats.Sub(direction, it.Here().Value)
-		product := make([]float64, len(direction))
-		p.Hessian(it.Point(), p.View(direction), p.View(product))
-		floats.Add(product, euclidean)
-		grad.SetFlat(product)
-		return 0
+// copyFullGradient is [Iterate.FullGradient] into dst, unless the run ends here.
+func (it *Iterate) copyFullGradient(dst []float64) error {
+	g := it.FullGradient()
+	switch {
+	case !g.Finite():
+		return it.Diverge()
+	case it.Tolerance > 0 && it.Converged():
+		return Converged
 	}
+
+	copy(dst, g.Tangent)
+	return nil
 }
 
 // needsFull refuses a problem without a full loss to an optimizer that takes full gradients.
 func (it *Iterate) needsFull(o Optimizer) error {
 	if it.stepped {
-		return fault.Inputf("%s needs the full loss, or more than one gradient a step; use the default solver, or one such as radam", o.Name())
+		return fault.Inputf("%s needs the full loss, or more than one gradient a step; "+
+			"use the default solver, or one such as radam", o.Name())
 	}
 	if it.sampled {
-		return fault.Inputf("%s needs the full loss, and the problem has only mini-batches; set Full, or choose a solver such as %s", o.Name(), Default)
+		return fault.Inputf("%s needs the full loss, and the problem has only mini-batches; "+
+			"set Full, or choose a solver such as %s", o.Name(), General)
 	}
 	return nil
 }
 
-func isFinite(x float64) bool { return x-x == 0 }
-
-// allFinite relies on NaN and ±Inf surviving a sum, which is vectorised where a test of each is not.
-func allFinite(x []float64) bool { return isFinite(floats.Sum(x)) }
+// beside is the memory for a gradient away from the current point.
+type beside struct {
+	step     []float64
+	there    *position
+	gradient Gradient
+}
 
 // gradientBeside returns the gradient at t·v from the current point, carried back to it, or nil if it is not finite.
 // It is good until the next call.
 func (it *Iterate) gradientBeside(loss tasks.Loss, t float64, v []float64) []float64 {
-	s := &it.test
-	if s.there == nil {
-		s.step, s.there = it.NewTangent(), it.positionOf(it.Here().Clone())
+	b := &it.beside
+	if b.there == nil {
+		b.step, b.there = it.NewTangent(), it.positionOf(it.Here().Clone())
 	}
-	s.there.valid = it.space.Retract(s.there.Point, it.Here(), floats.ScaleTo(s.step, t, v))
-	it.evaluate(&s.gradient, loss, s.there)
-	if !s.gradient.Finite() {
+
+	floats.ScaleTo(b.step, t, v)
+	b.there.valid = it.space.Retract(b.there.Point, it.Here(), b.step)
+	it.evaluate(&b.gradient, loss, b.there)
+	if !b.gradient.Finite() {
 		return nil
 	}
-	it.space.Transport(s.gradient.Tangent, s.there.Point, it.Here())
-	return s.gradient.Tangent
+
+	it.space.Transport(b.gradient.Tangent, b.there.Point, it.Here())
+	return b.gradient.Tangent
 }

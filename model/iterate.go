@@ -25,31 +25,37 @@ type Iterate struct {
 	// Limit, unless it is zero, is the number of steps that the run may take, for an optimizer that plans them.
 	Limit int
 
-	problem     tasks.Problem
-	space       geometry.Geometry
-	parts       []geometry.Part
-	factors     []geometry.Factor
-	reference   func() []float64 // the value of a point of the usual size
-	sampled     bool             // the problem has no full loss, and a mean of mini-batches stands in
-	stepped     bool             // the caller gives each gradient, through a Stepper
-	state       []*[]float64     // the solver's
-	learned     *learnedRun      // nil under a classical solver
-	scheduled   scheduled
-	seed        uint64
-	steps       int
-	evaluations int
+	// What the run is on.
+	problem   tasks.Problem
+	space     geometry.Geometry
+	parts     []geometry.Part
+	factors   []geometry.Factor
+	reference func() []float64 // the value of a point of the usual size
+	seed      uint64
+	sampled   bool // the problem has no full loss, and a mean of mini-batches stands in
+	stepped   bool // the caller gives each gradient, through a Stepper
 
+	// The solver's.
+	state     []*[]float64 // the arrays that a Stepper saves
+	learned   *learnedRun  // nil under a classical solver
+	scheduled scheduled
+
+	// Where the run has got to.
+	steps        int
+	evaluations  int
 	here, before *position
 	undoable     bool
 	moved        float64 // the length of the last move
 	guarded      bool
 	answer       answer
+	test         stationarity
 
+	// What has been evaluated.
 	batch     tasks.Loss // of this step; nil until it is asked for
 	onBatch   Gradient
 	onAll     Gradient
 	knowsFull bool // onAll is the full gradient here
-	test      stationarity
+	beside    beside
 }
 
 // position is a point as both the geometry and the loss see it.
@@ -65,27 +71,39 @@ func NewIterate(p tasks.Problem, start tasks.Point, seed uint64) (*Iterate, erro
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
+
 	sampled := p.Full == nil
-	if sampled {
-		p.Full, p.Samples = p.Whole(), cmp.Or(p.StandIn, tasks.StandInBatches)*p.Batch
-	}
-	if p.Dim > 0 {
-		p.Matrices = cmp.Or(p.Matrices, 1)
-	}
-	if p.Draw == nil {
-		p.Batch = p.Samples
-	}
-	if len(p.Weights) == 0 {
-		p.Weights = nil
-	}
+	p = completed(p)
 	x, err := p.Place(start)
 	if err != nil {
 		return nil, fmt.Errorf("the start: %w", err)
 	}
+
 	it := newIterate(p, p.Space(), x)
-	it.seed, it.sampled, it.reference = seed, sampled, referenceOf(p, slices.Clone(x.Value))
+	it.seed = seed
+	it.sampled = sampled
+	it.reference = referenceOf(p, slices.Clone(x.Value))
 	return it, nil
+}
+
+// completed fills in the counts that were left at zero, and what stands in for a full loss.
+func completed(p tasks.Problem) tasks.Problem {
+	p.Samples, p.Batch = cmp.Or(p.Samples, 1), cmp.Or(p.Batch, 1)
+	if p.Full == nil {
+		p.Full = p.Whole()
+		p.Samples = cmp.Or(p.StandIn, tasks.StandInBatches) * p.Batch
+	}
+	if p.Draw == nil {
+		p.Batch = p.Samples
+	}
+
+	if p.Dim > 0 {
+		p.Matrices = cmp.Or(p.Matrices, 1)
+	}
+	if len(p.Weights) == 0 {
+		p.Weights = nil
+	}
+	return p
 }
 
 // referenceOf prefers the problem's own start to the run's. That may take a pass over the data, so it waits
@@ -128,29 +146,35 @@ func (it *Iterate) Evaluations() int { return it.evaluations }
 // Moved returns the length of the last move: the largest norm among its matrices and its vector.
 func (it *Iterate) Moved() float64 { return it.moved }
 
+// Guarded reports whether the run has had to hold a matrix back from becoming singular to rounding.
+func (it *Iterate) Guarded() bool { return it.guarded }
+
 // Retract takes a step, which is a tangent vector. It reports whether the new point is finite and in the
 // space; if it is not, every loss there is NaN until [Iterate.Undo] is called.
 func (it *Iterate) Retract(step []float64) bool {
-	it.leave()
 	curved, free := it.longest(step)
 	it.moved = max(curved, free)
-	return it.arrive(it.before.valid && it.space.Retract(it.here.Point, it.before.Point, step))
+
+	it.leave()
+	it.here.valid = it.before.valid && it.space.Retract(it.here.Point, it.before.Point, step)
+	if it.here.valid && !it.guarded {
+		it.guarded = slices.ContainsFunc(it.factors, it.wasGuarded)
+	}
+	return it.here.valid
+}
+
+// wasGuarded reports whether a factor's geometry has held it back on the way to the current point.
+func (it *Iterate) wasGuarded(f geometry.Factor) bool {
+	g, ok := f.Geometry.(interface{ Guarded(geometry.Point) bool })
+	return ok && g.Guarded(f.Point(it.Here()))
 }
 
 // leave keeps the current point for Undo, and makes room for the next.
 func (it *Iterate) leave() {
 	it.here, it.before = it.before, it.here
-	it.undoable, it.knowsFull, it.test.singular = true, false, false
-}
-
-func (it *Iterate) arrive(valid bool) bool {
-	it.here.valid = valid
-	for _, f := range it.factors {
-		if g, ok := f.Geometry.(interface{ Guarded(geometry.Point) bool }); ok && valid {
-			it.guarded = it.guarded || g.Guarded(f.Point(it.Here()))
-		}
-	}
-	return valid
+	it.undoable = true
+	it.knowsFull = false
+	it.test.singular = false
 }
 
 // Undo takes back the last move, exactly. It reports false if there was none, or it is already undone.
@@ -182,6 +206,7 @@ func (it *Iterate) Advance(step Step) error {
 	} else if errors.Is(err, Stalled) && !it.test.own && it.Optimal() {
 		err = Converged
 	}
+
 	if errors.Is(err, Converged) {
 		it.answer = answer{} // no mean of earlier points can be better
 	}

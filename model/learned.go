@@ -126,7 +126,7 @@ func (o *Learned) WithWeights(weights []float64) (*Learned, error) {
 	for _, w := range o.rule.Weights {
 		want += num.Count(w.Shape)
 	}
-	if len(weights) != want || !allFinite(weights) {
+	if len(weights) != want || !num.AllFinite(weights) {
 		return nil, fault.Inputf("the %s optimizer needs %d finite weights", o.Name(), want)
 	}
 	next := &Learned{architecture: o.architecture, rule: o.rule, weights: slices.Clone(weights)}

@@ -9,6 +9,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/learned"
 	"github.com/spdopt/spdopt/internal/num"
+	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -155,6 +156,17 @@ func largestChange(g geometry.Geometry, from, to []float64) (change float64) {
 			change = max(change, relativeChange(before[i], after[i]))
 		} else {
 			change = max(change, floats.Distance(before[i].Data, after[i].Data, 2))
+		}
+	}
+	return change
+}
+
+// relativeChange is the largest change of a diagonal entry, as a share of that entry.
+func relativeChange(from, to batch.Matrices) (change float64) {
+	for k := range from.N {
+		a, b := from.At(k), to.At(k)
+		for i := 0; i < len(a); i += from.Rows + 1 {
+			change = max(change, math.Abs(b[i]/a[i]-1))
 		}
 	}
 	return change

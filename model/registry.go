@@ -10,9 +10,6 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 )
 
-// Default names the optimizer that [Auto] runs where passes over the data are dear.
-const Default = General
-
 // registry has a line for each optimizer that can be asked for by name.
 var registry = map[string]func() (Optimizer, error){
 	"auto":         plain(Auto{}),
@@ -50,9 +47,16 @@ func Find(nameOrPath string) (Optimizer, error) {
 	if nameOrPath == "" {
 		return Auto{}, nil
 	}
-	solver, unknown := New(nameOrPath)
-	if _, err := os.Stat(nameOrPath); unknown == nil || err != nil && filepath.Base(nameOrPath) == nameOrPath && filepath.Ext(nameOrPath) == "" {
-		return solver, unknown
+
+	solver, err := New(nameOrPath)
+	if err == nil || !isPath(nameOrPath) {
+		return solver, err
 	}
 	return Load(nameOrPath)
+}
+
+// isPath tells a file, even a missing one, from a misspelt name.
+func isPath(s string) bool {
+	_, err := os.Stat(s)
+	return err == nil || filepath.Base(s) != s || filepath.Ext(s) != ""
 }

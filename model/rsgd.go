@@ -6,7 +6,9 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// RSGD is Riemannian stochastic gradient descent: S = bound(−a·g) for the mini-batch's gradient g.
+// RSGD is Riemannian stochastic gradient descent (Bonnabel, 2013). With the mini-batch's gradient g, its step is
+//
+//	S = bound(−a·g).
 type RSGD struct {
 	// Rate is the first step size. Where it is zero, package train finds one by a short probe.
 	Rate float64
@@ -29,7 +31,9 @@ func (RSGD) With(s Settings) Tunable { return RSGD{s["rate"], s["decay"], s["bou
 // Start implements [Optimizer].
 func (o RSGD) Start(it *Iterate) (Step, error) { return heavyBall(it, o, func() float64 { return 0 }) }
 
-// RSGDM is RSGD with momentum: S = bound(Momentum·S₋ − a·g), where S₋ is the step before.
+// RSGDM is [RSGD] with the momentum of Polyak (1964). With the step before, S₋, carried to the current point,
+//
+//	S = bound(Momentum·S₋ − a·g).
 type RSGDM struct {
 	Rate, Decay, Bound float64 // as in [RSGD]
 	Momentum           float64 // zero means 0.9; see NoMomentum
@@ -56,6 +60,7 @@ func heavyBall(it *Iterate, o Tunable, momentum func() float64) (Step, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	step := it.NewTangent()
 	it.keep(&step)
 	return func() error {
@@ -63,6 +68,7 @@ func heavyBall(it *Iterate, o Tunable, momentum func() float64) (Step, error) {
 		if !g.Finite() {
 			return it.Diverge()
 		}
+
 		floats.Scale(momentum(), step)
 		floats.AddScaled(step, -rate.at(it), g.Tangent)
 		return rate.move(it, step, step)

@@ -6,9 +6,12 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// RSRG is the Riemannian stochastic recursive gradient method. Each epoch begins with a step along the
-// full gradient v. The other steps follow v ← v + g(X) − g(X₋), with the same mini-batch at the current
-// point and the one before, and count as two mini-batches.
+// RSRG is the Riemannian stochastic recursive gradient method (Kasai, Sato and Mishra, 2018). It steps like [RSGD],
+// along an estimate v of the full gradient. That is exact when an epoch begins, and then follows
+//
+//	v ← v + g(X) − g(X₋),
+//
+// with the same mini-batch at the current point and the one before. Such a step counts as two mini-batches.
 type RSRG struct {
 	Rate, Decay, Bound float64 // as in [RSGD]
 	Epoch              int     // steps between full gradients; zero means one pass over the samples
@@ -36,32 +39,58 @@ func (o RSRG) Start(it *Iterate) (Step, error) {
 	if err = cmp.Or(it.needsFull(o), err); err != nil {
 		return nil, err
 	}
-	epoch := epochOf(it, o.Epoch)
-	v, step := it.NewTangent(), it.NewTangent()
-	var (
-		then  Gradient
-		inner int     // steps taken in this epoch
-		first float64 // ‖v‖ at its beginning
-	)
-	return func() error {
-		if inner == 0 {
-			if err := beginEpoch(it, v); err != nil {
-				return err
-			}
-			first = it.Norm(v)
-		} else {
-			g := it.Gradient()
-			it.GradientAt(&then, it.Before())
-			if it.Transport(then.Tangent); !g.Finite() || !then.Finite() {
-				return it.Diverge()
-			}
-			floats.Add(v, floats.SubTo(step, g.Tangent, then.Tangent))
-		}
-		inner++
-		if inner == epoch || inner > 2 && o.Restart > 0 && it.Norm(v) < o.Restart*first {
-			inner = 0
-		}
-		floats.ScaleTo(step, -rate.at(it), v)
-		return rate.move(it, step, v)
-	}, nil
+
+	o.Epoch = epochOf(it, o.Epoch)
+	r := &rsrgRun{RSRG: o, it: it, rate: rate, estimate: it.NewTangent(), step: it.NewTangent()}
+	return r.advance, nil
+}
+
+type rsrgRun struct {
+	RSRG
+	it   *Iterate
+	rate schedule
+
+	estimate  []float64 // v
+	firstNorm float64   // of v, when the epoch began
+	taken     int       // the steps of this epoch
+
+	before Gradient // g(X₋)
+	step   []float64
+}
+
+func (r *rsrgRun) advance() error {
+	const shortestEpoch = 3 // that a restart may end; with less, the method would be descent on the full loss
+
+	if err := r.updateEstimate(); err != nil {
+		return err
+	}
+
+	r.taken++
+	restart := r.taken >= shortestEpoch && r.Restart > 0 && r.it.Norm(r.estimate) < r.Restart*r.firstNorm
+	if r.taken == r.Epoch || restart {
+		r.taken = 0
+	}
+
+	floats.ScaleTo(r.step, -r.rate.at(r.it), r.estimate)
+	return r.rate.move(r.it, r.step, r.estimate)
+}
+
+func (r *rsrgRun) updateEstimate() error {
+	it := r.it
+	if r.taken == 0 {
+		err := it.copyFullGradient(r.estimate)
+		r.firstNorm = it.Norm(r.estimate)
+		return err
+	}
+
+	g := it.Gradient()
+	it.GradientAt(&r.before, it.Before())
+	it.Transport(r.before.Tangent)
+	if !g.Finite() || !r.before.Finite() {
+		return it.Diverge()
+	}
+
+	floats.SubTo(r.step, g.Tangent, r.before.Tangent)
+	floats.Add(r.estimate, r.step)
+	return nil
 }

@@ -9,8 +9,7 @@ import (
 	"strings"
 
 	"github.com/spdopt/spdopt/internal/fault"
-	"github.com/spdopt/spdopt/internal/rules"
-	"github.com/spdopt/spdopt/tasks/geometry"
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // Settings are an optimizer's settings by name: its fields, in lower case.
@@ -42,60 +41,7 @@ type Tunable interface {
 	With(Settings) Tunable
 }
 
-const (
-	defaultBound    = rules.DefaultBound
-	defaultMomentum = 0.9
-)
-
-// schedule is what the fixed-step solvers share: a decaying step size and the step bound.
-type schedule struct{ rate, decay, radius float64 }
-
-// newSchedule checks all of o's settings.
-func newSchedule(o Tunable) (schedule, error) {
-	s := o.Settings()
-	for _, rule := range []struct {
-		name, want string
-		ok         bool
-	}{
-		{"rate", "positive and finite", s["rate"] > 0 && isFinite(s["rate"])},
-		{"decay", "finite and not negative", s["decay"] >= 0 && isFinite(s["decay"])},
-		{"bound", "positive, or infinite for no bound", s["bound"] > 0},
-		{"momentum", "between 0 and 1", s["momentum"] >= 0 && s["momentum"] < 1},
-		{"epoch", "a positive number of steps", s["epoch"] >= 0},
-		{"restart", "between 0 and 1", s["restart"] >= 0 && s["restart"] < 1},
-	} {
-		if !rule.ok {
-			return schedule{}, fault.Inputf("%s: the %s is %g, but must be %s", o.Name(), rule.name, s[rule.name], rule.want)
-		}
-	}
-	return schedule{s["rate"], s["decay"], s["bound"]}, nil
-}
-
-func scheduleSettings(rate, decay, bound float64, more Settings) Settings {
-	s := Settings{"rate": rate, "decay": decay, "bound": cmp.Or(bound, defaultBound)}
-	maps.Copy(s, more)
-	return s
-}
-
-func (s schedule) at(it *Iterate) float64 {
-	return cmp.Or(it.scheduled.rate, s.rate) / (1 + s.decay*float64(it.steps))
-}
-
-// scheduled has what a [Stepper]'s caller has set in place of the solver's own settings, or zeros.
-type scheduled struct{ rate, momentum float64 }
-
-// move bounds step in place and takes it, or reports divergence from the point before. It carries the
-// vectors that the solver keeps along.
-func (s schedule) move(it *Iterate, step []float64, kept ...[]float64) error {
-	if !math.IsInf(s.radius, 1) {
-		geometry.Bound(it.Geometry(), it.Here(), step, s.radius)
-	}
-	if !it.Retract(step) {
-		return it.Diverge()
-	}
-	it.Transport(kept...)
-	return nil
-}
+const defaultMomentum = 0.9
 
 // NoMomentum is the Momentum of [RSGDM] or [RAdam] that means none, since zero means the default.
 const NoMomentum = math.SmallestNonzeroFloat64
@@ -122,29 +68,48 @@ func Configure(o Optimizer, given Settings) (_ Optimizer, notes []fault.Note, er
 		if name == "average" {
 			continue
 		}
-		var settings Settings
-		tunable, ok := o.(Tunable)
-		if ok {
-			settings = tunable.Settings()
+		tunable, err := withSetting(o, name, given[name])
+		if err != nil {
+			return nil, nil, err
 		}
-		if _, has := settings[name]; !has {
-			return nil, nil, fault.UnknownSetting{Solver: o.Name(), Name: name, Known: slices.Sorted(maps.Keys(settings))}
-		}
-		settings[name] = given[name]
-		o = tunable.With(settings)
-		switch taken := o.(Tunable).Settings()[name]; {
-		case taken == 0 && (name == "rate" || name == "epoch"):
-			notes = append(notes, fault.Notef(fault.Warning, "the %s of %g is taken as none given, so the solver chooses one", name, given[name]))
-		case taken != given[name] && isFinite(given[name]):
-			notes = append(notes, fault.Notef(fault.Warning, "the %s of %g is taken as %g", name, given[name], taken))
-		}
+
+		o = tunable
+		notes = append(notes, notesOnSetting(name, given[name], tunable.Settings()[name])...)
 	}
+
 	if _, averages := o.(RSubgradient); averages || given["average"] == 0 {
 		return o, notes, nil
 	}
 	switch o.(type) {
 	case Auto, RGD, RCG, RLBFGS, RTR:
-		notes = append(notes, fault.Notef(fault.Warning, "averaging is for solvers on mini-batches, and can only hold %s back", o.Name()))
+		notes = append(notes, fault.Notef(fault.Warning,
+			"averaging is for solvers on mini-batches, and can only hold %s back", o.Name()))
 	}
 	return Averaged(o), notes, nil
+}
+
+func withSetting(o Optimizer, name string, value float64) (Tunable, error) {
+	var settings Settings
+	tunable, ok := o.(Tunable)
+	if ok {
+		settings = tunable.Settings()
+	}
+	if _, has := settings[name]; !has {
+		return nil, fault.UnknownSetting{Solver: o.Name(), Name: name, Known: slices.Sorted(maps.Keys(settings))}
+	}
+
+	settings[name] = value
+	return tunable.With(settings), nil
+}
+
+// notesOnSetting warns if the solver has taken a value for another.
+func notesOnSetting(name string, given, taken float64) []fault.Note {
+	switch {
+	case taken == 0 && (name == "rate" || name == "epoch"):
+		return []fault.Note{fault.Notef(fault.Warning,
+			"the %s of %g is taken as none given, so the solver chooses one", name, given)}
+	case taken != given && num.Finite(given):
+		return []fault.Note{fault.Notef(fault.Warning, "the %s of %g is taken as %g", name, given, taken)}
+	}
+	return nil
 }

@@ -12,12 +12,15 @@ import (
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
-// Solver is a [G.Solver] for nodes that must stay positive definite, or in another geometry. Use it beside Gorgonia's own solvers,
-// which step the other nodes. Its zero value is ready, and has no rate to choose. Give it the same nodes, in the same order, each
-// time. They are matrices or stacks of them, in float64 or float32.
+// Solver is a [G.Solver] for nodes that must stay positive definite, or in another geometry. Use it beside Gorgonia's
+// own solvers, which step the other nodes. Its zero value is ready, and has no rate to choose. Give it the same nodes,
+// in the same order, each time. They are matrices or stacks of them, in float64 or float32.
 type Solver struct {
 	Optimizer Optimizer // as for [NewStepper]
-	Geometry  string    // one of [geometry.Names]; empty means "affine-invariant". In "gaussian" the nodes are a mean and its covariance, in pairs.
+
+	// Geometry is one of [geometry.Names], and empty means "affine-invariant". In "gaussian" the nodes are a mean and
+	// its covariance, in pairs.
+	Geometry string
 
 	// Steppers has one for each node, from the first step on. Their state can be saved.
 	Steppers []*Stepper
@@ -41,7 +44,9 @@ func (s *Solver) Step(nodes []G.ValueGrad) error {
 
 // Settle writes the averaged answers into the nodes. Call it at the end of training.
 func (s *Solver) Settle(nodes []G.ValueGrad) error {
-	return s.each(nodes, func(stepper *Stepper, _ []G.ValueGrad) ([]float64, error) { return stepper.Settle(), nil })
+	return s.each(nodes, func(stepper *Stepper, _ []G.ValueGrad) ([]float64, error) {
+		return stepper.Settle(), nil
+	})
 }
 
 // each moves every node, or every pair of a mean and a covariance. A move may return a point with its error.
@@ -76,7 +81,8 @@ func (s *Solver) ready(i int, group []G.ValueGrad) error {
 		if !ok || value == nil || value.IsScalar() || value.Dtype() != G.Float64 && value.Dtype() != G.Float32 {
 			return fault.Inputf("it must have a value, which is a tensor of float64 or float32")
 		}
-		request.Shapes, request.Start = append(request.Shapes, value.Shape()), appendEntries(request.Start, value)
+		request.Shapes = append(request.Shapes, value.Shape())
+		request.Start = appendEntries(request.Start, value)
 	}
 	if i < len(s.Steppers) {
 		return s.Steppers[i].Set(request.Start)
@@ -96,7 +102,8 @@ func (s *Solver) ready(i int, group []G.ValueGrad) error {
 	return nil
 }
 
-// places lists where a tensor's entries are in its data, row by row. A tensor that has been transposed or sliced keeps its data.
+// places lists where a tensor's entries are in its data, row by row. A tensor that has been transposed or sliced keeps
+// its data.
 func places(v G.Value) []int {
 	t, ok := v.(*tensor.Dense)
 	if !ok || len(t.Strides()) != t.Dims() {

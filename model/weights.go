@@ -2,6 +2,7 @@ package model
 
 import (
 	"github.com/spdopt/spdopt/graph"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/model/archive"
 )
 
@@ -78,7 +79,7 @@ func fill(f *archive.File, a Architecture, rule graph.Rule) (*Learned, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !allFinite(data) {
+		if !num.AllFinite(data) {
 			return nil, f.Errorf("has a weight %q that is not finite", w.Name)
 		}
 		weights = append(weights, data...)

@@ -126,7 +126,7 @@ func TestTrustRegionsUseTheProblemsHessian(t *testing.T) {
 func TestTheDefaultRunsGeneralWhereThereIsNoFullLoss(t *testing.T) {
 	p := meanOf(t, scattered(40, 2, 1, 0.5, 1), 2)
 	p.Full = nil
-	general, err := model.New(model.Default)
+	general, err := model.New(model.General)
 	require.NoError(t, err)
 	want := minimized(t, p, train.Options{Optimizer: general, Steps: 20, Start: p.Start()})
 	assert.InDeltaSlice(t, want.Point.Flat(), minimized(t, p, train.Options{Steps: 20}).Point.Flat(), 1e-12)

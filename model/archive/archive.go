@@ -62,7 +62,8 @@ func (f *File) Decode(kind string, newestVersion int, settings any) error {
 	case f.Kind != kind:
 		return f.Errorf("is a file of kind %.40q where one of kind %q is needed", f.Kind, kind)
 	case f.Version > newestVersion:
-		return f.Errorf("is in %s format %d, and this program reads up to format %d; upgrade spdopt", kind, f.Version, newestVersion)
+		return f.Errorf("is in %s format %d, and this program reads up to format %d; upgrade spdopt",
+			kind, f.Version, newestVersion)
 	case settings == nil:
 		return nil
 	}

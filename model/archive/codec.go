@@ -50,7 +50,9 @@ func (f *File) Bytes() ([]byte, error) {
 		}
 		tensors[name] = tensor
 	}
-	metadata := map[string]string{"format": producer, "kind": f.Kind, "version": strconv.Itoa(f.Version), "settings": string(f.Settings)}
+	metadata := map[string]string{
+		"format": producer, "kind": f.Kind, "version": strconv.Itoa(f.Version), "settings": string(f.Settings),
+	}
 	metadata["sha256"] = checksum(metadata, tensors)
 	return safetensors.Serialize(tensors, metadata)
 }
@@ -121,7 +123,8 @@ func (f *File) parse(data []byte) (*File, error) {
 			sound = false
 			continue
 		}
-		tensors[name], err = safetensors.NewTensorView(safetensors.F64, info.Shape, values[info.DataOffsets[0]:info.DataOffsets[1]])
+		tensors[name], err = safetensors.NewTensorView(safetensors.F64, info.Shape,
+			values[info.DataOffsets[0]:info.DataOffsets[1]])
 		f.Arrays[name] = decode(tensors[name])
 		sound = sound && err == nil && info.DType == safetensors.F64 && f.Arrays[name].Check() == nil
 	}
