@@ -3,8 +3,8 @@ package tasks
 import (
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/internal/paper"
 )
 
 // NearnessOn is the loss on the rows of x, where member k has matrix k of a.
@@ -13,7 +13,7 @@ func NearnessOn(a batch.Matrices, x *mat.Dense) GraphSample {
 	if a.Rows != d || a.Cols != d {
 		panic(mat.ErrShape)
 	}
-	return nearness{a, secondMoment(batch.Of(mat.DenseCopyOf(x).RawMatrix().Data, 1, n, d))}
+	return builtIn{paper.NewNearness(a, batch.Of(mat.DenseCopyOf(x).RawMatrix().Data, 1, n, d))}
 }
 
 // ClusteringOn is the loss on the samples X = Z⁻².
@@ -27,7 +27,7 @@ func ClusteringOn(z batch.Matrices, class []int) GraphSample {
 	batch.InvertLower(x, root)
 	batch.MulSym(root, x.T(), x)
 	batch.MulSym(x, root, root)
-	return groupByClass(x, class)
+	return builtIn{paper.NewClustering(x, class)}
 }
 
 // ContrastOn is the contrastive loss on the rows of x.
@@ -35,5 +35,5 @@ func ContrastOn(x *mat.Dense, class []int) GraphSample {
 	if n, _ := x.Dims(); n != len(class) {
 		panic(mat.ErrShape)
 	}
-	return newPairTable(x, class).lossOf(num.Sequence(0, len(class)))
+	return builtIn{paper.NewTable(x, class).All()}
 }

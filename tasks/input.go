@@ -32,9 +32,11 @@ func validateClasses(class []int, n int, samples string) error {
 
 // fingerprint digests a task's data and settings.
 func fingerprint(data []float64, settings ...any) string {
+	const chunkFloats = 4096 // binary.Write copies what it is given
+
 	h := sha256.New()
 	fmt.Fprintln(h, settings...)
-	for chunk := range slices.Chunk(data, cacheFloats) {
+	for chunk := range slices.Chunk(data, chunkFloats) {
 		_ = binary.Write(h, binary.LittleEndian, chunk) // a hash never fails
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])

@@ -45,7 +45,7 @@ func TestRandomMatricesHaveLogUniformEigenvaluesAndNoPreferredAxis(t *testing.T)
 		meanLog += math.Log10(v) / (n * d)
 	}
 	require.InDelta(t, 1, meanLog, 0.03)
-	mean := clustering{classes: []batch.Matrices{a}}.start()
+	mean := must(Clustering(a, make([]int, n), 1)).Start()
 	c := 99 / math.Log(100)
 	requireNear(t, []float64{c, 0, 0, 0, c, 0, 0, 0, c}, mean.Matrices.Data, 0.05)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/spdopt/spdopt/internal/fault"
 	"github.com/spdopt/spdopt/internal/memory"
 	"github.com/spdopt/spdopt/tasks/geometry"
+	"github.com/spdopt/spdopt/tasks/internal/splitmix"
 )
 
 // Loss returns the loss at x and, unless grad is the zero Point, overwrites grad with its Euclidean
@@ -166,3 +167,7 @@ func (p Problem) Whole() Loss {
 		return loss
 	}
 }
+
+// Key mixes a seed, a step number and whatever else identifies a mini-batch into one key.
+// Different lists give unrelated keys, and a list's key never changes between versions.
+func Key(parts ...uint64) uint64 { return splitmix.Key(parts...) }

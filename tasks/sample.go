@@ -3,14 +3,14 @@ package tasks
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/spdopt/spdopt/ops/batch"
+	"github.com/spdopt/spdopt/tasks/internal/paper"
 )
 
 // A Sample is a mini-batch of a family, or all of its data.
 type Sample interface {
-	// Losses evaluates share i of x on the problem members[i], which may repeat. It sets loss[i] and, unless grad is the
-	// zero Point, share i of grad to the Euclidean gradient, whose matrices are symmetric. A share at which the loss is
-	// undefined gets NaN and does not disturb the others. It is safe for concurrent use.
+	// Losses evaluates share i of x on the problem members[i], which may repeat. It sets loss[i] and, unless grad is
+	// the zero Point, share i of grad to the Euclidean gradient, whose matrices are symmetric. A share at which the
+	// loss is undefined gets NaN and does not disturb the others. It is safe for concurrent use.
 	Losses(loss []float64, grad, x Point, members []int)
 }
 
@@ -45,11 +45,14 @@ type Slot struct {
 	Members *G.Node // for each matrix, the number of its problem
 }
 
-// stackLike views data as a stack of the shape of the node m.
-func stackLike(m *G.Node, data []float64) batch.Matrices {
-	if data == nil {
-		return batch.Matrices{}
-	}
-	shape := m.Shape()
-	return batch.Of(data, shape[0], shape[1], shape[2])
+// builtIn is the sample of one of the three tasks.
+type builtIn struct{ loss paper.Loss }
+
+func (b builtIn) Losses(loss []float64, grad, x Point, members []int) {
+	b.loss.Losses(loss, grad.Matrices, x.Matrices, members)
+}
+
+func (b builtIn) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
+	current := func() paper.Loss { return slot.Current().(builtIn).loss }
+	return b.loss.Nodes(m, &paper.Slot{Key: slot, Current: current, Members: slot.Members})
 }

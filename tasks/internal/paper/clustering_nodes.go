@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"gonum.org/v1/gonum/floats"
@@ -15,9 +15,9 @@ import (
 
 // Nodes builds the mean of ‖logm W‖² and −2·Z·mean(logm W)·Z, for Z = M^-½ and W = ZXZ. What runs over the samples X is
 // one fused op, which shares its kernel with the plain form.
-func (c clustering) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
+func (c Clustering) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 	z := G.Must(ops.InvSqrtm(m))
-	current := func() clustering { return slot.Current().(clustering) }
+	current := func() Clustering { return slot.Current().(Clustering) }
 
 	stretched := op.Def{
 		Name: "mean Logm gradient", Results: []op.Result{{Shape: m.Shape(), Symmetric: true}},
@@ -26,7 +26,9 @@ func (c clustering) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 			return nil
 		},
 		Emit: func(in []emit.Matrix) []emit.Matrix {
-			return eachProblem(in, func(in []emit.Matrix) []emit.Matrix { return c.emitSpectra(slot, in[0], in[1]).stretch(in[2]) })
+			return eachProblem(in, func(in []emit.Matrix) []emit.Matrix {
+				return c.emitSpectra(slot, in[0], in[1]).stretch(in[2])
+			})
 		},
 	}
 
@@ -38,7 +40,9 @@ func (c clustering) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 			return nil
 		},
 		Emit: func(in []emit.Matrix) []emit.Matrix {
-			return eachProblem(in, func(in []emit.Matrix) []emit.Matrix { return c.emitSpectra(slot, in[0], in[1]).meanLogs() })
+			return eachProblem(in, func(in []emit.Matrix) []emit.Matrix {
+				return c.emitSpectra(slot, in[0], in[1]).meanLogs()
+			})
 		},
 
 		// With E the gradient of S = mean(logm W), the mean of Dlogm(W)[E]·W is a symmetric part plus (ES − SE)/2.
@@ -57,7 +61,7 @@ func (c clustering) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 
 // stretch sets dst to the mean of U(h ⊙ U'EU)U' over the eigenvectors U of W = ZXZ, where h is their
 // [batch.DistanceCurvatures].
-func (c clustering) stretch(dst, z, e batch.Matrices, members []int) {
+func (c Clustering) stretch(dst, z, e batch.Matrices, members []int) {
 	clear(dst.Data)
 	d := z.Rows
 
@@ -101,17 +105,17 @@ func eachProblem(in []emit.Matrix, f func(in []emit.Matrix) []emit.Matrix) (out 
 	return out
 }
 
-// emitData gives a table with a row for each sample, and for each class the numbers of its samples in the batch and their
-// shares. A class that has fewer than the others is filled up with shares of zero.
-func (c clustering) emitData(b *emit.Builder, slot *Slot) (table, numbers, shares emit.Matrix) {
+// emitData gives a table with a row for each sample, and for each class the numbers of its samples in the batch and
+// their shares. A class that has fewer than the others is filled up with shares of zero.
+func (c Clustering) emitData(b *emit.Builder, slot *Slot) (table, numbers, shares emit.Matrix) {
 	most := 0
 	for k := range c.classes {
 		most = max(most, c.count(k))
 	}
-	feed := func(entry func(now clustering, k, j, first int) float64) emit.Matrix {
+	feed := func(entry func(now Clustering, k, j, first int) float64) emit.Matrix {
 		return b.Feed(len(c.classes), most, func(dst []float64) {
 			clear(dst)
-			now, first := slot.Current().(clustering), 0
+			now, first := slot.Current().(Clustering), 0
 			for k, class := range now.classes {
 				for j := range now.count(k) {
 					dst[k*most+j] = entry(now, k, j, first)
@@ -121,10 +125,10 @@ func (c clustering) emitData(b *emit.Builder, slot *Slot) (table, numbers, share
 		})
 	}
 
-	fed := b.Once(slot, func() []emit.Matrix {
+	fed := b.Once(slot.Key, func() []emit.Matrix {
 		return []emit.Matrix{
-			feed(func(now clustering, k, j, first int) float64 { return float64(first + now.pick(k, j)) }),
-			feed(func(now clustering, k, _, _ int) float64 { return 1 / float64(now.count(k)) }),
+			feed(func(now Clustering, k, j, first int) float64 { return float64(first + now.pick(k, j)) }),
+			feed(func(now Clustering, k, _, _ int) float64 { return 1 / float64(now.count(k)) }),
 		}
 	})
 	size := c.all.Rows * c.all.Cols
@@ -138,7 +142,7 @@ type spectraOnTape struct {
 	rows   emit.Matrix // the stack of each U'
 }
 
-func (c clustering) emitSpectra(slot *Slot, z, member emit.Matrix) spectraOnTape {
+func (c Clustering) emitSpectra(slot *Slot, z, member emit.Matrix) spectraOnTape {
 	table, numbers, shares := c.emitData(z.Builder(), slot)
 	count, d := numbers.Cols, z.Rows
 	samples := emit.Gather(table, emit.Gather(numbers, member).T()).Reshape(count*d, d)

@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"slices"
@@ -11,12 +11,12 @@ import (
 )
 
 // Nodes builds tr(RCR') and 2·sym(RCA), for R = MA − I.
-func (p nearness) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
+func (p Nearness) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 	n, d := m.Shape()[0], m.Shape()[1]
 	a := alg.Take(op.Input(m.Graph(), p.a.Data, p.a.N, d, d), slot.Members)
 	a = op.View(a, 0, op.Result{Shape: m.Shape(), Symmetric: true})
 
-	fill := func(dst []float64) { copy(dst, slot.Current().(nearness).moment.Data) }
+	fill := func(dst []float64) { copy(dst, slot.Current().(Nearness).moment.Data) }
 	moment := op.Apply(op.Def{
 		Name: "second moment", Constant: true, Results: []op.Result{{Shape: []int{d, d}, Symmetric: true}},
 		Run: func(out, _ [][]float64) error {
@@ -25,7 +25,7 @@ func (p nearness) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 		},
 		Emit: func(in []emit.Matrix) []emit.Matrix {
 			b := in[0].Builder()
-			return b.Once(slot, func() []emit.Matrix { return []emit.Matrix{b.Feed(d, d, fill)} })
+			return b.Once(slot.Key, func() []emit.Matrix { return []emit.Matrix{b.Feed(d, d, fill)} })
 		},
 	}, slot.Members)[0]
 

@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"gonum.org/v1/gonum/floats"
@@ -66,22 +66,29 @@ func (r image) gather(all image, index []int) {
 }
 
 // Losses is the same for every member.
-func (c *contrast) Losses(loss []float64, grad, x Point, _ []int) {
-	c.sum(loss, grad.Matrices, x.Matrices, batch.Matrices{})
-	markUndefined(loss[:x.Matrices.N], grad.Matrices, x.Matrices)
+func (c *contrast) Losses(loss []float64, grad, m batch.Matrices, _ []int) {
+	c.sum(loss, grad, m, batch.Matrices{})
+	markUndefined(loss[:m.N], grad, m)
 }
 
 // sum sets the losses and their gradients or, given directions, only the gradients' changes along those.
 func (c *contrast) sum(loss []float64, grad, m, directions batch.Matrices) {
 	s := work.Borrow()
 	defer s.Release()
-	d, gradient, direction := c.rows.Cols, grad.Data != nil, directions.Data != nil
+
+	d := c.rows.Cols
+	gradient, direction := grad.Data != nil, directions.Data != nil
 	all := newMapped(s, c.rows, gradient, direction)
 	var part mapped
 	if n := len(c.sets[0].index); n > 0 {
 		part = newMapped(s, matricesFrom(s, 1, n, d), gradient, direction)
 	}
-	w := margin{tile: pairs.NewTile(s), turned: s.Floats(2 * d * pairs.MostCols), difference: s.Floats(d), image: s.Floats(d)}
+	w := margin{
+		tile:       pairs.NewTile(s),
+		turned:     s.Floats(2 * d * pairs.MostCols),
+		difference: s.Floats(d),
+		image:      s.Floats(d),
+	}
 	product := matricesFrom(s, 1, d, d)
 
 	for k := range m.N {

@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"math"
@@ -28,6 +28,7 @@ func row(x batch.Matrices, i int) []float64 { return x.Data[i*x.Cols : (i+1)*x.C
 func markUndefined(loss []float64, grad, m batch.Matrices) {
 	s := work.Borrow()
 	defer s.Release()
+
 	d := m.Rows
 	raised, factors := matricesFrom(s, m.N, d, d), matricesFrom(s, m.N, d, d)
 	copy(raised.Data, m.Data)
@@ -36,9 +37,11 @@ func markUndefined(loss []float64, grad, m batch.Matrices) {
 			raised.Data[i] *= 1 + 1e-10
 		}
 	}
+
 	suspect := batch.Cholesky(factors, raised) != nil
 	for i := range m.N {
-		if !(loss[i] <= math.MaxFloat64) || suspect && batch.Cholesky(factors.Slice(i, i+1), raised.Slice(i, i+1)) != nil {
+		indefinite := suspect && batch.Cholesky(factors.Slice(i, i+1), raised.Slice(i, i+1)) != nil
+		if indefinite || !(loss[i] <= math.MaxFloat64) {
 			setUndefined(loss, grad, i)
 		}
 	}

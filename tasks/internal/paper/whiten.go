@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"math"
@@ -14,10 +14,12 @@ import (
 func whiteningMetric(rows batch.Matrices) batch.Matrices {
 	d := rows.Cols
 	scale := typicalSizes(rows)
-	values, vectors, metric := make([]float64, d), batch.New(1, d, d), trimmedCovariance(rows, scale)
+	metric := trimmedCovariance(rows, scale)
+	values, vectors := make([]float64, d), batch.New(1, d, d)
 	if batch.SymEig(values, vectors, metric) != nil {
 		return batch.Identity(1, d)
 	}
+
 	largest := values[d-1]
 	for i, v := range values {
 		if v <= 1e-10*largest { // no row varies this way, so any weight will do
@@ -25,6 +27,7 @@ func whiteningMetric(rows batch.Matrices) batch.Matrices {
 		}
 		values[i] = 1 / (2 * float64(d) * v)
 	}
+
 	batch.Spectral(metric, vectors, values)
 	for i := range metric.Data {
 		metric.Data[i] /= scale[i/d] * scale[i%d]
@@ -42,7 +45,9 @@ func typicalSizes(rows batch.Matrices) []float64 {
 				sizes = append(sizes, v)
 			}
 		}
-		if slices.Sort(sizes); len(sizes) > 0 {
+
+		slices.Sort(sizes)
+		if len(sizes) > 0 {
 			scale[j] = sizes[len(sizes)/2]
 		} else {
 			scale[j] = 1
@@ -60,6 +65,7 @@ func trimmedCovariance(rows batch.Matrices, scale []float64) batch.Matrices {
 		floats.Div(row(x, i), scale)
 		root[i] = floats.Norm(row(x, i), 2)
 	}
+
 	usual := max(1, slices.Sorted(slices.Values(root))[n/2])
 	mean := make([]float64, d)
 	for i, distance := range root {
@@ -67,11 +73,13 @@ func trimmedCovariance(rows batch.Matrices, scale []float64) batch.Matrices {
 		root[i] = near * near // of the row's weight
 		floats.AddScaled(mean, root[i]*root[i], row(x, i))
 	}
+
 	total := floats.Dot(root, root)
 	for i := range n {
 		floats.AddScaled(row(x, i), -1/total, mean)
 		floats.Scale(root[i]/math.Sqrt(total), row(x, i))
 	}
+
 	covariance := batch.New(1, d, d)
 	batch.MulSym(covariance, x.T(), x)
 	return covariance

@@ -1,4 +1,4 @@
-package tasks
+package paper
 
 import (
 	"fmt"
@@ -10,7 +10,8 @@ import (
 	"github.com/spdopt/spdopt/ops/op"
 )
 
-// Nodes builds the sum over the pairs as one op, whose derivative is its Hessian. It shares its kernel with the plain form.
+// Nodes builds the sum over the pairs as one op, whose derivative is its Hessian. It shares its kernel with the plain
+// form.
 func (c *contrast) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 	current := func() *contrast { return slot.Current().(*contrast) }
 
@@ -29,7 +30,7 @@ func (c *contrast) Nodes(m *G.Node, slot *Slot) (loss, grad *G.Node) {
 		Name:    "contrast",
 		Results: []op.Result{{Shape: m.Shape()[:1]}, {Shape: m.Shape(), Symmetric: true, Optional: true}},
 		Run: func(out, in [][]float64) error {
-			current().Losses(out[0], Point{Matrices: stackLike(m, out[1])}, Point{Matrices: stackLike(m, in[0])}, nil)
+			current().Losses(out[0], stackLike(m, out[1]), stackLike(m, in[0]), nil)
 			return nil
 		},
 		Emit: func(in []emit.Matrix) []emit.Matrix {
@@ -48,12 +49,12 @@ type contrastOnTape struct {
 
 func (c *contrast) emitData(b *emit.Builder, slot *Slot) contrastOnTape {
 	if len(c.sets) > 1 {
-		panic(fmt.Errorf("the full loss of a table of more than %d rows is too large", allPairsRows))
+		panic(fmt.Errorf("the full loss of a table of more than %d rows is too large", AllPairsRows))
 	}
 	n, d := c.rows.Rows, c.rows.Cols
 	current := func() *contrast { return slot.Current().(*contrast) }
 
-	fed := b.Once(slot, func() []emit.Matrix {
+	fed := b.Once(slot.Key, func() []emit.Matrix {
 		classes := b.Feed(n, 1, func(dst []float64) {
 			for j, first := range current().sets[0].before {
 				dst[j] = float64(first)
