@@ -70,7 +70,8 @@ func (m *method) reduceViolation(ctx context.Context, worst float64) (model.Stop
 
 	round, endRound := context.WithCancel(ctx)
 	defer endRound()
-	enough := max(staleUnits*worst*worst, tolerance*tolerance/100)
+	met := tolerance * tolerance / 100 // an objective at which each violation is well within the tolerance
+	enough := max(staleUnits*worst*worst, met)
 	o := loop.Options{Steps: loop.DefaultSteps, OnStep: func(it *model.Iterate) {
 		if it.Loss() < enough {
 			endRound()
@@ -84,8 +85,8 @@ func (m *method) reduceViolation(ctx context.Context, worst float64) (model.Stop
 	return stop, err
 }
 
-// isStuck reports whether the last round has left nearly all of the violation before it, through no fault of a linear
-// model.
+// isStuck reports whether the last round has left nearly all of the violation before it. If so it confirms the linear
+// models, and a failure of one of those excuses the round.
 func (m *method) isStuck(before float64) bool {
 	most := noProgress
 	if m.last.Stop == model.StepLimit {
@@ -144,8 +145,8 @@ func (m *method) unseenEntries() (places []int) {
 }
 
 // leansOnVanished reports whether a constraint is only met by entries that ought to be zero, because they or the
-// diagonal entry of their row have vanished. So it is with X₀₀ = 0 and X₀₁ = 1. No matrix meets these, and yet one
-// comes within any tolerance as X₁₁ runs off.
+// diagonal entry of their row of a matrix have vanished. So it is with X₀₀ = 0 and X₀₁ = 1. No matrix meets these, and
+// yet one comes within any tolerance as X₁₁ runs off.
 func (m *method) leansOnVanished() bool {
 	const nearly = 1e6 // times the size that counts as zero; nearer to that, the rounds become slow
 	const much = 0.1   // in units

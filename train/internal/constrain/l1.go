@@ -79,8 +79,8 @@ func (m *method) l1Norm(x []float64) (sum float64) {
 	return sum
 }
 
-// measureL1 gives each penalised entry its nominal size for a unit. With its own size, an entry whose row vanishes
-// would shrink along with its unit, and never count as zero.
+// measureL1 gives each penalised entry its nominal size for a unit. With its own size, an entry in a vanishing row of a
+// matrix would shrink along with its unit, and never count as zero.
 func (m *method) measureL1() {
 	const vanishing = 1e-6 // of the nominal size; the solver does not shrink a direction much further of itself
 

@@ -13,13 +13,17 @@ import (
 // tolerance is the residual, in its unit, that counts as none.
 const tolerance = 1e-8
 
-// Each penalty parameter is ρ = σ·scale/unit², where σ is one pure number for all, and the scale is the loss's slope or
-// its curvature across that constraint. A round then leaves about 1/σ of the residual.
+// Each term has the penalty parameter
+//
+//	ρ = σ · max(the loss's slope, coupling · its curvature across that term) / unit²,
+//
+// where σ is one pure number for all. A round then leaves about 1/σ of the residual.
 const (
 	firstSigma = 10
 	mostSigma  = 1e12 // beyond it, the loss is lost in the rounding of the terms
 
-	// coupling allows for the other entries, through which the loss resists a term more than its own curvature says.
+	// coupling is a margin on the curvature. That is measured along one direction, while a term that pulls on x drags
+	// other entries along, and the loss resists those too.
 	coupling = 3
 
 	// wantedFall is the factor by which a round should cut the residual. If it does not, σ grows by that factor.
@@ -133,7 +137,7 @@ func (s *rounds) adapt(ctx context.Context, from checkpoint, before float64) {
 		s.sigma = firstSigma // it may have grown only to make up for scales that were far too large
 	case s.last.Stop == model.StepLimit:
 		s.solver.Steps *= 2
-	case s.residual <= tolerance: // so it is the solver that has failed
+	case s.residual <= tolerance: // so a larger σ would not help: it is the solver that has failed
 		s.failures++
 		s.toggleStretch(ctx)
 	case !(s.residual < before/wantedFall):
@@ -185,7 +189,9 @@ func (s *rounds) strayed(ctx context.Context) bool {
 	if s.last.Stop == model.Converged {
 		allowed = 1 // it is a minimum of L, so the multipliers will correct it
 	}
-	return !(inNewUnits <= noWayBack) || inNewUnits > far && inOldUnits > allowed
+	lost := !(inNewUnits <= noWayBack)
+	farInBoth := inNewUnits > far && inOldUnits > allowed
+	return lost || farInBoth
 }
 
 // overstep is how far, in units, x has left the pieces that the terms were pinned to. A quadratic piece holds it close
@@ -197,13 +203,14 @@ func (m *method) overstep() (worst float64) {
 		}
 	}
 	for _, e := range m.l1 {
-		worst = max(worst, -e.sign*(m.x[e.place]-e.residual)/e.unit)
+		z := m.x[e.place] - e.residual // it has overstepped if that has crossed zero
+		worst = max(worst, -e.sign*z/e.unit)
 	}
 	return worst
 }
 
 // updateMultipliers sets λ ← λ + ρr, and measures the scales and the worst residual at the new x. It returns ∇L, which
-// is the gradient of the plain Lagrangian with the new multipliers.
+// is the imbalance with the new multipliers.
 func (s *rounds) updateMultipliers(ctx context.Context) (imbalance []float64) {
 	imbalance = make([]float64, len(s.x))
 	s.augmented(ctx, s.x, imbalance)
@@ -238,8 +245,8 @@ func (m *method) worstResidual() (worst float64) {
 	return worst
 }
 
-// noResidual reports whether none is left, or none that the solver can see. That shows in a round which has hardly
-// changed the one before, and refine then removes it.
+// noResidual reports whether none is left, or none that the solver can see. The sign of that is a small residual which
+// is hardly below the one before this round. Since refine removes it, it only counts where that will run.
 func (s *rounds) noResidual(before float64) bool {
 	const hardly = 0.9
 

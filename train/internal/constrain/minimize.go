@@ -35,7 +35,7 @@ type method struct {
 	l1        []*penalised // the entries that have an L1 weight
 	terms     []*term      // of the rows and of those entries
 
-	x         []float64      // the current point, flat
+	x         []float64      // the current point, flat; it is replaced and never changed, so others may keep it
 	y         geometry.Point // the same in the solver's variables: see stretch.go
 	reference []float64      // a point of the usual shape, for the solver; a round's own start may be singular
 	scales                   // at x
@@ -73,7 +73,8 @@ func Minimize(ctx context.Context, p tasks.Problem, o Options) (Result, error) {
 	return m.result(stop), nil
 }
 
-// run returns why it has ended. In the functions that it calls, an empty Stop means that the run goes on.
+// run takes the two phases, and returns why it has ended. In the functions that it calls, an empty Stop means that the
+// run goes on.
 func (m *method) run(ctx context.Context) (model.Stop, error) {
 	err := m.examineConstraints(ctx)
 	if ctx.Err() != nil { // the values that were refused are NaN, so the error says nothing
@@ -118,7 +119,7 @@ func newMethod(ctx context.Context, p tasks.Problem, o Options, meter *loop.Mete
 	}
 
 	// The loss is measured first and alone, since the constraints cannot be differenced without sizes.
-	meter.Reserve(1)
+	meter.Reserve(1) // for the result's loss, however many calls the measuring takes
 	m.scales = firstScales(m.layout)
 	m.measureSizes(ctx, withLoss)
 

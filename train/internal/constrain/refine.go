@@ -26,7 +26,7 @@ func (s *rounds) refine(ctx context.Context, imbalance []float64) {
 
 	o := s.solver
 	o.Optimizer = model.Auto{}
-	o.Tolerance = math.SmallestNonzeroFloat64
+	o.Tolerance = math.SmallestNonzeroFloat64 // which no gradient meets; zero would select the usual test
 	o.Steps = firstRoundSteps
 
 	wanted := s.unsettled() || s.unresolved(imbalance)
@@ -38,7 +38,8 @@ func (s *rounds) refine(ctx context.Context, imbalance []float64) {
 		}
 
 		s.updateMultipliers(ctx)
-		wanted = s.unsettled() && (s.residual < before/2 || before == 0)
+		gained := s.residual < before/2 || before == 0 // or it has found what had shown no residual at all
+		wanted = gained && s.unsettled()
 	}
 }
 
@@ -63,7 +64,7 @@ func (m *method) unresolved(imbalance []float64) bool {
 	return unbalanced || slices.ContainsFunc(m.rows, smallLevel) || slices.ContainsFunc(m.layout.plain, smallAndPulled)
 }
 
-// keepSettledMultipliers keeps, of the rounds in a row that were all but done, the multipliers that had changed least.
+// keepSettledMultipliers keeps the multipliers that changed least, among the last rounds that were all but done.
 // A residual that the solver cannot see is added to them again in each round, times a growing ρ, and spoils them.
 func (s *rounds) keepSettledMultipliers() {
 	if !(s.residual <= unseenResidual) {

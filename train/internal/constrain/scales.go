@@ -24,7 +24,7 @@ const (
 	// vanishedSize is the share of its nominal size below which an entry counts as zero. Without it, X₀₀ = 0 could
 	// never be met: that constraint's unit is X₀₀ itself.
 	vanishedSize = 1e-30
-	// roundingUnit is the least unit of a constraint, beside its magnitude. At a singular matrix the Riemannian
+	// roundingUnit is the least unit of a constraint, as a share of row.magnitude. At a singular matrix the Riemannian
 	// gradient may vanish, and the tolerance would then be below the value's rounding error.
 	roundingUnit = 1e-3
 )
@@ -108,7 +108,7 @@ func (m *method) movedFarFrom(before []float64) bool {
 func (m *method) measureSlope() {
 	m.measureL1()
 
-	// Next to a vanishing row the Riemannian gradient vanishes too, while the pull on a penalised entry does not.
+	// As a row of a matrix vanishes the Riemannian gradient does too, while the pull on a penalised entry does not.
 	var onPenalised float64
 	for _, e := range m.l1 {
 		onPenalised = math.Hypot(onPenalised, e.unit*m.gradient[e.place])
@@ -131,7 +131,8 @@ type lossUse bool
 
 const withLoss, withoutLoss lossUse = true, false
 
-// measureSizes takes the entries' sizes and the rows' units at x. It reports false if the loss is not finite there.
+// measureSizes takes the entries' sizes and the rows' units at x, and changes the variables to suit them. It reports
+// false if the loss is not finite there. Without the loss, what that has said of the sizes stays as it was.
 func (m *method) measureSizes(ctx context.Context, use lossUse) bool {
 	if use == withLoss {
 		m.loss, m.gradient = m.lossAt(m.x)
