@@ -15,7 +15,9 @@ func TestWarmLossesAllocateNothing(t *testing.T) {
 	for _, f := range threeTasks(t, 5) {
 		for _, losses := range []Sample{f.Full(), f.Draw(1)} {
 			loss, grad := evaluate(losses, m, members...)
-			require.Zero(t, testing.AllocsPerRun(20, func() { losses.Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, members) }), f.Name)
+			require.Zero(t, testing.AllocsPerRun(20, func() {
+				losses.Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, members)
+			}), f.Name)
 		}
 	}
 }

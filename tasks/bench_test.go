@@ -35,7 +35,8 @@ func BenchmarkFullSimilarity(b *testing.B) {
 	for _, c := range []struct{ n, d int }{{600, 24}, {1200, 24}, {10000, 128}} {
 		b.Run(fmt.Sprintf("%dx%d", c.n, c.d), func(b *testing.B) {
 			random := seeded(1)
-			f, m := must(Similarity(someRows(c.n, c.d, random), someClasses(c.n, 10, random), 160)), someSPD(b, 1, c.d, random)
+			f := must(Similarity(someRows(c.n, c.d, random), someClasses(c.n, 10, random), 160))
+			m := someSPD(b, 1, c.d, random)
 			loss, _ := evaluate(f.Full(), m, 0)
 			for grad := batch.New(1, c.d, c.d); b.Loop(); {
 				f.Full().Losses(loss, Point{Matrices: grad}, Point{Matrices: m}, []int{0})

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/tasks/geometry"
 )
 
@@ -47,7 +48,10 @@ func (c GradientCheck) String() string {
 	return fmt.Sprintf("the gradient is wrong: the Taylor error has slope %.1f, not 2", c.Slope)
 }
 
-const leastSlope = 1.8
+const (
+	leastSlope    = 1.8  // of a right gradient: 2, less what the third-order term and rounding can take off
+	mostAsymmetry = 1e-8 // that rounding explains
+)
 
 // CheckGradient tests the gradient of p.Full against its loss, along a geodesic in a random direction.
 // Without Full it checks a mini-batch. A wrong gradient is not an error: see OK.
@@ -58,6 +62,7 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	if p.Full == nil {
 		p.Full = p.Draw(o.Seed)
 	}
+
 	random := rand.New(rand.NewPCG(o.Seed, 1))
 	x := o.At
 	if x.IsZero() && p.Start != nil {
@@ -67,9 +72,12 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	if err != nil {
 		return GradientCheck{}, fmt.Errorf("the point to check: %w", err)
 	}
+
 	g := p.Space()
 	moved := at.Clone()
-	if away := randomTangent(g, at, random); o.At.IsZero() && g.Retract(moved, at, floats.ScaleTo(away, 0.5, away)) {
+	away := randomTangent(g, at, random)
+	floats.Scale(0.5, away)
+	if o.At.IsZero() && g.Retract(moved, at, away) {
 		// The start itself is special: many a wrong gradient is right at the identity.
 		at, moved = moved, at
 	}
@@ -79,9 +87,11 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 	c := GradientCheck{Steps: floats.LogSpan(make([]float64, 43), 1e-15, 0.1), Asymmetry: asymmetry(g, euclidean)}
 	g.Gradient(gradient, at, euclidean)
 	derivative := g.Inner(at, gradient, direction)
-	if sum := loss + derivative; math.IsNaN(sum) || math.IsInf(sum, 0) {
-		return GradientCheck{}, fault.Inputf("at the point checked the loss is %g and its derivative %g; choose a point where both are finite", loss, derivative)
+	if !num.Finite(loss + derivative) {
+		return GradientCheck{}, fault.Inputf("at the point checked the loss is %g and its derivative %g; "+
+			"choose a point where both are finite", loss, derivative)
 	}
+
 	for _, t := range c.Steps {
 		miss := math.NaN()
 		if g.Retract(moved, at, floats.ScaleTo(gradient, t, direction)) {
@@ -89,8 +99,9 @@ func CheckGradient(p Problem, o CheckOptions) (GradientCheck, error) {
 		}
 		c.Errors = append(c.Errors, miss)
 	}
+
 	c.Slope = slope(c.Steps, c.Errors, 0x1p-52*math.Abs(loss))
-	c.OK = c.Slope >= leastSlope && c.Asymmetry <= 1e-8
+	c.OK = c.Slope >= leastSlope && c.Asymmetry <= mostAsymmetry
 	return c, nil
 }
 
@@ -130,6 +141,7 @@ func randomTangent(g geometry.Geometry, x geometry.Point, random *rand.Rand) []f
 	v := make([]float64, n)
 	fillNormal(v, random)
 	g.Project(v, x)
+
 	rest := v
 	for _, p := range g.Parts() {
 		for m := range slices.Chunk(rest[:p.Tangent], max(1, p.Tangent/p.N)) {

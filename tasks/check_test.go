@@ -67,7 +67,9 @@ func TestCheckSeesTheEuclideanPartAndAsymmetry(t *testing.T) {
 
 func TestCheckRefusesAPointThatDoesNotServe(t *testing.T) {
 	p := Func(2, func(_, _ *mat.SymDense) float64 { return math.NaN() })
-	for want, at := range map[string]batch.Matrices{"size 3×3": batch.Identity(1, 3), "loss is NaN": batch.Identity(1, 2), "matrix": batch.New(1, 2, 2)} {
+	for want, at := range map[string]batch.Matrices{
+		"size 3×3": batch.Identity(1, 3), "loss is NaN": batch.Identity(1, 2), "matrix": batch.New(1, 2, 2),
+	} {
 		_, err := CheckGradient(p, CheckOptions{At: Point{Matrices: at}})
 		require.ErrorIs(t, err, fault.ErrInput)
 		require.ErrorContains(t, err, want)

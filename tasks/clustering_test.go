@@ -13,7 +13,8 @@ import (
 
 func TestClusteringMatchesItsFormula(t *testing.T) {
 	for _, size := range [][2]int{{1, 7}, {4, 9}, {5, 1200}, {24, 60}, {70, 5}} {
-		d, n, random := size[0], size[1], seeded(1)
+		d, n := size[0], size[1]
+		random := seeded(1)
 		z, class := someSPD(t, n, d, random), someClasses(n, 3, random)
 		formula := func(m mat.Symmetric, k int) float64 {
 			total, count := 0.0, 0.0

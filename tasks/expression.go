@@ -65,7 +65,11 @@ func (f Formula) Problem() (Problem, error) {
 	case f.Batch < 0 || f.Batch > 0 && n == 0:
 		return Problem{}, fault.Inputf("the formula has %d samples, and mini-batches of %d", n, f.Batch)
 	}
-	p := Problem{Name: "expression", Dim: f.Dim, Matrices: f.Matrices, Vector: f.Vector, Geometry: f.Geometry, Samples: max(n, 1), Batch: f.Batch}
+
+	p := Problem{
+		Name: "expression", Samples: max(n, 1), Batch: f.Batch,
+		Dim: f.Dim, Matrices: f.Matrices, Vector: f.Vector, Geometry: f.Geometry,
+	}
 	if f.Geometry == nil {
 		p.Matrices = cmp.Or(p.Matrices, 1)
 	}
@@ -74,6 +78,7 @@ func (f Formula) Problem() (Problem, error) {
 	if err := p.Validate(); err != nil {
 		return Problem{}, err
 	}
+
 	all.shape = p
 	if err := all.audit(); err != nil {
 		return Problem{}, fault.Inputf("the expression: %w", err)
@@ -82,6 +87,7 @@ func (f Formula) Problem() (Problem, error) {
 	if f.Batch == 0 {
 		return p, nil
 	}
+
 	some := &programs{shape: p, loss: f.Loss, rows: rows, stack: all.stack, batch: f.Batch}
 	if err := some.audit(); err != nil {
 		return Problem{}, fault.Inputf("the expression, on a mini-batch: %w", err)

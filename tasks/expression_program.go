@@ -41,14 +41,17 @@ func (all *programs) compile(order int) (p *program, err error) {
 	if all.batch > 0 {
 		p.rows, p.stack = batch.New(all.batch, 1, all.rows.Cols), batch.New(all.batch, all.stack.Rows, all.stack.Cols)
 	}
+
 	p.Program, err = graph.Compile(func(g *G.ExprGraph) []*G.Node {
-		if p.loss = G.Must(all.loss(p.terms(g, all.shape))); p.loss.Shape().TotalSize() > 1 {
+		p.loss = G.Must(all.loss(p.terms(g, all.shape)))
+		if p.loss.Shape().TotalSize() > 1 {
 			panic(fault.Inputf("the loss has shape %v; sum it to one number", p.loss.Shape()))
 		}
 		outputs := []*G.Node{p.loss}
 		if order == 0 {
 			return outputs
 		}
+
 		derivatives := graph.Grad(p.loss, p.parts...)
 		if order == 2 {
 			for i, gradient := range derivatives {
@@ -79,11 +82,14 @@ func (p *program) terms(g *G.ExprGraph, shape Problem) (t Terms) {
 		p.point = append(p.point, make([]float64, part.Size()))
 		p.parts = append(p.parts, op.Input(g, p.point[i], dims...))
 	}
-	if t.Matrices = p.parts[0]; shape.Dim == 0 {
+
+	t.Matrices = p.parts[0]
+	if shape.Dim == 0 {
 		t.Parts = slices.Clone(p.parts)
 	} else if shape.Vector > 0 {
 		t.Vector = p.parts[1]
 	}
+
 	if len(p.rows.Data) > 0 {
 		t.Rows = op.Input(g, p.rows.Data, p.rows.N, p.rows.Cols)
 	}
@@ -114,23 +120,28 @@ func (all *programs) run(order int, x, direction, result Point, index []int) flo
 		defer all.lock.Unlock()
 		all.idle[order] = append(all.idle[order], p)
 	}()
+
 	for to, from := range index {
 		copy(p.rows.At(to), all.rows.At(from))
 		copy(p.stack.At(to), all.stack.At(from))
 	}
-	for i := range p.point {
-		if copy(p.point[i], x.part(i)); order == 2 {
-			copy(p.direction[i], direction.part(i))
-		}
+	copyPieces(p.point, x.pieces())
+	if order == 2 {
+		copyPieces(p.direction, direction.pieces())
 	}
+
 	out, err := p.Run()
 	if err != nil {
 		return undefined(result)
 	}
-	for i, derivative := range out[1:] {
-		copy(result.part(i), derivative)
-	}
+	copyPieces(result.pieces(), out[1:])
 	return out[0][0]
+}
+
+func copyPieces(dst, src [][]float64) {
+	for i := range min(len(dst), len(src)) {
+		copy(dst[i], src[i])
+	}
 }
 
 func (all *programs) borrow(order int) (*program, error) {
@@ -160,17 +171,9 @@ func (all *programs) hessian() func(x, direction, product Point) {
 	return func(x, direction, product Point) { all.run(2, x, direction, product, nil) }
 }
 
-// part returns the numbers of the i-th part of x's geometry.
-func (x Point) part(i int) []float64 {
-	if x.Parts != nil {
-		return x.Parts[i].Data
-	}
-	return [][]float64{x.Matrices.Data, x.Vector}[i]
-}
-
 func undefined(grad Point) float64 {
-	for _, part := range append([]batch.Matrices{grad.Matrices, {Data: grad.Vector}}, grad.Parts...) {
-		floats.Scale(math.NaN(), part.Data)
+	for _, piece := range grad.pieces() {
+		floats.Scale(math.NaN(), piece)
 	}
 	return math.NaN()
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// A Family is a set of separate problems of one shape that share their mini-batches. Members, Dim and Full are required.
-// [FamilyOf] makes one of problems of your own.
+// A Family is a set of separate problems of one shape that share their mini-batches. Members, Dim and Full are
+// required. [FamilyOf] makes one of problems of your own.
 type Family struct {
 	Name    string
 	Members int
 
-	// Each member has Matrices matrices of size Dim × Dim, and a Euclidean part of length Vector. Zero Matrices means 1.
+	// Each member has Matrices matrices of size Dim × Dim, and a Euclidean part of length Vector. Zero Matrices means
+	// 1.
 	Dim, Matrices, Vector int
 
 	// Weights, if given, is each member's share in the loss of [Family.Problem]. Otherwise shares are equal.
@@ -136,14 +137,4 @@ func weighted(sample Sample, members []int, shares []float64, x, grad Point) (to
 		floats.Scale(share, own.Vector)
 	}
 	return total
-}
-
-// Share views the i-th of n equal shares of x's matrices and vector: one member's part of a family's point.
-// That of the zero Point is the zero Point.
-func (x Point) Share(i, n int) Point {
-	if x.IsZero() {
-		return x
-	}
-	k, v := x.Matrices.N/n, len(x.Vector)/n
-	return Point{Matrices: x.Matrices.Slice(i*k, (i+1)*k), Vector: x.Vector[i*v : (i+1)*v]}
 }

@@ -18,7 +18,9 @@ import (
 
 func TestAnUndefinedLossSpoilsOnlyItsOwnMatrix(t *testing.T) {
 	for _, f := range threeTasks(t, 2) {
-		for _, bad := range [][]float64{{1, 2, 2, 1}, {2, math.NaN(), math.NaN(), 2}, {math.Inf(1), 0, 0, 1}, {-1, 0, 0, -1}} {
+		for _, bad := range [][]float64{
+			{1, 2, 2, 1}, {2, math.NaN(), math.NaN(), 2}, {math.Inf(1), 0, 0, 1}, {-1, 0, 0, -1},
+		} {
 			m := someSPD(t, 3, 2, seeded(1))
 			wantLoss, wantGrad := evaluate(f.Draw(0), m, 0, 0, 0)
 			copy(m.At(1), bad)
@@ -119,10 +121,12 @@ func TestStartsBeatTheIdentityOnDataFarFromUnitScale(t *testing.T) {
 	x.Scale(1e5, x)
 	floats.Scale(1e-26, matrices.Data)
 	for _, f := range []Family{
-		must(Nearness(NearnessOptions{Dim: 3, Condition: 1e4})), must(Clustering(matrices, class, 8)), must(Similarity(x, class, 8)),
+		must(Nearness(NearnessOptions{Dim: 3, Condition: 1e4})), must(Clustering(matrices, class, 8)),
+		must(Similarity(x, class, 8)),
 	} {
 		p := f.Problem()
-		require.Less(t, 100*p.Full(p.Start(), Point{}), p.Full(Point{Matrices: batch.Identity(p.Matrices, 3)}, Point{}), f.Name)
+		require.Less(t, 100*p.Full(p.Start(), Point{}),
+			p.Full(Point{Matrices: batch.Identity(p.Matrices, 3)}, Point{}), f.Name)
 	}
 }
 
@@ -147,19 +151,20 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"1 labels for 2 matrices": second(Clustering(eye, []int{0}, 8)),
 		"label 2 is -1":           second(Clustering(eye, []int{0, -1}, 8)),
 		"no matrix has class 1":   second(Clustering(eye, []int{0, math.MaxInt}, 8)),
-		"matrix 2":                second(Clustering(batch.Of(slices.Concat(eye.At(0), []float64{1, 1, 1, 1}), 2, 2, 2), []int{0, 0}, 8)),
-		"no rows":                 second(Similarity(nil, nil, 8)),
-		"same label":              second(Similarity(rows, []int{3, 3}, 8)),
-		"batch size is 1":         second(Similarity(rows, []int{0, 1}, 1)),
-		"row 2, column 1 is NaN":  second(Similarity(mat.NewDense(2, 1, []float64{1, math.NaN()}), []int{0, 1}, 8)),
-		"at least one problem":    second(FamilyOf()),
-		"problem 2 has 3":         second(FamilyOf(p, threeTasks(t, 2)[0].Problem())),
-		"problem 2 has size 3":    second(FamilyOf(p, threeTasks(t, 3)[2].Problem())),
-		"set Full":                Func(2, nil).Validate(),
-		"set Members":             Family{Dim: 2}.Validate(),
-		"has no loss":             Family{Dim: 2}.Problem().Validate(),
-		"weight 1 is 0":           Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{0}}.Validate(),
-		"2 weights for 1":         Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{1, 1}}.Validate(),
+		"matrix 2": second(Clustering(batch.Of(slices.Concat(eye.At(0), []float64{1, 1, 1, 1}), 2, 2, 2),
+			[]int{0, 0}, 8)),
+		"no rows":                second(Similarity(nil, nil, 8)),
+		"same label":             second(Similarity(rows, []int{3, 3}, 8)),
+		"batch size is 1":        second(Similarity(rows, []int{0, 1}, 1)),
+		"row 2, column 1 is NaN": second(Similarity(mat.NewDense(2, 1, []float64{1, math.NaN()}), []int{0, 1}, 8)),
+		"at least one problem":   second(FamilyOf()),
+		"problem 2 has 3":        second(FamilyOf(p, threeTasks(t, 2)[0].Problem())),
+		"problem 2 has size 3":   second(FamilyOf(p, threeTasks(t, 3)[2].Problem())),
+		"set Full":               Func(2, nil).Validate(),
+		"set Members":            Family{Dim: 2}.Validate(),
+		"has no loss":            Family{Dim: 2}.Problem().Validate(),
+		"weight 1 is 0":          Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{0}}.Validate(),
+		"2 weights for 1":        Problem{Dim: 2, Matrices: 1, Full: p.Full, Weights: []float64{1, 1}}.Validate(),
 	} {
 		assert.ErrorIs(t, err, fault.ErrInput, want)
 		assert.ErrorContains(t, err, want)

@@ -43,11 +43,13 @@ func assertDerivatives(t *testing.T, p tasks.Problem, x []float64, name string) 
 
 func TestAFormulaOfSamplesMatricesAndAVector(t *testing.T) {
 	rows := mat.NewDense(4, 2, []float64{1, 2, -1, 0.5, 3, -2, 0, 1})
-	p, err := tasks.Formula{Dim: 2, Matrices: 2, Vector: 2, Rows: rows, Batch: 3, Loss: func(t tasks.Terms) (*G.Node, error) {
-		shifts := alg.Mul(t.Rows, alg.Reshape(t.Vector, 2, 1))
-		fit := alg.Hadamard(alg.Tanh(shifts), alg.Log(alg.Quadratic(t.Rows, G.Must(ops.Inverse(alg.Index(t.Matrices, 0))))))
-		return alg.Add(alg.Mean(fit), alg.Sum(G.Must(ops.LogDet(t.Matrices)))), nil
-	}}.Problem()
+	p, err := tasks.Formula{Dim: 2, Matrices: 2, Vector: 2, Rows: rows, Batch: 3,
+		Loss: func(t tasks.Terms) (*G.Node, error) {
+			shifts := alg.Mul(t.Rows, alg.Reshape(t.Vector, 2, 1))
+			fit := alg.Hadamard(alg.Tanh(shifts),
+				alg.Log(alg.Quadratic(t.Rows, G.Must(ops.Inverse(alg.Index(t.Matrices, 0))))))
+			return alg.Add(alg.Mean(fit), alg.Sum(G.Must(ops.LogDet(t.Matrices)))), nil
+		}}.Problem()
 	require.NoError(t, err)
 	require.NotNil(t, p.Hessian)
 	x := []float64{2, 0.5, 0.5, 1, 1, 0, 0, 1, 0.3, -0.2}
@@ -66,11 +68,15 @@ func TestGorgoniasOpsInAnExpressionAreRightOrRefusedByName(t *testing.T) {
 		return func(m *G.Node) (*G.Node, error) { return f(m, G.Must(G.Exp(m))) }
 	}
 	cases := map[string]func(m *G.Node) (*G.Node, error){
-		"Abs": G.Abs, "Sin": G.Sin, "Cos": G.Cos, "Exp": G.Exp, "Log": G.Log, "Log2": G.Log2, "Log1p": G.Log1p, "Expm1": G.Expm1,
-		"Neg": G.Neg, "Square": G.Square, "Cube": G.Cube, "Sqrt": G.Sqrt, "InverseSqrt": G.InverseSqrt, "Inverse": G.Inverse,
-		"Tanh": G.Tanh, "Sigmoid": G.Sigmoid, "Softplus": G.Softplus, "Rectify": G.Rectify, "Mish": G.Mish, "DiagFlat": G.DiagFlat,
-		"Add": with(G.Add), "Sub": with(G.Sub), "Mul": with(G.Mul), "Pow": with(G.Pow), "HadamardProd": with(G.HadamardProd),
-		"HadamardDiv": with(G.HadamardDiv), "MaxBetween": with(G.MaxBetween), "MinBetween": with(G.MinBetween),
+		"Abs": G.Abs, "Sin": G.Sin, "Cos": G.Cos, "Exp": G.Exp, "Log": G.Log,
+		"Log2": G.Log2, "Log1p": G.Log1p, "Expm1": G.Expm1,
+		"Neg": G.Neg, "Square": G.Square, "Cube": G.Cube, "Sqrt": G.Sqrt,
+		"InverseSqrt": G.InverseSqrt, "Inverse": G.Inverse,
+		"Tanh": G.Tanh, "Sigmoid": G.Sigmoid, "Softplus": G.Softplus, "Rectify": G.Rectify,
+		"Mish": G.Mish, "DiagFlat": G.DiagFlat,
+		"Add": with(G.Add), "Sub": with(G.Sub), "Mul": with(G.Mul), "Pow": with(G.Pow),
+		"HadamardProd": with(G.HadamardProd),
+		"HadamardDiv":  with(G.HadamardDiv), "MaxBetween": with(G.MaxBetween), "MinBetween": with(G.MinBetween),
 		"Transpose": func(m *G.Node) (*G.Node, error) { return G.Transpose(m) },
 		"Reshape":   func(m *G.Node) (*G.Node, error) { return G.Reshape(m, []int{4}) },
 		"Slice":     func(m *G.Node) (*G.Node, error) { return G.Slice(m, nil, G.S(1)) },

@@ -180,7 +180,9 @@ func TestGoldenFilesOnAGPU(t *testing.T) {
 	eachGolden(t, func(t *testing.T, g golden) {
 		for _, retraction := range retractions {
 			if retraction == graph.Frame || g.arch == model.Paper {
-				g.check(g.options(retraction, true), func(outputs ...*G.Node) [][]float64 { return tapetest.Run(t, outputs...) })
+				g.check(g.options(retraction, true), func(outputs ...*G.Node) [][]float64 {
+					return tapetest.Run(t, outputs...)
+				})
 			}
 		}
 	})

@@ -51,11 +51,13 @@ func evaluate(losses Sample, m batch.Matrices, members ...int) ([]float64, batch
 // requireNear compares two arrays relative to the size of the first.
 func requireNear(t *testing.T, want, got []float64, tolerance float64) {
 	t.Helper()
-	require.LessOrEqual(t, floats.Distance(want, got, 2), tolerance*floats.Norm(want, 2), "want %v, got %v", want[:min(len(want), 6)], got[:min(len(got), 6)])
+	require.LessOrEqual(t, floats.Distance(want, got, 2), tolerance*floats.Norm(want, 2),
+		"want %v, got %v", want[:min(len(want), 6)], got[:min(len(got), 6)])
 }
 
 // requireMatches compares losses with a plain formula, and their gradients with its central differences.
-func requireMatches(t *testing.T, losses Sample, formula func(m mat.Symmetric, member int) float64, m batch.Matrices, members ...int) {
+func requireMatches(t *testing.T, losses Sample, formula func(m mat.Symmetric, member int) float64,
+	m batch.Matrices, members ...int) {
 	t.Helper()
 	before := m.Clone()
 	loss, grad := evaluate(losses, m, members...)
@@ -74,7 +76,8 @@ func requireMatches(t *testing.T, losses Sample, formula func(m mat.Symmetric, m
 			floats.AddScaled(moved.Data, step, direction.Data)
 			return formula(moved.Sym(0), k)
 		}
-		require.InDelta(t, (at(h)-at(-h))/(2*h), floats.Dot(grad.At(i), direction.Data), 1e-6*floats.Norm(grad.At(i), 2)*floats.Norm(direction.Data, 2))
+		require.InDelta(t, (at(h)-at(-h))/(2*h), floats.Dot(grad.At(i), direction.Data),
+			1e-6*floats.Norm(grad.At(i), 2)*floats.Norm(direction.Data, 2))
 	}
 }
 

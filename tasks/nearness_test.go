@@ -12,7 +12,8 @@ import (
 
 func TestNearnessMatchesItsFormula(t *testing.T) {
 	for _, size := range [][2]int{{1, 4}, {2, 256}, {5, 3}, {9, 20}, {40, 50}} {
-		d, n, random := size[0], size[1], seeded(1)
+		d, n := size[0], size[1]
+		random := seeded(1)
 		a, x := someSPD(t, 3, d, random), someRows(n, d, random)
 		formula := func(m mat.Symmetric, k int) float64 {
 			var r mat.Dense

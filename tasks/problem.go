@@ -30,13 +30,13 @@ type Loss func(x, grad Point) float64
 type Problem struct {
 	Name string
 
-	// A point has Matrices matrices of size Dim × Dim and a Euclidean part of length Vector.
-	// Zero Matrices means 1.
+	// A point has Matrices matrices of size Dim × Dim and a Euclidean part of length Vector. Zero Matrices means 1.
+	// This is short for [geometry.AffineInvariant] beside [geometry.Euclidean]. [Problem.Space] turns it into that
+	// geometry, which is all that solvers know of a problem's shape.
 	Dim, Matrices, Vector int
 
-	// Geometry, if given, is the space in which solvers move, in place of [geometry.AffineInvariant] with a
-	// Euclidean vector. If Dim is given too, its parts must have those shapes. Otherwise it sets the shape,
-	// and the loss finds its matrices in [Point.Parts].
+	// Geometry, if given, is the space in which solvers move. If Dim is given too, its parts must have those shapes.
+	// Otherwise it sets the shape, and the loss finds its matrices in [Point.Parts].
 	Geometry geometry.Geometry
 
 	// Weights, if given, has a positive entry for each matrix and says that the loss is Σ w_k f_k.
@@ -77,10 +77,12 @@ func Func(dim int, f func(m, grad *mat.SymDense) float64) Problem {
 	if f == nil {
 		return p
 	}
+
 	p.Full = func(x, grad Point) float64 {
 		if grad.Matrices.Data == nil {
 			return f(x.Matrices.Sym(0), nil)
 		}
+
 		// A SymDense keeps only its upper triangle up to date.
 		g := grad.Matrices.At(0)
 		clear(g)
@@ -107,12 +109,14 @@ func (p Problem) Validate() error {
 	case p.Geometry == nil:
 		return validateShared(p.Dim, cmp.Or(p.Matrices, 1), p.Weights, p.Samples, p.Batch)
 	}
+
 	if err := geometry.Validate(p.Geometry); err != nil {
 		return err
 	}
 	if p.Dim == 0 && p.Matrices+p.Vector+len(p.Weights) == 0 {
-		return validateShared(1, 1, nil, p.Samples, p.Batch)
+		return validateCounts(p.Samples, p.Batch)
 	}
+
 	plain := p
 	plain.Geometry = nil
 	sameShape := func(a, b geometry.Part) bool { return a.N == b.N && a.Rows == b.Rows && a.Cols == b.Cols }
@@ -123,12 +127,17 @@ func (p Problem) Validate() error {
 	return plain.Validate()
 }
 
-func validateShared(dim, matrices int, weights []float64, samples, batchSize int) error {
-	if err := validateDim(dim); err != nil {
-		return err
-	}
+func validateCounts(samples, batchSize int) error {
 	if samples < 0 || batchSize < 0 {
 		return fault.Inputf("Samples is %d and Batch is %d; neither may be negative", samples, batchSize)
+	}
+	return nil
+}
+
+// validateShared checks the fields that a Problem and a Family have in common.
+func validateShared(dim, matrices int, weights []float64, samples, batchSize int) error {
+	if err := cmp.Or(validateDim(dim), validateCounts(samples, batchSize)); err != nil {
+		return err
 	}
 	if len(weights) != 0 && len(weights) != matrices {
 		return fault.Inputf("there are %d weights for %d matrices; give one for each, or none", len(weights), matrices)

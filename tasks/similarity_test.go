@@ -61,12 +61,14 @@ func TestSimilarityMatchesItsFormula(t *testing.T) {
 
 func TestSimilarityIsAccurateOnAwkwardRows(t *testing.T) {
 	for name, alter := range map[string]func(x *mat.Dense){
-		"duplicates":      func(x *mat.Dense) { copy(x.RawMatrix().Data[20*3:], x.RawMatrix().Data[:20*3]) },
-		"all equal":       func(x *mat.Dense) { x.Zero() },
-		"large offset":    func(x *mat.Dense) { floats.AddConst(1e9, x.RawMatrix().Data) },
-		"two far groups":  func(x *mat.Dense) { floats.AddConst(1e9, x.RawMatrix().Data[:20*3]) },
-		"tiny features":   func(x *mat.Dense) { x.Scale(1e-13, x) },
-		"near duplicates": func(x *mat.Dense) { floats.ScaleTo(x.RawMatrix().Data[20*3:], 1+1e-9, x.RawMatrix().Data[:20*3]) },
+		"duplicates":     func(x *mat.Dense) { copy(x.RawMatrix().Data[20*3:], x.RawMatrix().Data[:20*3]) },
+		"all equal":      func(x *mat.Dense) { x.Zero() },
+		"large offset":   func(x *mat.Dense) { floats.AddConst(1e9, x.RawMatrix().Data) },
+		"two far groups": func(x *mat.Dense) { floats.AddConst(1e9, x.RawMatrix().Data[:20*3]) },
+		"tiny features":  func(x *mat.Dense) { x.Scale(1e-13, x) },
+		"near duplicates": func(x *mat.Dense) {
+			floats.ScaleTo(x.RawMatrix().Data[20*3:], 1+1e-9, x.RawMatrix().Data[:20*3])
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			random := seeded(1)

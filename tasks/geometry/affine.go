@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -108,11 +109,13 @@ func (g AffineInvariant) Retract(dst, x Point, v []float64) bool {
 	for k, step := 0, g.stack(v); k < step.N; k++ {
 		square = max(square, floats.Dot(step.At(k), step.At(k)))
 	}
+
 	// No eigenvalue of M survives a factor of e^1500, and a longer step has an eigenvalue past that.
 	length := math.Sqrt(square)
 	if !(length < 1500*math.Sqrt(float64(g.Dim))) {
 		return false
 	}
+
 	s := work.Borrow()
 	defer s.Release()
 	from, to := g.frame(x), g.frame(dst)
@@ -125,7 +128,7 @@ func (g AffineInvariant) Retract(dst, x Point, v []float64) bool {
 // complete sets m from the factors, and reports whether it is positive definite.
 func (f frame) complete(m batch.Matrices) bool {
 	batch.MulSym(m, f.factor, f.factor.T())
-	return finite(m.Data) && f.condition(m)
+	return num.AllFinite(m.Data) && f.condition(m)
 }
 
 // Transport implements [Geometry]. The frame moves with the point, so there is nothing to do.

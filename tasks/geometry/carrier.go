@@ -55,6 +55,7 @@ func (c *Carrier) Carry(v []float64) {
 func turn(v, path batch.Matrices) {
 	s, d := work.Borrow(), path.Rows
 	defer s.Release()
+
 	a, b := batch.Of(s.Floats(len(v.Data)), v.N, d, d), batch.Of(s.Floats(len(v.Data)), v.N, d, d)
 	values := s.Floats(v.N * d)
 	batch.MulSym(a, path, path.T())
@@ -63,6 +64,7 @@ func turn(v, path batch.Matrices) {
 		// The largest eigenvalue of each matrix is the last, and is overwritten last.
 		values[i] = 1 / math.Sqrt(max(value, epsilon*values[i/d*d+d-1]))
 	}
+
 	batch.Spectral(a, b, values)
 	batch.Mul(b, a, path)
 	batch.Congruence(a, v, b)

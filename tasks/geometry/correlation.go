@@ -8,12 +8,13 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
 )
 
-// Correlation is the semidefinite matrices whose diagonal is 1. It writes one as VV', and moves each row of V on its own
-// sphere, so singular matrices are near.
+// Correlation is the semidefinite matrices whose diagonal is 1. It writes one as VV', and moves each row of V on its
+// own sphere, so singular matrices are near.
 type Correlation struct {
 	Dim int
 	// Rank, unless it is zero, is the number of columns of V, and so the most that the matrix's rank can be.
@@ -33,12 +34,14 @@ func (g Correlation) Parts() []Part {
 
 func (g Correlation) validate() error {
 	if g.Rank < 0 || g.Rank > g.Dim || g.Rank == 1 && g.Dim > 1 {
-		return fault.Inputf("the rank is %d; it must be from 2 to the matrix's size, %d, as at rank 1 no entry can move", g.Rank, g.Dim)
+		return fault.Inputf("the rank is %d; it must be from 2 to the matrix's size, %d, "+
+			"as at rank 1 no entry can move", g.Rank, g.Dim)
 	}
 	return nil
 }
 
-// Place implements [Geometry]. A covariance becomes its correlation matrix. At a lower rank, its largest directions are kept.
+// Place implements [Geometry]. A covariance becomes its correlation matrix. At a lower rank, its largest directions are
+// kept.
 func (g Correlation) Place(x Point) error {
 	if _, err := spd.Standardize(g.square(x.Value)); err != nil {
 		return err
@@ -46,6 +49,7 @@ func (g Correlation) Place(x Point) error {
 	if err := largest(g.tall(x.Own), g.square(x.Value).Clone()); err != nil {
 		return err
 	}
+
 	random := rand.New(rand.NewPCG(1, 1))
 	for row := range slices.Chunk(x.Own, g.rank()) {
 		if floats.Norm(row, 2) <= 1e-8 { // as in I at a lower rank, where any direction is as near
@@ -63,13 +67,15 @@ func (g Correlation) complete(x Point) bool {
 	for row := range slices.Chunk(x.Own, g.rank()) {
 		floats.Scale(1/floats.Norm(row, 2), row)
 	}
-	if batch.MulSym(g.square(x.Value), g.tall(x.Own), g.tall(x.Own).T()); g.rank() == g.Dim {
+
+	batch.MulSym(g.square(x.Value), g.tall(x.Own), g.tall(x.Own).T())
+	if g.rank() == g.Dim {
 		floats.Scale(1-32*float64(g.Dim)*epsilon, x.Value)
 	}
 	for i := range g.Dim {
 		x.Value[i*(g.Dim+1)] = 1
 	}
-	return finite(x.Own)
+	return num.AllFinite(x.Own)
 }
 
 // Project implements [Geometry].

@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 )
 
 // Euclidean is the space of all matrices of one shape, or of all vectors.
@@ -26,9 +27,9 @@ func (g Euclidean) Parts() []Part {
 // Place implements [Geometry].
 func (g Euclidean) Place(x Point) error {
 	switch {
-	case g.Scale < 0 || !finite([]float64{g.Scale}):
+	case g.Scale < 0 || !num.AllFinite([]float64{g.Scale}):
 		return fault.Inputf("the Euclidean geometry's scale is %g; it must be positive and finite", g.Scale)
-	case !finite(x.Value):
+	case !num.AllFinite(x.Value):
 		return fault.Inputf("the vector is not finite")
 	}
 	return nil
@@ -47,7 +48,7 @@ func (g Euclidean) Gradient(dst []float64, _ Point, euclidean []float64) {
 
 // Retract implements [Geometry].
 func (g Euclidean) Retract(dst, x Point, v []float64) bool {
-	return finite(floats.AddScaledTo(dst.Value, x.Value, cmp.Or(g.Scale, 1), v))
+	return num.AllFinite(floats.AddScaledTo(dst.Value, x.Value, cmp.Or(g.Scale, 1), v))
 }
 
 // Transport implements [Geometry].

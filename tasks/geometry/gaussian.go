@@ -7,16 +7,18 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// Gaussian is the pairs of a mean and a covariance, under Fisher's metric: a mean moves in the standard deviations of its
-// own covariance. A point has two parts, the means and then the covariances, and a loss gives its ordinary gradient for each.
+// Gaussian is the pairs of a mean and a covariance, under Fisher's metric: a mean moves in the standard deviations of
+// its own covariance. A point has two parts, the means and then the covariances, and a loss gives its ordinary gradient
+// for each.
 //
-// It is the metric that [AffineInvariant] gives the one matrix [Σ + μμ' μ; μ' 1], whose factor is [A μ; 0 1]. That matrix is never
-// formed, since it loses the covariance once the mean is many standard deviations from zero. A step (v, S) leads to
-// μ + Av/√2 and A·expm(S/2).
+// It is the metric that [AffineInvariant] gives the one matrix [Σ + μμ' μ; μ' 1], whose factor is [A μ; 0 1]. That
+// matrix is never formed, since it loses the covariance once the mean is many standard deviations from zero. A step (v,
+// S) leads to μ + Av/√2 and A·expm(S/2).
 type Gaussian struct {
 	Dim   int
 	Pairs int // zero means 1
@@ -51,7 +53,7 @@ func (g Gaussian) Guarded(x Point) bool { return g.covariances().Guarded(x) }
 
 // Place implements [Geometry].
 func (g Gaussian) Place(x Point) error {
-	if means, _ := g.split(x.Value); !finite(means.Data) {
+	if means, _ := g.split(x.Value); !num.AllFinite(means.Data) {
 		return fault.Inputf("the mean is not finite")
 	}
 	return g.covariances().Place(g.covariance(x))
@@ -79,11 +81,12 @@ func (g Gaussian) Gradient(dst []float64, x Point, euclidean []float64) {
 func (g Gaussian) Retract(dst, x Point, step []float64) bool {
 	scratch := work.Borrow()
 	defer scratch.Release()
+
 	v, s := g.split(step)
 	shift := batch.Of(scratch.Floats(len(v.Data)), v.N, g.Dim, 1)
 	batch.Mul(shift, g.Factor(x), v)
 	n := len(shift.Data)
-	return finite(floats.AddScaledTo(dst.Value[:n], x.Value[:n], 1/math.Sqrt2, shift.Data)) &&
+	return num.AllFinite(floats.AddScaledTo(dst.Value[:n], x.Value[:n], 1/math.Sqrt2, shift.Data)) &&
 		g.covariances().Retract(g.covariance(dst), g.covariance(x), s)
 }
 
@@ -96,15 +99,4 @@ func (g Gaussian) bound(x Point, step []float64, radius float64) {
 		shorten(v.At(k), math.Sqrt2*radius)
 	}
 	g.covariances().bound(x, s, radius)
-}
-
-// Compose sets dst to the Gaussians that have the given means and factors in the frames of x, and reports whether they are in the space.
-func (g Gaussian) Compose(dst, x Point, means, factors batch.Matrices) bool {
-	s := work.Borrow()
-	defer s.Release()
-	shift, next := g.split(s.Floats(len(x.Value)))
-	batch.Mul(shift, g.Factor(x), means)
-	batch.Mul(g.covariances().stack(next), g.Factor(x), factors)
-	n := len(shift.Data)
-	return finite(floats.AddTo(dst.Value[:n], x.Value[:n], shift.Data)) && g.covariances().PlaceFactor(g.covariance(dst), g.covariances().stack(next))
 }

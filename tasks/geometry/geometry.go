@@ -93,7 +93,9 @@ func (x Point) Clone() Point { return Point{slices.Clone(x.Value), slices.Clone(
 // Sizes returns the lengths of a point's Value and Own, and that of a tangent vector.
 func Sizes(g Geometry) (value, own, tangent int) {
 	for _, p := range g.Parts() {
-		value, own, tangent = value+p.Size(), own+p.Own, tangent+p.Tangent
+		value += p.Size()
+		own += p.Own
+		tangent += p.Tangent
 	}
 	return value, own, tangent
 }
@@ -102,7 +104,8 @@ func Sizes(g Geometry) (value, own, tangent int) {
 func Stacks(g Geometry, value []float64) []batch.Matrices {
 	var stacks []batch.Matrices
 	for _, p := range g.Parts() {
-		stacks, value = append(stacks, batch.Of(value[:p.Size():p.Size()], p.N, p.Rows, p.Cols)), value[p.Size():]
+		stacks = append(stacks, batch.Of(value[:p.Size():p.Size()], p.N, p.Rows, p.Cols))
+		value = value[p.Size():]
 	}
 	return stacks
 }
@@ -147,14 +150,16 @@ func Validate(g Geometry) error {
 			}
 		}
 	}
+
 	for i, p := range g.Parts() {
+		numbers := float64(p.N) * float64(p.Rows) * float64(p.Cols)
 		switch {
 		case min(p.N, p.Rows, p.Cols, p.Tangent) < 1 || p.Own < 0:
-			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d, and steps of %d numbers; all must be 1 or more",
-				i+1, p.N, p.Rows, p.Cols, p.Tangent)
-		case min(p.Rows, p.Cols) > memory.MaxDim || float64(p.N)*float64(p.Rows)*float64(p.Cols) > float64(memory.MaxBytes/8):
-			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d; the limits are a size of %d and %d GiB",
-				i+1, p.N, p.Rows, p.Cols, memory.MaxDim, memory.MaxBytes>>30)
+			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d, and steps of %d numbers; "+
+				"all must be 1 or more", i+1, p.N, p.Rows, p.Cols, p.Tangent)
+		case min(p.Rows, p.Cols) > memory.MaxDim || numbers > float64(memory.MaxBytes/8):
+			return fault.Inputf("part %d of the geometry has %d matrices of %d×%d; "+
+				"the limits are a size of %d and %d GiB", i+1, p.N, p.Rows, p.Cols, memory.MaxDim, memory.MaxBytes>>30)
 		}
 	}
 	return nil
@@ -165,6 +170,7 @@ func Norm(g Geometry, x Point, v []float64) float64 {
 	if own, ok := g.(interface{ norm([]float64) float64 }); ok {
 		return own.norm(v)
 	}
+
 	size := floats.Norm(v, math.Inf(1))
 	if size > 1e-100 && size < 1e100 || size == 0 {
 		return math.Sqrt(g.Inner(x, v, v))
@@ -197,10 +203,4 @@ func setIdentity(m batch.Matrices) {
 			m.At(k)[i*m.Cols+i] = 1
 		}
 	}
-}
-
-// finite relies on NaN and ±Inf surviving a sum, which is vectorised where a test of each entry is not.
-func finite(x []float64) bool {
-	sum := floats.Sum(x)
-	return !math.IsNaN(sum) && !math.IsInf(sum, 0)
 }

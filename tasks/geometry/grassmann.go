@@ -7,8 +7,9 @@ import (
 	"github.com/spdopt/spdopt/ops/batch"
 )
 
-// Grassmann is the subspaces of dimension Cols, each given by a matrix whose orthonormal columns span it. The loss must be the
-// same for every such matrix, since no step turns the columns within their span. For any other loss, use [Stiefel].
+// Grassmann is the subspaces of dimension Cols, each given by a matrix whose orthonormal columns span it. The loss must
+// be the same for every such matrix, since no step turns the columns within their span. For any other loss, use
+// [Stiefel].
 type Grassmann struct{ Rows, Cols int }
 
 // Parts implements [Geometry].

@@ -33,10 +33,12 @@ func (f frame) condition(matrices batch.Matrices) bool {
 		return true
 	}
 	*f.drift = 0
+
 	s, d := work.Borrow(), matrices.Rows
 	defer s.Release()
 	matrix := func() batch.Matrices { return batch.Of(s.Floats(d*d), 1, d, d) }
 	g := guard{matrix(), matrix(), matrix(), s.Floats(d), s.Floats(d)}
+
 	for k := range matrices.N {
 		m, factor := matrices.Slice(k, k+1), f.factor.Slice(k, k+1)
 		// Eigenvalues below rounding cannot be measured, so one lift may not be enough.
@@ -65,12 +67,14 @@ func (g *guard) clears(m batch.Matrices) (floor float64, ok bool) {
 		}
 		g.scale[i] = 1 / math.Sqrt(m.Data[i*d+i])
 	}
+
 	var largest float64 // bounds the largest eigenvalue
 	for i := range d {
 		row := floats.MulTo(g.a.Data[i*d:(i+1)*d], m.Data[i*d:(i+1)*d], g.scale)
 		floats.Scale(g.scale[i], row)
 		largest = max(largest, floats.Norm(row, 1))
 	}
+
 	floor = 16 * float64(d) * epsilon * largest
 	for i := range d {
 		g.a.Data[i*d+i] -= floor
@@ -88,6 +92,7 @@ func (g *guard) lift(factor, move batch.Matrices, target float64) bool {
 	if batch.SymEig(g.values, g.c, g.b) != nil {
 		return false
 	}
+
 	noise := epsilon * g.values[d-1]
 	for i, v := range g.values {
 		g.values[i] = math.Sqrt(max(1, target/max(v, noise)))

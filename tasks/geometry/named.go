@@ -18,26 +18,42 @@ type Request struct {
 	Rank   int    // unless it is zero, of the matrices in a geometry that takes one
 	Shapes [][]int
 	Start  []float64 // the arrays' numbers, which "bures-wasserstein" takes for its reference if it can
-	// Complex says that the matrices are Hermitian. Shapes and Start are then those of their real forms: see [spd.Hermitian].
+	// Complex says that the matrices are Hermitian. Shapes and Start are then those of their real forms: see
+	// [spd.Hermitian].
 	Complex bool
 }
 
 // An entry of the registry makes its geometry for n things that each have the given last axes.
 type entry struct {
-	axes         int
-	square, rank bool
-	make         func(r Request, n, rows, cols int) Geometry
+	axes   int
+	square bool
+	rank   bool // it takes one
+	make   func(r Request, n, rows, cols int) Geometry
 }
 
 var registry = map[string]entry{
-	"affine-invariant":  {2, true, false, func(_ Request, n, d, _ int) Geometry { return AffineInvariant{Dim: d, Matrices: n} }},
-	"bures-wasserstein": {2, true, true, aboutTheStart},
-	"correlation":       {2, true, true, func(r Request, n, d, _ int) Geometry { return repeated(Correlation{d, r.Rank}, n) }},
-	"grassmann":         {2, false, false, func(_ Request, n, rows, cols int) Geometry { return repeated(Grassmann{rows, cols}, n) }},
-	"gaussian":          {2, true, false, func(_ Request, n, d, _ int) Geometry { return Gaussian{d, n} }},
-	"stiefel":           {2, false, false, func(_ Request, n, rows, cols int) Geometry { return repeated(Stiefel{rows, cols}, n) }},
-	"sphere":            {1, false, false, func(_ Request, n, _, length int) Geometry { return repeated(Sphere(length), n) }},
-	"euclidean":         {0, false, false, func(_ Request, n, _, _ int) Geometry { return Euclidean{Rows: n} }},
+	"affine-invariant": {axes: 2, square: true, make: func(_ Request, n, d, _ int) Geometry {
+		return AffineInvariant{Dim: d, Matrices: n}
+	}},
+	"bures-wasserstein": {axes: 2, square: true, rank: true, make: aboutTheStart},
+	"correlation": {axes: 2, square: true, rank: true, make: func(r Request, n, d, _ int) Geometry {
+		return repeated(Correlation{d, r.Rank}, n)
+	}},
+	"grassmann": {axes: 2, make: func(_ Request, n, rows, cols int) Geometry {
+		return repeated(Grassmann{rows, cols}, n)
+	}},
+	"gaussian": {axes: 2, square: true, make: func(_ Request, n, d, _ int) Geometry {
+		return Gaussian{d, n}
+	}},
+	"stiefel": {axes: 2, make: func(_ Request, n, rows, cols int) Geometry {
+		return repeated(Stiefel{rows, cols}, n)
+	}},
+	"sphere": {axes: 1, make: func(_ Request, n, _, length int) Geometry {
+		return repeated(Sphere(length), n)
+	}},
+	"euclidean": {axes: 0, make: func(_ Request, n, _, _ int) Geometry {
+		return Euclidean{Rows: n}
+	}},
 }
 
 func repeated(g Geometry, n int) Geometry { return Product(slices.Repeat([]Geometry{g}, n)...) }
@@ -72,6 +88,7 @@ func Named(requests ...Request) (Geometry, error) {
 		}
 		factors = append(factors, g)
 	}
+
 	g := Product(factors...)
 	if all := Factors(g); len(all) == 1 {
 		g = all[0].Geometry
@@ -79,20 +96,39 @@ func Named(requests ...Request) (Geometry, error) {
 	return g, Validate(g)
 }
 
+// validate checks all but the shape of the last array.
+func (r Request) validate(name string) error {
+	_, known := registry[name]
+	switch {
+	case !known:
+		return fault.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
+	case r.Complex && (r.Rank != 0 || name != "affine-invariant" && name != "bures-wasserstein"):
+		return fault.Inputf("the start is complex, which only the affine-invariant and bures-wasserstein geometries " +
+			"take, and with no rank")
+	case name == "gaussian" && !isMeanAndCovariance(r.Shapes):
+		return fault.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, "+
+			"or stacks of both, not the shapes %v", r.Shapes)
+	case name != "gaussian" && len(r.Shapes) != 1:
+		return fault.Inputf("the %s geometry takes one array, not %d", name, len(r.Shapes))
+	}
+	return nil
+}
+
+func isMeanAndCovariance(shapes [][]int) bool {
+	if len(shapes) != 2 {
+		return false
+	}
+	mean, covariance := shapes[0], shapes[1]
+	return len(covariance) >= 2 && slices.Equal(mean, covariance[:len(covariance)-1])
+}
+
 func (r Request) geometry() (Geometry, error) {
 	name := strings.ToLower(cmp.Or(r.Name, "affine-invariant"))
-	e, ok := registry[name]
-	switch {
-	case !ok:
-		return nil, fault.Inputf("there is no geometry %q; choose one of %s", r.Name, strings.Join(Names(), ", "))
-	case r.Complex && (r.Rank != 0 || name != "affine-invariant" && name != "bures-wasserstein"):
-		return nil, fault.Inputf("the start is complex, which only the affine-invariant and bures-wasserstein geometries take, and with no rank")
-	case name == "gaussian" && (len(r.Shapes) != 2 || len(r.Shapes[1]) < 2 || !slices.Equal(r.Shapes[0], r.Shapes[1][:len(r.Shapes[1])-1])):
-		return nil, fault.Inputf("the gaussian geometry takes a mean of d numbers and then a d×d covariance, or stacks of both, not the shapes %v", r.Shapes)
-	case name != "gaussian" && len(r.Shapes) != 1:
-		return nil, fault.Inputf("the %s geometry takes one array, not %d", name, len(r.Shapes))
+	if err := r.validate(name); err != nil {
+		return nil, err
 	}
-	shape, n := r.Shapes[len(r.Shapes)-1], 1
+
+	e, shape := registry[name], r.Shapes[len(r.Shapes)-1]
 	sizes := append([]int{1, 1}, shape...)
 	rows, cols := sizes[len(sizes)-2], sizes[len(sizes)-1]
 	if len(shape) < e.axes || e.square && rows != cols || slices.Min(sizes) < 1 {
@@ -100,8 +136,11 @@ func (r Request) geometry() (Geometry, error) {
 		if e.square {
 			what = "a square matrix"
 		}
-		return nil, fault.Inputf("the start has shape %v, but in the %s geometry it must be %s, or a stack of them", shape, name, what)
+		return nil, fault.Inputf("the start has shape %v, but in the %s geometry it must be %s, or a stack of them",
+			shape, name, what)
 	}
+
+	n := 1
 	for _, size := range shape[:len(shape)-e.axes] {
 		n *= size
 	}

@@ -39,7 +39,8 @@ func (g Stiefel) validate() error {
 
 // Place implements [Geometry].
 func (g Stiefel) Place(x Point) error {
-	if floats.Scale(1/floats.Norm(x.Value, 2), x.Value); !g.orthonormalize(x.Value) {
+	floats.Scale(1/floats.Norm(x.Value, 2), x.Value)
+	if !g.orthonormalize(x.Value) {
 		return fault.Inputf("the columns are not finite and independent, so they cannot be made orthonormal")
 	}
 	return nil
@@ -49,16 +50,21 @@ func (g Stiefel) Place(x Point) error {
 func (g Stiefel) orthonormalize(value []float64) bool {
 	s, x := work.Borrow(), g.matrix(value)
 	defer s.Release()
-	gram, vectors, values, next := g.small(s), g.small(s), s.Floats(g.Cols), g.matrix(s.Floats(len(value)))
+
+	gram, vectors := g.small(s), g.small(s)
+	values := s.Floats(g.Cols)
 	batch.MulSym(gram, x.T(), x)
 	if batch.SymEig(values, vectors, gram) != nil || values[0] <= 1e-13*values[g.Cols-1] {
 		return false
 	}
+
 	accurate := values[0] > 0.1*values[g.Cols-1] // X'X loses digits to the spread, which a second pass mends
 	for i, v := range values {
 		values[i] = 1 / math.Sqrt(v)
 	}
 	batch.Spectral(gram, vectors, values)
+
+	next := g.matrix(s.Floats(len(value)))
 	batch.Mul(next, x, gram)
 	copy(value, next.Data)
 	return accurate || g.orthonormalize(value)

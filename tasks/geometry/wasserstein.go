@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/spdopt/spdopt/internal/fault"
+	"github.com/spdopt/spdopt/internal/num"
 	"github.com/spdopt/spdopt/internal/work"
 	"github.com/spdopt/spdopt/ops/batch"
 	"github.com/spdopt/spdopt/ops/spd"
@@ -50,7 +51,8 @@ func (g BuresWasserstein) factored(x Point) factored {
 
 // Parts implements [Geometry].
 func (g BuresWasserstein) Parts() []Part {
-	n, d, kind := g.Reference.N, g.Reference.Rows, Definite
+	n, d := g.Reference.N, g.Reference.Rows
+	kind := Definite
 	if g.rank() < d {
 		kind = Constrained
 	}
@@ -70,16 +72,19 @@ func (g BuresWasserstein) validate() error {
 // Place implements [Geometry]. At a lower rank it keeps the directions in which x is largest beside the
 // reference.
 func (g BuresWasserstein) Place(x Point) error {
-	p, m, inverse := g.factored(x), g.square(x.Value), g.Reference.Clone()
+	p, m := g.factored(x), g.square(x.Value)
+	inverse := g.Reference.Clone()
 	if err := factorize(p.b, inverse); err != nil {
 		return err
 	}
 	batch.InvertLower(inverse, p.b)
+
 	if g.rank() == m.Rows {
 		err := factorize(p.a, m)
 		batch.Mul(p.f, inverse, p.a)
 		return err
 	}
+
 	relative := m.Clone()
 	batch.Symmetrize(m, m)
 	batch.Congruence(relative, m, inverse.T())
@@ -93,10 +98,12 @@ func (g BuresWasserstein) Place(x Point) error {
 
 // largest sets each F of dst so that FF' is the nearest it can be to a semidefinite matrix of m, which it overwrites.
 func largest(dst, m batch.Matrices) error {
-	d, rank, values := m.Rows, dst.Cols, make([]float64, m.N*m.Rows)
+	d, rank := m.Rows, dst.Cols
+	values := make([]float64, m.N*d)
 	if err := batch.SymEig(values, m, m); err != nil {
 		return fault.Inputf("%w", err)
 	}
+
 	for k := range m.N {
 		values := values[k*d:][:d]
 		if values[0] < -1e-6*values[d-1] || values[d-1] <= 0 {
@@ -130,14 +137,16 @@ func (g BuresWasserstein) Gradient(dst []float64, x Point, euclidean []float64) 
 
 // Retract implements [Geometry].
 func (g BuresWasserstein) Retract(dst, x Point, v []float64) bool {
-	s, p, m := work.Borrow(), g.factored(dst), g.square(dst.Value)
+	s := work.Borrow()
 	defer s.Release()
+
+	p, m := g.factored(dst), g.square(dst.Value)
 	copy(dst.Own, x.Own)
 	half := g.tall(floats.ScaleTo(s.Floats(len(v)), 0.5, v))
 	floats.Add(p.f.Data, half.Data)
 	batch.AddMul(p.a, p.b, half)
 	batch.MulSym(m, p.a, p.a.T())
-	return finite(m.Data) && (g.rank() < m.Rows || Lift(m))
+	return num.AllFinite(m.Data) && (g.rank() < m.Rows || Lift(m))
 }
 
 // Lift raises the diagonals of semidefinite matrices by a little more than their rounding error, so that they
@@ -145,7 +154,8 @@ func (g BuresWasserstein) Retract(dst, x Point, v []float64) bool {
 func Lift(m batch.Matrices) bool {
 	for k := range m.N {
 		for i, a := 0, m.At(k); i < len(a); i += m.Rows + 1 {
-			if a[i] *= 1 + 32*float64(m.Rows)*epsilon; a[i] < 0x1p-1022 {
+			a[i] *= 1 + 32*float64(m.Rows)*epsilon
+			if a[i] < 0x1p-1022 {
 				return false
 			}
 		}
