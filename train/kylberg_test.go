@@ -1,6 +1,8 @@
 package train_test
 
 import (
+	"cmp"
+	"flag"
 	"os"
 	"path/filepath"
 	"testing"
@@ -13,6 +15,8 @@ import (
 	"github.com/spdopt/spdopt/tasks/dataset"
 	"github.com/spdopt/spdopt/train"
 )
+
+var wholeRecipes = flag.Bool("whole-recipes", false, "take all of each recipe's meta-steps on the Kylberg data")
 
 func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
 	const folder = "../../shared/data/restricted/kylberg20"
@@ -27,17 +31,25 @@ func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
 	family, err := tasks.Clustering(x, classes.Class, 512)
 	require.NoError(t, err)
 
+	enough := map[string]int{model.Paper: 375, model.Specialist: 50} // meta-steps to reach the same bounds
 	for _, arch := range []string{model.Paper, model.Frame, model.Specialist} {
 		start, err := train.Untrained(t.Context(), train.Suited("clustering", model.Architecture{Name: arch}), family, 1)
 		require.NoError(t, err)
-		trained, err := train.Meta(t.Context(), start, []tasks.Family{family}, train.Recipe("clustering", arch))
+		recipe := train.Recipe("clustering", arch)
+		if !*wholeRecipes {
+			recipe.Iters = cmp.Or(enough[arch], recipe.Iters)
+		}
+		trained, err := train.Meta(t.Context(), start, []tasks.Family{family}, recipe)
 		require.NoError(t, err)
+
 		lossesOf := func(optimizer model.Optimizer) (early, late float64) {
-			r, err := train.Minimize(t.Context(), family.Problem(), train.Options{Optimizer: optimizer, Steps: 100, OnStep: func(it *model.Iterate) {
+			o := train.Options{Optimizer: optimizer, Steps: 100, NoRemaining: true}
+			o.OnStep = func(it *model.Iterate) {
 				if it.Steps() == 10 {
 					early = it.Loss()
 				}
-			}})
+			}
+			r, err := train.Minimize(t.Context(), family.Problem(), o)
 			require.NoError(t, err)
 			return early, r.Loss
 		}

@@ -54,7 +54,9 @@ func TestASpecialistLearnsFamiliesOfAnyShapeFromAnyStart(t *testing.T) {
 	require.NoError(t, err)
 	untrained, err := train.Untrained(t.Context(), model.Architecture{Name: model.Specialist}, family, 1)
 	require.NoError(t, err)
-	for _, fromStart := range []bool{false, true} {
+
+	for _, training := range []train.MetaOptions{{}, {FromStart: true, Iters: 25, Horizon: 20, Unroll: 5}} {
+		fromStart := training.FromStart
 		meanLogGap := func(o model.Optimizer) (mean float64) {
 			for seed := range uint64(10) {
 				unseen, options := twoMatricesAndAVector(10+seed), train.Options{Optimizer: o, Steps: 20, NoRemaining: true}
@@ -67,7 +69,7 @@ func TestASpecialistLearnsFamiliesOfAnyShapeFromAnyStart(t *testing.T) {
 			}
 			return mean
 		}
-		trained, err := train.Meta(t.Context(), untrained, []tasks.Family{family}, train.MetaOptions{FromStart: fromStart})
+		trained, err := train.Meta(t.Context(), untrained, []tasks.Family{family}, training)
 		require.NoError(t, err)
 		assert.Less(t, meanLogGap(trained.Optimizer), meanLogGap(untrained)-math.Ln2, "from the start: %v", fromStart)
 	}

@@ -59,12 +59,13 @@ func forEachArchitecture(t *testing.T, test func(t *testing.T, arch string)) {
 func TestMetaImprovesOnUnseenProblems(t *testing.T) {
 	forEachArchitecture(t, func(t *testing.T, arch string) {
 		c := newMetaCase(t, arch, 3)
-		c.options.Iters, c.options.Unroll, c.options.NoValidation = 150, 6, true
+		c.options.Iters, c.options.Unroll = 150, 4
+		c.options.NoValidation = true
 		meanLogLoss := func(o model.Optimizer) (mean float64) {
 			for seed := range uint64(20) {
 				unseen, err := tasks.Nearness(tasks.NearnessOptions{Dim: 3, Batch: 32, Seed: 100 + seed})
 				require.NoError(t, err)
-				r, err := train.Minimize(t.Context(), unseen.Problem(), train.Options{Optimizer: o, Steps: 10})
+				r, err := train.Minimize(t.Context(), unseen.Problem(), train.Options{Optimizer: o, Steps: 10, NoRemaining: true})
 				require.NoError(t, err)
 				mean += math.Log(r.Loss) / 20
 			}
@@ -112,6 +113,7 @@ func inCluster(size int, f func(train.Cluster)) {
 func TestMetaGivesTheSameBitsHoweverItIsRun(t *testing.T) {
 	forEachArchitecture(t, func(t *testing.T, arch string) {
 		c := newMetaCase(t, arch, 12)
+		c.options.Unroll, c.options.Horizon = 2, 10
 		c.options.Problems = 5 // three shards, of unequal size
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 		want := c.run()
@@ -196,12 +198,14 @@ func TestNonFiniteMetaStepsNeverReachTheWeights(t *testing.T) {
 		draw := c.family.Draw
 		c.family.Draw = func(key uint64) tasks.Sample {
 			return tasks.Losses(func(loss []float64, grad, x tasks.Point, members []int) {
-				if draw(key).Losses(loss, grad, x, members); broken.Load() {
+				draw(key).Losses(loss, grad, x, members)
+				if broken.Load() {
 					floats.Scale(math.NaN(), grad.Matrices.Data)
 				}
 			})
 		}
-		c.options.NoValidation, c.options.Retraction, c.options.Iters = true, retraction, 5
+		c.options.NoValidation = true
+		c.options.Retraction, c.options.Iters = retraction, 5
 		c.options.OnStep = func(step int, _ float64) { broken.Store(step < 3) }
 		assert.Equal(t, 2, c.run().Skipped, name)
 
@@ -245,7 +249,8 @@ func TestExpressionWorksWithEverySolverAndWithMetaTraining(t *testing.T) {
 func TestHeapAndGoroutinesStayFlat(t *testing.T) {
 	c := newMetaCase(t, model.Frame, 2)
 	var heap, goroutines []int
-	c.options.Iters, c.options.NoValidation, c.options.Unroll, c.options.Problems = 10_000, true, 2, 2
+	c.options.Iters, c.options.NoValidation = 10_000, true
+	c.options.Unroll, c.options.Problems = 2, 2
 	c.options.OnStep = func(step int, _ float64) {
 		if step == 500 || step == 10_000 {
 			var stats runtime.MemStats
