@@ -21,7 +21,8 @@ import (
 )
 
 func report(t *testing.T, p tasks.Problem, r train.Result) {
-	t.Logf("%s at step %d, after %d passes and %v, with loss %.10g", r.Stop, r.Steps, r.Evaluations/max(1, p.Samples), r.Elapsed, r.Loss)
+	t.Logf("%s at step %d, after %d passes and %v, with loss %.10g", r.Stop, r.Steps,
+		r.Evaluations/max(1, p.Samples), r.Elapsed, r.Loss)
 }
 
 func TestTheDefaultFindsAMetricInAnyUnits(t *testing.T) {
@@ -52,16 +53,19 @@ func TestTheDefaultSolvesHardProblems(t *testing.T) {
 		{name: "blocks", problem: quadratic(symmetric(1e4, 0, 0, 0, 1, 0.1, 0, 0.1, 0.05))},
 		{name: "blocks 1e7", problem: quadratic(symmetric(1e7, 0, 0, 0, 1, 0.1, 0, 0.1, 0.05))},
 		{name: "turned 1e7", problem: quadratic(withSpectrum(1, 1e7, 1, 0.05))},
-		{name: "turned, size 12", problem: quadratic(withSpectrum(2, floats.LogSpan(make([]float64, 12), 1e-3, 1e4)...))},
+		{name: "turned, size 12",
+			problem: quadratic(withSpectrum(2, floats.LogSpan(make([]float64, 12), 1e-3, 1e4)...))},
 		{name: "indefinite", problem: quadratic(withSpectrum(3, 1e3, 2, -1, -2)), least: 5, singular: true},
 		{name: "indefinite diagonal", problem: quadratic(symmetric(1e6, 0, 0, -2)), least: 4, singular: true},
 		{name: "negative", problem: quadratic(withSpectrum(3, -1, -2)), least: 5, singular: true},
 		{name: "nearness 1e4", problem: nearness(t, 8, 1e4)},
 		{name: "nearness 1e6", problem: nearness(t, 8, 1e6)},
 		{name: "nearness 1e8, size 20", problem: nearness(t, 20, 1e8)},
-		{name: "GMML at 1e-26", problem: gmmlCost(symmetric(1e26, 0, 0, 2e26), symmetric(6e-26, 6e-26, 6e-26, 9e-26)), least: 12},
+		{name: "GMML at 1e-26", problem: gmmlCost(symmetric(1e26, 0, 0, 2e26), symmetric(6e-26, 6e-26, 6e-26, 9e-26)),
+			least: 12},
 		knownElliptical("Student t on wine", wine, true, student(4, 13)),
-		knownElliptical("Student t on coupled features", cancer.Slice(0, 200, 0, 14).(*mat.Dense), true, student(4, 14)),
+		knownElliptical("Student t on coupled features", cancer.Slice(0, 200, 0, 14).(*mat.Dense),
+			true, student(4, 14)),
 		knownElliptical("Gaussian on wine", wine, true, gaussian),
 		knownElliptical("Tyler on wine", wine, false, tyler(13)),
 		knownElliptical("Gaussian at 1e4", normalRows(50, 1, 1e4, 1, 1), true, gaussian),
@@ -116,7 +120,9 @@ func illConditioned(seed uint64) (name string, p tasks.Problem, answer *mat.SymD
 }
 
 func TestNoSolverConvergesAtAWrongPoint(t *testing.T) {
-	solvers := []model.Optimizer{model.Auto{}, model.RLBFGS{}, model.RCG{}, model.RGD{}, model.RTR{}, model.RSGDM{}, model.RAdam{Decay: 0.1}}
+	solvers := []model.Optimizer{
+		model.Auto{}, model.RLBFGS{}, model.RCG{}, model.RGD{}, model.RTR{}, model.RSGDM{}, model.RAdam{Decay: 0.1},
+	}
 	general, err := model.Pretrained()
 	require.NoError(t, err)
 	for seed := range uint64(36) {

@@ -55,13 +55,18 @@ func TestTuningMatchesAnExhaustiveGrid(t *testing.T) {
 		grid := []model.Optimizer{model.RSGD{}}
 		for k := -12; k <= 6; k++ {
 			for _, decay := range []float64{0, 0.1, 1} {
-				grid = append(grid, model.RSGD{Rate: math.Ldexp(1, k), Decay: decay}, model.RSGD{Rate: math.Ldexp(1, k), Decay: decay, Bound: 3})
+				grid = append(grid, model.RSGD{Rate: math.Ldexp(1, k), Decay: decay},
+					model.RSGD{Rate: math.Ldexp(1, k), Decay: decay, Bound: 3})
 			}
 		}
-		c := compared(t, p, train.CompareOptions{Solvers: grid, Steps: 30, Seeds: 1, Measures: []train.Measure{{Step: 5}, {}, {MeanLogGap: true}}})
+		c := compared(t, p, train.CompareOptions{
+			Solvers: grid, Steps: 30, Seeds: 1, Measures: []train.Measure{{Step: 5}, {}, {MeanLogGap: true}},
+		})
 		for _, s := range c.Solvers[3:] {
-			assert.LessOrEqual(t, c.Solvers[0].LossAt(5)-c.Optimum, 1.1*(s.LossAt(5)-c.Optimum), "%s: %v", p.Name, s.Settings)
-			assert.LessOrEqual(t, c.Solvers[1].LossAt(30)-c.Optimum, 1.1*(s.LossAt(30)-c.Optimum), "%s: %v", p.Name, s.Settings)
+			assert.LessOrEqual(t, c.Solvers[0].LossAt(5)-c.Optimum, 1.1*(s.LossAt(5)-c.Optimum),
+				"%s: %v", p.Name, s.Settings)
+			assert.LessOrEqual(t, c.Solvers[1].LossAt(30)-c.Optimum, 1.1*(s.LossAt(30)-c.Optimum),
+				"%s: %v", p.Name, s.Settings)
 			assert.LessOrEqual(t, c.Solvers[2].MeanLogGap, s.MeanLogGap+0.04, "%s: %v", p.Name, s.Settings)
 		}
 	}
@@ -76,7 +81,8 @@ func TestTheGridWidensUntilItsBestPointIsInside(t *testing.T) {
 	assert.Equal(t, model.Settings{"rate": rate, "decay": 0, "bound": 2}, tuned.Settings)
 	assert.InDelta(t, 6e6, tuned.LossAt(20), 1)
 	for _, other := range []float64{rate / 2, rate * 2} {
-		assert.Greater(t, minimized(t, p, train.Options{Optimizer: model.RSGD{Rate: other}, Steps: 20}).Loss, tuned.LossAt(20))
+		assert.Greater(t, minimized(t, p, train.Options{Optimizer: model.RSGD{Rate: other}, Steps: 20}).Loss,
+			tuned.LossAt(20))
 	}
 }
 
@@ -91,9 +97,10 @@ func TestCurvesAreMediansOfTheRunsThatMinimizeMakes(t *testing.T) {
 	var last, means []float64
 	for seed := range uint64(3) {
 		var mean float64
-		last = append(last, minimized(t, p, train.Options{Optimizer: solver, Steps: 12, Seed: 7 + seed, OnStep: func(it *model.Iterate) {
-			mean += math.Log10(it.Loss()-exact) / 12
-		}}).Loss)
+		last = append(last, minimized(t, p,
+			train.Options{Optimizer: solver, Steps: 12, Seed: 7 + seed, OnStep: func(it *model.Iterate) {
+				mean += math.Log10(it.Loss()-exact) / 12
+			}}).Loss)
 		means = append(means, mean)
 	}
 	slices.Sort(last)
@@ -117,7 +124,9 @@ func TestTheOptimumIsSoughtAgainFromARunThatPassesIt(t *testing.T) {
 	})
 	near := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RLBFGS{}}, Steps: 1})
 	assert.InDelta(t, loss(0.066), near.Optimum, 1e-5)
-	far := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 15, Bound: math.Inf(1)}}, Steps: 1})
+	far := compared(t, p, train.CompareOptions{
+		Solvers: []model.Optimizer{model.RSGD{Rate: 15, Bound: math.Inf(1)}}, Steps: 1,
+	})
 	assert.InDelta(t, loss(4.06), far.Optimum, 1e-5)
 }
 
@@ -138,7 +147,9 @@ func TestTheOptimumOfBadlyScaledFeatures(t *testing.T) {
 
 func TestCostlyProblemsAreRecordedAtLogSpacedSteps(t *testing.T) {
 	p := meanOf(t, scattered(50, 2, 1, 1, 1), 1)
-	o := train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 0.1}}, Steps: 25, Seeds: 1, Measures: []train.Measure{{Step: 8}}}
+	o := train.CompareOptions{
+		Solvers: []model.Optimizer{model.RSGD{Rate: 0.1}}, Steps: 25, Seeds: 1, Measures: []train.Measure{{Step: 8}},
+	}
 	s := compared(t, p, o).Solvers[0]
 	assert.Equal(t, []int{0, 1, 2, 3, 5, 7, 8, 10, 15, 20, 25}, s.Steps)
 	assert.True(t, math.IsNaN(s.LossAt(4)))
@@ -194,12 +205,15 @@ func TestAComparisonResumesAndIgnoresTheThreadCount(t *testing.T) {
 func TestTrialsOfVersion1(t *testing.T) {
 	saved, err := os.ReadFile("../testdata/trials-v1.jsonl")
 	require.NoError(t, err)
-	o := train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 0.25}}, Steps: 2, Seeds: 1, Trials: filepath.Join(t.TempDir(), "trials")}
+	o := train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 0.25}}, Steps: 2,
+		Seeds: 1, Trials: filepath.Join(t.TempDir(), "trials")}
 	p := meanOf(t, stackOf(t, symmetric(4), symmetric(9)), 1)
 	require.NoError(t, os.WriteFile(o.Trials, saved, 0o600))
 	assert.Contains(t, string(saved), `"seconds":`+mustJSON(t, compared(t, p, o).Solvers[0].Seconds))
 
-	for content, want := range map[string]string{`{"version":2}`: "format version 2", "my notes\n": "not a file of trials"} {
+	for content, want := range map[string]string{
+		`{"version":2}`: "format version 2", "my notes\n": "not a file of trials",
+	} {
 		require.NoError(t, os.WriteFile(o.Trials, []byte(content), 0o600))
 		_, err = train.Compare(t.Context(), p, o)
 		assert.ErrorIs(t, err, fault.ErrInput)
@@ -216,7 +230,9 @@ func mustJSON(t *testing.T, value any) string {
 func TestADivergedSolverIsShownAsSuch(t *testing.T) {
 	p := gmmlCost(symmetric(1, 0, 0, 1), symmetric(1000, 0, 0, 1))
 	p.Name = "<b>mine</b>"
-	c := compared(t, p, train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{Rate: 1, Bound: math.Inf(1)}, model.RLBFGS{}}})
+	c := compared(t, p, train.CompareOptions{
+		Solvers: []model.Optimizer{model.RSGD{Rate: 1, Bound: math.Inf(1)}, model.RLBFGS{}},
+	})
 	assert.Equal(t, model.Diverged, c.Solvers[0].Stop)
 	assert.Equal(t, 1003.0, c.Solvers[0].LossAt(100))
 	assert.InDelta(t, 2*math.Sqrt(1000)+2, c.Optimum, 1e-12)
@@ -263,7 +279,9 @@ func TestTheOptimumAgreesWithAnIndependentOne(t *testing.T) {
 }
 
 func TestTuningChoosesTheGeometryAveragingAndEpoch(t *testing.T) {
-	singular := compared(t, quadratic(withSpectrum(3, 3, 2, -1)), train.CompareOptions{Solvers: []model.Optimizer{model.RSGD{}, model.RGD{}}, Steps: 30})
+	singular := compared(t, quadratic(withSpectrum(3, 3, 2, -1)), train.CompareOptions{
+		Solvers: []model.Optimizer{model.RSGD{}, model.RGD{}}, Steps: 30,
+	})
 	for _, s := range singular.Solvers {
 		assert.Equal(t, train.BuresWasserstein, s.Geometry, s.Name)
 	}
@@ -271,7 +289,9 @@ func TestTuningChoosesTheGeometryAveragingAndEpoch(t *testing.T) {
 	// A decay that the caller cannot set leaves averaging as the only way past the noise.
 	noisy := meanOf(t, scattered(400, 2, 1, 0.5, 1), 2)
 	noisy.Geometry = noisy.Space()
-	c := compared(t, noisy, train.CompareOptions{Solvers: []model.Optimizer{undecaying{}, model.RSVRG{}}, Steps: 600, Seeds: 1})
+	c := compared(t, noisy, train.CompareOptions{
+		Solvers: []model.Optimizer{undecaying{}, model.RSVRG{}}, Steps: 600, Seeds: 1,
+	})
 	assert.Equal(t, 1.0, c.Solvers[0].Settings["average"])
 	assert.Empty(t, c.Solvers[0].Geometry)
 	// A mean is found in a few steps of each epoch, so more epochs are worth their full gradients.

@@ -43,7 +43,8 @@ func traceAndDet(a mat.Matrix, b float64) tasks.Problem {
 
 // between bounds a function whose gradient is left to differences.
 func between(lower float64, f func(x *mat.SymDense) float64, upper float64) train.Constraint {
-	return train.Constraint{Lower: []float64{lower}, Upper: []float64{upper}, Values: func(x tasks.Point, values []float64) { values[0] = f(x.Matrices.Sym(0)) }}
+	return train.Constraint{Lower: []float64{lower}, Upper: []float64{upper},
+		Values: func(x tasks.Point, values []float64) { values[0] = f(x.Matrices.Sym(0)) }}
 }
 
 func traceOf(b float64) train.Constraint { return between(b, (*mat.SymDense).Trace, b) }
@@ -55,7 +56,8 @@ func ExampleConstraint() {
 	p := tasks.Func(2, func(x, grad *mat.SymDense) float64 {
 		det := mat.Det(x)
 		if grad != nil {
-			grad.CopySym(mat.NewSymDense(2, []float64{-x.At(1, 1) / det, x.At(0, 1) / det, x.At(0, 1) / det, -x.At(0, 0) / det}))
+			grad.CopySym(mat.NewSymDense(2,
+				[]float64{-x.At(1, 1) / det, x.At(0, 1) / det, x.At(0, 1) / det, -x.At(0, 0) / det}))
 		}
 		return -math.Log(det)
 	})
@@ -80,16 +82,19 @@ func TestConstrainedOptima(t *testing.T) {
 		c                 train.Constraint
 		least, multiplier float64
 	}{
-		"least eigenvalue":  {traceAndDet(s, 0), traceOf(1), 1, 1},
-		"tiny trace":        {traceAndDet(zero, 1), traceOf(4e-12), -4 * math.Log(1e-12), -1e12},
-		"huge trace":        {traceAndDet(zero, 1), traceOf(4e9), -4 * math.Log(1e9), -1e-9},
-		"determinant":       {traceAndDet(s, 0), between(1, det, 1), 4 * math.Sqrt(24), math.Sqrt(24)},
-		"with its gradient": {traceAndDet(s, 0), train.Bounded(traceAndDet(zero, -1).Full, 0, math.Inf(1)), 4 * math.Sqrt(24), math.Sqrt(24)},
-		"from the optimum":  {traceAndDet(one, 1), traceOf(8), 8 - 4*math.Log(2), 0.5},
-		"not binding":       {traceAndDet(s, 1), between(0, (*mat.SymDense).Trace, 100), 4 + math.Log(576), 0},
-		"bent":              {traceAndDet(zero, 1), between(0, bent, 40), -math.Log(3 * 12 * 12 * 12), -1.0 / 12},
-		"only singular":     {nearest(geometry.AffineInvariant{Dim: 4}, []float64{1}, one), between(0, sum, 0), 1, math.NaN()},
-		"a zero variance":   {nearest(geometry.AffineInvariant{Dim: 4}, []float64{1}, one), between(0, func(x *mat.SymDense) float64 { return x.At(0, 0) }, 0), 1, math.NaN()},
+		"least eigenvalue": {traceAndDet(s, 0), traceOf(1), 1, 1},
+		"tiny trace":       {traceAndDet(zero, 1), traceOf(4e-12), -4 * math.Log(1e-12), -1e12},
+		"huge trace":       {traceAndDet(zero, 1), traceOf(4e9), -4 * math.Log(1e9), -1e-9},
+		"determinant":      {traceAndDet(s, 0), between(1, det, 1), 4 * math.Sqrt(24), math.Sqrt(24)},
+		"with its gradient": {traceAndDet(s, 0), train.Bounded(traceAndDet(zero, -1).Full, 0, math.Inf(1)),
+			4 * math.Sqrt(24), math.Sqrt(24)},
+		"from the optimum": {traceAndDet(one, 1), traceOf(8), 8 - 4*math.Log(2), 0.5},
+		"not binding":      {traceAndDet(s, 1), between(0, (*mat.SymDense).Trace, 100), 4 + math.Log(576), 0},
+		"bent":             {traceAndDet(zero, 1), between(0, bent, 40), -math.Log(3 * 12 * 12 * 12), -1.0 / 12},
+		"only singular": {nearest(geometry.AffineInvariant{Dim: 4}, []float64{1}, one),
+			between(0, sum, 0), 1, math.NaN()},
+		"a zero variance": {nearest(geometry.AffineInvariant{Dim: 4}, []float64{1}, one),
+			between(0, func(x *mat.SymDense) float64 { return x.At(0, 0) }, 0), 1, math.NaN()},
 	} {
 		r, err := train.Minimize(t.Context(), c.p, subjectTo(c.c))
 		require.NoError(t, err, name)
@@ -114,7 +119,9 @@ func TestTheRelaxedCutOfAPentagon(t *testing.T) {
 			values[i] = x.Matrices.Data[6*i]
 		}
 	}}
-	for g, o := range map[geometry.Geometry]train.Options{nil: subjectTo(diagonal), geometry.Correlation{Dim: 5}: {}, geometry.Correlation{Dim: 5, Rank: 2}: {}} {
+	for g, o := range map[geometry.Geometry]train.Options{
+		nil: subjectTo(diagonal), geometry.Correlation{Dim: 5}: {}, geometry.Correlation{Dim: 5, Rank: 2}: {},
+	} {
 		p := traceAndDet(cost, 0)
 		p.Geometry = g
 		r, err := train.Minimize(t.Context(), p, o)
@@ -128,7 +135,8 @@ func TestTheRelaxedCutOfAPentagon(t *testing.T) {
 func TestTheLeastEllipsoid(t *testing.T) {
 	axes := mat.NewDense(3, 3, []float64{1e3, 1, 0, 500, -1, 1e-3, 0, 2, 2e-3})
 	var all []train.Constraint
-	for i, mix := range append([][]float64{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, slices.Collect(slices.Chunk(normalRows(30, 3, 0, 1, 1).RawMatrix().Data, 3))...) {
+	for i, mix := range append([][]float64{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}},
+		slices.Collect(slices.Chunk(normalRows(30, 3, 0, 1, 1).RawMatrix().Data, 3))...) {
 		if i >= 3 {
 			floats.Scale(0.9/floats.Norm(mix, 2), mix)
 		}
@@ -143,7 +151,9 @@ func TestTheLeastEllipsoid(t *testing.T) {
 
 func TestEndsThatAreNoOptimum(t *testing.T) {
 	p, corner := traceAndDet(withSpectrum(1, 1, 2, 3), 1), func(x *mat.SymDense) float64 { return x.At(0, 1) }
-	for violation, all := range map[float64][]train.Constraint{1: {traceOf(-1)}, 5e-4: {traceOf(1), traceOf(1.001)}, 0.1: {traceOf(1), between(0.6, corner, 9)}} {
+	for violation, all := range map[float64][]train.Constraint{
+		1: {traceOf(-1)}, 5e-4: {traceOf(1), traceOf(1.001)}, 0.1: {traceOf(1), between(0.6, corner, 9)},
+	} {
 		r, err := train.Minimize(t.Context(), p, subjectTo(all...))
 		require.NoError(t, err)
 		assert.Equal(t, model.Infeasible, r.Stop)
@@ -153,19 +163,24 @@ func TestEndsThatAreNoOptimum(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorContains(t, r.Notes[0], "no minimum")
 	for limit := 1; limit < 60; limit += 2 {
-		r, err := train.Minimize(t.Context(), p, train.Options{Constraints: []train.Constraint{traceOf(1)}, L1: train.L1(p, 0.1), Calls: limit})
+		r, err := train.Minimize(t.Context(), p, train.Options{
+			Constraints: []train.Constraint{traceOf(1)}, L1: train.L1(p, 0.1), Calls: limit,
+		})
 		require.NoError(t, err)
 		assert.Equal(t, model.CallLimit, r.Stop)
 		assert.LessOrEqual(t, r.Calls, limit)
-		assert.InDelta(t, p.Full(r.Point, tasks.Point{})+0.1*(floats.Norm(r.Point.Flat(), 1)-r.Point.Matrices.Sym(0).Trace()), r.Loss, 1e-12, limit)
+		offDiagonal := floats.Norm(r.Point.Flat(), 1) - r.Point.Matrices.Sym(0).Trace()
+		assert.InDelta(t, p.Full(r.Point, tasks.Point{})+0.1*offDiagonal, r.Loss, 1e-12, limit)
 	}
 }
 
 func TestWhatConstraintsRefuse(t *testing.T) {
 	p := traceAndDet(symmetric(1, 0, 0, 1), 1)
 	for want, o := range map[string]train.Options{
-		"there is none":   subjectTo(between(2, (*mat.SymDense).Trace, 1)),
-		"not that of its": subjectTo(train.Bounded(func(x, grad tasks.Point) float64 { return -p.Full(x, grad) }, 0, 1)),
+		"there is none": subjectTo(between(2, (*mat.SymDense).Trace, 1)),
+		"not that of its": subjectTo(train.Bounded(func(x, grad tasks.Point) float64 {
+			return -p.Full(x, grad)
+		}, 0, 1)),
 		"needs its":       subjectTo(train.Constraint{}),
 		"is not finite":   subjectTo(between(0, func(*mat.SymDense) float64 { return math.NaN() }, 1)),
 		"not negative":    {L1: train.L1(p, -1)},
@@ -181,7 +196,9 @@ func TestTheGraphicalLassoByItsPenalty(t *testing.T) {
 	var s mat.SymDense
 	stat.CorrelationMatrix(&s, table(t, "breast_cancer").Rows, nil)
 	p := traceAndDet(&s, 1)
-	for alpha, want := range map[float64][2]float64{0.3: {17.1553677, 626}, 0.1: {1.2909465, 568}, 0.01: {-22.3685360, 310}, 0.001: {-34.1998265, 128}} {
+	for alpha, want := range map[float64][2]float64{
+		0.3: {17.1553677, 626}, 0.1: {1.2909465, 568}, 0.01: {-22.3685360, 310}, 0.001: {-34.1998265, 128},
+	} {
 		r := minimized(t, p, train.Options{L1: train.L1(p, alpha)})
 		assert.Equal(t, model.Converged, r.Stop)
 		assert.InDelta(t, want[0], r.Loss, 1e-7)
@@ -195,11 +212,16 @@ func TestAPenaltyGivesExactZeros(t *testing.T) {
 		target, want []float64
 		size         float64
 	}{
-		"a vanishing variable": {geometry.AffineInvariant{Dim: 3}, []float64{3, 2, 0.2, 2, 3, 0.1, 0.2, 0.1, -1}, []float64{3, 1.5, 0, 1.5, 3, 0, 0, 0, 0}, 1},
-		"a singular optimum":   {geometry.AffineInvariant{Dim: 3}, []float64{1, 2.5, 0.2, 2.5, 1, 0.1, 0.2, 0.1, 1}, []float64{1.5, 1.5, 0, 1.5, 1.5, 0, 0, 0, 1}, 1},
-		"a tiny matrix":        {geometry.AffineInvariant{Dim: 3}, []float64{3, 2, 0.2, 2, 3, 0.1, 0.2, 0.1, 1}, []float64{3, 1.5, 0, 1.5, 3, 0, 0, 0, 1}, 1e-12},
-		"nothing left":         {geometry.Euclidean{Rows: 2, Cols: 2}, []float64{0.1, -0.2, 0.3, 0.4}, []float64{0, 0, 0, 0}, 1},
-		"tiny numbers":         {geometry.Euclidean{Rows: 2, Cols: 2}, []float64{1, -2, 0.3, 0.4}, []float64{0.5, -1.5, 0, 0}, 1e-10},
+		"a vanishing variable": {geometry.AffineInvariant{Dim: 3}, []float64{3, 2, 0.2, 2, 3, 0.1, 0.2, 0.1, -1},
+			[]float64{3, 1.5, 0, 1.5, 3, 0, 0, 0, 0}, 1},
+		"a singular optimum": {geometry.AffineInvariant{Dim: 3}, []float64{1, 2.5, 0.2, 2.5, 1, 0.1, 0.2, 0.1, 1},
+			[]float64{1.5, 1.5, 0, 1.5, 1.5, 0, 0, 0, 1}, 1},
+		"a tiny matrix": {geometry.AffineInvariant{Dim: 3}, []float64{3, 2, 0.2, 2, 3, 0.1, 0.2, 0.1, 1},
+			[]float64{3, 1.5, 0, 1.5, 3, 0, 0, 0, 1}, 1e-12},
+		"nothing left": {geometry.Euclidean{Rows: 2, Cols: 2},
+			[]float64{0.1, -0.2, 0.3, 0.4}, []float64{0, 0, 0, 0}, 1},
+		"tiny numbers": {geometry.Euclidean{Rows: 2, Cols: 2}, []float64{1, -2, 0.3, 0.4},
+			[]float64{0.5, -1.5, 0, 0}, 1e-10},
 	} {
 		floats.Scale(c.size, c.target)
 		p := nearest(c.g, []float64{c.size}, mat.NewDense(c.g.Parts()[0].Rows, c.g.Parts()[0].Cols, c.target))
@@ -232,7 +254,8 @@ func TestAHermitianUnknown(t *testing.T) {
 	}
 }
 
-// Below a determinant of 1 its term is bounded, so the loss gains by a collapse from which the constraint cannot pull the matrix back.
+// Below a determinant of 1 its term is bounded, so the loss gains by a collapse from which the constraint cannot pull
+// the matrix back.
 func TestAFixedDeterminantOfAnySize(t *testing.T) {
 	for seed := range uint64(12) {
 		values := floats.Span(make([]float64, 5+seed), 1, 1+float64(seed%3))
@@ -256,7 +279,8 @@ func TestAFixedDeterminantOfAnySize(t *testing.T) {
 
 func TestASaddleOfTheConstraintsIsNoProofOfInfeasibility(t *testing.T) {
 	product := func(x *mat.SymDense) float64 { return x.At(0, 1) * x.At(1, 2) * x.At(0, 2) }
-	r, err := train.Minimize(t.Context(), traceAndDet(withSpectrum(1, 1, 2, 3), 1), subjectTo(between(0.1, product, 0.1)))
+	r, err := train.Minimize(t.Context(), traceAndDet(withSpectrum(1, 1, 2, 3), 1),
+		subjectTo(between(0.1, product, 0.1)))
 	require.NoError(t, err)
 	assert.Less(t, r.Violation, 1e-8)
 }

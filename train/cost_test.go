@@ -46,7 +46,8 @@ func atSizeFifty(t testing.TB) []known {
 	setUpper(b, times(x, a, x))
 	return []known{
 		{name: "Karcher mean", problem: mean, least: mean.Optimum()},
-		{name: "Tyler", problem: elliptical(times(normalRows(400, d, 0, 1, 1), one(0.1, 2)), false, tyler(d)), least: math.NaN()},
+		{name: "Tyler", problem: elliptical(times(normalRows(400, d, 0, 1, 1), one(0.1, 2)), false, tyler(d)),
+			least: math.NaN()},
 		{name: "Riccati", problem: riccati(a, b)},
 		kronecker(one(0.1, 5), scattered(1, 10, 0, 0.3, 6).Sym(0)),
 	}
@@ -88,7 +89,9 @@ func TestTheTestUsesTheProblemsHessian(t *testing.T) {
 func TestABudgetBoundsEveryCall(t *testing.T) {
 	general, err := model.Pretrained()
 	require.NoError(t, err)
-	for _, solver := range []model.Optimizer{nil, model.RLBFGS{}, model.RTR{}, model.RSGD{}, model.RSVRG{Rate: 0.1}, general} {
+	for _, solver := range []model.Optimizer{
+		nil, model.RLBFGS{}, model.RTR{}, model.RSGD{}, model.RSVRG{Rate: 0.1}, general,
+	} {
 		for _, budget := range []int{1, 2, 3, 7, 20, 60} {
 			p, calls, least := meanOf(t, scattered(40, 6, 1, 2, 1), 4), 0, math.Inf(1)
 			full, draw := p.Full, p.Draw
@@ -204,13 +207,14 @@ func studentRows(n, d, size int, read *int) tasks.Problem {
 		}
 	}
 	all := batch.Of(rows.RawMatrix().Data, n, 1, d)
-	return tasks.Problem{Dim: d, Samples: n, Batch: size, Full: on(batch.Of(all.Data, 1, n, d)), Draw: func(key uint64) tasks.Loss {
-		random, index := rand.New(rand.NewPCG(key, 1)), make([]int, size)
-		for i := range index {
-			index[i] = random.IntN(n)
-		}
-		return on(batch.Of(all.Take(index).Data, 1, size, d))
-	}}
+	return tasks.Problem{Dim: d, Samples: n, Batch: size, Full: on(batch.Of(all.Data, 1, n, d)),
+		Draw: func(key uint64) tasks.Loss {
+			random, index := rand.New(rand.NewPCG(key, 1)), make([]int, size)
+			for i := range index {
+				index[i] = random.IntN(n)
+			}
+			return on(batch.Of(all.Take(index).Data, 1, size, d))
+		}}
 }
 
 func TestWherePassesAreDearMiniBatchesDoTheCheapPart(t *testing.T) {

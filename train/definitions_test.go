@@ -53,33 +53,40 @@ func TestStochasticSolversFollowTheirDefinitions(t *testing.T) {
 		evaluations int
 		descent     func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) // a length and a direction
 	}{
-		{model.RSGD{Rate: rate, Decay: decay, Bound: none}, 24, func(_ int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
-			return a, b.gradient(loss, x)
-		}},
-		{model.RSGDM{Rate: rate, Decay: decay, Bound: none, Momentum: momentum}, 24, func(_ int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
-			v = b.sum(a, b.gradient(loss, x), momentum, carried(before, v))
-			return 1, v
-		}},
-		{model.RAdam{Rate: rate, Decay: decay, Bound: none, Momentum: momentum}, 24, func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
-			g := b.gradient(loss, x)
-			norm, err := spd.Inner(x, g, g)
-			require.NoError(t, err)
-			v, square = b.sum(1-momentum, g, momentum, carried(before, v)), 0.999*square+0.001*norm
-			return a / (1 - math.Pow(momentum, float64(k+1))) / math.Sqrt(square/(1-math.Pow(0.999, float64(k+1)))), v
-		}},
-		{model.RSVRG{Rate: rate, Decay: decay, Bound: none, Epoch: epoch}, 3*20 + 9*4, func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
-			if k%epoch == 0 {
-				snapshot, full = x, b.gradient(p.Full, x)
-			}
-			return a, b.sum(1, b.gradient(loss, x), -1, carried(snapshot, b.sum(1, b.gradient(loss, snapshot), -1, full)))
-		}},
-		{model.RSRG{Rate: rate, Decay: decay, Bound: none, Epoch: epoch}, 3*20 + 9*4, func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
-			v = b.sum(1, b.gradient(loss, x), 1, carried(before, b.sum(1, v, -1, b.gradient(loss, before))))
-			if k%epoch == 0 {
-				v = b.gradient(p.Full, x)
-			}
-			return a, v
-		}},
+		{model.RSGD{Rate: rate, Decay: decay, Bound: none}, 24,
+			func(_ int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
+				return a, b.gradient(loss, x)
+			}},
+		{model.RSGDM{Rate: rate, Decay: decay, Bound: none, Momentum: momentum}, 24,
+			func(_ int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
+				v = b.sum(a, b.gradient(loss, x), momentum, carried(before, v))
+				return 1, v
+			}},
+		{model.RAdam{Rate: rate, Decay: decay, Bound: none, Momentum: momentum}, 24,
+			func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
+				g := b.gradient(loss, x)
+				norm, err := spd.Inner(x, g, g)
+				require.NoError(t, err)
+				v, square = b.sum(1-momentum, g, momentum, carried(before, v)), 0.999*square+0.001*norm
+				return a / (1 - math.Pow(momentum,
+					float64(k+1))) / math.Sqrt(square/(1-math.Pow(0.999, float64(k+1)))), v
+			}},
+		{model.RSVRG{Rate: rate, Decay: decay, Bound: none, Epoch: epoch}, 3*20 + 9*4,
+			func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
+				if k%epoch == 0 {
+					snapshot, full = x, b.gradient(p.Full, x)
+				}
+				return a, b.sum(1, b.gradient(loss, x), -1,
+					carried(snapshot, b.sum(1, b.gradient(loss, snapshot), -1, full)))
+			}},
+		{model.RSRG{Rate: rate, Decay: decay, Bound: none, Epoch: epoch}, 3*20 + 9*4,
+			func(k int, a float64, loss tasks.Loss) (float64, *mat.SymDense) {
+				v = b.sum(1, b.gradient(loss, x), 1, carried(before, b.sum(1, v, -1, b.gradient(loss, before))))
+				if k%epoch == 0 {
+					v = b.gradient(p.Full, x)
+				}
+				return a, v
+			}},
 	} {
 		x, v, square = batch.Identity(1, 3).Sym(0), mat.NewSymDense(3, nil), 0
 		before = x

@@ -34,7 +34,9 @@ func TestAToleranceStopsARunOnMiniBatches(t *testing.T) {
 	p := meanOf(t, scattered(40, 3, 1, 0.5, 1), 4)
 	general, err := model.Pretrained()
 	require.NoError(t, err)
-	for _, solver := range []model.Optimizer{general, model.RSGD{Rate: 0.25, Decay: 0.5}, model.Averaged(model.RSGD{Rate: 0.25})} {
+	for _, solver := range []model.Optimizer{
+		general, model.RSGD{Rate: 0.25, Decay: 0.5}, model.Averaged(model.RSGD{Rate: 0.25}),
+	} {
 		r := minimized(t, p, train.Options{Optimizer: solver, Steps: 100_000, Tolerance: 0.1})
 		assert.Equal(t, model.Converged, r.Stop, solver.Name())
 		assert.LessOrEqual(t, r.GradientNorm, 0.1)
@@ -82,7 +84,8 @@ func TestLimitsBoundTheDefault(t *testing.T) {
 
 func TestTheDefaultLeavesASaddle(t *testing.T) {
 	// The start, the first axis, is an eigenvector but not the leading one.
-	r, err := train.Minimize(t.Context(), leading(geometry.Sphere(3), mat.NewDiagDense(3, []float64{2, 3, 1})), train.Options{})
+	r, err := train.Minimize(t.Context(), leading(geometry.Sphere(3), mat.NewDiagDense(3, []float64{2, 3, 1})),
+		train.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, model.Converged, r.Stop)
 	assert.InDelta(t, -3, r.Loss, 1e-12)

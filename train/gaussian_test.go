@@ -31,13 +31,14 @@ func asGaussian(rows *mat.Dense, rho func(float64) (value, slope float64)) tasks
 		}
 		return func(x, grad tasks.Point) float64 { return loss(apart(x), apart(grad)) }
 	}
-	return tasks.Problem{Geometry: geometry.Gaussian{Dim: d}, Samples: n, Batch: 16, Full: on(rows), Draw: func(key uint64) tasks.Loss {
-		some := mat.NewDense(16, d, nil)
-		for i, row := range rand.New(rand.NewPCG(key, 0)).Perm(n)[:16] {
-			some.SetRow(i, rows.RawRowView(row))
-		}
-		return on(some)
-	}}
+	return tasks.Problem{Geometry: geometry.Gaussian{Dim: d}, Samples: n, Batch: 16,
+		Full: on(rows), Draw: func(key uint64) tasks.Loss {
+			some := mat.NewDense(16, d, nil)
+			for i, row := range rand.New(rand.NewPCG(key, 0)).Perm(n)[:16] {
+				some.SetRow(i, rows.RawRowView(row))
+			}
+			return on(some)
+		}}
 }
 
 func TestGeneralOnTheStudentTOfRawWine(t *testing.T) {
@@ -46,7 +47,8 @@ func TestGeneralOnTheStudentTOfRawWine(t *testing.T) {
 	general, err := model.Pretrained()
 	require.NoError(t, err)
 	for steps, most := range map[int]float64{100: 0.15, 10_000: 0.002} {
-		assert.Less(t, solved(t, p, train.Options{Optimizer: general, Steps: steps, NoRemaining: true}).Loss-least, most)
+		assert.Less(t, solved(t, p, train.Options{Optimizer: general, Steps: steps, NoRemaining: true}).Loss-least,
+			most)
 	}
 	assert.InDelta(t, least, solved(t, p, train.Options{}).Loss, 1e-10)
 }
@@ -85,7 +87,8 @@ func TestASpecialistForGaussians(t *testing.T) {
 		require.NoError(t, err)
 		for seed := range uint64(10) {
 			p := member(10 + seed)
-			mean += math.Log(solved(t, p, train.Options{Optimizer: r.Optimizer, Steps: 10, Seed: seed, NoRemaining: true}).Loss-solved(t, p, train.Options{}).Loss) / 10
+			mean += math.Log(solved(t, p, train.Options{Optimizer: r.Optimizer, Steps: 10, Seed: seed,
+				NoRemaining: true}).Loss-solved(t, p, train.Options{}).Loss) / 10
 		}
 		return mean
 	}
@@ -103,5 +106,6 @@ func TestGeneralCarriesAMeanAcrossManyStandardDeviations(t *testing.T) {
 			return miss*miss + variance - math.Log(variance)
 		}
 	}}
-	assert.InDeltaSlice(t, []float64{1000, 1}, solved(t, p, train.Options{Optimizer: general, Steps: 200, NoRemaining: true}).Point.Flat(), 0.5)
+	assert.InDeltaSlice(t, []float64{1000, 1},
+		solved(t, p, train.Options{Optimizer: general, Steps: 200, NoRemaining: true}).Point.Flat(), 0.5)
 }

@@ -70,12 +70,16 @@ func kronecker(a, b *mat.SymDense) known {
 		var gradients []*mat.Dense
 		for i, size := range []int{q, p} {
 			gradient := times(ratios[i], inverses[i])
-			gradient.Apply(func(r, c int, v float64) float64 { return float64(size)*inverses[i].At(r, c) - ratios[1-i].Trace()*v }, gradient)
+			gradient.Apply(func(r, c int, v float64) float64 {
+				return float64(size)*inverses[i].At(r, c) - ratios[1-i].Trace()*v
+			}, gradient)
 			gradients = append(gradients, gradient)
 		}
-		return float64(q)*math.Log(mat.Det(x[0])) + float64(p)*math.Log(mat.Det(x[1])) + ratios[0].Trace()*ratios[1].Trace(), gradients
+		return float64(q)*math.Log(mat.Det(x[0])) + float64(p)*math.Log(mat.Det(x[1])) +
+			ratios[0].Trace()*ratios[1].Trace(), gradients
 	})
-	return known{name: "Kronecker covariance", problem: problem, least: float64(q)*math.Log(mat.Det(a)) + float64(p)*math.Log(mat.Det(b)) + float64(p*q)}
+	return known{name: "Kronecker covariance", problem: problem,
+		least: float64(q)*math.Log(mat.Det(a)) + float64(p)*math.Log(mat.Det(b)) + float64(p*q)}
 }
 
 // procrustes is the rotation that takes some rows nearest to others, whose least loss the SVD gives.
@@ -88,7 +92,8 @@ func procrustes() known {
 		loss, gradient := misfit(a, x[0], b)
 		return loss, []*mat.Dense{gradient}
 	})
-	return known{name: "Procrustes", problem: problem, least: math.Pow(mat.Norm(a, 2), 2) + math.Pow(mat.Norm(b, 2), 2) - 2*floats.Sum(svd.Values(nil))}
+	return known{name: "Procrustes", problem: problem,
+		least: math.Pow(mat.Norm(a, 2), 2) + math.Pow(mat.Norm(b, 2), 2) - 2*floats.Sum(svd.Values(nil))}
 }
 
 // nearest is the sum over the parts of the squared distance to a target, in units of that part's scale.
@@ -108,26 +113,36 @@ func nearest(g geometry.Geometry, scales []float64, targets ...mat.Matrix) tasks
 // inEveryGeometry has a problem with a known least loss for each geometry.
 func inEveryGeometry() []known {
 	spectrum, reference := withSpectrum(1, 5, 3, 2, 1, 0.5, 0.2), scattered(1, 6, 0, 0.1, 4)
-	mixed := geometry.Product(geometry.AffineInvariant{Dim: 2}, geometry.Sphere(3), geometry.Euclidean{Rows: 2, Scale: 1e3},
+	mixed := geometry.Product(geometry.AffineInvariant{Dim: 2}, geometry.Sphere(3),
+		geometry.Euclidean{Rows: 2, Scale: 1e3},
 		geometry.BuresWasserstein{Reference: batch.Identity(1, 3)})
 	one := []float64{1}
 	return []known{
 		{name: "affine-invariant", problem: gmmlCost(symmetric(1, 0, 0, 2), symmetric(6, 6, 6, 9)), least: 12},
-		{name: "Bures-Wasserstein", problem: nearest(geometry.BuresWasserstein{Reference: reference}, one, withSpectrum(1, 3, 2, 2, 1, 1, -1)), least: 1},
-		{name: "rank 2", problem: nearest(geometry.BuresWasserstein{Reference: reference, Rank: 2}, one, spectrum), least: 5.29},
+		{name: "Bures-Wasserstein", problem: nearest(geometry.BuresWasserstein{Reference: reference},
+			one, withSpectrum(1, 3, 2, 2, 1, 1, -1)), least: 1},
+		{name: "rank 2", problem: nearest(geometry.BuresWasserstein{Reference: reference, Rank: 2}, one, spectrum),
+			least: 5.29},
 		{name: "leading eigenvector", problem: leading(geometry.Sphere(6), spectrum), least: -5},
 		{name: "leading eigenvectors", problem: leading(geometry.Stiefel{Rows: 6, Cols: 3}, spectrum), least: -10},
 		{name: "leading subspace", problem: leading(geometry.Grassmann{Rows: 6, Cols: 3}, spectrum), least: -10},
-		{name: "correlation", problem: nearest(geometry.Correlation{Dim: 3}, one, symmetric(2, 0.5, 0.2, 0.5, 1, -0.3, 0.2, -0.3, 1)), least: 1},
-		{name: "correlation of rank 2", problem: nearest(geometry.Correlation{Dim: 3, Rank: 2}, one, symmetric(1, -1, -1, -1, 1, -1, -1, -1, 1)), least: 1.5},
+		{name: "correlation", problem: nearest(geometry.Correlation{Dim: 3}, one,
+			symmetric(2, 0.5, 0.2, 0.5, 1, -0.3, 0.2, -0.3, 1)), least: 1},
+		{name: "correlation of rank 2", problem: nearest(geometry.Correlation{Dim: 3, Rank: 2},
+			one, symmetric(1, -1, -1, -1, 1, -1, -1, -1, 1)), least: 1.5},
 		procrustes(),
-		{name: "Euclidean", problem: nearest(geometry.Euclidean{Rows: 3, Cols: 2, Scale: 1e6}, []float64{1e6}, normalRows(3, 2, 0, 1e6, 1))},
+		{name: "Euclidean", problem: nearest(geometry.Euclidean{Rows: 3, Cols: 2, Scale: 1e6},
+			[]float64{1e6}, normalRows(3, 2, 0, 1e6, 1))},
 		kronecker(scattered(1, 8, 0, 0.3, 1).Sym(0), scattered(1, 6, 0.5, 0.3, 2).Sym(0)),
-		{name: "Gaussian", problem: nearest(geometry.Gaussian{Dim: 2}, []float64{1, 1}, mat.NewDense(2, 1, []float64{3, -1}), symmetric(2, 1, 1, 2))},
-		{name: "Gaussian and more", problem: nearest(geometry.Product(geometry.AffineInvariant{Dim: 1}, geometry.Gaussian{Dim: 2}, geometry.Euclidean{Rows: 1}),
-			[]float64{1, 1, 1, 1}, symmetric(2), mat.NewDense(2, 1, []float64{3, -1}), symmetric(2, 1, 1, 2), mat.NewDense(1, 1, []float64{-2}))},
+		{name: "Gaussian", problem: nearest(geometry.Gaussian{Dim: 2}, []float64{1, 1},
+			mat.NewDense(2, 1, []float64{3, -1}), symmetric(2, 1, 1, 2))},
+		{name: "Gaussian and more", problem: nearest(geometry.Product(geometry.AffineInvariant{Dim: 1},
+			geometry.Gaussian{Dim: 2}, geometry.Euclidean{Rows: 1}),
+			[]float64{1, 1, 1, 1}, symmetric(2), mat.NewDense(2, 1, []float64{3, -1}),
+			symmetric(2, 1, 1, 2), mat.NewDense(1, 1, []float64{-2}))},
 		{name: "one of each", least: 4, problem: nearest(mixed, []float64{1, 1, 1e3, 1},
-			symmetric(2, 1, 1, 2), mat.NewDense(3, 1, []float64{1, 2, 2}), normalRows(2, 1, 0, 1e3, 1), withSpectrum(2, 2, 1, 0.5))},
+			symmetric(2, 1, 1, 2), mat.NewDense(3, 1, []float64{1, 2, 2}),
+			normalRows(2, 1, 0, 1e3, 1), withSpectrum(2, 2, 1, 0.5))},
 	}
 }
 
@@ -165,7 +180,8 @@ func TestTheLawsOfEveryGeometry(t *testing.T) {
 				isTangent(u, x, "projecting twice is projecting once")
 				assert.Positive(t, g.Inner(x, u, u))
 				assert.InDelta(t, g.Inner(x, u, v), g.Inner(x, v, u), 1e-12)
-				assert.InDelta(t, g.Inner(x, u, u)+3*g.Inner(x, u, v), g.Inner(x, u, floats.AddScaledTo(make([]float64, size), u, 3, v)), 1e-11)
+				assert.InDelta(t, g.Inner(x, u, u)+3*g.Inner(x, u, v),
+					g.Inner(x, u, floats.AddScaledTo(make([]float64, size), u, 3, v)), 1e-11)
 				same(x.Value, along(x, u, 0).Value, "no step, no move")
 				placed := x.Clone()
 				require.NoError(t, g.Place(placed))
@@ -176,13 +192,15 @@ func TestTheLawsOfEveryGeometry(t *testing.T) {
 				g.Gradient(gradient, x, euclidean)
 				isTangent(gradient, x, "the gradient")
 				const h = 1e-5
-				slope := (p.Full(p.View(along(x, u, h).Value), tasks.Point{}) - p.Full(p.View(along(x, u, -h).Value), tasks.Point{})) / (2 * h)
+				slope := (p.Full(p.View(along(x, u, h).Value), tasks.Point{}) - p.Full(p.View(along(x, u, -h).Value),
+					tasks.Point{})) / (2 * h)
 				assert.InEpsilon(t, slope, g.Inner(x, gradient, u), 1e-6, "the gradient gives the slope along a step")
 
 				y, carried := along(x, u, 1e-3), slices.Clone(v)
 				g.Transport(carried, x, y)
 				isTangent(carried, y, "a transported vector")
-				assert.InEpsilon(t, g.Inner(x, v, v), g.Inner(y, carried, carried), 1e-4, "transport keeps lengths, to first order")
+				assert.InEpsilon(t, g.Inner(x, v, v), g.Inner(y, carried, carried), 1e-4,
+					"transport keeps lengths, to first order")
 			}
 		})
 	}
@@ -194,7 +212,8 @@ func TestEverySolverInEveryGeometry(t *testing.T) {
 			everySolver(t, func(t *testing.T, solver model.Optimizer) {
 				switch o := solver.(type) {
 				case *model.Learned:
-					if !slices.Contains([]string{"affine-invariant", "Euclidean", "Kronecker covariance", "Gaussian", "Gaussian and more"}, c.name) {
+					if !slices.Contains([]string{"affine-invariant", "Euclidean", "Kronecker covariance",
+						"Gaussian", "Gaussian and more"}, c.name) {
 						_, err := train.Minimize(t.Context(), c.problem, train.Options{Optimizer: o})
 						assert.ErrorContains(t, err, "choose a classical solver")
 						return
@@ -202,7 +221,8 @@ func TestEverySolverInEveryGeometry(t *testing.T) {
 				case model.RAdam:
 					solver = model.RAdam{Decay: 0.01} // its steps do not shrink with the gradient
 				}
-				r, err := train.Minimize(t.Context(), inOneBatch(c.problem), train.Options{Optimizer: solver, Steps: 5000})
+				r, err := train.Minimize(t.Context(), inOneBatch(c.problem),
+					train.Options{Optimizer: solver, Steps: 5000})
 				require.NoError(t, err)
 				assert.Equal(t, model.Converged, r.Stop)
 				assert.InDelta(t, c.least, r.Loss, 1e-10)

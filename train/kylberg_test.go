@@ -33,7 +33,8 @@ func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
 
 	enough := map[string]int{model.Paper: 375, model.Specialist: 50} // meta-steps to reach the same bounds
 	for _, arch := range []string{model.Paper, model.Frame, model.Specialist} {
-		start, err := train.Untrained(t.Context(), train.Suited("clustering", model.Architecture{Name: arch}), family, 1)
+		start, err := train.Untrained(t.Context(),
+			train.Suited("clustering", model.Architecture{Name: arch}), family, 1)
 		require.NoError(t, err)
 		recipe := train.Recipe("clustering", arch)
 		if !*wholeRecipes {

@@ -25,7 +25,8 @@ import (
 
 // smallTasks are the three, at size d.
 func smallTasks(t *testing.T, d int) (families []tasks.Family) {
-	for _, makeFamily := range []func(d, m, n int) (tasks.Family, error){randomNearness, randomClustering, randomSimilarity} {
+	for _, makeFamily := range []func(d, m, n int) (tasks.Family, error){randomNearness,
+		randomClustering, randomSimilarity} {
 		f, err := makeFamily(d, 2, 6)
 		require.NoError(t, err)
 		families = append(families, f)
@@ -77,9 +78,15 @@ func TestAGPUGivesTheCPUsWeightsUnderEveryOption(t *testing.T) {
 	for name, change := range map[string]func(c *metaCase){
 		"by SymEig alone":          func(c *metaCase) { c.options.Retraction, c.options.FromStart = graph.Eigen, true },
 		"no pool, the first order": func(c *metaCase) { c.options.NoPool, c.options.SecondOrder = true, false },
-		"the full loss":            func(c *metaCase) { *c = deviceCase(t, unevenClasses(t), frame); c.options.FullLoss = true },
-		"large shards":             func(c *metaCase) { *c = deviceCase(t, families[0], frame); c.options.Problems = 11 },
-		"nearer the goal":          func(c *metaCase) { c.options.Gap, c.options.Nearer = true, true },
+		"the full loss": func(c *metaCase) {
+			*c = deviceCase(t, unevenClasses(t), frame)
+			c.options.FullLoss = true
+		},
+		"large shards": func(c *metaCase) {
+			*c = deviceCase(t, families[0], frame)
+			c.options.Problems = 11
+		},
+		"nearer the goal": func(c *metaCase) { c.options.Gap, c.options.Nearer = true, true },
 		"the ablations": func(c *metaCase) {
 			*c = deviceCase(t, c.family, model.Architecture{Name: model.Paper, Conventional: true, NoSkip: true})
 		},
@@ -179,7 +186,9 @@ func TestWhatAGPURefuses(t *testing.T) {
 			c.family, _ = tasks.FamilyOf(c.family.Problem())
 		},
 		"alg.Bound": func(c *metaCase) {
-			unbounded := func(in graph.Inputs) (*G.Node, []*G.Node) { return alg.ScaleEach(in.Weights["rate"], in.Frame), nil }
+			unbounded := func(in graph.Inputs) (*G.Node, []*G.Node) {
+				return alg.ScaleEach(in.Weights["rate"], in.Frame), nil
+			}
 			rate := graph.Weight{Name: "rate", Shape: []int{1}, Data: []float64{-0.1}}
 			c.start, _ = model.Compose("plain", 2, graph.Rule{Weights: []graph.Weight{rate}, Update: unbounded})
 		},

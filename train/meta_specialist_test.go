@@ -28,7 +28,9 @@ func twoMatricesAndAVector(seed uint64) tasks.Problem {
 				grad = x.Clone()
 			}
 			random, total := rand.New(rand.NewPCG(key, seed)), 1.0
-			for _, part := range [][3][]float64{{x.Matrices.Data, target.Data, grad.Matrices.Data}, {x.Vector, centre, grad.Vector}} {
+			for _, part := range [][3][]float64{
+				{x.Matrices.Data, target.Data, grad.Matrices.Data}, {x.Vector, centre, grad.Vector},
+			} {
 				shift := noise * random.NormFloat64()
 				for i, v := range part[0] {
 					miss := v - part[1][i] - shift
@@ -59,7 +61,8 @@ func TestASpecialistLearnsFamiliesOfAnyShapeFromAnyStart(t *testing.T) {
 		fromStart := training.FromStart
 		meanLogGap := func(o model.Optimizer) (mean float64) {
 			for seed := range uint64(10) {
-				unseen, options := twoMatricesAndAVector(10+seed), train.Options{Optimizer: o, Steps: 20, NoRemaining: true}
+				unseen := twoMatricesAndAVector(10 + seed)
+				options := train.Options{Optimizer: o, Steps: 20, NoRemaining: true}
 				if fromStart {
 					options.Start = unseen.Start()
 				}

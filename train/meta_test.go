@@ -65,7 +65,8 @@ func TestMetaImprovesOnUnseenProblems(t *testing.T) {
 			for seed := range uint64(20) {
 				unseen, err := tasks.Nearness(tasks.NearnessOptions{Dim: 3, Batch: 32, Seed: 100 + seed})
 				require.NoError(t, err)
-				r, err := train.Minimize(t.Context(), unseen.Problem(), train.Options{Optimizer: o, Steps: 10, NoRemaining: true})
+				r, err := train.Minimize(t.Context(), unseen.Problem(),
+					train.Options{Optimizer: o, Steps: 10, NoRemaining: true})
 				require.NoError(t, err)
 				mean += math.Log(r.Loss) / 20
 			}

@@ -49,7 +49,8 @@ func TestEverySolverFindsKnownAnswers(t *testing.T) {
 		want    tasks.Point
 	}{
 		// Both have determinant 3, so their mean is their sum scaled to that determinant.
-		{"mean of two", meanOf(t, stackOf(t, symmetric(2, 1, 1, 2), symmetric(3, 0, 0, 1)), 1), one(2.31455025, 0.46291005, 0.46291005, 1.38873015)},
+		{"mean of two", meanOf(t, stackOf(t, symmetric(2, 1, 1, 2), symmetric(3, 0, 0, 1)), 1),
+			one(2.31455025, 0.46291005, 0.46291005, 1.38873015)},
 		{"square root", rootCost(symmetric(5, 4, 4, 5)), one(2, 1, 1, 2)},
 		{"GMML", gmmlCost(symmetric(1, 0, 0, 2), symmetric(6, 6, 6, 9)), one(2, 1, 1, 2)},
 		{"1×1", meanOf(t, stackOf(t, symmetric(4), symmetric(9)), 1), one(6)},
@@ -73,7 +74,9 @@ func TestEverySolverFindsKnownAnswers(t *testing.T) {
 func TestAMeanStartedOnItsDataHasConverged(t *testing.T) {
 	a := symmetric(2, 1, 1, 2)
 	everySolver(t, func(t *testing.T, solver model.Optimizer) {
-		r := minimized(t, meanOf(t, stackOf(t, a, a, a), 2), train.Options{Optimizer: solver, Start: tasks.Point{Matrices: stackOf(t, a)}})
+		r := minimized(t, meanOf(t, stackOf(t, a, a, a), 2), train.Options{
+			Optimizer: solver, Start: tasks.Point{Matrices: stackOf(t, a)},
+		})
 		assert.Equal(t, model.Converged, r.Stop)
 		assert.Zero(t, r.Steps)
 		assert.Equal(t, []float64{2, 1, 1, 2}, r.Point.Matrices.Data)
@@ -105,7 +108,8 @@ func rotatedThrice() batch.Matrices {
 	x := batch.New(3, 2, 2)
 	for k := range 3 {
 		sin, cos := math.Sincos(float64(k) * math.Pi / 3)
-		batch.Spectral(x.Slice(k, k+1), batch.Of([]float64{cos, sin, -sin, cos}, 1, 2, 2), []float64{math.Exp(4), math.Exp(-4)})
+		batch.Spectral(x.Slice(k, k+1), batch.Of([]float64{cos, sin, -sin, cos}, 1, 2, 2),
+			[]float64{math.Exp(4), math.Exp(-4)})
 	}
 	return x
 }
@@ -129,7 +133,8 @@ func TestConvergenceOnSpreadDataIsReportedTruthfully(t *testing.T) {
 }
 
 func TestLineSearchesFindTheMeanOfWidelySpreadMatrices(t *testing.T) {
-	for _, x := range []batch.Matrices{scattered(30, 5, 0, 2.5, 1), scattered(8, 12, 10, 1.5, 2), scattered(50, 3, -60, 3, 3), scattered(2, 8, 0, 2.5, 4)} {
+	for _, x := range []batch.Matrices{scattered(30, 5, 0, 2.5, 1), scattered(8, 12, 10, 1.5, 2),
+		scattered(50, 3, -60, 3, 3), scattered(2, 8, 0, 2.5, 4)} {
 		want, err := spd.Mean(t.Context(), x, spd.MeanOptions{})
 		require.NoError(t, err)
 		for _, solver := range lineSearchers {
@@ -194,7 +199,8 @@ func TestStopReasons(t *testing.T) {
 			}
 			return -math.Log(m.At(0, 0)) + 0*math.Sqrt(10-m.At(0, 0))
 		})
-		for _, solver := range []model.Optimizer{model.RSGD{Rate: 0.5}, model.RSGDM{Rate: 0.5}, model.RAdam{Rate: 0.5}, model.RSVRG{Rate: 0.5}, model.RSRG{Rate: 0.5}} {
+		for _, solver := range []model.Optimizer{model.RSGD{Rate: 0.5}, model.RSGDM{Rate: 0.5},
+			model.RAdam{Rate: 0.5}, model.RSVRG{Rate: 0.5}, model.RSRG{Rate: 0.5}} {
 			r := minimized(t, inOneBatch(cliff), train.Options{Optimizer: solver})
 			assert.Equal(t, model.Diverged, r.Stop, solver.Name())
 			assert.InDelta(t, 6, r.Point.Matrices.Data[0], 4, solver.Name())

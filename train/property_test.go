@@ -83,7 +83,8 @@ func byLoss(p tasks.Problem, least, curvature float64) riddle {
 }
 
 // spectral is the loss f(tr SM, tr M, logdet M). f gives its three derivatives too.
-func spectral(s *mat.SymDense, f func(product, trace, logDet float64) (loss, byProduct, byTrace, byLogDet float64)) tasks.Problem {
+func spectral(s *mat.SymDense,
+	f func(product, trace, logDet float64) (loss, byProduct, byTrace, byLogDet float64)) tasks.Problem {
 	d := s.SymmetricDim()
 	return tasks.Func(d, func(m, grad *mat.SymDense) float64 {
 		var factor mat.Cholesky
@@ -187,11 +188,13 @@ var riddles = []struct {
 	}},
 	{"GMML", func(r dice, d int) riddle {
 		build, values, s := r.basis(), r.values(d, 4), r.values(d, 4)
-		return riddle{problem: gmmlCost(build(s), build(floats.MulTo(make([]float64, d), s, mapped(values, func(v float64) float64 { return v * v })))), miss: distanceTo(build(values))}
+		return riddle{problem: gmmlCost(build(s), build(floats.MulTo(make([]float64, d), s,
+			mapped(values, func(v float64) float64 { return v * v })))), miss: distanceTo(build(values))}
 	}},
 	{"likelihood", func(r dice, d int) riddle {
 		build, values := r.basis(), r.values(d, 7)
-		return riddle{problem: likelihood(build(values)), miss: distanceTo(build(mapped(values, func(v float64) float64 { return 1 / v })))}
+		return riddle{problem: likelihood(build(values)),
+			miss: distanceTo(build(mapped(values, func(v float64) float64 { return 1 / v })))}
 	}},
 	{"Student t", func(r dice, d int) riddle {
 		spread := r.log10(-4, 4)
@@ -207,9 +210,11 @@ var riddles = []struct {
 		return byLoss(c.problem, c.least, 1)
 	}},
 	{"correlation", func(r dice, d int) riddle { // max-cut's relaxation, on a graph whose best cut takes every edge
-		signs, weights := mapped(make([]float64, d), func(float64) float64 { return float64(2*r.IntN(2) - 1) }), mat.NewSymDense(d, nil)
+		signs := mapped(make([]float64, d), func(float64) float64 { return float64(2*r.IntN(2) - 1) })
+		weights := mat.NewSymDense(d, nil)
 		weights.SymRankOne(weights, -1, mat.NewVecDense(d, signs))
-		return byLoss(throughCorrelation(spectral(weights, func(p, _, _ float64) (_, _, _, _ float64) { return p, 1, 0, 0 })), -float64(d*d), 1)
+		return byLoss(throughCorrelation(spectral(weights,
+			func(p, _, _ float64) (_, _, _, _ float64) { return p, 1, 0, 0 })), -float64(d*d), 1)
 	}},
 	{"inflection", func(_ dice, d int) riddle { return byLoss(inflection(d), -27.0/256, 1) }},
 	{"eigenvectors", func(r dice, d int) riddle {
@@ -220,7 +225,8 @@ var riddles = []struct {
 	}},
 	{"low rank", func(r dice, d int) riddle {
 		values, k := r.values(d, 2), 1+r.IntN(d-1)
-		p := nearest(geometry.BuresWasserstein{Reference: batch.Identity(1, d), Rank: k}, []float64{1}, r.basis()(values))
+		p := nearest(geometry.BuresWasserstein{Reference: batch.Identity(1, d), Rank: k},
+			[]float64{1}, r.basis()(values))
 		slices.Sort(values)
 		return byLoss(p, floats.Dot(values[:d-k], values[:d-k]), values[d-1]*values[d-1])
 	}},
@@ -237,9 +243,11 @@ var riddles = []struct {
 	{"product", func(r dice, d int) riddle {
 		a, axis := r.basis()(r.values(d, 2)), mat.NewDense(3, 1, []float64{-1, 0, 0})
 		g := geometry.Product(geometry.AffineInvariant{Dim: d}, geometry.Sphere(3), geometry.Euclidean{Rows: 1})
-		p := nearest(g, []float64{r.log10(-3, 3), r.log10(-3, 3), r.log10(-3, 3)}, a, axis, mat.NewDense(1, 1, []float64{3}))
+		p := nearest(g, []float64{r.log10(-3, 3), r.log10(-3, 3), r.log10(-3, 3)},
+			a, axis, mat.NewDense(1, 1, []float64{3}))
 		return riddle{problem: p, miss: func(x tasks.Point) float64 {
-			return distanceTo(a)(x) + floats.Distance(x.Parts[1].Data, axis.RawMatrix().Data, 2) + math.Abs(x.Parts[2].Data[0]/3-1)
+			return distanceTo(a)(x) + floats.Distance(x.Parts[1].Data, axis.RawMatrix().Data, 2) +
+				math.Abs(x.Parts[2].Data[0]/3-1)
 		}}
 	}},
 	{"soft wall", func(r dice, d int) riddle {
@@ -263,7 +271,9 @@ var riddles = []struct {
 			spectral(s, func(p, _, _ float64) (_, _, _, _ float64) {
 				return math.Exp(-p / largest), -math.Exp(-p/largest) / largest, 0, 0
 			}),
-			spectral(mat.NewSymDense(d, slices.Repeat([]float64{1}, d*d)), func(p, _, _ float64) (_, _, _, _ float64) { return math.Log(p), 1 / p, 0, 0 }),
+			spectral(mat.NewSymDense(d, slices.Repeat([]float64{1}, d*d)), func(p, _, _ float64) (_, _, _, _ float64) {
+				return math.Log(p), 1 / p, 0, 0
+			}),
 			ofVector(2, func(x, grad []float64) float64 {
 				grad[0], grad[1] = 2*x[0], -1
 				return x[0]*x[0] - x[1]
@@ -283,7 +293,8 @@ func pose(seed int) (name string, c riddle, o train.Options) {
 	full, scale := c.problem.Full, r.log10(-6, 6)
 	c.problem.Full = func(x, grad tasks.Point) float64 {
 		loss := full(x, grad)
-		for _, part := range append([]batch.Matrices{grad.Matrices, {Data: grad.Vector}}, grad.Parts[min(1, len(grad.Parts)):]...) {
+		for _, part := range append([]batch.Matrices{grad.Matrices, {Data: grad.Vector}},
+			grad.Parts[min(1, len(grad.Parts)):]...) {
 			floats.Scale(scale, part.Data)
 		}
 		return scale * loss

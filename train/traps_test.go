@@ -47,15 +47,23 @@ func TestTheDefaultIsNotTrapped(t *testing.T) {
 		options   train.Options
 		least, by float64
 	}{
-		"a start at the maximum":       {leading(geometry.Stiefel{Rows: 3, Cols: 2}, diagonal(1, 2, 3)), train.Options{}, -5, 1e-12},
-		"a tolerance, a small answer":  {quadratic(symmetric(2e-4, 1e-4, 1e-4, 2e-4)), train.Options{Tolerance: 1e-8}, 0, 1e-13},
-		"a tolerance, a small start":   {quadratic(a), train.Options{Tolerance: 1e-6, Start: fromMultiple(2, 1e-9)}, 0, 1e-10},
-		"an inflection":                {inflection(3), train.Options{}, -27.0 / 256, 1e-12},
-		"a start at 1e100":             {likelihood(a), train.Options{Start: fromMultiple(2, 1e100)}, 2 + math.Log(3), 1e-12},
-		"a start at 1e-100":            {likelihood(a), train.Options{Start: fromMultiple(2, 1e-100)}, 2 + math.Log(3), 1e-12},
-		"a cut, through correlations":  {throughCorrelation(spectral(signs, func(p, _, _ float64) (_, _, _, _ float64) { return p, 1, 0, 0 })), train.Options{}, -100, 1e-9},
-		"a correlation matrix's twin":  {throughCorrelation(quadratic(unitDiagonal(scattered(1, 10, 0, 0.3, 1).Sym(0)))), train.Options{}, 0, 1e-12},
-		"a nearest correlation matrix": {throughCorrelation(quadratic(symmetric(1, 1, 0, 1, 1, 1, 0, 1, 1))), train.Options{}, 0.27856, 1e-5},
+		"a start at the maximum": {leading(geometry.Stiefel{Rows: 3, Cols: 2}, diagonal(1, 2, 3)),
+			train.Options{}, -5, 1e-12},
+		"a tolerance, a small answer": {quadratic(symmetric(2e-4, 1e-4, 1e-4, 2e-4)),
+			train.Options{Tolerance: 1e-8}, 0, 1e-13},
+		"a tolerance, a small start": {quadratic(a),
+			train.Options{Tolerance: 1e-6, Start: fromMultiple(2, 1e-9)}, 0, 1e-10},
+		"an inflection": {inflection(3), train.Options{}, -27.0 / 256, 1e-12},
+		"a start at 1e100": {likelihood(a), train.Options{Start: fromMultiple(2, 1e100)},
+			2 + math.Log(3), 1e-12},
+		"a start at 1e-100": {likelihood(a), train.Options{Start: fromMultiple(2, 1e-100)},
+			2 + math.Log(3), 1e-12},
+		"a cut, through correlations": {throughCorrelation(spectral(signs,
+			func(p, _, _ float64) (_, _, _, _ float64) { return p, 1, 0, 0 })), train.Options{}, -100, 1e-9},
+		"a correlation matrix's twin": {throughCorrelation(quadratic(unitDiagonal(scattered(1, 10, 0, 0.3, 1).Sym(0)))),
+			train.Options{}, 0, 1e-12},
+		"a nearest correlation matrix": {throughCorrelation(quadratic(symmetric(1, 1, 0, 1, 1, 1, 0, 1, 1))),
+			train.Options{}, 0.27856, 1e-5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := solved(t, c.problem, c.options)
@@ -79,7 +87,9 @@ func TestNamedSolversAreNotTrappedByAToleranceOrAStationaryStart(t *testing.T) {
 	for _, solver := range []model.Optimizer{model.RLBFGS{}, model.RCG{}, model.RTR{}, model.RSGD{Rate: 0.01}} {
 		r := solved(t, leading(geometry.Stiefel{Rows: 3, Cols: 2}, diagonal(1, 2, 3)), train.Options{Optimizer: solver})
 		assert.False(t, r.Stop == model.Converged && r.Loss > -5+1e-9, solver.Name())
-		r = solved(t, quadratic(symmetric(2, 1, 1, 2)), train.Options{Optimizer: solver, Tolerance: 1e-6, Start: fromMultiple(2, 1e-9)})
+		r = solved(t, quadratic(symmetric(2, 1, 1, 2)), train.Options{
+			Optimizer: solver, Tolerance: 1e-6, Start: fromMultiple(2, 1e-9),
+		})
 		assert.False(t, r.Stop == model.Converged && r.Loss > 1e-6, solver.Name())
 	}
 }
@@ -90,7 +100,8 @@ func TestTheDefaultSlidesAlongASoftWall(t *testing.T) {
 		wall, multiple := softWall(diagonal(1, 2, 5, 10+float64(i)), 1e6)
 		if r := solved(t, wall, train.Options{}); r.Stop == model.Converged {
 			converged++
-			assert.Less(t, distanceTo(diagonal(multiple, multiple/2, multiple/5, multiple/(10+float64(i))))(r.Point), 1e-5)
+			assert.Less(t, distanceTo(diagonal(multiple, multiple/2, multiple/5, multiple/(10+float64(i))))(r.Point),
+				1e-5)
 		}
 	}
 	assert.GreaterOrEqual(t, converged, 6)
@@ -149,7 +160,8 @@ func TestAnEndNamesItsLikelyCause(t *testing.T) {
 	}
 }
 
-// mixture is the likelihood of three Gaussians in the plane, each lifted to a 3 × 3 matrix, with the logits of their weights.
+// mixture is the likelihood of three Gaussians in the plane, each lifted to a 3 × 3 matrix, with the logits of their
+// weights.
 func mixture() tasks.Problem {
 	random, rows := rand.New(rand.NewPCG(1, 54)), mat.NewDense(1000, 3, nil)
 	for i := range 1000 {
@@ -164,32 +176,33 @@ func mixture() tasks.Problem {
 		}
 	}
 	one := geometry.AffineInvariant{Dim: 3}
-	return onParts(geometry.Product(one, one, one, geometry.Euclidean{Rows: 2}), func(x []*mat.Dense) (loss float64, gradients []*mat.Dense) {
-		logits := append(slices.Clone(x[3].RawMatrix().Data), 0)
-		floats.AddConst(-floats.LogSumExp(logits), logits)
-		shares, images, inverses := mat.NewDense(1000, 3, nil), make([]*mat.Dense, 3), make([]*mat.Dense, 3)
-		for j := range 3 {
-			inverses[j] = inverseOf(x[j])
-			images[j] = times(rows, inverses[j])
-			for i, logDet := 0, math.Log(mat.Det(x[j])); i < 1000; i++ {
-				shares.Set(i, j, logits[j]-(logDet+floats.Dot(rows.RawRowView(i), images[j].RawRowView(i)))/2)
+	return onParts(geometry.Product(one, one, one, geometry.Euclidean{Rows: 2}),
+		func(x []*mat.Dense) (loss float64, gradients []*mat.Dense) {
+			logits := append(slices.Clone(x[3].RawMatrix().Data), 0)
+			floats.AddConst(-floats.LogSumExp(logits), logits)
+			shares, images, inverses := mat.NewDense(1000, 3, nil), make([]*mat.Dense, 3), make([]*mat.Dense, 3)
+			for j := range 3 {
+				inverses[j] = inverseOf(x[j])
+				images[j] = times(rows, inverses[j])
+				for i, logDet := 0, math.Log(mat.Det(x[j])); i < 1000; i++ {
+					shares.Set(i, j, logits[j]-(logDet+floats.Dot(rows.RawRowView(i), images[j].RawRowView(i)))/2)
+				}
 			}
-		}
-		for i := range 1000 {
-			sum := floats.LogSumExp(shares.RawRowView(i))
-			loss -= sum
-			shares.SetRow(i, mapped(shares.RawRowView(i), func(v float64) float64 { return math.Exp(v - sum) }))
-		}
-		byLogits := mat.NewDense(3, 1, nil)
-		for j := range 3 {
-			share, weighted := mat.Col(nil, j, shares), new(mat.Dense)
-			weighted.Apply(func(i, _ int, v float64) float64 { return v * share[i] / 2 }, images[j])
-			inverses[j].Scale(floats.Sum(share)/2, inverses[j])
-			inverses[j].Sub(inverses[j], times(weighted.T(), images[j]))
-			byLogits.Set(j, 0, 1000*math.Exp(logits[j])-floats.Sum(share))
-		}
-		return loss, append(inverses, byLogits)
-	})
+			for i := range 1000 {
+				sum := floats.LogSumExp(shares.RawRowView(i))
+				loss -= sum
+				shares.SetRow(i, mapped(shares.RawRowView(i), func(v float64) float64 { return math.Exp(v - sum) }))
+			}
+			byLogits := mat.NewDense(3, 1, nil)
+			for j := range 3 {
+				share, weighted := mat.Col(nil, j, shares), new(mat.Dense)
+				weighted.Apply(func(i, _ int, v float64) float64 { return v * share[i] / 2 }, images[j])
+				inverses[j].Scale(floats.Sum(share)/2, inverses[j])
+				inverses[j].Sub(inverses[j], times(weighted.T(), images[j]))
+				byLogits.Set(j, 0, 1000*math.Exp(logits[j])-floats.Sum(share))
+			}
+			return loss, append(inverses, byLogits)
+		})
 }
 
 func TestLogitsAreNotThrownFar(t *testing.T) {
@@ -198,7 +211,8 @@ func TestLogitsAreNotThrownFar(t *testing.T) {
 		random := dice{rand.New(rand.NewPCG(seed, 54))}
 		var start tasks.Point
 		for range 3 {
-			start.Parts = append(start.Parts, stackOf(t, withSpectrum(random.Uint64(), 1+random.Float64(), 1+random.Float64(), 1+random.Float64())))
+			start.Parts = append(start.Parts,
+				stackOf(t, withSpectrum(random.Uint64(), 1+random.Float64(), 1+random.Float64(), 1+random.Float64())))
 		}
 		start.Parts = append(start.Parts, batch.Of([]float64{random.NormFloat64(), random.NormFloat64()}, 1, 2, 1))
 		if seed == 0 {

@@ -59,7 +59,8 @@ func TestCrossValidationKeepsGroupsTogether(t *testing.T) {
 	score := must(estimate.NearestMean{}.CrossValidate(t.Context(), x, labels, estimate.Folds{Groups: labels}))
 	assert.Equal(t, estimate.Score{Total: 144, Folds: make([]float64, 4)}, score)
 	for words, folds := range map[string]estimate.Folds{
-		"5 folds of 4 groups": {Count: 5, Groups: labels}, "of 1 groups": {Groups: make([]string, 144)}, "3 group names": {Groups: labels[:3]},
+		"5 folds of 4 groups": {Count: 5, Groups: labels}, "of 1 groups": {Groups: make([]string, 144)},
+		"3 group names": {Groups: labels[:3]},
 	} {
 		refused(t, errOf(estimate.NearestMean{}.CrossValidate(t.Context(), x, labels, folds)), words)
 	}
@@ -76,7 +77,8 @@ func TestSingularMatrixIsNamedByItsPlaceInTheStack(t *testing.T) {
 	} {
 		refused(t, err, "matrix 100 has rank 1 of 8", "shrinkage")
 	}
-	assert.Len(t, must(must(estimate.NearestMean{Shrinkage: 0.1}.Fit(t.Context(), x, labels)).Predict(t.Context(), x)), 144)
+	assert.Len(t, must(must(estimate.NearestMean{Shrinkage: 0.1}.Fit(t.Context(), x, labels)).Predict(t.Context(), x)),
+		144)
 	refused(t, errOf(good.Predict(t.Context(), batch.Identity(1, 3))), "fitted to 8×8")
 	refused(t, errOf(estimate.NearestMean{}.Fit(t.Context(), x, labels[1:])), "143 labels")
 	refused(t, errOf(estimate.NearestMean{}.Fit(t.Context(), x, make([]string, 144))), "two classes")

@@ -20,7 +20,9 @@ import (
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
-var allMethods = []estimate.ClassMethod{estimate.ClassNearestMean, estimate.ClassLDA, estimate.ClassKernel, estimate.ClassAuto}
+var allMethods = []estimate.ClassMethod{
+	estimate.ClassNearestMean, estimate.ClassLDA, estimate.ClassKernel, estimate.ClassAuto,
+}
 
 func probabilities(t *testing.T, c *estimate.Classifier, x batch.Matrices) []float64 {
 	return must(c.Apply(t.Context(), estimate.Input{Matrices: x, Probabilities: true})).Probabilities.RawMatrix().Data
@@ -47,7 +49,8 @@ func TestEveryMethodIgnoresUnitsAndThreadsAndSurvivesSaving(t *testing.T) {
 func TestEveryMethodTakesOneMatrixOfEachClassAndCopies(t *testing.T) {
 	for _, method := range allMethods {
 		for _, copies := range []int{1, 6} {
-			x, labels := batch.Of(slices.Repeat([]float64{1, 9}, copies), 2*copies, 1, 1), slices.Repeat([]string{"low", "high"}, copies)
+			x := batch.Of(slices.Repeat([]float64{1, 9}, copies), 2*copies, 1, 1)
+			labels := slices.Repeat([]string{"low", "high"}, copies)
 			c := must(estimate.Classification{Method: method}.Fit(t.Context(), x, labels))
 			assert.Equal(t, labels, must(c.Predict(t.Context(), x)), "%s with %d", method, copies)
 		}
@@ -66,9 +69,13 @@ func diagonals(n int, rule func(a, b float64) (label bool, x, y float64)) (batch
 
 func TestAutoTakesTheSimplestMethodThatFits(t *testing.T) {
 	for want, rule := range map[estimate.ClassMethod]func(a, b float64) (bool, float64, float64){
-		estimate.ClassNearestMean: func(a, b float64) (bool, float64, float64) { return a > 0, a + math.Copysign(2, a), b },
-		estimate.ClassLDA:         func(a, b float64) (bool, float64, float64) { return a > 0, 3*b + math.Copysign(0.7, a), 3 * b },
-		estimate.ClassKernel:      func(a, b float64) (bool, float64, float64) { return a*b > 0, a, b },
+		estimate.ClassNearestMean: func(a, b float64) (bool, float64, float64) {
+			return a > 0, a + math.Copysign(2, a), b
+		},
+		estimate.ClassLDA: func(a, b float64) (bool, float64, float64) {
+			return a > 0, 3*b + math.Copysign(0.7, a), 3 * b
+		},
+		estimate.ClassKernel: func(a, b float64) (bool, float64, float64) { return a*b > 0, a, b },
 	} {
 		x, labels := diagonals(200, rule)
 		assert.Equal(t, want, must(estimate.Classification{}.Fit(t.Context(), x, labels)).Method())
@@ -84,7 +91,8 @@ func TestAutoIsNotFooledByGroupsThatItCanRemember(t *testing.T) {
 	}
 	x := centres.Take(index)
 	assert.Equal(t, estimate.ClassKernel, must(estimate.Classification{}.Fit(t.Context(), x, labels)).Method())
-	assert.Equal(t, estimate.ClassNearestMean, must(estimate.Classification{Groups: groups}.Fit(t.Context(), x, labels)).Method())
+	assert.Equal(t, estimate.ClassNearestMean,
+		must(estimate.Classification{Groups: groups}.Fit(t.Context(), x, labels)).Method())
 }
 
 func TestMeanResponsesAreFittedInsideEachFold(t *testing.T) {
@@ -93,7 +101,8 @@ func TestMeanResponsesAreFittedInsideEachFold(t *testing.T) {
 		epochs.Data[i] = random.NormFloat64()
 	}
 	o := estimate.Classification{Method: estimate.ClassNearestMean, Epochs: estimate.EpochsERP}
-	assert.Greater(t, agreeing(labels, must(must(o.Fit(t.Context(), epochs, labels)).Predict(t.Context(), epochs))), 75, "noise is remembered")
+	assert.Greater(t, agreeing(labels, must(must(o.Fit(t.Context(), epochs, labels)).Predict(t.Context(), epochs))), 75,
+		"noise is remembered")
 	assert.InDelta(t, 0.5, must(o.CrossValidate(t.Context(), epochs, labels, estimate.Folds{})).Accuracy(), 0.17)
 
 	for i := 0; i < epochs.N; i += 2 {
@@ -103,7 +112,8 @@ func TestMeanResponsesAreFittedInsideEachFold(t *testing.T) {
 		}
 	}
 	assert.Greater(t, must(o.CrossValidate(t.Context(), epochs, labels, estimate.Folds{})).Accuracy(), 0.95)
-	refused(t, errOf(must(o.Fit(t.Context(), epochs, labels)).Predict(t.Context(), batch.Of(epochs.Data[:200], 1, 2, 100))), "300")
+	refused(t, errOf(must(o.Fit(t.Context(), epochs, labels)).Predict(t.Context(),
+		batch.Of(epochs.Data[:200], 1, 2, 100))), "300")
 }
 
 func TestEvaluationOfACaseByHand(t *testing.T) {
@@ -113,7 +123,8 @@ func TestEvaluationOfACaseByHand(t *testing.T) {
 	}
 	e := must(estimate.Evaluate(out, []string{"a", "a", "a", "b", "b"}))
 	assert.Equal(t, [][]int{{2, 1}, {1, 1}}, e.Confusion)
-	assert.InDeltaSlice(t, []float64{0.6, 7.0 / 12, 0.6, 4.5 / 6}, []float64{e.Accuracy(), e.BalancedAccuracy, e.Commonest, e.AUC}, 1e-15)
+	assert.InDeltaSlice(t, []float64{0.6, 7.0 / 12, 0.6, 4.5 / 6},
+		[]float64{e.Accuracy(), e.BalancedAccuracy, e.Commonest, e.AUC}, 1e-15)
 }
 
 func TestFollowingARecordingRemovesItsGainAndNeverLooksAhead(t *testing.T) {
@@ -133,7 +144,8 @@ func TestFollowingARecordingRemovesItsGainAndNeverLooksAhead(t *testing.T) {
 		right += agreeing(one.Labels.Strings(), truth[at:])
 	}
 	assert.Greater(t, right, second.N*3/4)
-	refused(t, errOf(estimate.Follow(t.Context(), must(estimate.NearestMean{}.Fit(t.Context(), x, labels)), batch.Matrices{})), "does not recentre")
+	refused(t, errOf(estimate.Follow(t.Context(), must(estimate.NearestMean{}.Fit(t.Context(), x, labels)),
+		batch.Matrices{})), "does not recentre")
 }
 
 func TestAUCIgnoresUnits(t *testing.T) {
@@ -142,7 +154,8 @@ func TestAUCIgnoresUnits(t *testing.T) {
 	want := must(o.CrossValidate(t.Context(), x, labels, estimate.Folds{})).AUC
 	assert.Greater(t, want, 0.7)
 	for _, unit := range []float64{1e-12, 1e6} {
-		assert.InDelta(t, want, must(o.CrossValidate(t.Context(), rescaled(x, unit), labels, estimate.Folds{})).AUC, 1e-12, unit)
+		assert.InDelta(t, want, must(o.CrossValidate(t.Context(), rescaled(x, unit), labels, estimate.Folds{})).AUC,
+			1e-12, unit)
 	}
 }
 
@@ -154,7 +167,8 @@ func TestUnshrunkEpochsAreLikeTheirCovariances(t *testing.T) {
 			epoch[80+k%40] -= epoch[k]
 		}
 	}
-	x, _, err := estimate.Covariances(t.Context(), epochs, estimate.CovarianceOptions{Method: estimate.CovarianceSample})
+	x, _, err := estimate.Covariances(t.Context(), epochs,
+		estimate.CovarianceOptions{Method: estimate.CovarianceSample})
 	require.NoError(t, err)
 	o := estimate.Classification{Method: estimate.ClassLDA}
 	want := probabilities(t, must(o.Fit(t.Context(), x, labels)), x)

@@ -43,9 +43,11 @@ func TestCovariancesMatchScikitLearn(t *testing.T) {
 		{estimate.CovarianceLedoitWolf, short, []float64{0.6166599263524655, 5.279760862919659, 0.03925448643534069}},
 	} {
 		for _, unit := range []float64{1, 1e-13, 1e-120, 1e120} {
-			x, amounts, err := estimate.Covariances(t.Context(), rescaled(c.epochs, unit), estimate.CovarianceOptions{Method: c.method})
+			x, amounts, err := estimate.Covariances(t.Context(), rescaled(c.epochs, unit),
+				estimate.CovarianceOptions{Method: c.method})
 			assert.NoError(t, err)
-			assert.InEpsilonSlice(t, c.want, []float64{amounts[0], x.Data[0] / unit / unit, x.Data[2*8+5] / unit / unit}, 1e-11, "%s at %g", c.method, unit)
+			assert.InEpsilonSlice(t, c.want, []float64{amounts[0], x.Data[0] / unit / unit,
+				x.Data[2*8+5] / unit / unit}, 1e-11, "%s at %g", c.method, unit)
 		}
 	}
 }
@@ -67,7 +69,8 @@ func TestShrinkagePerChannelIgnoresEachChannelsUnit(t *testing.T) {
 	want := must(covariances(t, epochs, o)).Sym(0)
 	floats.Scale(1e-9, epochOf(epochs, 0).RawRowView(2))
 	got := must(covariances(t, epochs, o)).Sym(0)
-	assert.InEpsilonSlice(t, []float64{want.At(0, 0), 1e-9 * want.At(2, 5), 1e-18 * want.At(2, 2)}, []float64{got.At(0, 0), got.At(2, 5), got.At(2, 2)}, 1e-11)
+	assert.InEpsilonSlice(t, []float64{want.At(0, 0), 1e-9 * want.At(2, 5), 1e-18 * want.At(2, 2)},
+		[]float64{got.At(0, 0), got.At(2, 5), got.At(2, 2)}, 1e-11)
 }
 
 func TestAverageReferenceAndFlatChannels(t *testing.T) {
@@ -91,7 +94,8 @@ func TestAverageReferenceAndFlatChannels(t *testing.T) {
 
 func TestCovarianceOfOneChannel(t *testing.T) {
 	for _, method := range []estimate.CovarianceMethod{"oas", "ledoit-wolf", "sample"} {
-		c := must(covariances(t, batch.Of([]float64{9999, 10000, 10001}, 1, 1, 3), estimate.CovarianceOptions{Method: method}))
+		c := must(covariances(t, batch.Of([]float64{9999, 10000, 10001}, 1, 1, 3),
+			estimate.CovarianceOptions{Method: method}))
 		assert.InEpsilon(t, 2.0/3, c.Data[0], 1e-14)
 	}
 }
@@ -123,8 +127,10 @@ func TestTylerSatisfiesItsEquationAndResistsWildSamples(t *testing.T) {
 	require.True(t, factor.Factorize(c.Sym(0)))
 	sum, samples := mat.NewSymDense(d, nil), mat.NewDense(d, n, epoch.Data)
 	for i := range n {
-		sum.SymRankOne(sum, float64(d)/n/math.Pow(stat.Mahalanobis(samples.ColView(i), mat.NewVecDense(d, nil), &factor), 2), samples.ColView(i))
+		sum.SymRankOne(sum, float64(d)/n/math.Pow(stat.Mahalanobis(samples.ColView(i),
+			mat.NewVecDense(d, nil), &factor), 2), samples.ColView(i))
 	}
 	assert.Less(t, must(spd.Distance(spd.AffineInvariant, sum, c.Sym(0))), 1e-8)
-	assert.Less(t, must(spd.Distance(spd.AffineInvariant, mat.NewDiagDense(d, []float64{1, 1e4, 1e8, 1e12}), c.Sym(0))), 0.3)
+	assert.Less(t, must(spd.Distance(spd.AffineInvariant, mat.NewDiagDense(d, []float64{1, 1e4, 1e8, 1e12}), c.Sym(0))),
+		0.3)
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/spdopt/spdopt/train/estimate"
 )
 
-// evoked has noise on 16 channels, to which class 1 adds a wave. The last channel is minus the sum of the others, and the first is dead.
+// evoked has noise on 16 channels, to which class 1 adds a wave. The last channel is minus the sum of the others, and
+// the first is dead.
 func evoked(n int, strength float64) (batch.Matrices, []string) {
 	x, labels, random := batch.New(n, 16, 40), make([]string, n), rand.New(rand.NewPCG(1, 1))
 	for i := range n {
@@ -36,11 +37,13 @@ func TestXdawnFindsAResponseOnDependentChannels(t *testing.T) {
 		o := estimate.Classification{Method: estimate.ClassLDA, Epochs: estimate.EpochsXdawn, Filters: filters}
 		c, path := must(o.Fit(t.Context(), x.Slice(0, 300), labels[:300])), filepath.Join(t.TempDir(), "model")
 		require.NoError(t, c.Save(path))
-		out := must(must(estimate.Load(path)).(estimate.Predictor).Apply(t.Context(), estimate.Input{Matrices: x.Slice(300, 400)}))
+		out := must(must(estimate.Load(path)).(estimate.Predictor).Apply(t.Context(),
+			estimate.Input{Matrices: x.Slice(300, 400)}))
 		assert.Greater(t, must(estimate.Evaluate(out, labels[300:])).Accuracy(), 0.75)
 		refused(t, errOf(c.Predict(t.Context(), batch.New(1, 15, 40))), "15 channels")
 	}
-	erp := must(estimate.Classification{Method: estimate.ClassLDA, Epochs: estimate.EpochsERP}.Fit(t.Context(), x.Slice(0, 20), labels[:20]))
+	erp := must(estimate.Classification{Method: estimate.ClassLDA,
+		Epochs: estimate.EpochsERP}.Fit(t.Context(), x.Slice(0, 20), labels[:20]))
 	assert.ErrorContains(t, erp.Advice()[len(erp.Advice())-1], "xDAWN")
 }
 
@@ -53,10 +56,12 @@ func TestXdawnIsFittedInsideEachFold(t *testing.T) {
 }
 
 func TestXdawnOnAP300Recording(t *testing.T) {
-	a, labels := must(dataset.Reader{}.Array(external(t, "restricted/bi2012_p300/x.npy"))), names(external(t, "restricted/bi2012_p300/y.npy"))
+	a := must(dataset.Reader{}.Array(external(t, "restricted/bi2012_p300/x.npy")))
+	labels := names(external(t, "restricted/bi2012_p300/y.npy"))
 	x := batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2])
 	c := must(estimate.Classification{Epochs: estimate.EpochsXdawn}.Fit(t.Context(), x.Slice(0, 512), labels[:512]))
-	e := must(estimate.Evaluate(must(c.Apply(t.Context(), estimate.Input{Matrices: x.Slice(512, 768), Truth: labels[512:]})), labels[512:]))
+	e := must(estimate.Evaluate(must(c.Apply(t.Context(),
+		estimate.Input{Matrices: x.Slice(512, 768), Truth: labels[512:]})), labels[512:]))
 	assert.Greater(t, e.AUC, 0.89)
 	assert.Greater(t, e.BalancedAccuracy, 0.78)
 }

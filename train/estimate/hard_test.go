@@ -34,7 +34,8 @@ func TestLMNNSeparatesClassesThatCanBeSeparated(t *testing.T) {
 		for i := range n {
 			var squares [2][]float64 // to its own class, itself included, and to the other
 			for j := range n {
-				squares[(i+j)%2] = append(squares[(i+j)%2], math.Pow(floats.Distance(z.RawRowView(i), z.RawRowView(j), 2), 2))
+				squares[(i+j)%2] = append(squares[(i+j)%2],
+					math.Pow(floats.Distance(z.RawRowView(i), z.RawRowView(j), 2), 2))
 			}
 			slices.Sort(squares[0])
 			require.Less(t, squares[0][3], 1e-3)
@@ -47,11 +48,13 @@ func TestTylerFindsItsCentreAndLeavesOutRepeats(t *testing.T) {
 	for _, c := range []struct {
 		n, d, spoiled, notes int
 		keep, shift, largest float64
-	}{{1000, 4, 150, 0, 1, 1000, 6}, {1000, 20, 45, 1, 0, 0, 1.4}, {1000, 20, 45, 1, 0, 3, 1.4}, {261, 100, 3, 1, 0, 0, 3}} {
+	}{{1000, 4, 150, 0, 1, 1000, 6}, {1000, 20, 45, 1, 0, 0, 1.4}, {1000, 20,
+		45, 1, 0, 3, 1.4}, {261, 100, 3, 1, 0, 0, 3}} {
 		rows := normalRows(c.n, c.d, 3).RawMatrix().Data
 		floats.Scale(c.keep, rows[:c.spoiled*c.d])
 		floats.AddConst(c.shift, rows[:c.spoiled*c.d])
-		r := must(estimate.CovarianceOptions{Method: estimate.CovarianceTyler}.Estimate(t.Context(), batch.Of(rows, 1, c.n, c.d).T().Clone()))
+		r := must(estimate.CovarianceOptions{Method: estimate.CovarianceTyler}.Estimate(t.Context(),
+			batch.Of(rows, 1, c.n, c.d).T().Clone()))
 		values := make([]float64, c.d)
 		require.NoError(t, batch.SymEig(values, batch.Matrices{}, r.Matrices))
 		assert.Less(t, values[c.d-1], c.largest, c)
@@ -59,7 +62,8 @@ func TestTylerFindsItsCentreAndLeavesOutRepeats(t *testing.T) {
 	}
 	for samples := 6; samples < 16; samples++ { // few samples, which could draw the centre onto one of them
 		epochs := batch.Of(normalRows(50*5, samples, 4).RawMatrix().Data, 50, 5, samples)
-		assert.NoError(t, errOf(estimate.CovarianceOptions{Method: estimate.CovarianceTyler}.Estimate(t.Context(), epochs)), samples)
+		assert.NoError(t, errOf(estimate.CovarianceOptions{Method: estimate.CovarianceTyler}.Estimate(t.Context(),
+			epochs)), samples)
 	}
 }
 

@@ -50,7 +50,8 @@ func names(path string) []string { return must(dataset.ReadLabels(path)).Strings
 
 // gestures gives 144 EMG covariances of four gestures from two sessions.
 func gestures() (x batch.Matrices, labels, sessions []string) {
-	return must(dataset.ReadMatrices(testdata("emg.npy"))), names(testdata("emg_labels.csv")), names(testdata("emg_groups.csv"))
+	matrices := must(dataset.ReadMatrices(testdata("emg.npy")))
+	return matrices, names(testdata("emg_labels.csv")), names(testdata("emg_groups.csv"))
 }
 
 func rescaled(x batch.Matrices, c float64) batch.Matrices {

@@ -61,7 +61,9 @@ func (r labelledRows) lmnn(_ *testing.T, m mat.Matrix) (loss float64) {
 				own = append(own, j)
 			}
 		}
-		slices.SortFunc(own, func(a, b int) int { return cmp.Compare(r.square(r.identity(), i, a), r.square(r.identity(), i, b)) })
+		slices.SortFunc(own, func(a, b int) int {
+			return cmp.Compare(r.square(r.identity(), i, a), r.square(r.identity(), i, b))
+		})
 		for _, j := range own[:3] {
 			loss += r.square(m, i, j) / 2
 			for k, other := range r.Labels.Class {
@@ -96,7 +98,9 @@ func TestConvexMethodsReachTheOptimaOfCVXPY(t *testing.T) {
 	}
 	for d, optima := range golden(t).Optima {
 		few := wine().Take(tenths)
-		r := labelledRows{dataset.Table{Rows: mat.DenseCopyOf(few.Rows.Slice(0, len(tenths), 0, d)), Labels: few.Labels}}
+		r := labelledRows{
+			dataset.Table{Rows: mat.DenseCopyOf(few.Rows.Slice(0, len(tenths), 0, d)), Labels: few.Labels},
+		}
 		for method, loss := range map[estimate.MetricMethod]func(*testing.T, mat.Matrix) float64{
 			estimate.MetricMMC: r.mmc, estimate.MetricLMNN: r.lmnn, estimate.MetricITML: r.itml,
 		} {
@@ -108,7 +112,9 @@ func TestConvexMethodsReachTheOptimaOfCVXPY(t *testing.T) {
 
 func TestEveryMethodTakesARankAndOrdersItsColumns(t *testing.T) {
 	table := wine()
-	for _, method := range []estimate.MetricMethod{estimate.MetricGMML, estimate.MetricContrastive, estimate.MetricMMC, estimate.MetricLMNN, estimate.MetricITML} {
+	for _, method := range []estimate.MetricMethod{
+		estimate.MetricGMML, estimate.MetricContrastive, estimate.MetricMMC, estimate.MetricLMNN, estimate.MetricITML,
+	} {
 		m := reloaded(t, must(estimate.MetricLearner{Method: method, Rank: 3}.Fit(t.Context(), table)))
 		assert.Greater(t, agreeing(table.Labels.Strings(), must(m.Predict(t.Context(), table))), 165, method)
 		mapped, last := labelledRows{dataset.Table{Rows: must(m.Transform(table)), Labels: table.Labels}}, math.Inf(1)

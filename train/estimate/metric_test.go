@@ -48,14 +48,16 @@ func TestMetricOnRawWine(t *testing.T) {
 		assert.GreaterOrEqual(t, score.Learned.Accuracy(), 0.94)
 		assert.InDelta(t, 0.70, score.Euclidean.Accuracy(), 0.05)
 	}
-	score := must(estimate.MetricLearner{Method: estimate.MetricContrastive}.CrossValidate(t.Context(), wine(), estimate.Folds{}))
+	score := must(estimate.MetricLearner{Method: estimate.MetricContrastive}.CrossValidate(t.Context(),
+		wine(), estimate.Folds{}))
 	assert.GreaterOrEqual(t, score.Learned.Accuracy(), 0.94)
 }
 
 func TestCrossValidationLearnsNothingFromNoise(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	noise := remade(wine(), 60, func([]float64, int) float64 { return random.NormFloat64() })
-	assert.Less(t, must(estimate.MetricLearner{}.CrossValidate(t.Context(), noise, estimate.Folds{})).Learned.Accuracy(), 0.45)
+	assert.Less(t, must(estimate.MetricLearner{}.CrossValidate(t.Context(), noise,
+		estimate.Folds{})).Learned.Accuracy(), 0.45)
 }
 
 func TestGMMLSolvesItsEquationOnLabelsAndOnPairs(t *testing.T) {
@@ -112,7 +114,8 @@ func TestDigitsNamesItsConstantColumns(t *testing.T) {
 	digits := dataset.Digits()
 	train, test, err := dataset.Split(digits.Labels.Class, 0.2, 1)
 	require.NoError(t, err)
-	assert.Equal(t, []int{0, 32, 39}, must(estimate.MetricLearner{T: []float64{0}, Shrinkage: []float64{0}}.Fit(t.Context(), digits)).Info().Constant)
+	assert.Equal(t, []int{0, 32, 39},
+		must(estimate.MetricLearner{T: []float64{0}, Shrinkage: []float64{0}}.Fit(t.Context(), digits)).Info().Constant)
 	m := must(estimate.MetricLearner{}.Fit(t.Context(), digits.Take(train)))
 	assert.NoError(t, spd.Validate(must(spd.Stack(m.Matrix()))))
 	assert.Greater(t, must(m.Test(t.Context(), digits.Take(train), digits.Take(test))).Learned.Accuracy(), 0.97)
@@ -138,14 +141,16 @@ func TestSingularScatterOfEveryKind(t *testing.T) {
 		"three rows":              table.Take([]int{0, 1, 70}),
 	} {
 		for _, o := range []estimate.MetricLearner{
-			{}, {T: []float64{0}, Shrinkage: []float64{0}}, {Shrinkage: []float64{0}, Unscaled: true}, {Method: estimate.MetricContrastive},
+			{}, {T: []float64{0}, Shrinkage: []float64{0}}, {Shrinkage: []float64{0}, Unscaled: true},
+			{Method: estimate.MetricContrastive},
 		} {
 			o.Neighbors = 1
 			m, err := o.Fit(t.Context(), singular)
 			require.NoError(t, err, "%s: %+v", name, o)
 			assert.NoError(t, spd.Validate(must(spd.Stack(m.Matrix()))), "%s: %+v", name, o)
 			truth := singular.Labels.Strings()
-			assert.Greater(t, agreeing(truth, must(m.Predict(t.Context(), singular))), len(truth)*8/10, "%s: %+v", name, o)
+			assert.Greater(t, agreeing(truth, must(m.Predict(t.Context(), singular))), len(truth)*8/10,
+				"%s: %+v", name, o)
 		}
 	}
 }
@@ -191,14 +196,18 @@ func TestMetricRefusesBadInputAndStopsWhenCancelled(t *testing.T) {
 	table, broken, pair := wine(), wine(), [][2]int{{0, 1}}
 	broken.Rows.Set(4, 2, math.Inf(1))
 	for words, bad := range map[string]dataset.Table{
-		"row 5, column 3": broken, "no rows": {}, "no labels": {Rows: table.Rows}, "two classes": table.Take([]int{0, 1}),
-		"no two rows": table.Take([]int{0, 70}), "are the same": remade(table, 2, func([]float64, int) float64 { return 1 }),
+		"row 5, column 3": broken, "no rows": {}, "no labels": {Rows: table.Rows},
+		"two classes":  table.Take([]int{0, 1}),
+		"no two rows":  table.Take([]int{0, 70}),
+		"are the same": remade(table, 2, func([]float64, int) float64 { return 1 }),
 	} {
 		refused(t, errOf(estimate.MetricLearner{}.Fit(t.Context(), bad)), words)
 	}
 	for words, o := range map[string]estimate.MetricLearner{
-		"from 0 to 1": {T: []float64{2}}, "unknown method": {Method: "nca"}, "closed form": {Steps: 3}, "no dissimilar": {Similar: pair},
-		"lacks": {Similar: pair, Dissimilar: [][2]int{{0, 178}}}, "twice": {Similar: [][2]int{{3, 3}}, Dissimilar: pair},
+		"from 0 to 1": {T: []float64{2}}, "unknown method": {Method: "nca"},
+		"closed form": {Steps: 3}, "no dissimilar": {Similar: pair},
+		"lacks": {Similar: pair, Dissimilar: [][2]int{{0, 178}}},
+		"twice": {Similar: [][2]int{{3, 3}}, Dissimilar: pair},
 	} {
 		refused(t, errOf(o.Fit(t.Context(), table)), words)
 	}

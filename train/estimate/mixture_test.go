@@ -65,7 +65,8 @@ func oneColumn(values ...float64) *mat.Dense { return mat.NewDense(len(values), 
 func TestEverySolverReachesAStationaryMixture(t *testing.T) {
 	x := irisRows(t)
 	for _, solver := range mixtureSolvers {
-		m := fitMixture(t, estimate.GaussianMixture{Components: 3, Solver: solver, Tolerance: 1e-10, MaxSteps: 10000}, x)
+		m := fitMixture(t, estimate.GaussianMixture{Components: 3, Solver: solver, Tolerance: 1e-10, MaxSteps: 10000},
+			x)
 		assert.True(t, m.Converged, solver)
 		assert.InDelta(t, -180.1855/150, m.LogLikelihood, 1e-6, "%s: the published maximum for iris", solver)
 
@@ -79,7 +80,8 @@ func TestEverySolverReachesAStationaryMixture(t *testing.T) {
 			require.True(t, root.Factorize(m.Covariances().Sym(k)))
 			for i := range 150 {
 				distance := stat.Mahalanobis(x.RowView(i), m.Means().RowView(k), &root)
-				shares.Set(i, k, weight*math.Exp(-(distance*distance+root.LogDet())/2-logDensity[i])/(4*math.Pi*math.Pi))
+				exponent := -(distance*distance+root.LogDet())/2 - logDensity[i]
+				shares.Set(i, k, weight*math.Exp(exponent)/(4*math.Pi*math.Pi))
 			}
 			share := mat.Col(nil, k, shares)
 			assert.InDelta(t, weight, stat.Mean(share, nil), 1e-4, solver)
@@ -97,7 +99,8 @@ func TestEverySolverReachesAStationaryMixture(t *testing.T) {
 func TestOneGaussianAtAHugeOffset(t *testing.T) {
 	for _, offset := range []float64{0, 10000, 1e8, -1e15} {
 		for _, penalty := range []float64{0, 0.01} {
-			m := fitMixture(t, estimate.GaussianMixture{Components: 1, Penalty: penalty}, oneColumn(offset-1, offset, offset+1))
+			m := fitMixture(t, estimate.GaussianMixture{Components: 1, Penalty: penalty},
+				oneColumn(offset-1, offset, offset+1))
 			assert.InDelta(t, offset, m.Means().At(0, 0), 1e-12)
 			assert.InDelta(t, 2.0/3, m.Covariances().Data[0], 1e-10)
 			assert.InDelta(t, -(1+math.Log(2*math.Pi*2/3))/2, m.LogLikelihood, 1e-10)
@@ -119,7 +122,8 @@ func TestCollapseIsReportedAndThePenaltyPreventsIt(t *testing.T) {
 			low := floats.MinIdx(m.Means().RawMatrix().Data)
 			assert.InDeltaSlice(t, []float64{0.5, 0.5}, m.Weights(), 1e-6)
 			assert.InDeltaSlice(t, []float64{0.01434, 11.48566, 0.16625, 1.41313},
-				[]float64{m.Means().At(low, 0), m.Means().At(1-low, 0), m.Covariances().Data[low], m.Covariances().Data[1-low]}, 1e-5, solver)
+				[]float64{m.Means().At(low, 0), m.Means().At(1-low, 0), m.Covariances().Data[low],
+					m.Covariances().Data[1-low]}, 1e-5, solver)
 		}
 	}
 }
@@ -130,12 +134,13 @@ func TestOtherKindsOfCollapse(t *testing.T) {
 		"onto a single row": oneColumn(1, 2, 3, 4, 5, 6, 1e6),
 		"onto 3 rows in":    oneColumn(0.1, 0.1, 0.1, 0.7, 0.7, 0.7),
 		"too few for":       mat.NewDense(22, 2, append(separated(20, 2, 1, 0).RawMatrix().Data, 100, 100, 101, 103)),
-		"onto 100 rows in which column 4 is constant or a combination": mappedRows(blobs, 4, func(row []float64, j int) float64 {
-			if row[0] > 10 {
-				row[2] = 0.3*row[0] - 0.7*row[1]
-			}
-			return append([]float64{7}, row...)[j] + 1e6
-		}),
+		"onto 100 rows in which column 4 is constant or a combination": mappedRows(blobs,
+			4, func(row []float64, j int) float64 {
+				if row[0] > 10 {
+					row[2] = 0.3*row[0] - 0.7*row[1]
+				}
+				return append([]float64{7}, row...)[j] + 1e6
+			}),
 	} {
 		for _, solver := range mixtureSolvers[:3] {
 			o := estimate.GaussianMixture{Components: 2, Solver: solver, Starts: 1}
@@ -192,11 +197,13 @@ func TestConstantAndDependentColumnsAreLeftOutByName(t *testing.T) {
 		wide := mappedRows(x, 7, func(r []float64, j int) float64 {
 			return store([]float64{r[0], 0.1, r[1], r[0]/3 - 2*r[1], r[2], r[3], r[2]}[j])
 		})
-		m := fitMixture(t, estimate.GaussianMixture{Components: 2, Columns: []string{"a", "b", "c", "d", "e", "f", "g"}}, wide)
+		m := fitMixture(t, estimate.GaussianMixture{Components: 2,
+			Columns: []string{"a", "b", "c", "d", "e", "f", "g"}}, wide)
 		assert.Equal(t, []int{0, 2, 4, 5}, m.Kept())
 		assert.Equal(t, []spd.Note{
 			{Kind: spd.Warning, Text: `left out what is constant: column 2 ("b")`},
-			{Kind: spd.Warning, Text: `left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`},
+			{Kind: spd.Warning,
+				Text: `left out what is a linear combination of earlier columns: columns 4 ("d"), 7 ("g")`},
 		}, m.Advice())
 		assert.Equal(t, m.Advice(), reloaded(t, m).Advice())
 		_, logDensity, err := m.Predict(t.Context(), wide)
@@ -229,7 +236,9 @@ func TestMixtureRefusesBadInput(t *testing.T) {
 		assert.ErrorContains(t, err, message)
 	}
 	m := fitMixture(t, estimate.GaussianMixture{Components: 1}, good)
-	for _, x := range []*mat.Dense{nil, mat.NewDense(1, 2, nil), oneColumn(1, math.NaN()), oneColumn(1e300), oneColumn(math.Inf(1))} {
+	for _, x := range []*mat.Dense{
+		nil, mat.NewDense(1, 2, nil), oneColumn(1, math.NaN()), oneColumn(1e300), oneColumn(math.Inf(1)),
+	} {
 		_, _, err := m.Predict(t.Context(), x)
 		assert.ErrorIs(t, err, fault.ErrInput)
 	}
@@ -241,7 +250,9 @@ func TestDegenerateTablesGiveAFitOrAReason(t *testing.T) {
 	for trial := range 300 {
 		x := mat.NewDense(1+random.IntN(30), 1+random.IntN(4), nil)
 		x.Apply(func(_, _ int, _ float64) float64 { return float64(random.IntN(2 + trial%5)) }, x)
-		o := estimate.GaussianMixture{Components: 1 + random.IntN(4), Solver: mixtureSolvers[trial%3], Penalty: float64(trial%2) / 100, Starts: 2}
+		o := estimate.GaussianMixture{
+			Components: 1 + random.IntN(4), Solver: mixtureSolvers[trial%3], Penalty: float64(trial%2) / 100, Starts: 2,
+		}
 		m, err := o.Fit(t.Context(), x)
 		if err != nil {
 			if o.Penalty > 0 || !errors.Is(err, estimate.ErrCollapsed) {

@@ -45,16 +45,19 @@ func where(x batch.Matrices, labels []string, keep func(i int) bool) (part batch
 	return part, kept
 }
 
-func evaluate(t *testing.T, o estimate.Classification, x batch.Matrices, labels []string, train, test func(i int) bool) estimate.Evaluation {
+func evaluate(t *testing.T, o estimate.Classification, x batch.Matrices, labels []string,
+	train, test func(i int) bool) estimate.Evaluation {
 	known, taught := where(x, labels, train)
 	unknown, truth := where(x, labels, test)
 	c := must(o.Fit(t.Context(), known, taught))
-	return must(estimate.Evaluate(must(c.Apply(t.Context(), estimate.Input{Matrices: unknown, Probabilities: true})), truth))
+	return must(estimate.Evaluate(must(c.Apply(t.Context(), estimate.Input{Matrices: unknown, Probabilities: true})),
+		truth))
 }
 
 func TestLDAGivesScikitLearnsProbabilities(t *testing.T) {
 	x, labels, _ := gestures()
-	e := evaluate(t, estimate.Classification{Method: estimate.ClassLDA}, x, labels, func(i int) bool { return i%2 == 0 }, func(i int) bool { return i%12 == 1 })
+	e := evaluate(t, estimate.Classification{Method: estimate.ClassLDA}, x, labels,
+		func(i int) bool { return i%2 == 0 }, func(i int) bool { return i%12 == 1 })
 	assert.InEpsilonSlice(t, golden(t).LDA, e.Probabilities.RawMatrix().Data, 1e-5)
 }
 
@@ -68,7 +71,8 @@ func TestCountsOnTheReferenceSplits(t *testing.T) {
 			x, labels := readPart(dir, "train")
 			test, truth := readPart(dir, "test")
 			count := func(method estimate.ClassMethod) int {
-				return agreeing(truth, must(must(estimate.Classification{Method: method}.Fit(t.Context(), x, labels)).Predict(t.Context(), test)))
+				return agreeing(truth, must(must(estimate.Classification{Method: method}.Fit(t.Context(),
+					x, labels)).Predict(t.Context(), test)))
 			}
 			assert.Equal(t, c.pyRiemann, count(estimate.ClassNearestMean))
 			assert.Equal(t, c.lda, count(estimate.ClassLDA))
@@ -96,7 +100,8 @@ func TestCountsWithinAndAcrossSessions(t *testing.T) {
 	}
 	var nearest, auto, across int
 	for s := range 4 {
-		nearest += evaluate(t, estimate.Classification{Method: estimate.ClassNearestMean}, x, y, in(s, "0"), in(s, "1")).Correct
+		nearest += evaluate(t, estimate.Classification{Method: estimate.ClassNearestMean},
+			x, y, in(s, "0"), in(s, "1")).Correct
 		across += evaluate(t, estimate.Classification{Method: estimate.ClassLDA}, x, y, in(s, ""), in(s^1, "")).Correct
 		if !testing.Short() {
 			auto += evaluate(t, estimate.Classification{}, x, y, in(s, "0"), in(s, "1")).Correct
@@ -111,7 +116,8 @@ func TestEventRelatedEpochsScoreAsInPyRiemann(t *testing.T) {
 	dir := external(t, "restricted/muse_p300")
 	a, y, run := must(dataset.Reader{}.Array(dir+"/x.npy")), names(dir+"/y.npy"), names(dir+"/run.npy")
 	o := estimate.Classification{Method: estimate.ClassNearestMean, Epochs: estimate.EpochsERP}
-	e := evaluate(t, o, batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), y, func(i int) bool { return run[i] < "4" }, func(i int) bool { return run[i] >= "4" })
+	e := evaluate(t, o, batch.Of(a.Data, a.Shape[0], a.Shape[1], a.Shape[2]), y,
+		func(i int) bool { return run[i] < "4" }, func(i int) bool { return run[i] >= "4" })
 	assert.InDeltaSlice(t, []float64{0.719, 0.758}, []float64{e.BalancedAccuracy, e.AUC}, 5e-4)
 }
 
@@ -123,7 +129,9 @@ func TestRetrievalAtRank9(t *testing.T) {
 	}
 	dir := external(t, "restricted/cub10")
 	a, halves := must(dataset.Reader{}.Array(dir+"/x.npy")), [2][]int{}
-	birds := dataset.Table{Rows: mat.NewDense(a.Shape[0], a.Shape[1], a.Data), Labels: must(dataset.ReadLabels(dir + "/y.npy"))}
+	birds := dataset.Table{
+		Rows: mat.NewDense(a.Shape[0], a.Shape[1], a.Data), Labels: must(dataset.ReadLabels(dir + "/y.npy")),
+	}
 	for i := range a.Shape[0] {
 		halves[i%2] = append(halves[i%2], i)
 	}
@@ -141,7 +149,8 @@ func BenchmarkPyRiemann(b *testing.B) {
 	}
 	for _, name := range []string{"kylberg20", "bci4_2a_s09"} {
 		ctx, dir := b.Context(), external(b, "restricted/"+name)
-		peers := bytes.NewReader(must(exec.CommandContext(ctx, python, testdata("peer_estimators.py"), "time", dir).Output()))
+		peers := bytes.NewReader(must(exec.CommandContext(ctx, python, testdata("peer_estimators.py"),
+			"time", dir).Output()))
 		x, labels := readPart(dir, "train")
 		test, _ := readPart(dir, "test")
 		measure := func(job string, run func()) {

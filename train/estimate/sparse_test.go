@@ -47,7 +47,8 @@ func TestSparsePrecisionsMeetTheirConditions(t *testing.T) {
 	stat.CovarianceMatrix(&raw, cancer, nil)
 	stat.CovarianceMatrix(&wide, chain(8, 40), nil)
 	for s, known := range map[*mat.SymDense][]float64{
-		&correlations: {17.1553677, 1.2909465, -22.3685360, -34.1998265}, &raw: {-81.3268705, -83.7491181, -88.7063630}, &wide: nil,
+		&correlations: {17.1553677, 1.2909465, -22.3685360, -34.1998265},
+		&raw:          {-81.3268705, -83.7491181, -88.7063630}, &wide: nil,
 	} {
 		for k, alpha := range []float64{0.3, 0.1, 0.01, 0.001} {
 			r := must(estimate.GraphicalLasso{Alpha: alpha}.FitCovariance(t.Context(), s))
@@ -58,7 +59,8 @@ func TestSparsePrecisionsMeetTheirConditions(t *testing.T) {
 			r = must(estimate.GraphicalLasso{Alpha: alpha, Tolerance: 1e-10}.FitCovariance(t.Context(), s))
 			for i := range s.SymmetricDim() {
 				for j := range i {
-					pull, slack := r.Covariance.At(i, j)-s.At(i, j), math.Sqrt(2e-10*s.At(i, i)*s.At(j, j)) // what that gap allows
+					// what that gap allows
+					pull, slack := r.Covariance.At(i, j)-s.At(i, j), math.Sqrt(2e-10*s.At(i, i)*s.At(j, j))
 					if assert.LessOrEqual(t, math.Abs(pull), alpha+slack); r.Precision.At(i, j) != 0 {
 						assert.InDelta(t, math.Copysign(alpha, r.Precision.At(i, j)), pull, slack)
 					}
