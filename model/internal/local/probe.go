@@ -8,8 +8,8 @@ import (
 )
 
 // hiding·√Near is the share of the displacement that may stay unfound. A random vector has less than that in a given
-// direction only rarely, so this sets the chance that a small curvature is missed. With zero, rounding alone would
-// keep every probe from ending.
+// direction only rarely, so this sets the chance that a small curvature is missed. With zero, every probe would go
+// on to the limit of rounding, and a run of Auto would take many more calls.
 const hiding = 0.03
 
 // A finding is what the Lanczos iteration has made of a random displacement e, given only He.

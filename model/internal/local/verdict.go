@@ -10,7 +10,8 @@ import (
 // Curvatures, as shares of the usual one, which is ‖He‖/‖e‖ for the probe's displacement e.
 const (
 	// flatness is the curvature below which forward differences see only their own error. A direction below it counts
-	// as flat. Without it, a loss that ignores a direction, as Tyler's does the scale, could never converge.
+	// as flat. Without it, the probe would spend its calls on a direction that the loss ignores, as Tyler's does the
+	// scale.
 	flatness = 1e-5
 
 	// gentlest is the curvature that a direction which seems flat is taken to have, so its slope must be small enough
