@@ -124,7 +124,7 @@ func TestSeveralFamiliesTrainTogetherOnAGPU(t *testing.T) {
 	assert.InDeltaSlice(t, weights[0], weights[1], 1e-8)
 }
 
-func (c metaCase) stoppedAfter(last int) train.MetaResult {
+func (c metaCase) stoppedAfter(last int) {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	defer cancel()
 	c.options.OnStep = func(step int, _ float64) {
@@ -136,7 +136,6 @@ func (c metaCase) stoppedAfter(last int) train.MetaResult {
 	result, err := c.try(ctx)
 	require.NoError(c.t, err)
 	require.True(c.t, result.Interrupted)
-	return result
 }
 
 func TestARunResumesOnEitherDevice(t *testing.T) {
