@@ -4,6 +4,7 @@ import (
 	"flag"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -187,6 +188,19 @@ func TestWhatTheGuardCannotHoldIsToldOnce(t *testing.T) {
 		assert.ErrorIs(t, alarms[0], model.ErrAstray)
 		assert.ErrorContains(t, alarms[0], words)
 	}
+}
+
+func TestARuleThatOnlyOverflowsIsTold(t *testing.T) {
+	general, err := model.Pretrained()
+	require.NoError(t, err)
+	o, err := general.WithWeights(slices.Repeat([]float64{1e6}, len(general.Weights())))
+	require.NoError(t, err)
+
+	s := stepperOf(t, o, geometry.AffineInvariant{Dim: 1})
+	for step := 0; err == nil && step < 5000; step++ {
+		_, err = s.Step([]float64{s.Point()[0] - 2})
+	}
+	assert.ErrorIs(t, err, model.ErrAstray)
 }
 
 // One matrix has rare data and NaN, one a gradient now and then, and one none.

@@ -106,3 +106,9 @@ func TestASpecialistsFilesOfFormat2Open(t *testing.T) {
 	r := trainIn(t, folder, "--no-eval --iters 25")
 	assert.Equal(t, []int{20, 25, 0}, []int{r.ResumedFrom, r.Steps, r.Skipped})
 }
+
+func TestACheckpointOfFormat3ResumesWithItsSettings(t *testing.T) {
+	r := trainIn(t, folderWith(t, model.Specialist+"-v3"), "--no-eval --iters 8")
+	assert.Equal(t, []int{6, 8, 0}, []int{r.ResumedFrom, r.Steps, r.Skipped})
+	assert.Equal(t, []int{4, 12, 2}, []int{r.Unroll, r.Horizon, r.Problems})
+}

@@ -11,19 +11,19 @@ import (
 // pulled adds a calm round to the pull, and puts the length of that on the sheet.
 func (s State) pulled(f *formula.Sheet) *G.Node {
 	f.Do(pullFormula)
-	round := alg.Choose(f.Get("steps"), s.Sums[0], nil)
+	round := alg.Choose(f.Get("moves"), s.Sums[0], nil)
 	pull := op.Stop(alg.Add(alg.ScaleEach(f.Get("ofPull"), s.Pull), round))
 
-	f.Set(alg.Norm(pull), "pull")
+	f.Set(alg.Norm(pull), "pullNorm")
 	return pull
 }
 
 // pullFormula remembers the last quarter of the rounds, but not those from a place that the run has since left.
 const pullFormula = `
 	ofPull = 1
-	if steps {
+	if moves {
 		ofPull = exp(-length) * (1 - 1/(3 + rounds/4))
-		pullSize = hypot(ofPull*pullSize, sum)
+		pullSize = hypot(ofPull*pullSize, sumNorm)
 	}
 	if afresh {
 		ofPull = 0
@@ -39,21 +39,24 @@ const pullFormula = `
 // the pull does, which makes it fall as 1/n, as Robbins and Monro's does.
 const descentFormula = `
 	ofDescent = 0
-	if steps {
-		growth = min(signal - oneWay, 5 * (signal - oneWay), 3)
+	if moves {
+		excess = signal - oneWay
+		growth = min(excess, quickFall * excess, mostGrowth)
 		least = seed
 
+		// Only a round of several gradients can show noise. If they are all alike, the signal is enough.
 		noisy = agreement*agreement < taken - 0.5
 		if noisy {
-			pullSignal = pull / max(pullSize, tiny)
+			pullSignal = pullNorm / max(pullSize, tiny)
 			excess = pullSignal*pullSignal - oneWay
-			growth = max(growth, min(excess, 3 * min(sqrt(taken), 4)))
+			pace = min(sqrt(taken), 4) // long rounds are few, so each may do more
+			growth = max(growth, min(excess, pace * mostGrowth))
 			if excess > 0 {
 				least = stalledSeed
 			}
 		}
 
-		slope = max(ofSum * sum, tiny)
+		slope = max(ofSum * sumNorm, tiny)
 		leastRate = max(least * own, 1e-16) / max(slope, level)
 		rate = exp(growthPace * growth) * max(rate * slowed, leastRate)
 		rate = min(rate, min(1, leash) / slope)

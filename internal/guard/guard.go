@@ -3,17 +3,18 @@
 // The rule is trusted only as far as the gradients bear it out:
 //
 //   - It is given the sum of a round of gradients, all taken at one point (round.go).
-//   - It never sees a round that surprises. Each surprise that a steady stream causes makes the rounds longer, until
-//     one round is much like the next (surprise.go).
+//   - It never sees a round that surprises. If its own step caused that, the step is taken back. If the stream did, the
+//     rounds grow longer, until one is much like the next (surprise.go).
 //   - Its steps are on a leash, which shortens with every long step that the gradients did not call for (leash.go).
 //   - A plain gradient step grows beside them for as long as the gradients keep pointing one way (descent.go).
 //
 // So whatever the rule does, what is left in the end is gradient descent on large batches, with short steps.
 //
 // A step has two halves. [Collect] is cheap, and takes every gradient. [Act] runs the rule, and changes only the
-// matrices that are due. Both are formulas on one sheet of named numbers, which state.go and constants.go explain. So
-// they run in training and on a GPU as they do here, and each matrix goes its own way. In a formula, a condition is 1
-// or 0, and a name that is assigned stays on the sheet for the formulas after it.
+// matrices that are due. Both are formulas on one sheet of named numbers, so they run in training and on a GPU as
+// they do here, and each matrix goes its own way. The numbers that last from step to step are in state.go, and the
+// constants in constants.go. Any other is on the sheet from where it is first set. A condition is 1 or 0, and a name
+// such as ofSum is the factor by which that array is multiplied.
 package guard
 
 import (
@@ -41,13 +42,13 @@ type Rule struct {
 
 // Act ends the round of each matrix that is due. It decides on one of these, or else just looks again:
 //
-//	steps    the round was calm, and the point moves
+//	moves    the round was calm, and the point moves
 //	back     the last step is taken back
 //	afresh   the rule forgets its state; with home, the point also returns to where it last rested
 func Act(s State, rule Rule) State {
 	f := s.sheet()
 	f.Set(s.Record, record...)
-	f.Set(alg.Norm(s.Sums[0]), "sum")
+	f.Set(alg.Norm(s.Sums[0]), "sumNorm")
 	f.Do(judgeFormula + accidentFormula + levelFormula)
 	s.Pull = s.pulled(f)
 
@@ -70,7 +71,7 @@ func Act(s State, rule Rule) State {
 		if i < len(s.Rule)-rule.Lasting {
 			part = alg.Choose(f.Get("afresh"), nil, part)
 		}
-		next.Rule[i] = alg.Choose(f.Get("steps"), p.State[i], part)
+		next.Rule[i] = alg.Choose(f.Get("moves"), p.State[i], part)
 	}
 	return next
 }
@@ -89,14 +90,14 @@ func (s State) handed(f *formula.Sheet) []*G.Node {
 	for i, sum := range s.Sums {
 		scaled := alg.ScaleEach(f.Get("ofSum"), sum)
 		harmless := alg.ScaleEach(f.Get("ofOnes"), op.Fill(sum, 1))
-		gradients[i] = alg.Choose(f.Get("steps"), scaled, harmless)
+		gradients[i] = alg.Choose(f.Get("moves"), scaled, harmless)
 	}
 	return gradients
 }
 
 // movedTo returns the state with its four points moved.
 func (s State) movedTo(f *formula.Sheet, moved, share *G.Node) State {
-	steps := f.Get("steps")
+	steps := f.Get("moves")
 	stayed := alg.Choose(f.Get("back"), s.Before, alg.Choose(f.Get("home"), s.Home, s.Point))
 	oldResult := alg.Choose(f.Get("forgets"), stayed, s.Result)
 
@@ -124,7 +125,8 @@ func average(mean, point, share *G.Node) *G.Node {
 	return alg.Mix(alg.Shift(1, alg.Scale(-1, share)), mean, share, point)
 }
 
-// share is the new point's in the result. It is never so small that the result would remember a place far from this.
+// share is the new point's in the result. It is never so small that the result would remember a place far from this:
+// after a step of length 3 the result is the point.
 func share(f *formula.Sheet, rules *G.Node) *G.Node {
 	if rules == nil {
 		return nil

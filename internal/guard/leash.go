@@ -35,10 +35,15 @@ func leashed(f *formula.Sheet, m graph.Move) graph.Move {
 	return m
 }
 
-// leashFormula cuts the proposed length to own, and leaves a good rule alone. The leash itself holds for the plain step
-// too: it lets a run go a long way downhill at full speed, and then ever more slowly. Only the rule pays for its waste.
+// leashFormula sets own, the length that the rule's step may have. Neither of its limits touches a good rule.
+//
+// The leash holds for the plain step too. A run may go a long distance downhill at full speed, which is a length of 3;
+// beyond that the distance grows only as the cube root of the steps, which leaves time to raise the alarm.
+//
+// The credit limits the rule alone. Once it is below 1 it counts cubed, so the steps of a rule that goes on wasting
+// shrink at least as n^−3/7, and if they go uphill as n^−3/4.
 const leashFormula = `
-	leash = min(longestStep, 3 * freeWay*freeWay / max(away*away, 1))
+	leash = min(longestStep, 3 * freeDistance*freeDistance / max(away*away, 1))
 	if radius > 0 {
 		leash = min(leash, radius)
 	}
@@ -59,18 +64,24 @@ func Length(step *G.Node) *G.Node {
 
 // arriveFormula keeps the account of the steps. One is called for if the gradients point one way, and it follows them.
 const arriveFormula = `
-	// A rule whose state has overflowed stays where it is, and begins afresh.
-	if steps && !(finite(reached) && finite(proposed)) {
-		steps = 0
+	// A rule whose state has overflowed stays where it is, and begins afresh. That is an accident too, so that a rule
+	// which does nothing else raises the alarm.
+	if moves && !(finite(reached) && finite(proposed)) {
+		moves = 0
 		afresh = 1
+		leastRound *= 2
 		level = 0
 	}
 
 	rests = 0
-	if steps {
+	if moves {
 		length = own + ofDescent
 		slowing = 0
-		radius *= 2 * (radius < longestStep)
+
+		radius *= 2
+		if radius >= 2*longestStep {
+			radius = 0
+		}
 
 		calledFor = signal > oneWay && downhill > 0
 		if calledFor {
@@ -80,7 +91,7 @@ const arriveFormula = `
 			waste += length*length + uphillCost*length*(downhill < 0)
 		}
 
-		// A long way needs a long rest, or a runaway that rounding has stopped would pass for one.
+		// A long distance needs a long rest, or a runaway that rounding has stopped would pass for one.
 		rested = (rested + 1) * (length <= restingStep)
 		rests = rested >= 5 + strayed/4
 		strayed = strayed * !rests + length

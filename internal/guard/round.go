@@ -21,7 +21,7 @@ func Collect(s State, forms []*G.Node) State {
 	}
 
 	f.Set(usable, "usable")
-	f.Set(alg.Norm(s.Sums[0]), "sum")
+	f.Set(alg.Norm(s.Sums[0]), "sumNorm")
 	s.Tally = f.TableAfter(collectFormula, tally...)
 	return s
 }
@@ -34,36 +34,37 @@ const collectFormula = `
 		taken += 1
 		size = hypot(size, norm)
 
-		if longest > 0 {
-			shock = norm / (longest * sqrt(max(taken, count))) // a round dilutes one gradient
-			shock = max(shock, sum > accord*size)
+		if limit > 0 {
+			shock = norm / (limit * sqrt(max(taken, leastRound))) // a round dilutes one gradient
+			shock = max(shock, sumNorm > accord*size)
 		}
 
-		// A stream in which some gradients fail has shown that it recovers by itself.
+		// A stream in which some gradients fail has shown that it recovers by itself, and may fail for
+		// eight times as long.
 		patience = max(patience, 8*faults)
 		faults = 0
 	} else {
 		faults += norm != 0
 	}
 
-	due = shock >= 1 || taken >= max(goal, 1) || faults > 0
+	due = shock >= 1 || taken >= max(thisRound, 1) || faults > 0
 `
 
 // levelFormula learns what is usual from a round that has ended calmly. The level falls slowly enough that a few short
 // gradients do not make the next one a surprise, and rises no faster than the last step explains.
 const levelFormula = `
-	agreement = sum / size
+	agreement = sumNorm / size
 	rms = size / sqrt(taken)
 
-	if steps && level == 0 {
+	if moves && level == 0 {
 		level = rms
 		trusted = rms
 		spread = taken
 
 		// The rule's first step has a fixed length, and after a round of noise would throw a good start away.
 		slowing = min(1, caution * agreement / sqrt(taken))
-	} else if steps {
-		level = clip(rms, pow(memory, sqrt(count)) * level, 1.3 * exp(slack*length) * level)
+	} else if moves {
+		level = clip(rms, pow(memory, sqrt(leastRound)) * level, levelRise * exp(slack*length) * level)
 		if taken > 1 {
 			spread += 0.1 * ((agreement - 1)*(agreement - 1) - spread)
 		}
@@ -78,15 +79,17 @@ const levelFormula = `
 // nextRoundFormula also lengthens the rounds of a run that noise has ruled for long, with its age on the rule's clock.
 // Its steps are short by then, so that costs little, and the rule's own work is paid less and less often.
 const nextRoundFormula = `
-	if steps {
+	if moves {
 		rounds += 1
-		goal = min(sqrt(count)*age/3, sqrt(count)*rounds - youth)
+
+		// Either term grows as the root of the gradients taken, so that the number of steps still grows without end.
+		thisRound = min(sqrt(leastRound)*age/3, sqrt(leastRound)*rounds - youth)
 	}
 	if afresh {
 		rounds = 0
-		goal = 0
+		thisRound = 0
 	}
-	goal = max(goal, count)
+	thisRound = max(thisRound, leastRound)
 
 	if ended {
 		taken = 0
@@ -96,6 +99,6 @@ const nextRoundFormula = `
 	due = 0
 
 	// A step may change the gradient as much as it changes the point, but many such changes may not add up.
-	longest = tolerance * min(exp(slack*length) * level, ceiling*trusted)
-	accord = 1.3 + 5*sqrt(spread)
+	limit = tolerance * min(exp(slack*length) * level, ceiling*trusted)
+	accord = 1.3 + 5*sqrt(spread) // five deviations over the 1 of pure noise, and a margin for few rounds
 `

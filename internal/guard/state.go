@@ -24,15 +24,15 @@ var (
 		"due",      // Act has something to do
 		"taken",    // the gradients in the sums
 		"size",     // the root of the sum of their squared lengths
-		"shock",    // the last one's length, over the longest that would be no surprise
+		"shock",    // the last one's length, over the longest that is no surprise; 1 if they agree too well
 		"faults",   // the gradients in a row that were not finite
 		"patience", // how many more of those than one may pass
 
 		// Act sets these for the round to come.
-		"count",   // the least number of gradients in a round, which only accidents change
-		"goal",    // the number in this one
-		"longest", // a gradient that is no surprise, in a round of one; 0 if there is no telling yet
-		"accord",  // the most that the gradients may agree
+		"leastRound", // the least number of gradients in a round, which only accidents change
+		"thisRound",  // the number in this one
+		"limit",      // a gradient that is no surprise, in a round of one; 0 if there is no telling yet
+		"accord",     // the most that the gradients may agree
 	}
 
 	record = []string{
@@ -52,7 +52,7 @@ var (
 
 		"length",   // of the last step; 0 once it has been taken back
 		"rested",   // the short steps in a row
-		"strayed",  // the length of the way from home
+		"strayed",  // the length of the path from home
 		"waste",    // what the steps that were not called for have cost
 		"pullSize", // the length that Pull would have if its terms were pure noise
 		"rate",     // of the plain gradient step
@@ -71,11 +71,11 @@ const (
 // The values of the alarm. It is 0 while all is well, and falls silent again if the run recovers.
 const (
 	Erratic   = 1 + iota // the rounds have grown so long that the run hardly moves
-	Runaway              // the run has gone a very long way in one direction, and goes on
+	Runaway              // the run has gone very far in one direction, and goes on
 	NotFinite            // many gradients in a row were not, and there is no step left to take back
 )
 
-// alarmFormula gives the gravest of those values that holds. A way of 130 is a factor of over 1e50.
+// alarmFormula gives the gravest of those values that holds. A distance of 130 is a factor of over 1e50.
 const alarmFormula = `
-	alarm = max(count > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
+	alarm = max(leastRound > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
 `

@@ -5,21 +5,24 @@ package guard
 //
 //	the next round is calm                     an outlier: the rounds were too short for this stream
 //	its first gradient surprises too           the last step may be at fault: it is taken back, and the rule slowed
-//	after that, a third surprise               a jump: the optimum has moved, and the rule begins afresh
+//	a third surprise in a row                  a jump: the optimum has moved, and the rule begins afresh
 //
 // Outliers and jumps are accidents, and lengthen the rounds. So a steady stream can cause only a few of them.
 const judgeFormula = `
-	count = max(count, 1)
+	leastRound = max(leastRound, 1)
 	broken = due && faults > 1 + patience
 
 	// Very far out, a gradient that is not finite is one that was too long for float64.
-	overflowed = due && faults > 0 && patience == 0 && away > freeWay
+	overflowed = due && faults > 0 && patience == 0 && away > freeDistance
 	surprised = due && shock >= 1 || overflowed
-	calm = due && !surprised && taken >= max(goal, 1)
+	calm = due && !surprised && taken >= max(thisRound, 1)
 
 	if surprised {
 		doubts += 1
-		worst = max(worst * (doubts > 1), shock, 1e30 * overflowed)
+		if doubts == 1 {
+			worst = 0
+		}
+		worst = max(worst, shock, 1e30 * overflowed)
 		faults = 0
 	}
 
@@ -37,10 +40,11 @@ const judgeFormula = `
 	ended = surprised || calm || back
 	quiet += taken * ended
 	jump = surprised && doubts > 2
-	outlier = calm && doubts > 0 && slowing == 0
+	stepWasAtFault = slowing > 0
+	outlier = calm && doubts > 0 && !stepWasAtFault
 `
 
-// accidentFormula sends the run home if the way that it has come since explains the shock. That is a runaway: the
+// accidentFormula sends the run home if the distance that it has come since explains the shock. That is a runaway: the
 // gradient that balances the others is rare, and the rule has hurried on without it.
 const accidentFormula = `
 	accident = jump || outlier
@@ -49,19 +53,21 @@ const accidentFormula = `
 	// The first round has no level to be judged by, so the second judges it.
 	misled = calm && rounds == 1 && size < letdown*level
 	afresh = jump || home || misled
-	steps = calm && !afresh
+	moves = calm && !afresh
 
-	wanted = 4 * count * (jump || home)
+	wanted = 4 * leastRound * (jump || home)
 	if jump && life > 0 && taken == 1 {
 		wanted = max(wanted, quiet) // jumps that recur are the seams of sorted data, and a round should span them
 	}
 	if accident {
-		count = max(2*count, min(wanted, mostWait))
+		leastRound = max(2*leastRound, min(wanted, mostWait))
 	}
 
 	if jump {
-		if quiet > 300 + 15*count + life/20 { // the old stream had settled, and says nothing about the new one
-			count = 1
+		// The rounds of a stream that had settled say nothing about the new one. It takes some hundreds of gradients,
+		// and more than a dozen rounds, to tell that from sorted data, and longer each time that this guess is made.
+		if quiet > 300 + 15*leastRound + life/20 {
+			leastRound = 1
 		}
 		life += quiet
 		quiet = 0
