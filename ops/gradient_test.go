@@ -103,7 +103,7 @@ func gradientCases() map[string]func(o *operands) *G.Node {
 		"AddIdentity": func(o *operands) *G.Node { return alg.AddIdentity(o.any(o.n), o.square()) },
 		"Norm":        func(o *operands) *G.Node { return alg.Norm(o.square()) },
 		"Choose": func(o *operands) *G.Node {
-			flags := op.Input(o.g, slices.Repeat([]float64{2, 0}, o.n)[:o.n], o.n)
+			flags := op.Input(o.g, slices.Repeat([]float64{2, 0, -1}, o.n)[:o.n], o.n)
 			return alg.Add(alg.Choose(flags, o.square(), o.square()), alg.Choose(flags, nil, o.square()))
 		},
 		"Dot":        func(o *operands) *G.Node { return alg.Dot(o.square(), o.square()) },

@@ -67,11 +67,12 @@ func Act(s State, rule Rule) State {
 	}
 
 	next.Rule = slices.Clone(s.Rule)
+	choice := f.Get("moves - afresh") // the new state, the old one, or zeros
 	for i, part := range s.Rule {
-		if i < len(s.Rule)-rule.Lasting {
-			part = alg.Choose(f.Get("afresh"), nil, part)
+		if i == len(s.Rule)-rule.Lasting {
+			choice = f.Get("moves")
 		}
-		next.Rule[i] = alg.Choose(f.Get("moves"), p.State[i], part)
+		next.Rule[i] = alg.Choose(choice, p.State[i], part)
 	}
 	return next
 }
@@ -87,9 +88,9 @@ func (s State) sheet() *formula.Sheet {
 // meta-gradient.
 func (s State) handed(f *formula.Sheet) []*G.Node {
 	gradients := make([]*G.Node, len(s.Sums))
+	harmless := alg.ScaleEach(f.Get("ofOnes"), op.Fill(s.Sums[0], 1))
 	for i, sum := range s.Sums {
 		scaled := alg.ScaleEach(f.Get("ofSum"), sum)
-		harmless := alg.ScaleEach(f.Get("ofOnes"), op.Fill(sum, 1))
 		gradients[i] = alg.Choose(f.Get("moves"), scaled, harmless)
 	}
 	return gradients

@@ -73,16 +73,12 @@ type simple struct {
 }
 
 func (s simple) of(operands ...*G.Node) *G.Node {
-	run := s.run
 	def := op.Def{
 		Name:     s.name,
 		Results:  []op.Result{s.result},
 		Constant: s.constant,
-		Run: func(out, in [][]float64) error {
-			run(out[0], in)
-			return nil
-		},
-		Emit: func(in []emit.Matrix) []emit.Matrix { return []emit.Matrix{s.emit(in)} },
+		RunOne:   s.run,
+		Emit:     func(in []emit.Matrix) []emit.Matrix { return []emit.Matrix{s.emit(in)} },
 	}
 	if s.back != nil {
 		def.Back = func(out, grad []*G.Node) []*G.Node { return s.back(out[0], grad[0]) }

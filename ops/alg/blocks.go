@@ -70,8 +70,8 @@ func Mix(pairs ...*G.Node) *G.Node {
 	}.of(pairs...)
 }
 
-// Choose is each block of a where its flag is not zero, and else that of b. Nil stands for zeros. What is not chosen
-// has no effect, even if it is not finite, and no gradient reaches the flags.
+// Choose is each block of a where its flag is positive, that of b where it is zero, and zeros where it is negative. Nil
+// stands for zeros too. What is not chosen has no effect, even if it is not finite, and no gradient reaches the flags.
 func Choose(flags, a, b *G.Node) *G.Node {
 	operands := slices.DeleteFunc(nodes(a, b), func(x *G.Node) bool { return x == nil })
 	like, last := operands[0], len(operands)
@@ -83,7 +83,7 @@ func Choose(flags, a, b *G.Node) *G.Node {
 		run: func(out []float64, in [][]float64) {
 			for k, flag := range in[0] {
 				switch to := out[k*block:][:block]; {
-				case flag != 0 && a != nil:
+				case flag > 0 && a != nil:
 					copy(to, in[1][k*block:])
 				case flag == 0 && b != nil:
 					copy(to, in[last][k*block:])
@@ -95,7 +95,8 @@ func Choose(flags, a, b *G.Node) *G.Node {
 		emit: func(in []emit.Matrix) emit.Matrix {
 			var terms []emit.Matrix
 			if a != nil {
-				terms = append(terms, emit.Blockwise(emit.Gate, in[0], in[1]))
+				positive := emit.Less(in[0].Builder().Number(0), in[0])
+				terms = append(terms, emit.Blockwise(emit.Gate, positive, in[1]))
 			}
 			if b != nil {
 				terms = append(terms, emit.Blockwise(emit.Gate, emit.Not(in[0]), in[last]))

@@ -25,10 +25,18 @@ type Lowered struct {
 	calls []call
 }
 
-// A call is an op with its memory. A list of them is far more compact than the ops, which matters where each is small.
-type call struct {
-	run     func(out, in [][]float64) error
-	out, in [][]float64
+// compact lays the calls' lists side by side, in the order in which they are read.
+func (l *Lowered) compact() {
+	var all [][]float64
+	for _, c := range l.calls {
+		all = append(append(all, c.out...), c.in...)
+	}
+
+	for i := range l.calls {
+		c := &l.calls[i]
+		c.out, all = all[:len(c.out)], all[len(c.out):]
+		c.in, all = all[:len(c.in)], all[len(c.in):]
+	}
 }
 
 // Failure returns the error, as it was raised, of the op that stopped the last run.
@@ -64,8 +72,7 @@ func (l *Lowered) run(from, to int) (err error) {
 	}()
 
 	for ; i < to && err == nil; i++ {
-		c := &l.calls[i]
-		err = c.run(c.out, c.in)
+		err = l.calls[i].do()
 	}
 	return err
 }
@@ -273,7 +280,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 		}
 		o.value, o.out = wrap(memory[x], o.shape), o.parts(memory[x])
 		o.in = make([][]float64, len(o.operands))
-		l.ops, l.calls = append(l.ops, o), append(l.calls, call{o.Run, o.out, o.in})
+		l.ops, l.calls = append(l.ops, o), append(l.calls, o.call(o.out, o.in))
 
 		for i, operand := range o.operands {
 			o.in[i] = o.reads[i].of(memory[operand])
@@ -285,6 +292,7 @@ func allocate(g *G.ExprGraph, outputs []source) (*Lowered, error) {
 		}
 	}
 
+	l.compact()
 	for _, s := range outputs {
 		l.Outputs = append(l.Outputs, s.of(memory[s.node]))
 	}

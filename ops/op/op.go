@@ -30,6 +30,10 @@ type Def struct {
 	// Run overwrites the whole of each result.
 	Run func(out, in [][]float64) error
 
+	// RunOne may take the place of Run in an op that has one result and cannot fail. It spares a call, which is much
+	// of the time of a small op.
+	RunOne func(out []float64, in [][]float64)
+
 	// Back builds each operand's gradient from the results and their gradients. In grad and in
 	// the returned list, nil stands for zero, and so does a missing tail; grad is never all nil.
 	// Differentiating an op that has no Back is an error, unless it is Constant. If Back builds its
@@ -277,7 +281,25 @@ func (o *instance) run(out, in [][]float64) (err error) {
 			err = fmt.Errorf("%s: %v", o.Name, r)
 		}
 	}()
-	return o.Run(out, in)
+	c := o.call(out, in)
+	return c.do()
+}
+
+// A call is an op with its memory. A list of them is far more compact than the ops, which matters where each is small.
+type call struct {
+	run     func(out, in [][]float64) error
+	runOne  func(out []float64, in [][]float64)
+	out, in [][]float64
+}
+
+func (o *instance) call(out, in [][]float64) call { return call{o.Run, o.RunOne, out, in} }
+
+func (c *call) do() error {
+	if c.runOne == nil {
+		return c.run(c.out, c.in)
+	}
+	c.runOne(c.out[0], c.in)
+	return nil
 }
 
 // Type builds a new value on every call, because Gorgonia recycles the one it is given.
