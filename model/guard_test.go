@@ -113,23 +113,25 @@ func TestMixedStreams(t *testing.T) {
 	assert.GreaterOrEqual(t, float64(near.Load()), 0.95*float64(*cases))
 }
 
-// In each of these one part of the guard is all that keeps the run near a tuned solver's.
+// On each of these streams, with its seed, the error is many times larger without one part of the guard.
 func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
-	for part, c := range map[string]struct {
-		seed uint64
-		dim  int
+	for _, c := range []struct {
+		part   string
+		seed   uint64
+		traits streams.Traits
 	}{
-		"the pull, where the rule stalls": {123, 3},
-		"the second round's judgement":    {268, 4},
-		"a long rest after a long way":    {577, 2},
-		"the wider limits after outliers": {12, 5},
+		{"the pull", 7, streams.Traits{Model: streams.Gaussian, Dim: 3, Rows: 50, Sorted: 6}},
+		{"wider limits", 16, streams.Traits{Model: streams.Precision, Dim: 5, Rows: 20, Off: 0.1, Sorted: 22}},
+		{"a long rest", 79, streams.Traits{Model: streams.Gaussian, Dim: 2, Rows: 32, Flag: 0.1, OneIn: 12, Sorted: 10}},
+		{
+			"the second round's judgement", 268,
+			streams.Traits{Model: streams.Precision, Dim: 4, Rows: 4, Off: -3, Seldom: 0.32, Corrupt: 10},
+		},
 	} {
-		t.Run(part, func(t *testing.T) {
+		t.Run(c.part, func(t *testing.T) {
 			t.Parallel()
-			traits := streams.Mixed(c.seed)
-			traits.Dim = c.dim
-			s := traits.Stream(c.seed)
-			assert.Less(t, errorsOf(t, nil, s, math.Inf(1), c.seed).Late, 3*tunedError(t, s, c.seed), s.Name)
+			s := c.traits.Stream(c.seed)
+			assert.Less(t, errorsOf(t, nil, s, math.Inf(1), c.seed).Late, 3*tunedError(t, s, c.seed))
 		})
 	}
 }

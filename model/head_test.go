@@ -32,7 +32,7 @@ func TestASoftmaxHeadStaysAtItsOptimum(t *testing.T) {
 	t.Parallel()
 	h := streams.NewHead(100, 4)
 	optimum := headLoss(t, h, nil, 0)
-	assert.Less(t, headLoss(t, h, nil, 300), 1.2*optimum)
+	assert.Less(t, headLoss(t, h, nil, 300), 1.15*optimum)
 	assert.Less(t, headLoss(t, h, nil, 800), 1.1*optimum, "which no rate of Riemannian Adam can better")
 }
 
