@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 os.environ["GOMAXPROCS"] = "1"
 
-import torch  # noqa: E402
+import torch
 
-import spdopt  # noqa: E402
+import spdopt
 
 STEPS = 1000
 Kind = Callable[[list[torch.Tensor]], torch.optim.Optimizer]
@@ -44,4 +44,6 @@ if device == "cpu":
 
 for n, d, share in cases:
     (ours, size), (adam, _) = (seconds(kind, n, d, share, device) for kind in (spdopt.torch.Optimizer, torch.optim.Adam))
-    print(f"{n} of {d} x {d}, {share:.0%} with a gradient: {1e3 * ours:.3g} ms, {ours / adam:.2g} times Adam's; {size / 1024:.3g} KiB each")
+    print(
+        f"{n} of {d} x {d}, {share:.0%} with a gradient: {1e3 * ours:.3g} ms, {ours / adam:.2g} times Adam's; {size / 1024:.3g} KiB each"
+    )

@@ -152,10 +152,13 @@ def test_a_specialist_beats_general_on_unseen_members(tmp_path: Path, capsys: py
 
 
 def test_a_run_that_the_guard_cannot_hold_says_so() -> None:
-    optimizer = spdopt.Optimizer(np.eye(2))
-    with pytest.warns(RuntimeWarning, match="may have no minimum") as told:
+    def descend_without_end() -> None:
+        optimizer = spdopt.Optimizer(np.eye(2))
         for _ in range(400):
             optimizer.step(-np.linalg.inv(optimizer.x))
+
+    with pytest.warns(RuntimeWarning, match="may have no minimum") as told:
+        descend_without_end()
     assert len(told) == 1
 
     optimizer = spdopt.Optimizer(np.eye(2))

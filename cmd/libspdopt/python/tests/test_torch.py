@@ -233,7 +233,7 @@ def test_a_load_that_fails_leaves_the_state_whole(method: dict[str, Any]) -> Non
         wrong.append(rival.state_dict())
     wrong.append(optimizer.state_dict() | {"state": wrong[0]["state"]})
     for state in wrong:
-        with pytest.raises(ValueError):  # noqa: PT011
+        with pytest.raises(ValueError):
             optimizer.load_state_dict(state)
 
     for own, stepper in (p, optimizer), (twin, untouched):

@@ -10,6 +10,6 @@ from ._units import snapshot
 __all__ = ["Optimizer", "Parameter"]
 
 
-def _Unit(run: Run, _shapes: object) -> torch.Tensor:  # noqa: N802
+def _Unit(run: Run, _shapes: object) -> torch.Tensor:
     """Opens the state in a pickle of release 0.3, which names this."""
     return snapshot(run)

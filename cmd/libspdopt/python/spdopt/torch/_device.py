@@ -2,6 +2,7 @@
 
 import enum
 import warnings
+from typing import Any
 
 import torch
 
@@ -47,7 +48,8 @@ class OnDevice:
         self.steps += 1
         if self.steps % _LOOK_EVERY == 0 and self.news is None:
             flag = self._flag(rows).to("cpu", non_blocking=True)
-            self.news = flag, torch.cuda.current_stream(p.device).record_event() if p.is_cuda else None
+            stream: Any = torch.cuda.current_stream(p.device) if p.is_cuda else None
+            self.news = flag, None if stream is None else stream.record_event()
             return False
         return self._take_news()
 

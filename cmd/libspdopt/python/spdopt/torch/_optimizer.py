@@ -63,7 +63,9 @@ class Optimizer(torch.optim.Optimizer):
         if isinstance(params, torch.Tensor):
             raise TypeError("params must be an iterable of tensors or of groups, and not one tensor")
 
-        self._make_others, self._others, self._shares = others, None, others is not None
+        self._make_others = others
+        self._others: torch.optim.Optimizer | None = None
+        self._shares = others is not None
         self._units: dict[torch.Tensor, Unit] = {}
         self._own_defaults = {"method": method, "geometry": geometry, "rank": rank, "maximize": False, **options}
 
@@ -227,7 +229,9 @@ class Optimizer(torch.optim.Optimizer):
         with _plainly():
             added = param[:0] if added is None else added.to(param)
             value = torch.cat([param[rows], added])
-            state = {key: _selected(x, len(param), rows, len(added)) for key, x in self.state.pop(param, {}).items() if key != "run"}
+            state = {
+                key: _selected(x, len(param), rows, len(added)) for key, x in self.state.pop(param, {}).items() if key != "run"
+            }
 
         if isinstance(param, Parameter):
             new: torch.nn.Parameter = Parameter(value, param.requires_grad, param.geometry, param.rank)

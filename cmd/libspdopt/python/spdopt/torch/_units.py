@@ -188,7 +188,7 @@ class ClassicalUnit(Unit):
 
         sizes = [p.numel() for p in self.params]
         self.x, self.gradient = (
-            [part.view(p.shape) for part, p in zip(torch.from_numpy(flat).split(sizes), self.params, strict=True)]
+            [part.view(p.shape) for part, p in zip(torch.split(torch.from_numpy(flat), sizes), self.params, strict=True)]
             for flat in (self.run.x, self.run.gradient)
         )
 
