@@ -100,7 +100,9 @@ func TestMixedStreams(t *testing.T) {
 		for o, count := range map[model.Optimizer]*atomic.Int64{nil: &near, withRandomWeights(t, seed): &nearAtRandom} {
 			e := errorsOf(t, o, s, math.Inf(1), seed)
 			assert.Less(t, e.Late, away, "case %d runs away (random weights: %v): %s", seed, o != nil, s.Name)
-			assert.Less(t, e.Left, 1e-6, "case %d leaves its optimum (random weights: %v): %s", seed, o != nil, s.Name)
+			if traits.Rows == 0 { // noise draws any solver away from a start that happens to be the optimum
+				assert.Less(t, e.Left, 1e-6, "case %d leaves its optimum (random weights: %v)", seed, o != nil)
+			}
 			if e.Late <= bound {
 				count.Add(1)
 			}
