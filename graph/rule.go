@@ -53,6 +53,7 @@ type Move struct {
 
 	// A guarded rule gives these. All but Descent have the shape [n].
 	Length  *G.Node // about the logarithm of the largest factor by which the move changes the point
+	Reach   *G.Node // may be nil; the true logarithm as a share of Length, if that is known to be less
 	Age     *G.Node // the number of steps for which noise has ruled the gradient
 	Signal  *G.Node // how far the last gradients point one way: about 1 for noise, and over 2 if they do
 	Descent *G.Node // a plain gradient step of length 1, as a Step, or as a Shift if there is no Step

@@ -125,6 +125,7 @@ func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
 		{"the pull", 7, streams.Traits{Model: streams.Gaussian, Dim: 3, Rows: 50, Sorted: 6}},
 		{"wider limits", 16, streams.Traits{Model: streams.Precision, Dim: 5, Rows: 20, Off: 0.1, Sorted: 22}},
 		{"a long rest", 79, streams.Traits{Model: streams.Gaussian, Dim: 2, Rows: 32, Flag: 0.1, OneIn: 12, Sorted: 10}},
+		{"a short vector's reach", 671, streams.Traits{Model: streams.Mean, Dim: 2, Rows: 8, Off: -math.Log(1e12)}},
 		{
 			"the second round's judgement", 268,
 			streams.Traits{Model: streams.Precision, Dim: 4, Rows: 4, Off: -3, Seldom: 0.32, Corrupt: 10},

@@ -14,6 +14,7 @@ import (
 // leashed returns the move that is made: the rule's, shortened if it must be, and a plain gradient step.
 func leashed(f *formula.Sheet, m graph.Move) graph.Move {
 	f.Set(m.Length, "proposed")
+	f.Set(cmp.Or(m.Reach, op.Fill(m.Length, 1)), "reach")
 	f.Set(m.Age, "age")
 	f.Set(m.Signal, "signal")
 	f.Set(alg.Dot(cmp.Or(m.Step, m.Shift), m.Descent), "downhill")
@@ -85,7 +86,7 @@ const arriveFormula = `
 
 		calledFor = signal > oneWay && downhill > 0
 		if calledFor {
-			away += length
+			away += reach * length
 		} else {
 			away /= 2
 			waste += length*length + uphillCost*length*(downhill < 0)

@@ -75,7 +75,7 @@ const (
 	NotFinite            // many gradients in a row were not, and there is no step left to take back
 )
 
-// alarmFormula gives the gravest of those values that holds. A distance of 130 is a factor of over 1e50.
+// alarmFormula gives the gravest of those values that holds. A distance of 130 is a factor of 1e20 to 1e56.
 const alarmFormula = `
 	alarm = max(leastRound > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
 `

@@ -64,10 +64,10 @@ const accidentFormula = `
 	}
 
 	if jump {
-		// The rounds of a stream that had settled say nothing about the new one. It takes some hundreds of gradients,
+		// The rounds of a stream that had settled say little about the new one. It takes some hundreds of gradients,
 		// and more than a dozen rounds, to tell that from sorted data, and longer each time that this guess is made.
 		if quiet > 300 + 15*leastRound + life/20 {
-			leastRound = 1
+			leastRound = max(1, leastRound/8)
 		}
 		life += quiet
 		quiet = 0

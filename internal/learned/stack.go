@@ -94,7 +94,7 @@ var (
 
 var alarms = [...]error{
 	guard.NotFinite: ErrNotFinite,
-	guard.Runaway: fmt.Errorf("%w: the point has changed by a factor of over 1e50 in one direction, and goes on; "+
+	guard.Runaway: fmt.Errorf("%w: the point has changed by an enormous factor in one direction, and goes on; "+
 		"the loss may have no minimum, or the gradient the wrong sign", ErrAstray),
 	guard.Erratic: fmt.Errorf("%w: the gradients are so erratic that a step now waits for thousands of them; "+
 		"look for corrupt data, or a loss that keeps changing", ErrAstray),

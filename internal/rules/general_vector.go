@@ -29,6 +29,7 @@ func vectorRule(matrices graph.Rule) *graph.Rule {
 
 		m.Shift, m.Step = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Step, length)), nil
 		m.Descent = alg.ScaleEach(s.Get("unit / 2"), unpack(m.Descent, length))
+		m.Reach = s.Get("reach")
 		m.State = append(m.State, s.Get("first"))
 		return m
 	}
@@ -50,7 +51,8 @@ const vectorFormula = `
 	unit = hypot(first, size)
 
 	// A step longer than the vector itself could swing it to and fro, ever further out.
-	unit *= min(1, root/5)
+	reach = min(1, root/5)
+	unit *= reach
 `
 
 func packedDim(length int) int { return int(math.Sqrt(2*float64(length))) + 2 }
