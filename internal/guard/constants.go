@@ -19,6 +19,7 @@ var constants = formula.Constants{
 	// Surprises
 	"blame":    6,    // a distance of up to blame·log(shock) is short enough to have caused the shock
 	"mostWait": 200,  // the longest round that one accident may ask for, but by doubling
+	"edge":     1e28, // the Euclidean gradient over that in the frame, near float32's least variance of 8e-31
 	"letdown":  1e-3, // a second round so much shorter than the first shows that to have been corrupt
 
 	// The leash
@@ -26,6 +27,8 @@ var constants = formula.Constants{
 	"freeDistance": 35,  // so far, a factor of 1e15, the rule may go downhill at full speed
 	"freeWaste":    80,  // and so much it may waste; with less, it is slow on ill-conditioned problems
 	"uphillCost":   20,  // the waste of going uphill by a length of 1; without it, a bad rule climbs by small steps
+	"longRun":      1.5, // a run downhill of this length counts as a swing when it ends; drift makes only shorter ones
+	"mostSwung":    12,  // about one pass over sorted data
 	"restingStep":  0.1, // a run with shorter steps is at rest
 
 	// The plain step

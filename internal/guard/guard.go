@@ -18,6 +18,7 @@
 package guard
 
 import (
+	"maps"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -49,6 +50,7 @@ func Act(s State, rule Rule) State {
 	f := s.sheet()
 	f.Set(s.Record, record...)
 	f.Set(alg.Norm(s.Sums[0]), "sumNorm")
+	f.Set(alg.Norm(s.Sums[min(1, len(s.Sums)-1)]), "plainNorm")
 	f.Do(judgeFormula + accidentFormula + levelFormula)
 	s.Pull = s.pulled(f)
 
@@ -78,7 +80,11 @@ func Act(s State, rule Rule) State {
 }
 
 func (s State) sheet() *formula.Sheet {
-	f := formula.New(s.Tally.Shape()[0], constants)
+	n := s.Tally.Shape()[0]
+	known := maps.Clone(constants)
+	known["entries"] = float64(s.Sums[0].Shape().TotalSize() / n) // of one gradient
+
+	f := formula.New(n, known)
 	f.Set(s.Tally, tally...)
 	return f
 }
@@ -126,13 +132,14 @@ func average(mean, point, share *G.Node) *G.Node {
 	return alg.Mix(alg.Shift(1, alg.Scale(-1, share)), mean, share, point)
 }
 
-// share is the new point's in the result. It is never so small that the result would remember a place far from this:
-// after a step of length 3 the result is the point.
+// share is the new point's in the result. It is the rule's, times the weight of the round. And it is never so small
+// that the result would remember a place far from this: after a step of length 3 the result is the point.
 func share(f *formula.Sheet, rules *G.Node) *G.Node {
 	if rules == nil {
 		return nil
 	}
 
 	f.Set(rules, "share")
-	return alg.Add(rules, f.Get("max(min(1, length*length/10) - share, 0)"))
+	least := "min(1, max(share*weight, length*length/10))"
+	return alg.Add(rules, f.Get("max("+least+" - share, 0)"))
 }

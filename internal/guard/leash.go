@@ -88,16 +88,29 @@ const arriveFormula = `
 		if calledFor {
 			away += reach * length
 		} else {
+			if away > longRun && rounds > youth {
+				swung += min(away/2, 3)
+			}
 			away /= 2
 			waste += length*length + uphillCost*length*(downhill < 0)
 		}
 
+		// A run that keeps swinging to and fro is following the order of its data, and its rounds should span that.
+		if swung > mostSwung {
+			leastRound = max(2*leastRound, min(32*leastRound, mostWait))
+			swung = 0
+		}
+
 		// A long distance needs a long rest, or a runaway that rounding has stopped would pass for one.
-		rested = (rested + 1) * (length <= restingStep)
+		rested = (rested + 1) * (length <= restingStep && !atEdge)
 		rests = rested >= 5 + strayed/4
 		strayed = strayed * !rests + length
 		if rests || calledFor {
 			trusted = level
+		}
+
+		if origin == 0 {
+			origin = max(reached, 1) // a start may be zero but for rounding
 		}
 	}
 

@@ -70,6 +70,9 @@ const levelFormula = `
 		}
 	}
 
+	// A round counts in the result by its length over the mean one's, or the early points would outweigh the late.
+	weight = max(1, taken * (rounds + 1) / max(quiet, 1))
+
 	// The rule is given these. Where slowing and level are 0, for "none", they are 1.
 	slowed = slowing + (slowing == 0)
 	ofSum = 1 / sqrt(max(taken, 1))
@@ -83,7 +86,8 @@ const nextRoundFormula = `
 		rounds += 1
 
 		// Either term grows as the root of the gradients taken, so that the number of steps still grows without end.
-		thisRound = min(sqrt(leastRound)*age/3, sqrt(leastRound)*rounds - youth)
+		// A large matrix has many slow directions, which need many steps, so its rounds grow more slowly.
+		thisRound = min(sqrt(leastRound)*age/max(3, entries/10), sqrt(leastRound)*rounds - youth)
 	}
 	if afresh {
 		rounds = 0

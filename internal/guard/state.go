@@ -5,7 +5,7 @@ import G "gorgonia.org/gorgonia"
 // State is what the guard keeps for each of n matrices. The four points begin as the start, and the rest at zero.
 type State struct {
 	Tally *G.Node   // the numbers of this round
-	Sums  []*G.Node // of its gradients, in each form that the rule reads; the length of the first one counts
+	Sums  []*G.Node // of its gradients, in each form that the rule reads; the first counts, and a second is Euclidean
 
 	Record *G.Node // the numbers of the rounds before
 	Pull   *G.Node // a slowly fading sum of their gradients, in the first form
@@ -54,6 +54,9 @@ var (
 		"rested",   // the short steps in a row
 		"strayed",  // the length of the path from home
 		"waste",    // what the steps that were not called for have cost
+		"atEdge",   // the matrix is about as small as float32 can hold
+		"swung",    // the length of the long runs downhill that have ended
+		"origin",   // the norm of the point after its first step, or 1 if that is less
 		"pullSize", // the length that Pull would have if its terms were pure noise
 		"rate",     // of the plain gradient step
 	}
@@ -75,7 +78,9 @@ const (
 	NotFinite            // many gradients in a row were not, and there is no step left to take back
 )
 
-// alarmFormula gives the gravest of those values that holds. A distance of 130 is a factor of 1e20 to 1e56.
+// alarmFormula gives the gravest of those values that holds. A distance of 130 is a factor of 1e20 to 1e56. Noise can
+// hide that from away, but not from the size of the point, which for a matrix is that of its root.
 const alarmFormula = `
-	alarm = max(leastRound > 2000, 2 * (away > 130), 3 * (faults > 60 + patience))
+	ranOff = away > 130 || reached > 1e15*origin && origin > 0
+	alarm = max(leastRound > 2000, 2 * ranOff, 3 * (faults > 60 + patience))
 `

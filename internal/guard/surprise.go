@@ -10,10 +10,13 @@ package guard
 // Outliers and jumps are accidents, and lengthen the rounds. So a steady stream can cause only a few of them.
 const judgeFormula = `
 	leastRound = max(leastRound, 1)
+	if taken > 0 {
+		atEdge = plainNorm > edge*sumNorm
+	}
 	broken = due && faults > 1 + patience
 
-	// Very far out, a gradient that is not finite is one that was too long for float64.
-	overflowed = due && faults > 0 && patience == 0 && away > freeDistance
+	// Very far out, a gradient that is not finite is one that was too long for its type.
+	overflowed = due && faults > 0 && (atEdge || patience == 0 && away > freeDistance)
 	surprised = due && shock >= 1 || overflowed
 	calm = due && !surprised && taken >= max(thisRound, 1)
 
@@ -31,6 +34,9 @@ const judgeFormula = `
 		slowing = 0.25
 		if surprised {
 			slowing = clip(1 / (tolerance*worst), 1e-3, 0.5)
+		}
+		if broken && length < 1e-3 { // so short a step is hardly to blame, and more likely the data come that way
+			patience += 4
 		}
 		radius = slowing * length
 		length = 0

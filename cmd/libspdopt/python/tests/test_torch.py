@@ -332,3 +332,25 @@ def test_settling_in_inference_mode(method: dict[str, Any]) -> None:
 def test_without_pytorch_there_is_no_such_attribute() -> None:
     program = "import sys, spdopt; sys.modules['torch'] = None; assert not hasattr(spdopt, 'torch')"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_maximize_holds_for_the_others_too() -> None:
+    cov, mean = spdopt.torch.Parameter(torch.eye(2)), torch.nn.Parameter(torch.zeros(2))
+    optimizer = spdopt.torch.Optimizer([cov, mean], others=lambda rest: torch.optim.SGD(rest, 0.1), maximize=True)
+    for _ in range(100):
+        optimizer.zero_grad()
+        (-(cov - 2 * torch.eye(2)).square().sum() - (mean - 1).square().sum()).backward()
+        optimizer.step()
+
+    assert torch.allclose(cov, 2 * torch.eye(2), atol=1e-4)
+    assert torch.allclose(mean, torch.ones(2), atol=1e-4)
+
+
+def test_slips_in_the_arguments_are_named() -> None:
+    cov, mean = spdopt.torch.Parameter(torch.eye(2)), torch.nn.Parameter(torch.zeros(2))
+    with pytest.raises(TypeError, match="others=lambda"):
+        spdopt.torch.Optimizer([cov], others=torch.optim.Adam([mean]))
+    with pytest.raises(TypeError, match="needs no rate"):
+        spdopt.torch.Optimizer([cov], 0.01)
+    with pytest.raises(ValueError, match="others="):
+        spdopt.torch.Optimizer([cov, mean])

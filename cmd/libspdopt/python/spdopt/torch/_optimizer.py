@@ -42,7 +42,8 @@ class Optimizer(torch.optim.Optimizer):
     geometry, rank: of a parameter that names none. In "gaussian" there is a mean and then its covariance, or several such pairs.
     others: makes the optimizer of every parameter that is no `Parameter` of ours, such as `lambda rest: torch.optim.Adam(rest)`.
         Its groups and its state are then this optimizer's too. Without it all the parameters are ours.
-    options: "maximize" and "weight_decay", as in Adam; and a classical solver's "lr", "decay", "bound", "momentum" and "average".
+    options: "maximize", which holds for the others too, and "weight_decay", as in Adam; and a classical solver's "lr",
+        "decay", "bound", "momentum" and "average".
 
     A method that needs no rate has an "lr" of 1. It holds still while that is 0, and takes no notice of any other.
     """
@@ -62,6 +63,11 @@ class Optimizer(torch.optim.Optimizer):
             raise ValueError(f"there is no setting {unknown.pop()!r}; choose among {', '.join(sorted(KEYS))}")
         if isinstance(params, torch.Tensor):
             raise TypeError("params must be an iterable of tensors or of groups, and not one tensor")
+
+        if isinstance(method, int | float):
+            raise TypeError("the second argument is the method, and the default one needs no rate; leave it out")
+        if others is not None and not callable(others):
+            raise TypeError("others must make the other optimizer, as in others=lambda rest: torch.optim.Adam(rest)")
 
         self._make_others = others
         self._others: torch.optim.Optimizer | None = None
@@ -99,8 +105,10 @@ class Optimizer(torch.optim.Optimizer):
 
         try:
             self._check_group(group)
-        except ValueError:
+        except ValueError as error:
             self.param_groups.pop()
+            if not self._shares and any(p.dim() < 2 or p.shape[-1] != p.shape[-2] for p in group["params"]):
+                error.add_note("If only some parameters are spdopt's, name an optimizer for the rest with others=.")
             raise
         self._complete(group)
 
@@ -140,7 +148,11 @@ class Optimizer(torch.optim.Optimizer):
         if self._make_others is None:
             raise ValueError("a copy of an optimizer that had no other parameters cannot take any")
 
+        decided = {id(group) for group in params if isinstance(group, dict) and "maximize" in group}
         self._others = self._make_others(params)
+        if self._own_defaults["maximize"]:
+            _maximize(self._others, decided)
+
         self.state.update(self._others.state)
         self._others.state = self.state
 
@@ -292,6 +304,17 @@ class Optimizer(torch.optim.Optimizer):
 
         if self._others:
             self._others.__setstate__({"state": self.state, "param_groups": [g for g in self.param_groups if not is_ours(g)]})
+
+
+def _maximize(optimizer: torch.optim.Optimizer, decided: set[int]) -> None:
+    """Makes the other optimizer ascend too, but for the groups that have said otherwise."""
+    if "maximize" not in optimizer.defaults:
+        raise ValueError(f"{type(optimizer).__name__} cannot maximize; negate the loss instead")
+
+    optimizer.defaults["maximize"] = True
+    for group in optimizer.param_groups:
+        if id(group) not in decided:
+            group["maximize"] = True
 
 
 def _gradient(p: torch.Tensor, group: Group) -> torch.Tensor:
