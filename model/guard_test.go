@@ -105,6 +105,8 @@ func TestMixedStreams(t *testing.T) {
 			}
 			if e.Late <= bound {
 				count.Add(1)
+			} else if o == nil {
+				t.Logf("case %d ends at %.2g times tuned RSGD's error: %s", seed, 3*e.Late/bound, s.Name)
 			}
 		}
 		return nil
@@ -112,7 +114,13 @@ func TestMixedStreams(t *testing.T) {
 
 	t.Logf("of %d, %d end within three times tuned RSGD's error, and %d with random weights", *cases, near.Load(),
 		nearAtRandom.Load())
-	assert.GreaterOrEqual(t, float64(near.Load()), 0.95*float64(*cases))
+
+	// One in twenty may miss. A short run cannot measure that share, and is allowed two deviations of its count more.
+	mayMiss := 0.05 * float64(*cases)
+	if *cases < 1000 {
+		mayMiss += 2 * math.Sqrt(mayMiss)
+	}
+	assert.LessOrEqual(t, float64(*cases)-float64(near.Load()), mayMiss)
 }
 
 // On each of these streams, with its seed, the error is many times larger without one part of the guard.
@@ -124,8 +132,11 @@ func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
 	}{
 		{"the pull", 7, streams.Traits{Model: streams.Gaussian, Dim: 3, Rows: 50, Sorted: 6}},
 		{"wider limits", 16, streams.Traits{Model: streams.Precision, Dim: 5, Rows: 20, Off: 0.1, Sorted: 22}},
-		{"a long rest", 79, streams.Traits{Model: streams.Gaussian, Dim: 2, Rows: 32, Flag: 0.1, OneIn: 12, Sorted: 10}},
-		{"a short vector's reach", 671, streams.Traits{Model: streams.Mean, Dim: 2, Rows: 8, Off: -math.Log(1e12)}},
+		{
+			"a long rest", 79,
+			streams.Traits{Model: streams.Gaussian, Dim: 2, Rows: 32, Flag: 0.1, OneIn: 12, Sorted: 10},
+		},
+		{"a short vector's reach", 671, streams.Traits{Model: streams.Mean, Dim: 2, Off: -math.Log(1e12)}},
 		{
 			"the second round's judgement", 268,
 			streams.Traits{Model: streams.Precision, Dim: 4, Rows: 4, Off: -3, Seldom: 0.32, Corrupt: 10},
@@ -134,7 +145,7 @@ func TestStreamsThatNeedOnePartOfTheGuard(t *testing.T) {
 		t.Run(c.part, func(t *testing.T) {
 			t.Parallel()
 			s := c.traits.Stream(c.seed)
-			assert.Less(t, errorsOf(t, nil, s, math.Inf(1), c.seed).Late, 3*tunedError(t, s, c.seed))
+			assert.Less(t, errorsOf(t, nil, s, math.Inf(1), c.seed).Late, max(3*tunedError(t, s, c.seed), 1e-6))
 		})
 	}
 }

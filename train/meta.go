@@ -39,8 +39,8 @@ type MetaOptions struct {
 	// FromStart begins every problem at its family's Start, in place of I.
 	FromStart bool
 
-	// Nearer begins a third of the runs part of the way to their optimum, or next to it, so that the optimizer also suits a good
-	// start. It needs Gap.
+	// Nearer begins a third of the runs part of the way to their optimum, or next to it, so that the optimizer also
+	// suits a good start. It needs Gap.
 	Nearer bool
 
 	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes
@@ -68,8 +68,8 @@ type MetaOptions struct {
 	Validation   []tasks.Family
 	NoValidation bool
 
-	// Rival, if it is not nil, is run beside the trained optimizer on the validation problems at the end. Unless training has
-	// gained on it, it is the result.
+	// Rival, if it is not nil, is run beside the trained optimizer on the validation problems at the end. Unless
+	// training has gained on it, it is the result.
 	Rival *model.Learned
 
 	// Checkpoint names a file from which the run resumes, if it exists, and to which it saves every few
@@ -102,17 +102,17 @@ type MetaResult struct {
 	Gain        *Gain  // on the Rival, if there is one
 }
 
-// A Gain compares a trained optimizer with its rival. Early and Late are its gap over the rival's, as geometric means, after a
-// tenth of the horizon and after all of it. Kept says that it is clearly ahead on the whole, and nowhere clearly behind. Its
-// String says all that in a sentence.
+// A Gain compares a trained optimizer with its rival. Early and Late are its gap over the rival's, as geometric means,
+// after a tenth of the horizon and after all of it. Kept says that it is clearly ahead on the whole, and nowhere
+// clearly behind. Its String says all that in a sentence.
 type Gain = meta.Gain
 
 // A Validation is the Score of the weights after a meta-step, its Step: the mean, over whole runs and their steps,
 // of the logarithm of the full loss, or of its gap to a known optimum. Less is better.
 type Validation = meta.Validation
 
-// A Cluster is a group of processes that meta-train together, such as the ranks of an MPI job. [Meta] calls its methods from
-// the goroutine that called Meta, and only rank 0 writes files.
+// A Cluster is a group of processes that meta-train together, such as the ranks of an MPI job. [Meta] calls its methods
+// from the goroutine that called Meta, and only rank 0 writes files.
 //
 //	Rank() int // numbers this process, from 0 to Size()-1
 //	Size() int
@@ -144,8 +144,8 @@ func CheckDevice(start *model.Learned, families []tasks.Family, o MetaOptions) e
 type Checkpoint struct {
 	Architecture model.Architecture // without Rate and Scale
 
-	// Options has the settings that a resumed run must share, and also Iters, Float32 and Note. Files of format 1 lack Iters,
-	// Note and Retraction.
+	// Options has the settings that a resumed run must share, and also Iters, Float32 and Note. Files of format 1 lack
+	// Iters, Note and Retraction.
 	Options MetaOptions
 
 	// Optimizer has the latest weights, and may be given to [Meta] as the start. It is nil but for

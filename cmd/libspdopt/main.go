@@ -77,10 +77,12 @@ func spdoptAnswer(handle C.int64_t, loss C.double, gradient *C.double, length C.
 //
 //export spdoptStep
 func spdoptStep(run C.int64_t, x, gradient *C.double, length C.int64_t, rate, momentum C.double) C.bool {
-	return C.bool(binding.Step(int64(run), numbers(x, int(length)), numbers(gradient, int(length)), float64(rate), float64(momentum)))
+	point, slope := numbers(x, int(length)), numbers(gradient, int(length))
+	return C.bool(binding.Step(int64(run), point, slope, float64(rate), float64(momentum)))
 }
 
-// spdoptStack works on a learned optimizer's rows of state and the caller's tensors, in place. The list of units may be NULL.
+// spdoptStack works on a learned optimizer's rows of state and the caller's tensors, in place. The list of units may be
+// NULL.
 //
 //export spdoptStack
 func spdoptStack(stack C.int64_t, verb C.int, rows unsafe.Pointer, parts *unsafe.Pointer, count C.int, single C.bool,

@@ -44,8 +44,7 @@ const descentFormula = `
 		growth = min(excess, quickFall * excess, mostGrowth)
 		least = seed
 
-		// Only a round of several gradients can show noise. If they are all alike, the signal is enough.
-		noisy = agreement*agreement < taken - 0.5
+		// Without noise the signal is enough.
 		if noisy {
 			pullSignal = pullNorm / max(pullSize, tiny)
 			excess = pullSignal*pullSignal - oneWay

@@ -96,7 +96,8 @@ const arriveFormula = `
 		}
 
 		// A run that keeps swinging to and fro is following the order of its data, and its rounds should span that.
-		if swung > mostSwung {
+		// With no noise there are no data, and it only overshoots.
+		if swung > mostSwung && noisy {
 			leastRound = max(2*leastRound, min(32*leastRound, mostWait))
 			swung = 0
 		}

@@ -54,6 +54,7 @@ const collectFormula = `
 // gradients do not make the next one a surprise, and rises no faster than the last step explains.
 const levelFormula = `
 	agreement = sumNorm / size
+	noisy = agreement*agreement < taken - 0.5 // which only a round of several gradients can show
 	rms = size / sqrt(taken)
 
 	if moves && level == 0 {

@@ -62,13 +62,17 @@ var (
 	}
 )
 
-// TallySize and RecordSize count one matrix's numbers.
-var TallySize, RecordSize = len(tally), len(record)
+// The counts of one matrix's numbers.
+var (
+	TallySize  = len(tally)
+	RecordSize = len(record)
+)
 
 // The places of the numbers that others read or set.
 const (
-	Due         = 0    // in the tally
-	Alarm, Away = 0, 1 // in the record
+	Due   = 0 // in the tally
+	Alarm = 0 // in the record
+	Away  = 1 // in the record
 )
 
 // The values of the alarm. It is 0 while all is well, and falls silent again if the run recovers.

@@ -129,7 +129,7 @@ func (v View[T]) arrive(m *machine, unit int) (err error) {
 		copy(v.of(row, partResult), point)
 		v.kind.show(m.one, point)
 	}
-	if !v.whole.Guarded && !(inside && num.AllFinite(v.of(row, partSum))) {
+	if !v.whole.Guarded && (!inside || !num.AllFinite(v.of(row, partSum))) {
 		err = v.about(unit, ErrNotFinite)
 	}
 

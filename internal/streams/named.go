@@ -67,8 +67,11 @@ func Named() []Stream {
 		return floats.AddScaledTo(make([]float64, 9), scaled(1e-6, x), chance(r, 0.1), plain.Gradient(x, r, t))
 	}
 	withNaN.Gradient = func(x []float64, r *rand.Rand, t int) []float64 {
-		works := chance(r, 0.95)
-		return scaled(works/works, plain.Gradient(x, r, t)) //nolint:staticcheck // 0/0 is the NaN
+		factor := 1.0
+		if chance(r, 0.95) == 0 {
+			factor = math.NaN()
+		}
+		return scaled(factor, plain.Gradient(x, r, t))
 	}
 
 	anyScale := exact("exact, any scale", nil, shapeError)

@@ -24,7 +24,7 @@ func (p Program) Validate() error {
 		}
 	}
 
-	if p.When != nil && !(p.holds(Region{*p.When, 1, 1}) && p.Buffers[p.When.Buffer].Space == Own) {
+	if p.When != nil && (!p.holds(Region{*p.When, 1, 1}) || p.Buffers[p.When.Buffer].Space != Own) {
 		return errors.New("the condition is not in a problem's own memory")
 	}
 

@@ -18,8 +18,8 @@ type stack struct {
 	parts []geometry.Part
 }
 
-// newStack tells whether a solver has a rate, and holds a stack if it is a learned one. Given a run's saved state, it returns that
-// as rows.
+// newStack tells whether a solver has a rate, and holds a stack if it is a learned one. Given a run's saved state, it
+// returns that as rows.
 func newStack(c *call) error {
 	var o loopSettings
 	solver, g, _, err := c.loop(&o)
@@ -115,7 +115,7 @@ type deviceStack struct {
 }
 
 // stackOnDevice holds the programs of a stack on a GPU, or says why it must stay on the host.
-func stackOnDevice(c *call) error {
+func stackOnDevice(c *call) error { //nolint:unparam // every operation has this form
 	var o struct {
 		Index  int
 		Single bool
@@ -134,7 +134,8 @@ func stackOnDevice(c *call) error {
 	}
 
 	c.out.Values = map[string]any{
-		"value": programs.Value, "gradient": programs.Gradient, "shown": programs.Shown, "alarms": programs.Alarms, "work": programs.Work,
+		"value": programs.Value, "gradient": programs.Gradient, "shown": programs.Shown,
+		"alarms": programs.Alarms, "work": programs.Work,
 	}
 	c.out.Arrays = []array{flat("constants", programs.Constants)}
 	c.hold(&deviceStack{OnDevice: programs})

@@ -15,8 +15,8 @@ import (
 	"github.com/spdopt/spdopt/train"
 )
 
-// direct is what the caller steps by plain calls. They are no jobs, since the hand-over would cost more than a small step. If one
-// reports false, the request "fault" has the reason.
+// direct is what the caller steps by plain calls. They are no jobs, since the hand-over would cost more than a small
+// step. If one reports false, the request "fault" has the reason.
 type direct struct {
 	sync.Mutex
 	fault error

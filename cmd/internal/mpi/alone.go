@@ -12,7 +12,8 @@ import (
 func Join() (World, error) {
 	for _, name := range []string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"} {
 		if size, _ := strconv.Atoi(os.Getenv(name)); size > 1 {
-			return World{}, fmt.Errorf("started as one of %d ranks (%s), but built without MPI; build with -tags mpi", size, name)
+			return World{}, fmt.Errorf("started as one of %d ranks (%s), but built without MPI; "+
+				"build with -tags mpi", size, name)
 		}
 	}
 	return World{size: 1}, nil
