@@ -83,7 +83,8 @@ func TestASpecialistForGaussians(t *testing.T) {
 	assert.True(t, check.OK, "the lifted loss: %s", check)
 
 	logGap := func(iters int) (mean float64) {
-		r, err := train.Specialise(t.Context(), problems, train.MetaOptions{Iters: iters, Horizon: 20, Unroll: 5})
+		brief := train.MetaOptions{Iters: iters, Horizon: 20, Unroll: 5, Rate: 0.03}
+		r, err := train.Specialise(t.Context(), problems, brief)
 		require.NoError(t, err)
 		for seed := range uint64(10) {
 			p := member(10 + seed)

@@ -39,8 +39,8 @@ type MetaOptions struct {
 	// FromStart begins every problem at its family's Start, in place of I.
 	FromStart bool
 
-	// Nearer begins a third of the runs part of the way to their optimum, or next to it, so that the optimizer also
-	// suits a good start. It needs Gap.
+	// Nearer is for an optimizer that must suit other starts too. It begins a third of the runs part of the way to
+	// their optimum, and trains only a specialist's cells, which leaves its late steps as general's. It needs Gap.
 	Nearer bool
 
 	// SecondOrder lets the meta-gradient pass through the gradient in the frame, which it otherwise takes

@@ -32,8 +32,9 @@ type Traits struct {
 	Recipes     map[string]Recipe // by task; that of "" serves all others
 	Retraction  string            // the command's default
 	EitherOrder bool              // its meta-gradient may be of the first or the second order
-	// Pace, if there is one, gives a weight's share of the learning rate.
-	Pace      func(d, weight int) float64
+	// Pace, if there is one, gives a weight's share of the learning rate. With anyStart the result must suit starts
+	// that training has not seen.
+	Pace      func(d, weight int, anyStart bool) float64
 	Footprint Footprint
 }
 

@@ -98,10 +98,17 @@ func SpecialistWeights(general []float64, whitener batch.Matrices) []float64 {
 
 // specialistPace slows the matrices of a large specialist. Adam moves all their d² entries alike, and at the full
 // rate the noise in that outweighs what is learned, most of all on unseen data.
-func specialistPace(d, weight int) float64 {
+//
+// Trained, general's own weights forget how to leave a far start, and how to end a long run. For anyStart they stay as
+// they are, so that all that is learned fades with the cells.
+func specialistPace(d, weight int, anyStart bool) float64 {
 	const large = 32
-	if weight < len(generalRule(false).Weights) {
-		return 1
+
+	switch {
+	case weight >= len(generalRule(false).Weights):
+		return min(1, large*large/float64(d*d))
+	case anyStart:
+		return 0
 	}
-	return min(1, large*large/float64(d*d))
+	return 1
 }

@@ -137,7 +137,7 @@ func (m *run) byWeight(all *G.Node) (parts []*G.Node) {
 // pace is a weight's share of the learning rate.
 func (m *run) pace(weight int) float64 {
 	if pace := rules.Of(m.start.Name()).Pace; pace != nil {
-		return pace(m.start.Architecture().Dim, weight)
+		return pace(m.start.Architecture().Dim, weight, m.options.Nearer)
 	}
 	return 1
 }

@@ -120,11 +120,11 @@ def member(seed: int) -> tuple[Callable[..., tuple[float, Array]], Callable[[Arr
 
 
 def test_a_specialist_beats_general_on_unseen_members(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
-    def gaps(method: object, near: bool = False) -> Array:
+    def gaps(method: object, near: bool = False, scale: float = 1) -> Array:
         found = []
         for seed in range(100, 160):
             loss, gap, truth = member(seed)
-            optimizer, rng = spdopt.Optimizer(1.05 * truth if near else np.eye(5), method), np.random.default_rng(seed)
+            optimizer, rng = spdopt.Optimizer(1.05 * truth if near else scale * np.eye(5), method), np.random.default_rng(seed)
             for step in range(1, 101):
                 optimizer.step(loss(optimizer.x, rng)[1])
                 found += [gap(optimizer.result)] if step in (10, 100) else []
@@ -137,8 +137,9 @@ def test_a_specialist_beats_general_on_unseen_members(tmp_path: Path, capsys: py
     ratios, from_near = gaps(specialist) / gaps(None), gaps(specialist, True) / gaps(None, True)
     print(ratios, from_near)
     assert ratios[0] < 0.7
-    assert ratios[1] < 1
+    assert ratios[1] < 1.1  # by then it steps as general does
     assert from_near.max() < 1.5
+    assert (gaps(specialist, scale=1000) < 1.2 * gaps(None, scale=1000)).all()
     ends = [
         spdopt.minimize(member(0)[0], np.eye(5), method=method, stochastic=True, options={"maxiter": 5}).fun
         for method in (
@@ -168,8 +169,14 @@ def test_a_run_that_the_guard_cannot_hold_says_so() -> None:
 
 
 def test_metatrain_keeps_nothing_worse() -> None:
+    def likelihood(x: Array, rng: np.random.Generator) -> tuple[float, Array]:
+        """General is at the limit that the noise sets here, so there is nothing to gain."""
+        rows, precision = 3 * rng.normal(size=(32, 3)), np.linalg.inv(x)
+        scatter = rows.T @ rows / 32
+        return np.linalg.slogdet(x)[1] + np.sum(precision * scatter), precision - precision @ scatter @ precision
+
     with pytest.warns(UserWarning, match="gained nothing"):
-        learned = spdopt.metatrain([noisy] * 4, np.eye(3), iters=1, progress=False)
+        learned = spdopt.metatrain([likelihood] * 4, np.eye(3), iters=1, progress=False)
     assert learned.name == "general"
 
 
