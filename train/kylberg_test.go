@@ -31,7 +31,7 @@ func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
 	family, err := tasks.Clustering(x, classes.Class, 512)
 	require.NoError(t, err)
 
-	enough := map[string]int{model.Paper: 375, model.Specialist: 50} // meta-steps to reach the same bounds
+	enough := map[string]int{model.Paper: 375} // meta-steps to reach the same bounds
 	for _, arch := range []string{model.Paper, model.Frame, model.Specialist} {
 		start, err := train.Untrained(t.Context(),
 			train.Suited("clustering", model.Architecture{Name: arch}), family, 1)
@@ -43,19 +43,17 @@ func TestTheRecipesFindTheKylbergMeans(t *testing.T) {
 		trained, err := train.Meta(t.Context(), start, []tasks.Family{family}, recipe)
 		require.NoError(t, err)
 
-		lossesOf := func(optimizer model.Optimizer) (early, late float64) {
-			o := train.Options{Optimizer: optimizer, Steps: 100, NoRemaining: true}
-			o.OnStep = func(it *model.Iterate) {
-				if it.Steps() == 10 {
-					early = it.Loss()
-				}
+		lossAfter := func(optimizer model.Optimizer, steps, seeds int) (mean float64) {
+			for seed := range uint64(seeds) {
+				o := train.Options{Optimizer: optimizer, Steps: steps, Seed: seed, NoRemaining: true}
+				mean += minimized(t, family.Problem(), o).Loss / float64(seeds)
 			}
-			r, err := train.Minimize(t.Context(), family.Problem(), o)
-			require.NoError(t, err)
-			return early, r.Loss
+			return mean
 		}
-		untrained, _ := lossesOf(start)
-		early, late := lossesOf(trained.Optimizer)
+
+		// An untrained specialist is near the floor already, so one run's luck could hide what training gains.
+		untrained, early := lossAfter(start, 10, 20), lossAfter(trained.Optimizer, 10, 20)
+		late := lossAfter(trained.Optimizer, 100, 1)
 		t.Logf("%s: %.6g at step 10 (untrained %.6g), %.6g at step 100", arch, early, untrained, late)
 		assert.Less(t, early, untrained, arch)
 		assert.LessOrEqual(t, late, 0.2359, arch)
