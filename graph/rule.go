@@ -58,6 +58,10 @@ type Move struct {
 	Signal  *G.Node // how far the last gradients point one way: about 1 for noise, and over 2 if they do
 	Descent *G.Node // a plain gradient step of length 1, as a Step, or as a Shift if there is no Step
 
+	// Downhill may be nil. It is positive if the move lowers the loss to first order. Without it the Step alone is
+	// judged, which wrongs a rule whose Shift does most of the work.
+	Downhill *G.Node
+
 	State []*G.Node
 }
 

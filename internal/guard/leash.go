@@ -17,7 +17,7 @@ func leashed(f *formula.Sheet, m graph.Move) graph.Move {
 	f.Set(cmp.Or(m.Reach, op.Fill(m.Length, 1)), "reach")
 	f.Set(m.Age, "age")
 	f.Set(m.Signal, "signal")
-	f.Set(alg.Dot(cmp.Or(m.Step, m.Shift), m.Descent), "downhill")
+	f.Set(cmp.Or(m.Downhill, alg.Dot(cmp.Or(m.Step, m.Shift), m.Descent)), "downhill")
 	f.Do(leashFormula + descentFormula)
 	ofRule, ofDescent := f.Get("ofRule"), f.Get("ofDescent")
 

@@ -67,16 +67,23 @@ func specialistMove(in graph.Inputs) graph.Move {
 	change := alg.Sub(alg.Congruence(alg.Add(hs, x), w["ws"]), x)
 	change = alg.Congruence(alg.ScaleEach(s.Get("ofChange"), change), op.Stop(w["whitener.inverse"]))
 
-	descent := descentOf(in.Frame) // of the true gradient
+	given := in // with the true gradient
 	pushed := alg.Mul(change, in.Factor)
 	in.Gradient = op.Stop(alg.Add(in.Gradient, change))
 	in.FactorGradient = alg.Add(in.FactorGradient, pushed)
 	in.Frame = alg.Add(in.Frame, alg.Sym(alg.Mul(alg.Transpose(in.Factor), pushed)))
 
 	move := generalMove(in, guidance{whitener, gain})
-	move.Descent = descent
+	move.Descent = descentOf(given.Frame)
+	move.Downhill = downhill(given, move)
 	move.State = append(move.State, cl, hl, cs, hs)
 	return move
+}
+
+// downhill is the fall of the loss, to first order.
+func downhill(in graph.Inputs, m graph.Move) *G.Node {
+	rise := alg.Add(alg.Dot(in.Frame, m.Step), alg.Scale(2, alg.Dot(in.FactorGradient, m.Shift)))
+	return op.Stop(alg.Scale(-1, rise))
 }
 
 func descentOf(frame *G.Node) *G.Node {
